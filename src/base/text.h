@@ -1,0 +1,24 @@
+/* Helpers for text that came from a client. */
+#ifndef CONVD_BASE_TEXT_H
+#define CONVD_BASE_TEXT_H
+
+#include <stddef.h>
+
+/* Replaces each byte that is not part of valid UTF-8 with '?'. */
+void text_repair_utf8(char *text);
+
+/* Finds the known name that a misspelt one most likely meant:
+ *
+ *     nearest_name search = {.given = key};
+ *     for (...) nearest_name_offer(&search, names[i]);
+ *     ... search.best ...
+ */
+typedef struct {
+    const char *given;
+    const char *best; /* NULL until a name is offered. */
+    size_t distance;  /* Edits from `given` to `best`, ignoring letter case. */
+} nearest_name;
+
+void nearest_name_offer(nearest_name *search, const char *candidate);
+
+#endif

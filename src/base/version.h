@@ -1,0 +1,6 @@
+#ifndef CONVD_BASE_VERSION_H
+#define CONVD_BASE_VERSION_H
+
+#define CONVD_VERSION "0.1.0"
+
+#endif

@@ -1,0 +1,71 @@
+/* A parsed body: named tensors plus params, whatever format they came in.
+ *
+ * Parsing finds each tensor's dtype and shape and checks its structure, but converts no values: the
+ * job's dtype is known only afterwards. A message points into its body, which must outlive it. */
+#ifndef CONVD_CODEC_MESSAGE_H
+#define CONVD_CODEC_MESSAGE_H
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "base/span.h"
+#include "tensor/shape.h"
+
+typedef enum {
+    FORMAT_UNKNOWN, /* The bytes decide. */
+    FORMAT_JSON,
+    FORMAT_SAFETENSORS,
+    FORMAT_MULTIPART,
+    FORMAT_NPY,
+    FORMAT_INFERENCE /* The Open Inference Protocol, with Triton's binary extension. */
+} wire_format;
+
+typedef enum {
+    VALUES_ABSENT, /* Only a shape, as a plan allows. */
+    VALUES_BINARY,
+    VALUES_TEXT,
+    VALUES_BASE64,
+    VALUES_REF /* `ref` names a stored tensor; dtype and shape are unset. */
+} value_encoding;
+
+typedef struct {
+    const char *name;
+    dtype dtype; /* DTYPE_NONE for JSON data without one. */
+    shape shape;
+    value_encoding encoding;
+    span values;
+    const char *ref;
+    bool big_endian, column_major; /* As .npy allows. */
+} wire_tensor;
+
+typedef struct {
+    wire_format format;
+    wire_tensor *tensors; /* Names are unique. A tensor given as null is left out. */
+    size_t tensor_count;
+    json_t *params; /* An object, or NULL. */
+    json_t *fields; /* Plain multipart fields, an object of strings to read as a query; or NULL. */
+    json_t *graph;  /* Or NULL. */
+    json_t *metadata; /* A safetensors file's whole __metadata__, or NULL. */
+} message;
+
+typedef struct {
+    const char *content_type; /* May be NULL. */
+    /* Set for a checkpoint, whose __metadata__.params need not be a job's. */
+    bool ignore_metadata_params;
+} message_options;
+
+/* Call message_free whether or not it succeeds. */
+bool message_parse(message *out, span body, const message_options *options, error *err);
+void message_free(message *parsed);
+
+/* NULL if there is none. Takes time logarithmic in the number of tensors. */
+const wire_tensor *message_find(const message *parsed, const char *name);
+
+/* The values where they arrived, if they are already aligned row-major `type`; else NULL. */
+const void *wire_tensor_in_place(const wire_tensor *tensor, dtype type);
+
+/* Writes the values, row-major, to `target`. `type` is a float type, DTYPE_I64 or the tensor's own.
+ * Refuses a value that `type`, or the tensor's own dtype, can't hold. */
+bool wire_tensor_decode(const wire_tensor *tensor, dtype type, void *target, error *err);
+
+#endif

@@ -1,0 +1,110 @@
+/* Convolution as three passes over one geometry. A transposed convolution is the same three in
+ * other roles. */
+#ifndef CONVD_KERNELS_CONV_CONV_H
+#define CONVD_KERNELS_CONV_CONV_H
+
+#include "kernels/geometry.h"
+#include "kernels/workspace.h"
+#include "tensor/dtype.h"
+
+typedef enum {
+    PASS_FORWARD,    /* Writes `output` from `input` and `weight`. */
+    PASS_INPUT_GRAD, /* Writes `input` from `output` and `weight`. */
+    PASS_WEIGHT_GRAD /* Writes `weight` from `input` and `output`. */
+} conv_pass;
+
+/* In elements, in any order. Spatial strides are negative for a flipped filter. `out_channel`
+ * counts through all groups, and `in_channel` within one. */
+typedef struct {
+    int64_t out_channel, in_channel, axis[AXES];
+} filter_strides;
+
+/* Named as the forward pass sees it, whichever pass runs. Every count is at least 1. The layouts of
+ * `input` and `output` are independent, and either may be a part of a larger tensor. */
+typedef struct {
+    conv_pass pass;
+    dtype dtype; /* DTYPE_F32 or DTYPE_F64. */
+    int64_t batch, groups;
+    int64_t in_channels, out_channels; /* Of one group. */
+    window_axis axis[AXES];
+    image_strides input, output;
+    filter_strides weight;
+} conv_problem;
+
+/* Applied in this order to the image that a pass writes. PASS_WEIGHT_GRAD has none. */
+typedef struct {
+    const void *bias;   /* One value a channel, or NULL. */
+    const void *addend; /* With the strides of that image, and apart from it; or NULL. */
+    bool relu;          /* Keeps NaN. */
+} conv_epilogue;
+
+/* Aligned only to their element. A pass writes all of its result, and only reads the other two. */
+typedef struct {
+    void *input, *weight, *output;
+    conv_epilogue epilogue;
+    const void *packed; /* What the kernel's `pack` made of `weight`, or NULL. Same bytes out. */
+} conv_operands;
+
+typedef enum {
+    ALGORITHM_AUTO,
+    ALGORITHM_DIRECT,
+    ALGORITHM_GEMM,
+    ALGORITHM_WINOGRAD,
+    ALGORITHM_FFT,
+    ALGORITHM_REFERENCE,
+    ALGORITHM_COUNT
+} conv_algorithm;
+
+extern const char *const conv_algorithm_names[ALGORITHM_COUNT];
+
+typedef struct {
+    size_t bytes; /* 0 when the kernel has nothing worth keeping. */
+    /* Two problems with one kernel, pass, dtype, weight and variant can share packed weights if
+     * they differ only in batch, `in`, `out` and image strides. */
+    uint64_t variant;
+} conv_packing;
+
+/* One way to convolve. Every function depends on the problem alone, never on the team. `supports`,
+ * `cost`, `scratch` and `packing` also see the huge problems of plans, so they take constant time
+ * and don't overflow while each tensor has at most MAX_POSITION elements. */
+typedef struct {
+    const char *name;
+    conv_algorithm algorithm;
+    bool (*supports)(const conv_problem *problem);
+    /* Estimated cycles on one core, packing included. */
+    double (*cost)(const conv_problem *problem);
+    scratch_size (*scratch)(const conv_problem *problem);
+    void (*run)(const conv_problem *problem, const conv_operands *operands, const workspace *space);
+    /* Optional: prepares weights that outlive one job. `packed` is aligned to CACHE_LINE. */
+    conv_packing (*packing)(const conv_problem *problem);
+    void (*pack)(const conv_problem *problem, const void *weight, void *packed,
+                 const workspace *space);
+} conv_kernel;
+
+/* The cheapest kernel of that algorithm; NULL if it has none for this problem, which never happens
+ * for auto, direct, gemm and reference. */
+const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm);
+
+/* Two for each multiply-add of the textbook sum. */
+double conv_flops(const conv_problem *problem);
+
+static inline int64_t conv_taps(const conv_problem *problem) {
+    return problem->axis[AXIS_D].kernel * problem->axis[AXIS_H].kernel *
+           problem->axis[AXIS_W].kernel;
+}
+
+static inline int64_t conv_input_pixels(const conv_problem *problem) {
+    return problem->axis[AXIS_D].in * problem->axis[AXIS_H].in * problem->axis[AXIS_W].in;
+}
+
+static inline int64_t conv_output_pixels(const conv_problem *problem) {
+    return problem->axis[AXIS_D].out * problem->axis[AXIS_H].out * problem->axis[AXIS_W].out;
+}
+
+static inline int64_t filter_offset(const filter_strides *strides, int64_t out_channel,
+                                    int64_t in_channel, int64_t d, int64_t h, int64_t w) {
+    return out_channel * strides->out_channel + in_channel * strides->in_channel +
+           d * strides->axis[AXIS_D] + h * strides->axis[AXIS_H] + w * strides->axis[AXIS_W];
+}
+
+#endif

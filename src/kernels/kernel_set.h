@@ -1,0 +1,22 @@
+/* The kernels that were compiled for one instruction set and float type. */
+#ifndef CONVD_KERNELS_KERNEL_SET_H
+#define CONVD_KERNELS_KERNEL_SET_H
+
+#include "kernels/conv/channel_sum.h"
+#include "kernels/conv/conv.h"
+#include "kernels/pool/pooling.h"
+
+/* Ends with NULL. */
+typedef const conv_kernel *const conv_family[];
+
+enum { CONV_FAMILIES = 4 };
+
+typedef struct {
+    const conv_family *conv_families[CONV_FAMILIES];
+    int lanes;
+} kernel_set;
+
+/* The set that kernels_init chose. */
+const kernel_set *kernels_for(dtype type);
+
+#endif

@@ -1,0 +1,93 @@
+/* Moving values between the lanes of vectors. */
+#ifndef CONVD_KERNELS_SIMD_SHUFFLE_H
+#define CONVD_KERNELS_SIMD_SHUFFLE_H
+
+#include "kernels/simd/vec.h"
+
+#if LANES == 16
+#define LANES_EVEN 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
+#define LANES_ODD 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
+#define LANES_ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
+#define LANES_ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+#elif LANES == 8
+#define LANES_EVEN 0, 2, 4, 6, 8, 10, 12, 14
+#define LANES_ODD 1, 3, 5, 7, 9, 11, 13, 15
+#define LANES_ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
+#define LANES_ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
+#elif LANES == 4
+#define LANES_EVEN 0, 2, 4, 6
+#define LANES_ODD 1, 3, 5, 7
+#define LANES_ZIP_LOW 0, 4, 1, 5
+#define LANES_ZIP_HIGH 2, 6, 3, 7
+#elif LANES == 2
+#define LANES_EVEN 0, 2
+#define LANES_ODD 1, 3
+#define LANES_ZIP_LOW 0, 2
+#define LANES_ZIP_HIGH 1, 3
+#endif
+
+/* Every second value of `a` followed by `b`, from the first. */
+SPECIALIZED vec vec_even(vec a, vec b) {
+    return __builtin_shufflevector(a, b, LANES_EVEN);
+}
+
+/* The same, from the second. */
+SPECIALIZED vec vec_odd(vec a, vec b) {
+    return __builtin_shufflevector(a, b, LANES_ODD);
+}
+
+/* The first half of a[0], b[0], a[1], b[1], ... */
+SPECIALIZED vec vec_zip_low(vec a, vec b) {
+    return __builtin_shufflevector(a, b, LANES_ZIP_LOW);
+}
+
+/* Its second half. */
+SPECIALIZED vec vec_zip_high(vec a, vec b) {
+    return __builtin_shufflevector(a, b, LANES_ZIP_HIGH);
+}
+
+#if defined(USE_AVX2) && LANES == 8
+
+/* AVX2 shuffles cheaply only within each half of a vector, so this transposes the four 4x4 corners
+ * first and then swaps two of them. */
+SPECIALIZED void vec_transpose(vec rows[LANES]) {
+    vec corners[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i += 4) {
+        vec low01 = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+        vec high01 = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+        vec low23 = _mm256_unpacklo_ps(rows[i + 2], rows[i + 3]);
+        vec high23 = _mm256_unpackhi_ps(rows[i + 2], rows[i + 3]);
+        corners[i] = _mm256_shuffle_ps(low01, low23, 0x44);
+        corners[i + 1] = _mm256_shuffle_ps(low01, low23, 0xEE);
+        corners[i + 2] = _mm256_shuffle_ps(high01, high23, 0x44);
+        corners[i + 3] = _mm256_shuffle_ps(high01, high23, 0xEE);
+    }
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        rows[i] = _mm256_insertf128_ps(corners[i], _mm256_castps256_ps128(corners[i + 4]), 1);
+        rows[i + 4] = _mm256_permute2f128_ps(corners[i], corners[i + 4], 0x31);
+    }
+}
+
+#else
+
+/* Each round of zips rotates the bits of a value's (row, lane) address by one place. */
+SPECIALIZED void vec_transpose(vec rows[LANES]) {
+    UNROLL
+    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        vec zipped[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i += 2) {
+            zipped[i] = vec_zip_low(rows[i / 2], rows[(i + LANES) / 2]);
+            zipped[i + 1] = vec_zip_high(rows[i / 2], rows[(i + LANES) / 2]);
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            rows[i] = zipped[i];
+    }
+}
+
+#endif
+
+#endif

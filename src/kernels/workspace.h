@@ -1,0 +1,44 @@
+/* What a kernel runs with: a team and scratch that the caller owns. */
+#ifndef CONVD_KERNELS_WORKSPACE_H
+#define CONVD_KERNELS_WORKSPACE_H
+
+#include "base/arena.h"
+#include "sched/pool.h"
+
+/* Both saturate. */
+typedef struct {
+    size_t shared;   /* Bytes that all tiles see. */
+    size_t per_seat; /* Bytes that one tile has to itself while it runs. */
+} scratch_size;
+
+/* Scratch is aligned to CACHE_LINE and starts out as garbage. */
+typedef struct {
+    team *team;
+    char *shared;
+    char *seats;
+    size_t seat_bytes;
+} workspace;
+
+static inline size_t scratch_bytes(scratch_size size, int seats) {
+    return size_add(size_round_up(size.shared, CACHE_LINE),
+                    size_mul(size_round_up(size.per_seat, CACHE_LINE), (size_t)seats));
+}
+
+/* Enough for either, run one after the other. */
+static inline scratch_size scratch_max(scratch_size a, scratch_size b) {
+    return (scratch_size){max_size(a.shared, b.shared), max_size(a.per_seat, b.per_seat)};
+}
+
+/* `memory` holds scratch_bytes(size, team_seats(crew)). */
+static inline workspace workspace_over(char *memory, scratch_size size, team *crew) {
+    return (workspace){.team = crew,
+                       .shared = memory,
+                       .seats = memory + size_round_up(size.shared, CACHE_LINE),
+                       .seat_bytes = size_round_up(size.per_seat, CACHE_LINE)};
+}
+
+static inline void *workspace_seat(const workspace *space, int seat) {
+    return space->seats + (size_t)seat * space->seat_bytes;
+}
+
+#endif

@@ -1,0 +1,68 @@
+/* A request, from validation to its last value. This is all that the server knows of running one:
+ *
+ *     job_plan_op or job_plan_graph    validates, and touches no values
+ *     job_admit                        takes the job's whole peak memory
+ *     job_start                        decodes the inputs and computes the first slab, or all
+ *     job_next ...                     hands out the values, in order
+ *     job_free
+ */
+#ifndef CONVD_OPS_JOB_H
+#define CONVD_OPS_JOB_H
+
+#include "codec/message.h"
+#include "sched/pool.h"
+
+typedef struct job job;
+typedef struct op_def op_def;
+typedef struct store store;
+
+/* A decoded pair of the query string. */
+typedef struct {
+    const char *key, *value;
+} query_pair;
+
+/* The message and the query must outlive the job. */
+typedef struct {
+    const message *message;
+    const query_pair *query; /* Without format, stream, nested and timeout. */
+    size_t query_count;
+    store *store;   /* Resolves references; may be NULL. */
+    int seats;      /* The pool's threads, for sizing scratch. */
+    bool stream;    /* False holds the whole result, and job_start finishes it. */
+    bool plan_only; /* Tensors may be shapes without values. */
+} job_request;
+
+typedef struct {
+    const tensor_info *outputs;
+    size_t output_count;
+    const char *algorithm;
+    double flops;
+    size_t result_bytes; /* These two saturate. */
+    size_t memory_bytes; /* What job_admit charges to the budget. The body is not in it. */
+    /* Whether job_next may still compute. If not, all that it hands out stays valid until job_free,
+     * and the team's times are final once job_start returns. */
+    bool streams;
+} job_summary;
+
+/* Both give NULL on failure. `model` names a bundle that holds the graph, or is NULL. */
+job *job_plan_op(const op_def *op, const job_request *request, error *err);
+job *job_plan_graph(const char *model, const job_request *request, error *err);
+
+const job_summary *job_summarize(const job *planned);
+
+/* The answer to /v1/plan. NULL if out of memory. */
+json_t *job_describe(const job *planned);
+
+/* ERR_OVERLOADED if the budget has no room now; it may then be tried again. */
+bool job_admit(job *planned, error *err);
+
+/* The team must outlive the job. */
+bool job_start(job *admitted, team *crew, error *err);
+
+/* A value_source's `next`. Waits if the slab is still being computed. */
+bool job_next(job *started, span *values, error *err);
+
+/* Stops whatever is still being computed. Takes NULL. */
+void job_free(job *any);
+
+#endif

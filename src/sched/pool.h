@@ -1,0 +1,70 @@
+/* The worker pool, and the team through which one job uses it.
+ *
+ * A pool has `threads` seats, and only a seated thread computes. The thread that leads a job queues
+ * for a seat and works through the job's tiles itself; idle workers take the free seats and join
+ * in. A seat changes hands between tiles, so a small job passes a large one, and a job that waits
+ * on its reader holds none. */
+#ifndef CONVD_SCHED_POOL_H
+#define CONVD_SCHED_POOL_H
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct pool pool;
+typedef struct team team;
+
+/* NULL if the threads can't be started. */
+pool *pool_create(int threads);
+/* Every team must be gone. */
+void pool_destroy(pool *workers);
+
+int pool_threads(const pool *workers);
+/* Jobs that are waiting for a seat. */
+int pool_waiting(pool *workers);
+
+typedef struct {
+    /* On clock_now's scale; 0 for none. */
+    double deadline;
+    /* Asked every few milliseconds on the leading thread, if set. True cancels the job. */
+    bool (*abandoned)(void *context);
+    void *context;
+} team_options;
+
+/* NULL if out of memory. */
+team *team_create(pool *workers, const team_options *options);
+void team_free(team *crew);
+
+/* Bracket each stretch of computing. One thread at a time leads a team. team_enter waits for a
+ * seat, or until the job is stopped; call team_leave either way. */
+void team_enter(team *crew);
+void team_leave(team *crew);
+
+/* Computes one tile: about a millisecond of work or less. `seat` is below team_seats, and no two
+ * tiles that run at once share one, so it can index scratch. */
+typedef void tile_function(const void *context, int64_t tile, int seat);
+
+/* Runs tiles 0 to `tiles` - 1, in any order, and returns when all are done. Once the job is
+ * stopped, it skips those that are left, as do all later calls. Tiles don't call it themselves. */
+void team_run(team *crew, int64_t tiles, tile_function *function, const void *context);
+
+int team_seats(const team *crew);
+
+/* Stops the job, from any thread. */
+void team_cancel(team *crew);
+
+/* False, with ERR_DEADLINE_EXCEEDED or ERR_CANCELLED, if the job was stopped: what it computed
+ * since the last check is then garbage. */
+bool team_check(team *crew, error *err);
+
+/* Moves the deadline by the time spent waiting on a reader. Only the leader calls it. */
+void team_extend_deadline(team *crew, double seconds);
+
+typedef struct {
+    double queue;   /* Seconds until the job first had a seat. */
+    double compute; /* Seconds from each team_enter's return to its team_leave. */
+} team_times;
+
+team_times team_timing(const team *crew);
+
+#endif

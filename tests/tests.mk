@@ -1,0 +1,36 @@
+.PHONY: test test-unit test-integration test-peers peers-env lint format
+
+# The first Python that has the test libraries; `make deps` installs them for the system's.
+PYTHON ?= $(shell for python in python3 /usr/bin/python3; do \
+    $$python -c 'import numpy, pytest' 2>/dev/null && break; done; echo $$python)
+PEERS_BIN = $$(tests/support/peers-env.sh)/bin
+TEST_ENV = TEST_BUILD=$(BUILD) TEST_SANITIZER=$(SANITIZE)
+
+UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(BUILD)/tests/libsupport.a
+
+$(BUILD)/obj/tests/%.o: FILE_FLAGS = -Itests
+
+$(UNIT_SUPPORT): $(call objects_of,$(wildcard tests/support/*.c))
+	@mkdir -p $(@D)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+# A test that sets TEST_LDFLAGS for itself can wrap symbols.
+$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(CORE)
+	@$(PKG_CONFIG) --exists cmocka || \
+	    { echo "The library cmocka is missing: run 'make deps'." >&2; exit 1; }
+	@mkdir -p $(@D)
+	@$(LINK) $(TEST_LDFLAGS) -o $@ $^ $(DAEMON_LIBS) $(call package_libs,cmocka)
+
+test: test-integration ## Run the unit and integration tests
+	@$(MAKE) --no-print-directory test-unit
+
+test-unit: $(UNIT_TESTS) ## Run the unit tests and the kernel harness
+	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; $$test; done
+
+test-integration: all $(UNIT_TESTS) ## Test the real daemon; PYTEST_ARGS narrows the run
+	$(TEST_ENV) $(PYTHON) -m pytest tests/integration $(PYTEST_ARGS)
+
+test-peers: all ## Compare with PyTorch and ONNX, installing them first
+	$(TEST_ENV) $(PEERS_BIN)/python -m pytest tests/peers $(PYTEST_ARGS)
