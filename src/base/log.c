@@ -1,0 +1,162 @@
+#include "base/log.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+const char *const log_level_names[LEVEL_COUNT] = {"debug", "info", "warn", "error"};
+
+enum {
+    VALUE_LIMIT = 1024,
+    /* Values stop short of the end, so that the keys and punctuation after them always fit. */
+    RESERVE = 512,
+    STALL_MILLISECONDS = 500,
+};
+
+static struct {
+    log_level least;
+    log_format format;
+    bool to_file;
+    pthread_mutex_t lock;
+    size_t dropped;
+} sink = {.least = LEVEL_INFO, .lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* No longer than a pipe writes in one piece. */
+typedef struct {
+    char text[PIPE_BUF];
+    size_t size;
+} line;
+
+void log_configure(log_level least, log_format format) {
+    struct stat status;
+    sink.least = least;
+    sink.format = format;
+    sink.to_file = fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static void put(line *out, const char *text) {
+    while (*text && out->size < sizeof out->text)
+        out->text[out->size++] = *text++;
+}
+
+static void put_escaped(line *out, const char *value) {
+    char text[VALUE_LIMIT];
+    size_t length = strnlen(value, sizeof text - 1);
+    memcpy(text, value, length);
+    text[length] = '\0';
+    text_repair_utf8(text);
+    for (size_t i = 0; i < length; i++) {
+        unsigned char byte = (unsigned char)text[i];
+        bool starts_character = (byte & 0xC0) != 0x80;
+        if (starts_character && out->size >= sizeof out->text - RESERVE)
+            return;
+        char piece[8] = {text[i]};
+        if (byte < ' ' || byte == 0x7F)
+            snprintf(piece, sizeof piece, "\\u%04x", byte);
+        else if (byte == '"' || byte == '\\')
+            snprintf(piece, sizeof piece, "\\%c", byte);
+        put(out, piece);
+    }
+}
+
+static void put_value(line *out, const log_field *field) {
+    if (!field->text) {
+        char digits[32];
+        long long whole = (long long)field->number;
+        if ((double)whole == field->number)
+            snprintf(digits, sizeof digits, "%lld", whole);
+        else
+            snprintf(digits, sizeof digits, "%.3f", field->number);
+        put(out, digits);
+        return;
+    }
+    bool bare = sink.format == LOG_AS_TEXT && field->text[0] && !strpbrk(field->text, " =\"");
+    put(out, bare ? "" : "\"");
+    put_escaped(out, field->text);
+    put(out, bare ? "" : "\"");
+}
+
+static void put_time(line *out) {
+    struct timespec now;
+    struct tm parts;
+    char text[48];
+    clock_gettime(CLOCK_REALTIME, &now);
+    size_t length = strftime(text, sizeof text, "%FT%T", gmtime_r(&now.tv_sec, &parts));
+    snprintf(text + length, sizeof text - length, ".%03dZ", (int)(now.tv_nsec / 1000000));
+    put(out, text);
+}
+
+static void compose(line *out, log_level level, const char *message, const log_field *fields,
+                    size_t count) {
+    bool json = sink.format == LOG_AS_JSON;
+    out->size = 0;
+    put(out, json ? "{\"time\":\"" : "");
+    put_time(out);
+    put(out, json ? "\",\"level\":\"" : " ");
+    put(out, log_level_names[level]);
+    put(out, json ? "\",\"message\":\"" : " ");
+    put_escaped(out, message);
+    put(out, json ? "\"" : "");
+    for (size_t i = 0; i < count; i++) {
+        if (!fields[i].key)
+            continue;
+        put(out, json ? ",\"" : " ");
+        put(out, fields[i].key);
+        put(out, json ? "\":" : "=");
+        put_value(out, &fields[i]);
+    }
+    put(out, json ? "}\n" : "\n");
+}
+
+static void write_line(const line *out) {
+    while (write(STDERR_FILENO, out->text, out->size) < 0 && errno == EINTR)
+        continue;
+}
+
+/* A reader that has stopped must not stop the service: after one wait, lines are dropped and
+ * counted until it reads again. */
+static void write_unless_stalled(const line *out) {
+    pthread_mutex_lock(&sink.lock);
+    struct pollfd watched = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (sink.dropped > 0 && poll(&watched, 1, 0) > 0) {
+        line notice;
+        log_field lost = {.key = "lines", .number = (double)sink.dropped};
+        compose(&notice, LEVEL_WARN, "dropped log lines while stderr was blocked", &lost, 1);
+        write_line(&notice);
+        sink.dropped = 0;
+    }
+    if (sink.dropped == 0 && poll(&watched, 1, STALL_MILLISECONDS) != 0)
+        write_line(out);
+    else
+        sink.dropped++;
+    pthread_mutex_unlock(&sink.lock);
+}
+
+void log_event(log_level level, const char *message, const log_field *fields, size_t count) {
+    if (level < sink.least)
+        return;
+    line out;
+    compose(&out, level, message, fields, count);
+    if (sink.to_file)
+        write_line(&out);
+    else
+        write_unless_stalled(&out);
+}
+
+void log_message(log_level level, const char *format, ...) {
+    char message[VALUE_LIMIT];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    log_event(level, message, NULL, 0);
+}
