@@ -1,0 +1,13 @@
+"""Client for convd, the convolution compute service.
+
+>>> import convd
+>>> client = convd.Client()  # CONVD_URL and CONVD_TOKEN, or the local daemon
+>>> client.conv1d([1, 2, 3, 4], [1, -1])
+array([-1., -1., -1.], dtype=float32)
+"""
+
+from ._client import Client
+from ._errors import ConvdError, RequestError, TransportError
+from ._graph import Graph
+
+__all__ = ["Client", "ConvdError", "Graph", "RequestError", "TransportError"]

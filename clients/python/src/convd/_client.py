@@ -1,0 +1,223 @@
+"""The routes of the daemon."""
+
+import json
+import mmap
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import numpy as np
+
+from . import _safetensors
+from ._errors import TransportError
+from ._functional import Functional, Inputs, Tensor
+from ._graph import Graph
+from ._json import plain
+from ._safetensors import Array
+from ._transport import Transport
+
+DEFAULT_URL = "http://127.0.0.1:2668"
+
+_BINARY = {"Content-Type": _safetensors.MEDIA_TYPE, "Accept": _safetensors.MEDIA_TYPE}
+_JSON = {"Content-Type": "application/json"}
+
+GraphLike = Graph | Mapping[str, Any]
+# In a plan, a tuple is a tensor's shape.
+Shapes = Mapping[str, tuple[int, ...] | Tensor | None]
+
+
+class Client(Functional[Array]):
+    """A daemon. Threads can share one, and it can be pickled.
+
+    url      http://HOST:PORT, https://HOST:PORT or unix:PATH; else CONVD_URL, else the local daemon
+    token    a bearer token; else CONVD_TOKEN
+    timeout  each job's deadline, in seconds; else the daemon's
+    retries  how many times a 503 is tried again, after the wait that it asks for
+    ca_file  certificates to trust in place of the system's
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float | None = None,
+        retries: int = 5,
+        ca_file: str | os.PathLike[str] | None = None,
+    ):
+        super().__init__(self._run)
+        self.url = url or os.environ.get("CONVD_URL") or DEFAULT_URL
+        token = (os.environ.get("CONVD_TOKEN", "") if token is None else token).strip()
+        trusted = None if ca_file is None else os.fspath(ca_file)
+        self._settings = dict(
+            url=self.url, token=token, timeout=timeout, retries=retries, ca_file=trusted
+        )
+        self._timeout = timeout
+        self._transport = Transport(self.url, token, timeout, retries, trusted)
+
+    def __repr__(self) -> str:
+        return f"convd.Client({self.url!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._settings,)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the connections that were kept for reuse."""
+        self._transport.close()
+
+    def run(self, op: str, inputs: Inputs, **params: Any) -> dict[str, Array]:
+        """Runs any op, and gives its outputs by name."""
+        metadata = {"params": json.dumps(plain(params))}
+        return self._compute(_route("ops", op), inputs, params.get("dtype"), metadata, {})
+
+    def plan(self, op: str, inputs: Shapes, **params: Any) -> Any:
+        """What `run` would do: outputs, padding, algorithm, flops and memory_bytes."""
+        body = {"inputs": _outlines(inputs), "params": params}
+        return self._ask("POST", _route("plan", op), body)
+
+    def run_graph(
+        self, graph: GraphLike | str, inputs: Inputs, *, dtype: Any = None
+    ) -> dict[str, Array]:
+        """Runs a graph, or the one stored in the bundle of that name."""
+        query = {"dtype": dtype}
+        if isinstance(graph, str):
+            return self._compute(_route("graph", graph), inputs, dtype, {}, query)
+        return self._compute(_route("graph"), inputs, dtype, _graph_metadata(graph), query)
+
+    def plan_graph(self, graph: GraphLike | str, inputs: Shapes, *, dtype: Any = None) -> Any:
+        """What `run_graph` would do."""
+        body = {"inputs": _outlines(inputs)}
+        if isinstance(graph, str):
+            route = _route("plan", "graph", graph)
+        else:
+            route, body["graph"] = _route("plan", "graph"), _graph_dict(graph)
+        return self._ask("POST", route + _query({"dtype": dtype}), body)
+
+    def put_bundle(
+        self,
+        name: str,
+        tensors: Mapping[str, Tensor] | str | os.PathLike[str],
+        graph: GraphLike | None = None,
+    ) -> None:
+        """Stores arrays, or a safetensors file. With a graph, the bundle is a model."""
+        if isinstance(tensors, Mapping):
+            arrays = _arrays(tensors, np.float32)
+            body = _safetensors.encode(arrays, {} if graph is None else _graph_metadata(graph))
+        elif graph is None:
+            with open(tensors, "rb") as file:
+                body = [memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))]
+        else:
+            raise ValueError("a file is stored as it is; to add a graph, pass its tensors")
+        headers = {"Content-Type": _safetensors.MEDIA_TYPE}
+        self._transport.request("PUT", _route("bundles", name), body, headers)
+
+    def get_bundle(self, name: str) -> dict[str, Array]:
+        return _safetensors.decode(self._transport.request("GET", _route("bundles", name)))
+
+    def delete_bundle(self, name: str) -> None:
+        self._transport.request("DELETE", _route("bundles", name))
+
+    def bundles(self) -> Any:
+        """The stored bundles, with their tensors and sizes."""
+        return self._ask("GET", _route("bundles"))
+
+    def ops(self, op: str | None = None) -> Any:
+        """The inputs, params, outputs and an example of one op, or of all."""
+        return self._ask("GET", _route("ops", op) if op else _route("ops"))
+
+    def info(self) -> Any:
+        """The daemon's version, instruction set, threads and limits."""
+        return self._ask("GET", _route("info"))
+
+    def _run(
+        self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str] | None
+    ) -> dict[str, Array]:
+        return self.run(op, inputs, **params, outputs=outputs)
+
+    def _compute(
+        self,
+        route: str,
+        inputs: Inputs,
+        dtype: Any,
+        metadata: Mapping[str, str],
+        query: Mapping[str, Any],
+    ) -> dict[str, Array]:
+        references = {name: value for name, value in inputs.items() if isinstance(value, str)}
+        values = {k: v for k, v in inputs.items() if v is not None and k not in references}
+        body = _safetensors.encode(_arrays(values, _dtype_of_lists(values, dtype)), metadata)
+        route += _query({**query, **references, "timeout": self._timeout})
+        return _safetensors.decode(self._transport.request("POST", route, body, _BINARY))
+
+    def _ask(self, method: str, route: str, body: object = None) -> Any:
+        pieces = [] if body is None else [json.dumps(plain(body)).encode()]
+        content = self._transport.request(method, route, pieces, _JSON if pieces else None)
+        try:
+            return json.loads(bytes(content))
+        except ValueError as error:
+            raise TransportError(f"the response from {self.url} is not JSON: {error}") from error
+
+
+def _restore(settings: Mapping[str, Any]) -> Client:
+    return Client(**settings)
+
+
+def _route(*segments: str) -> str:
+    return "/v1/" + "/".join(quote(segment, safe="") for segment in segments)
+
+
+def _query(values: Mapping[str, Any]) -> str:
+    text = urlencode(plain(values), quote_via=quote)
+    return f"?{text}" if text else ""
+
+
+def _graph_dict(graph: GraphLike) -> Any:
+    return graph.to_dict() if isinstance(graph, Graph) else plain(graph)
+
+
+def _graph_metadata(graph: GraphLike) -> dict[str, str]:
+    return {"graph": json.dumps(_graph_dict(graph))}
+
+
+def _is_typed(value: object) -> bool:
+    return not isinstance(value, list | tuple | range) and type(value) not in (int, float, bool)
+
+
+def _dtype_of_lists(values: Mapping[str, Tensor], dtype: Any) -> Any:
+    """Python numbers have no dtype of their own, so they must not widen the job's."""
+    if dtype is not None:
+        return np.float64
+    typed = [
+        np.asarray(v).dtype for name, v in values.items() if _is_typed(v) and name != "indices"
+    ]
+    if floats := [each for each in typed if "float" in each.name]:
+        return max(floats, key=lambda each: each.itemsize)
+    return np.float64 if any(each.itemsize >= 4 for each in typed) else np.float32
+
+
+def _arrays(values: Mapping[str, Tensor], dtype_of_lists: Any) -> dict[str, Array]:
+    with np.errstate(over="raise"):
+        return {
+            name: np.asarray(value)
+            if _is_typed(value) or name == "indices"
+            else np.asarray(value).astype(dtype_of_lists, casting="same_kind")
+            for name, value in values.items()
+        }
+
+
+def _outlines(inputs: Shapes) -> dict[str, Any]:
+    def outline(value: Any) -> dict[str, Any]:
+        if isinstance(value, str):
+            return {"ref": value}
+        if isinstance(value, tuple):
+            return {"shape": value}
+        array = np.asarray(value)
+        return {"shape": array.shape, "dtype": array.dtype if _is_typed(value) else None}
+
+    return {name: outline(value) for name, value in inputs.items() if value is not None}

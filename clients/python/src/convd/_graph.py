@@ -1,0 +1,55 @@
+"""Builds graphs: several ops that run in one request."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ._functional import Functional, Inputs
+from ._json import plain
+
+
+class Graph(Functional[str]):
+    """Has a client's calls, but they take and give names, and record a step.
+
+    >>> graph = Graph()
+    >>> graph.output(graph.relu(graph.conv2d("x", "net/w", padding=1)), "y")
+
+    A name is a tensor of the request, the result of an earlier call, or "bundle/tensor".
+    """
+
+    def __init__(self) -> None:
+        super().__init__(self._record)
+        self._steps: list[dict[str, Any]] = []
+        self._outputs: list[str] = []
+        self._renamed: dict[str, str] = {}
+
+    def output(self, value: str, name: str | None = None) -> None:
+        """Puts the result of a call in the response, under `name` if given."""
+        if value in self._outputs:
+            raise ValueError(f"{value} is already an output")
+        self._outputs.append(value)
+        if name is not None:
+            self._renamed[value] = name
+
+    def to_dict(self) -> dict[str, Any]:
+        """The graph as the daemon reads it."""
+
+        def named(values: Mapping[str, str]) -> dict[str, str]:
+            return {key: self._renamed.get(value, value) for key, value in values.items()}
+
+        steps = [
+            {**step, "inputs": named(step["inputs"]), "outputs": named(step["outputs"])}
+            for step in self._steps
+        ]
+        return {"steps": steps, "outputs": [self._renamed.get(v, v) for v in self._outputs]}
+
+    def _record(
+        self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str] | None
+    ) -> dict[str, str]:
+        for key, value in inputs.items():
+            if not isinstance(value, str | None):
+                raise TypeError(f"in a graph, {key} is a name, not {type(value).__name__}")
+        if outputs is None:
+            raise TypeError(f"in a graph, {op} needs its outputs named: outputs=[...]")
+        values = {output: f"{op}_{len(self._steps)}.{output}" for output in outputs}
+        self._steps.append(plain({"op": op, "inputs": inputs, "params": params, "outputs": values}))
+        return values
