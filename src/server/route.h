@@ -1,0 +1,54 @@
+/* The table of routes, and all that a handler may ask of its request. */
+#ifndef CONVD_SERVER_ROUTE_H
+#define CONVD_SERVER_ROUTE_H
+
+#include "ops/job.h"
+#include "store/store.h"
+
+typedef struct request request;
+
+/* Either gives a reply (see reply.h) and returns true, or fills `err`, which is then sent as a
+ * problem, or under /v2 in that protocol's form. It runs on the connection's own thread. */
+typedef bool route_handler(request *req, error *err);
+
+enum {
+    ROUTE_OPEN = 1, /* Needs no token. */
+    ROUTE_BODY = 2, /* Takes a body, and is refused while draining. */
+    ROUTE_JOB = 4,  /* Is refused before its upload if the queue is full. */
+};
+
+typedef struct {
+    const char *method; /* GET answers HEAD too. */
+    const char
+        *pattern; /* Each {name} stands for one segment; a last {name...} for all the rest. */
+    unsigned flags;
+    route_handler *handle;
+    /* If set, runs once the headers are in, to refuse a request before its upload. */
+    route_handler *check;
+} route;
+
+/* Each list ends with a zeroed row. */
+extern const route service_routes[], job_routes[], bundle_routes[], inference_routes[];
+
+/* What the pattern's `index`th {name} matched, percent-decoded. NULL past the last. */
+const char *request_argument(const request *req, size_t index);
+
+/* NULL if it wasn't sent. */
+const char *request_header(const request *req, const char *name);
+
+/* Decoded, if it came compressed, and aligned to CACHE_LINE. Valid until the request ends. */
+span request_body(const request *req);
+
+/* The body as a message that lives as long as the request. NULL on failure. Call it once. */
+const message *request_message(request *req, bool ignore_metadata_params, error *err);
+
+store *request_store(const request *req);
+
+/* False, with ERR_DRAINING, once the daemon has been told to stop. */
+bool request_check_ready(const request *req, error *err);
+
+/* Calls `cleanup` when the request ends, however it ends: after its reply and its job are gone,
+ * before its body is, and last in first out. A request has room for four. */
+void request_defer(request *req, void (*cleanup)(void *context), void *context);
+
+#endif
