@@ -1,0 +1,352 @@
+// Client for convd, the convolution compute service. For Node 18 or later, and browsers.
+
+/**
+ * @typedef {Float32Array | Float64Array | BigInt64Array | BigUint64Array | Int32Array |
+ *   Uint32Array | Int16Array | Uint16Array | Int8Array | Uint8Array | Uint8ClampedArray} Values
+ *
+ * @typedef {object} Tensor
+ * @property {number[]} shape
+ * @property {Values} data Row-major. For float16 and bfloat16, the bits, in a Uint16Array.
+ * @property {string} [dtype] NumPy's name. By default, that of `data`.
+ *
+ * @typedef {Tensor | string | null | undefined} Input Values, or a stored "bundle/tensor".
+ * @typedef {Record<string, unknown>} Params
+ * @typedef {{op: string, inputs: Record<string, string>, params?: Params,
+ *   outputs: Record<string, string>}} Step
+ * @typedef {{steps: Step[], outputs: string[]}} Graph
+ * @typedef {{outputs: Record<string, {dtype: string, shape: number[]}>, padding?: number[][],
+ *   algorithm: string, flops: number, memory_bytes: number}} Plan
+ *
+ * @typedef {object} CallOptions
+ * @property {AbortSignal} [signal] Aborting cancels the job.
+ * @property {number} [timeout] The job's deadline, in seconds.
+ * @property {(milliseconds: Record<string, number>) => void} [onTiming] Is told the daemon's
+ *   `queue` and `compute` times. The result is then sent whole, not streamed.
+ */
+
+const SAFETENSORS = "application/x-safetensors";
+const LENGTH_BYTES = 8;
+
+/** @type {[dtype: string, code: string, type: new (buffer: ArrayBuffer) => Values][]} */
+const DTYPES = [
+  ["float32", "F32", Float32Array],
+  ["float64", "F64", Float64Array],
+  ["int64", "I64", BigInt64Array],
+  ["int32", "I32", Int32Array],
+  ["int16", "I16", Int16Array],
+  ["int8", "I8", Int8Array],
+  ["uint64", "U64", BigUint64Array],
+  ["uint32", "U32", Uint32Array],
+  ["uint16", "U16", Uint16Array],
+  ["uint8", "U8", Uint8Array],
+  ["uint8", "U8", Uint8ClampedArray],
+  ["bool", "BOOL", Uint8Array],
+  ["float16", "F16", Uint16Array],
+  ["bfloat16", "BF16", Uint16Array],
+];
+
+/** A refusal by the daemon or, with status 0, a connection that failed or was cut. */
+export class ConvdError extends Error {
+  /**
+   * @param {string} detail
+   * @param {{status?: number, code?: string, field?: string, cause?: unknown}} [about]
+   */
+  constructor(detail, about = {}) {
+    const { status = 0, code, field, cause } = about;
+    super(detail, cause === undefined ? undefined : { cause });
+    this.name = "ConvdError";
+    this.status = status;
+    this.code = code;
+    this.field = field;
+    this.detail = detail;
+  }
+}
+
+export class Client {
+  #token;
+  #retries;
+
+  /**
+   * @param {{url?: string, token?: string, retries?: number}} [options] In Node, the first two
+   *   default to CONVD_URL and CONVD_TOKEN. `retries` counts the further tries after a 503.
+   */
+  constructor(options = {}) {
+    const { url, token, retries = 5 } = options;
+    /** @type {Record<string, string | undefined>} */
+    const environment = Reflect.get(globalThis, "process")?.env ?? {};
+    this.url = (url || environment.CONVD_URL || "http://127.0.0.1:2668").replace(/\/+$/, "");
+    this.#token = (token ?? environment.CONVD_TOKEN ?? "").trim();
+    this.#retries = retries;
+    if (!/^https?:\/\//i.test(this.url)) {
+      throw new TypeError(`expected an http:// or https:// URL, but got ${this.url}`);
+    }
+    if (!/^[ -~]*$/.test(this.#token)) {
+      throw new TypeError("the token must be one line of printable ASCII");
+    }
+  }
+
+  /**
+   * Runs an op, and gives its outputs by name.
+   * @param {string} op
+   * @param {Record<string, Input>} inputs
+   * @param {Params} [params]
+   * @param {CallOptions} [options]
+   */
+  run(op, inputs, params = {}, options = {}) {
+    return this.#compute(route("ops", op), inputs, { params }, {}, options);
+  }
+
+  /**
+   * What `run` would do. A tensor needs only its shape.
+   * @param {string} op
+   * @param {Record<string, Input | {shape: number[], dtype?: string}>} inputs
+   * @param {Params} [params]
+   * @param {{signal?: AbortSignal}} [options]
+   * @returns {Promise<Plan>}
+   */
+  plan(op, inputs, params = {}, options = {}) {
+    const outlines = Object.entries(inputs).map(([name, input]) => {
+      if (input == null) return [name, undefined];
+      if (typeof input === "string") return [name, { ref: input }];
+      const dtype = "data" in input ? dtypeOf(name, input)[0] : input.dtype;
+      return [name, { shape: input.shape, dtype }];
+    });
+    const { signal } = options;
+    const body = toJson({ inputs: Object.fromEntries(outlines), params });
+    const headers = { "Content-Type": "application/json" };
+    return this.#json(route("plan", op), { method: "POST", headers, body, signal });
+  }
+
+  /**
+   * Runs a graph, or the one stored in the bundle of that name.
+   * @param {Graph | string} graph
+   * @param {Record<string, Input>} inputs
+   * @param {CallOptions & {dtype?: string}} [options]
+   */
+  runGraph(graph, inputs, options = {}) {
+    const query = { dtype: options.dtype };
+    return typeof graph === "string"
+      ? this.#compute(route("graph", graph), inputs, {}, query, options)
+      : this.#compute(route("graph"), inputs, { graph }, query, options);
+  }
+
+  /**
+   * Stores tensors in the daemon. With a graph, the bundle is a model.
+   * @param {string} name
+   * @param {Record<string, Tensor>} tensors
+   * @param {Graph} [graph]
+   */
+  async putBundle(name, tensors, graph) {
+    const body = encode(Object.entries(tensors), graph ? { graph } : {});
+    const headers = { "Content-Type": SAFETENSORS };
+    await this.#request(route("bundles", name), { method: "PUT", headers, body });
+  }
+
+  /** @param {string} name */
+  async getBundle(name) {
+    return decode((await this.#request(route("bundles", name))).content);
+  }
+
+  /** @param {string} name */
+  async deleteBundle(name) {
+    await this.#request(route("bundles", name), { method: "DELETE" });
+  }
+
+  /** The stored bundles, with their tensors and sizes. */
+  bundles() {
+    return this.#json(route("bundles"));
+  }
+
+  /** The daemon's version, instruction set, threads and limits. */
+  info() {
+    return this.#json(route("info"));
+  }
+
+  /**
+   * @param {string} path
+   * @param {Record<string, Input>} inputs
+   * @param {Record<string, unknown>} metadata
+   * @param {Record<string, unknown>} settings
+   * @param {CallOptions} options
+   */
+  async #compute(path, inputs, metadata, settings, { signal, timeout, onTiming }) {
+    /** @type {[string, unknown][]} */
+    const query = Object.entries({ ...settings, timeout, stream: onTiming && false });
+    /** @type {[string, Tensor][]} */
+    const tensors = [];
+    for (const [name, input] of Object.entries(inputs)) {
+      if (typeof input === "string") query.push([name, input]);
+      else if (input != null) tensors.push([name, input]);
+    }
+    const search = query
+      .filter(([, value]) => value !== undefined)
+      .map((pair) => pair.map((part) => encodeURIComponent(String(part))).join("="));
+    const { response, content } = await this.#request(`${path}?${search.join("&")}`, {
+      method: "POST",
+      headers: { "Content-Type": SAFETENSORS, Accept: SAFETENSORS },
+      body: encode(tensors, metadata),
+      signal,
+    });
+    const times = (response.headers.get("Server-Timing") ?? "").matchAll(/(\w+);dur=([\d.]+)/g);
+    onTiming?.(Object.fromEntries([...times].map(([, name, time]) => [name, Number(time)])));
+    return decode(content);
+  }
+
+  /**
+   * @param {string} path
+   * @param {RequestInit} [init]
+   */
+  async #json(path, init) {
+    return JSON.parse(new TextDecoder().decode((await this.#request(path, init)).content));
+  }
+
+  /**
+   * @param {string} path
+   * @param {RequestInit} [init]
+   */
+  async #request(path, init = {}) {
+    const headers = new Headers(init.headers);
+    if (this.#token) headers.set("Authorization", `Bearer ${this.#token}`);
+    for (let retries = this.#retries; ; retries--) {
+      let response, content;
+      try {
+        response = await fetch(this.url + path, { ...init, headers });
+        content = await response.arrayBuffer();
+      } catch (cause) {
+        if (init.signal?.aborted) throw cause;
+        const fault = response ? "the response was cut short by" : "no answer from";
+        throw new ConvdError(`${fault} ${this.url}`, { cause });
+      }
+      if (response.ok) return { response, content };
+      if (response.status !== 503 || retries <= 0) throw refusal(response, content);
+      // The jitter keeps clients that were refused together from returning together.
+      await sleep(retryDelay(response) * (1 + Math.random() / 4), init.signal);
+    }
+  }
+}
+
+/** @param {string[]} segments */
+function route(...segments) {
+  return `/v1/${segments.map(encodeURIComponent).join("/")}`;
+}
+
+/**
+ * JSON.stringify alone would turn NaN and the infinities into null.
+ * @param {unknown} value
+ */
+function toJson(value) {
+  return JSON.stringify(value, (_, item) =>
+    typeof item === "number" && !Number.isFinite(item) ? String(item) : item,
+  );
+}
+
+/**
+ * @param {string} name
+ * @param {Tensor} tensor
+ */
+function dtypeOf(name, { shape, data, dtype }) {
+  const row = DTYPES.find(([each, , type]) => data instanceof type && (dtype ?? each) === each);
+  if (!row || !Array.isArray(shape)) {
+    throw new TypeError(`${name} must be {shape, data}, with a typed array that suits its dtype`);
+  }
+  const count = shape.reduce((product, size) => product * size, 1);
+  if (count !== data.length) {
+    throw new RangeError(`${name} of shape [${shape}] needs ${count} values, not ${data.length}`);
+  }
+  return row;
+}
+
+/**
+ * @param {[string, Tensor][]} tensors
+ * @param {Record<string, unknown>} metadata
+ */
+function encode(tensors, metadata) {
+  const strings = Object.entries(metadata).map(([key, value]) => [key, toJson(value)]);
+  /** @type {[string, unknown][]} */
+  const entries = [["__metadata__", Object.fromEntries(strings)]];
+  // Widest first, so that every tensor is aligned and the daemon can use it where it lies.
+  const sorted = tensors
+    .map(([name, tensor]) => ({ ...tensor, name, dtype: dtypeOf(name, tensor)[1] }))
+    .sort((a, b) => b.data.BYTES_PER_ELEMENT - a.data.BYTES_PER_ELEMENT);
+  let size = 0;
+  for (const { name, dtype, shape, data } of sorted) {
+    entries.push([name, { dtype, shape, data_offsets: [size, (size += data.byteLength)] }]);
+  }
+  const header = new TextEncoder().encode(JSON.stringify(Object.fromEntries(entries)));
+  let offset = LENGTH_BYTES + Math.ceil(header.length / 8) * 8;
+  const body = new Uint8Array(offset + size).fill(" ".charCodeAt(0), LENGTH_BYTES, offset);
+  new DataView(body.buffer).setBigUint64(0, BigInt(offset - LENGTH_BYTES), true);
+  body.set(header, LENGTH_BYTES);
+  for (const { data } of sorted) {
+    body.set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength), offset);
+    offset += data.byteLength;
+  }
+  return body;
+}
+
+/**
+ * @param {ArrayBuffer} content
+ * @returns {Record<string, Required<Tensor>>}
+ */
+function decode(content) {
+  try {
+    const size = Number(new DataView(content).getBigUint64(0, true));
+    const text = new TextDecoder().decode(new Uint8Array(content, LENGTH_BYTES, size));
+    const { __metadata__, ...header } = JSON.parse(text);
+    const start = LENGTH_BYTES + size;
+    const tensors = Object.entries(header).map(([name, { dtype: code, shape, data_offsets }]) => {
+      const row = DTYPES.find(([, each]) => each === code);
+      if (!row) throw new TypeError(`${name} has the unknown dtype ${code}`);
+      const [dtype, , type] = row;
+      // A copy is always aligned, and can be transferred to a worker on its own.
+      const data = new type(content.slice(start + data_offsets[0], start + data_offsets[1]));
+      dtypeOf(name, { shape, data });
+      return [name, { dtype, shape, data }];
+    });
+    return Object.fromEntries(tensors);
+  } catch (cause) {
+    throw new ConvdError("the response is not a whole safetensors file", { cause });
+  }
+}
+
+/**
+ * @param {Response} response
+ * @param {ArrayBuffer} content
+ */
+function refusal({ status, statusText }, content) {
+  const text = new TextDecoder().decode(content);
+  try {
+    const { detail, code, field } = JSON.parse(text);
+    if (detail) return new ConvdError(detail, { status, code, field });
+  } catch {
+    // A proxy's error page, most likely.
+  }
+  return new ConvdError(text.slice(0, 200).trim() || statusText, { status });
+}
+
+/**
+ * @param {Response} response
+ * @returns {number} milliseconds
+ */
+function retryDelay(response) {
+  const value = response.headers.get("Retry-After") ?? "";
+  const delay = /^\d+$/.test(value) ? 1000 * Number(value) : Date.parse(value) - Date.now();
+  return Number.isNaN(delay) ? 1000 : Math.max(delay, 0);
+}
+
+/**
+ * @param {number} milliseconds
+ * @param {AbortSignal | null} [signal] Ends the wait early.
+ * @returns {Promise<void>}
+ */
+function sleep(milliseconds, signal) {
+  return new Promise((resolve) => {
+    const wake = () => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", wake);
+      resolve();
+    };
+    const timer = setTimeout(wake, signal?.aborted ? 0 : milliseconds);
+    signal?.addEventListener("abort", wake);
+  });
+}

@@ -1,0 +1,21 @@
+"""Fixtures for the comparisons with other libraries."""
+
+import convd
+import pytest
+import torch
+
+# The tensors here are small, and idle threads would spin against the daemon's.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def client(daemon):
+    with convd.Client(daemon.url, token="") as connected:
+        yield connected
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Shows what the passing tests recorded: how much they covered, and what they left out."""
+    for report in terminalreporter.stats.get("passed", []):
+        for name, value in report.user_properties:
+            terminalreporter.write_line(f"{name}: {value}")
