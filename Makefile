@@ -86,7 +86,7 @@ help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
 	    awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
 
--include src/server/server.mk src/device/device.mk clients/c/client.mk deploy/deploy.mk
+-include src/ops/ops.mk src/server/server.mk src/device/device.mk clients/c/client.mk deploy/deploy.mk
 -include tests/tests.mk tests/fuzz/fuzz.mk tests/bench/bench.mk
 
 libraries:

@@ -1,4 +1,4 @@
-.PHONY: test test-unit test-integration test-peers peers-env lint format
+.PHONY: test test-unit test-integration test-peers tidy
 
 # The first Python that has the test libraries; `make deps` installs them for the system's.
 PYTHON ?= $(shell for python in python3 /usr/bin/python3; do \
@@ -34,3 +34,13 @@ test-integration: all $(UNIT_TESTS) ## Test the real daemon; PYTEST_ARGS narrows
 
 test-peers: all ## Compare with PyTorch and ONNX, installing them first
 	$(TEST_ENV) $(PEERS_BIN)/python -m pytest tests/peers $(PYTEST_ARGS)
+
+FILES ?= $(filter-out src/device/cuda/%,$(filter %.c,$(call sources_in,$(wildcard src clients tests))))
+TIDY_FLAGS = -std=c11 $(COMMON_FLAGS) -Itests -Iclients/c $(call package_cflags,$(CLIENT_PACKAGES)) \
+    -DHAVE_GENERIC $(call simd_flags,$(if $(filter x86_64,$(MACHINE)),avx2,generic)_f32)
+# The analyser's default budget spends most of its time on paths through unrolled loops.
+TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=20000
+
+tidy: ## Run clang-tidy on FILES, or on all C
+	@echo $(FILES) | xargs -n 1 -P $$(nproc) sh -c \
+	    'clang-tidy --quiet "$$0" -- $(TIDY_FLAGS) $(TIDY_BUDGET) -fno-caret-diagnostics'

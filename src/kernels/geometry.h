@@ -64,10 +64,40 @@ static inline range window_outputs_over(const window_axis *axis, range inputs) {
                         range_size(inputs) + reach);
 }
 
+/* The pairs of output and tap that meet one input: `count` of them, evenly spaced. */
+typedef struct {
+    int64_t count, output, tap, output_step, tap_step;
+} window_meetings;
+
+window_meetings window_meetings_at(const window_axis *axis, int64_t input);
+
 static inline int64_t image_offset(const image_strides *strides, int64_t batch, int64_t channel,
                                    int64_t d, int64_t h, int64_t w) {
     return batch * strides->batch + channel * strides->channel + d * strides->axis[AXIS_D] +
            h * strides->axis[AXIS_H] + w * strides->axis[AXIS_W];
+}
+
+/* One value of an image. For a filter, `item` is the output channel and `at` the tap. */
+typedef struct {
+    int64_t item, channel, at[AXES];
+} image_point;
+
+/* The `index`th point, in channels-first order. */
+static inline image_point image_point_at(int64_t index, int64_t channels,
+                                         const int64_t size[AXES]) {
+    image_point point;
+    for (int axis = AXES - 1; axis >= 0; axis--) {
+        point.at[axis] = index % size[axis];
+        index /= size[axis];
+    }
+    point.channel = index % channels;
+    point.item = index / channels;
+    return point;
+}
+
+static inline int64_t image_point_offset(const image_strides *strides, const image_point *point) {
+    return image_offset(strides, point->item, point->channel, point->at[AXIS_D], point->at[AXIS_H],
+                        point->at[AXIS_W]);
 }
 
 /* The strides of a whole tensor with `channels` and these spatial sizes. */

@@ -88,6 +88,18 @@ const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algor
 /* Two for each multiply-add of the textbook sum. */
 double conv_flops(const conv_problem *problem);
 
+/* The sizes of one of the three tensors. A filter's `items` are its output channels. */
+typedef struct {
+    int64_t items, channels, size[AXES];
+} conv_extent;
+
+/* Of the tensor that the pass writes. */
+conv_extent conv_result_extent(const conv_problem *problem);
+
+static inline int64_t conv_extent_values(const conv_extent *of) {
+    return of->items * of->channels * of->size[AXIS_D] * of->size[AXIS_H] * of->size[AXIS_W];
+}
+
 static inline int64_t conv_taps(const conv_problem *problem) {
     return problem->axis[AXIS_D].kernel * problem->axis[AXIS_H].kernel *
            problem->axis[AXIS_W].kernel;

@@ -1,0 +1,63 @@
+/* The choice of a kernel, by shapes and params alone. */
+#include "kernels/conv/conv.h"
+
+#include <math.h>
+
+#include "kernels/conv/reference.h"
+#include "kernels/kernel_set.h"
+
+const char *const conv_algorithm_names[ALGORITHM_COUNT] = {"auto",     "direct", "gemm",
+                                                           "winograd", "fft",    "reference"};
+
+/* Below this, `auto` only sums products, so that an example worked by hand comes out exact. */
+#define MIN_TRANSFORM_FLOPS 1e7
+
+double conv_flops(const conv_problem *problem) {
+    double flops = 2 * (double)problem->batch * (double)problem->groups *
+                   (double)problem->in_channels * (double)problem->out_channels;
+    for (int axis = 0; axis < AXES; axis++)
+        flops *= (double)problem->axis[axis].out * (double)problem->axis[axis].kernel;
+    return flops;
+}
+
+conv_extent conv_result_extent(const conv_problem *problem) {
+    const window_axis *d = &problem->axis[AXIS_D], *h = &problem->axis[AXIS_H],
+                      *w = &problem->axis[AXIS_W];
+    int64_t all_out_channels = problem->groups * problem->out_channels;
+    if (problem->pass == PASS_FORWARD)
+        return (conv_extent){problem->batch, all_out_channels, {d->out, h->out, w->out}};
+    if (problem->pass == PASS_INPUT_GRAD)
+        return (conv_extent){
+            problem->batch, problem->groups * problem->in_channels, {d->in, h->in, w->in}};
+    return (conv_extent){all_out_channels, problem->in_channels, {d->kernel, h->kernel, w->kernel}};
+}
+
+static bool may_run(const conv_kernel *kernel, const conv_problem *problem, conv_algorithm asked) {
+    if (asked != ALGORITHM_AUTO)
+        return kernel->algorithm == asked;
+    bool transforms = kernel->algorithm == ALGORITHM_WINOGRAD || kernel->algorithm == ALGORITHM_FFT;
+    return transforms ? conv_flops(problem) >= MIN_TRANSFORM_FLOPS
+                      : kernel->algorithm == ALGORITHM_DIRECT;
+}
+
+const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm) {
+    if (algorithm == ALGORITHM_REFERENCE)
+        return &conv_reference_kernel;
+    const kernel_set *set = kernels_for(problem->dtype);
+    const conv_kernel *best = NULL;
+    double best_cost = INFINITY;
+    for (int family = 0; family < CONV_FAMILIES; family++) {
+        for (const conv_kernel *const *each = *set->conv_families[family]; *each; each++) {
+            if (!may_run(*each, problem, algorithm) || !(*each)->supports(problem))
+                continue;
+            double cost = (*each)->cost(problem);
+            if (!best || cost < best_cost) {
+                best = *each;
+                best_cost = cost;
+            }
+        }
+    }
+    if (!best && algorithm != ALGORITHM_WINOGRAD && algorithm != ALGORITHM_FFT)
+        return &conv_reference_kernel;
+    return best;
+}

@@ -1,0 +1,80 @@
+/* What the pool's workers (pool.c) and a job's leader (team.c) share. */
+#ifndef CONVD_SCHED_INTERNAL_H
+#define CONVD_SCHED_INTERNAL_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "sched/pool.h"
+
+enum { NO_SEAT = -1 };
+
+/* A sleeping thread takes tens of microseconds to wake, which a network of small layers would pay
+ * at every stage. So a thread that expects work within about a tile's time spins for it. */
+#define SPIN_SECONDS 1.5e-3
+
+/* One call of team_run. */
+typedef struct {
+    tile_function *function;
+    const void *context;
+    int64_t tiles;
+    atomic_int_fast64_t next_tile;
+    atomic_int helpers; /* Workers inside the stage. Changed under the pool's lock. */
+} stage;
+
+struct team {
+    pool *pool;
+    team_options options;
+    stage stage;
+    _Atomic error_code stopped;
+
+    /* Under the pool's lock, while the leader waits. */
+    pthread_cond_t wake;
+    int seat;
+    double due; /* Its place in the queue. */
+    TAILQ_ENTRY(team) queue_link, stage_link;
+
+    /* The leader's own. */
+    bool had_seat;
+    double created, entered, seated, probed;
+    team_times times;
+};
+
+TAILQ_HEAD(team_list, team);
+
+struct pool {
+    pthread_mutex_t lock;
+    pthread_cond_t work_offered;
+    struct team_list queue;       /* Leaders that want a seat, soonest due first. */
+    struct team_list open_stages; /* Teams whose stage workers may join. */
+    int *free_seats, free_count;
+    bool closing;
+
+    /* Changed under the lock, and read without it between tiles and while spinning. */
+    atomic_int waiting;
+    atomic_uint offers;
+    atomic_int leaders; /* Teams between team_enter and team_leave. */
+
+    int threads, worker_count;
+    pthread_t *workers;
+};
+
+/* These need the pool's lock. */
+void pool_hand_over_seat(pool *workers, int seat);
+void pool_free_seat(pool *workers, int seat);
+void pool_offer_work(pool *workers, int64_t tiles);
+
+/* Runs one of the stage's tiles; false if none is left or the job was stopped. */
+static inline bool stage_run_tile(team *crew, int seat) {
+    stage *current = &crew->stage;
+    if (atomic_load_explicit(&crew->stopped, memory_order_relaxed) != ERR_NONE)
+        return false;
+    int64_t tile = atomic_fetch_add_explicit(&current->next_tile, 1, memory_order_relaxed);
+    if (tile >= current->tiles)
+        return false;
+    current->function(current->context, tile, seat);
+    return true;
+}
+
+#endif

@@ -1,0 +1,152 @@
+/* The seats, and the workers that fill those that no leader wants. */
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "sched/internal.h"
+
+void pool_offer_work(pool *workers, int64_t tiles) {
+    workers->offers++;
+    for (int64_t i = 0; i < tiles && i < workers->free_count; i++)
+        pthread_cond_signal(&workers->work_offered);
+}
+
+/* Leaves the seat to whoever gets to it first. A newcomer that is already running often beats the
+ * sleeping head of the queue, which saves a stream of tiny jobs a thread switch each. */
+void pool_free_seat(pool *workers, int seat) {
+    workers->free_seats[workers->free_count++] = seat;
+    if (!TAILQ_EMPTY(&workers->queue))
+        pthread_cond_signal(&TAILQ_FIRST(&workers->queue)->wake);
+    else if (!TAILQ_EMPTY(&workers->open_stages))
+        pool_offer_work(workers, 1);
+}
+
+/* Gives the seat to the head of the queue, if there is one. */
+void pool_hand_over_seat(pool *workers, int seat) {
+    team *head = TAILQ_FIRST(&workers->queue);
+    if (!head) {
+        pool_free_seat(workers, seat);
+        return;
+    }
+    TAILQ_REMOVE(&workers->queue, head, queue_link);
+    workers->waiting--;
+    head->seat = seat;
+    pthread_cond_signal(&head->wake);
+    if (workers->free_count > 0)
+        pool_free_seat(workers, workers->free_seats[--workers->free_count]);
+}
+
+/* The open stage with the fewest helpers, so that jobs share the workers evenly. */
+static team *team_to_help(pool *workers) {
+    if (workers->free_count == 0 || workers->waiting > 0)
+        return NULL;
+    team *best = NULL;
+    for (team *crew = TAILQ_FIRST(&workers->open_stages); crew; crew = TAILQ_NEXT(crew, stage_link))
+        if (crew->stage.next_tile < crew->stage.tiles && crew->stopped == ERR_NONE &&
+            (!best || crew->stage.helpers < best->stage.helpers))
+            best = crew;
+    return best;
+}
+
+/* Called and returns with the lock held, as does spin_for_offer. */
+static void help(pool *workers, team *crew) {
+    int seat = workers->free_seats[--workers->free_count];
+    unsigned offers = workers->offers;
+    crew->stage.helpers++;
+    pthread_mutex_unlock(&workers->lock);
+
+    /* A new offer may be a job with fewer helpers than this one. */
+    while (stage_run_tile(crew, seat) && workers->waiting == 0 && workers->offers == offers) {
+    }
+
+    pthread_mutex_lock(&workers->lock);
+    pthread_cond_signal(&crew->wake);
+    crew->stage.helpers--; /* Last, because a leader that sees it may free the team. */
+    if (workers->waiting > 0)
+        pool_hand_over_seat(workers, seat);
+    else
+        workers->free_seats[workers->free_count++] = seat;
+}
+
+static void spin_for_offer(pool *workers) {
+    unsigned offers = workers->offers;
+    pthread_mutex_unlock(&workers->lock);
+    double until = clock_now() + SPIN_SECONDS;
+    while (workers->offers == offers && workers->leaders > 0 && clock_now() < until)
+        sched_yield();
+    pthread_mutex_lock(&workers->lock);
+}
+
+static void *work(void *argument) {
+    pool *workers = argument;
+    bool just_helped = false;
+    pthread_mutex_lock(&workers->lock);
+    while (!workers->closing) {
+        team *crew = team_to_help(workers);
+        if (crew)
+            help(workers, crew);
+        else if (just_helped && workers->free_count > 0)
+            spin_for_offer(workers);
+        else
+            pthread_cond_wait(&workers->work_offered, &workers->lock);
+        just_helped = crew != NULL;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    return NULL;
+}
+
+/* A job's leader fills one seat, so one worker fewer than there are seats fills the rest. */
+static bool start_workers(pool *workers) {
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    while (workers->worker_count < workers->threads - 1 &&
+           pthread_create(&workers->workers[workers->worker_count], NULL, work, workers) == 0)
+        pthread_setname_np(workers->workers[workers->worker_count++], "convd-worker");
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return workers->worker_count == workers->threads - 1;
+}
+
+pool *pool_create(int threads) {
+    pool *workers = calloc(1, sizeof *workers);
+    if (!workers)
+        return NULL;
+    pthread_mutex_init(&workers->lock, NULL);
+    pthread_cond_init(&workers->work_offered, NULL);
+    TAILQ_INIT(&workers->queue);
+    TAILQ_INIT(&workers->open_stages);
+    workers->threads = threads;
+    workers->workers = calloc((size_t)threads, sizeof *workers->workers);
+    workers->free_seats = calloc((size_t)threads, sizeof *workers->free_seats);
+    if (workers->free_seats)
+        for (int seat = threads - 1; seat >= 0; seat--)
+            workers->free_seats[workers->free_count++] = seat;
+    if (!workers->workers || !workers->free_seats || !start_workers(workers)) {
+        pool_destroy(workers);
+        return NULL;
+    }
+    return workers;
+}
+
+void pool_destroy(pool *workers) {
+    pthread_mutex_lock(&workers->lock);
+    workers->closing = true;
+    pthread_cond_broadcast(&workers->work_offered);
+    pthread_mutex_unlock(&workers->lock);
+    for (int i = 0; i < workers->worker_count; i++)
+        pthread_join(workers->workers[i], NULL);
+    pthread_cond_destroy(&workers->work_offered);
+    pthread_mutex_destroy(&workers->lock);
+    free(workers->workers);
+    free(workers->free_seats);
+    free(workers);
+}
+
+int pool_threads(const pool *workers) {
+    return workers->threads;
+}
+
+int pool_waiting(pool *workers) {
+    return workers->waiting;
+}

@@ -1,0 +1,149 @@
+/* Times every kernel that supports one convolution, beside its estimated cost: the tool for tuning
+ * a kernel or the cost model. `*` marks what `auto` chooses.
+ *
+ *     kernel_time n=8 c=64 k=64 in=56,56 kernel=3 pad=1 [stride=1] [dilation=1] [groups=1]
+ *         [pass=fiw] [threads=1] [ms=200] [only=NAME] [last=0] [in_last=..] [packed=0] [f64=0]
+ *         [check=0]
+ *
+ * c and k count all groups. packed=1 also fuses an addend and a relu, as a stored model does.
+ * check=1 prints the error against the reference on centred data, and check=2 on positive data. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "kernels/conv/reference.h"
+#include "kernels/kernel_set.h"
+#include "kernels/kernels.h"
+#include "kernels/scalar.h"
+#include "support/conv_case.h"
+
+static char **arguments;
+
+static const char *text_argument(const char *name, const char *otherwise) {
+    size_t length = strlen(name);
+    for (char **each = arguments; *each; each++)
+        if (!strncmp(*each, name, length) && (*each)[length] == '=')
+            return *each + length + 1;
+    return otherwise;
+}
+
+/* Item `index` of a comma list, or its last. */
+static int64_t list_argument(const char *name, int index, int64_t otherwise) {
+    const char *text = text_argument(name, NULL);
+    for (; text && index > 0 && strchr(text, ','); index--)
+        text = strchr(text, ',') + 1;
+    return text ? strtoll(text, NULL, 10) : otherwise;
+}
+
+static int64_t argument(const char *name, int64_t otherwise) {
+    return list_argument(name, 0, otherwise);
+}
+
+static conv_problem problem_from_arguments(conv_pass pass) {
+    int64_t groups = argument("groups", 1);
+    conv_problem problem = {.pass = pass,
+                            .dtype = argument("f64", 0) ? DTYPE_F64 : DTYPE_F32,
+                            .batch = argument("n", 1),
+                            .groups = groups,
+                            .in_channels = argument("c", 1) / groups,
+                            .out_channels = argument("k", 1) / groups,
+                            .axis = {UNIT_AXIS, UNIT_AXIS, UNIT_AXIS}};
+    int rank = 1;
+    for (const char *letter = text_argument("in", ""); *letter; letter++)
+        rank += *letter == ',' && rank < AXES;
+    for (int i = 0; i < rank; i++) {
+        window_axis *axis = &problem.axis[AXES - rank + i];
+        *axis = (window_axis){.in = list_argument("in", i, 1),
+                              .kernel = list_argument("kernel", i, 1),
+                              .stride = list_argument("stride", i, 1),
+                              .dilation = list_argument("dilation", i, 1),
+                              .pad = list_argument("pad", i, 0)};
+        int64_t reach = (axis->kernel - 1) * axis->dilation;
+        axis->out = (axis->in + 2 * axis->pad - reach - 1) / axis->stride + 1;
+    }
+    int64_t last = argument("last", 0);
+    conv_dense_strides(&problem, argument("in_last", last), last);
+    return problem;
+}
+
+static double best_seconds(const conv_kernel *kernel, const conv_case *test,
+                           const case_tensor *result, pool *workers, double budget) {
+    const conv_problem *problem = &test->problem;
+    conv_operands operands = conv_case_operands(test, result);
+    test_workspace opened = test_workspace_open(workers, kernel->scratch(problem));
+    guarded packed = {0};
+    if (argument("packed", 0) && kernel->packing && kernel->packing(problem).bytes > 0) {
+        packed = guarded_create(kernel->packing(problem).bytes, true);
+        kernel->pack(problem, operands.weight, packed.data, &opened.space);
+        operands.packed = packed.data;
+    }
+    double best = INFINITY, until = clock_now() + budget;
+    do {
+        double start = clock_now();
+        kernel->run(problem, &operands, &opened.space);
+        best = fmin(best, clock_now() - start);
+    } while (clock_now() < until);
+    guarded_free(&packed);
+    test_workspace_close(&opened);
+    return best;
+}
+
+static double relative_error(const case_tensor *actual, const case_tensor *expected) {
+    double largest = 0, worst = 0;
+    for (int64_t i = 0; i < conv_extent_values(&actual->extent); i++) {
+        double want = scalar_load(expected->origin, actual->dtype, i);
+        double off_by = fabs(scalar_load(actual->origin, actual->dtype, i) - want);
+        largest = fmax(largest, fabs(want));
+        worst = isnan(off_by) ? INFINITY : fmax(worst, off_by);
+    }
+    return worst / largest;
+}
+
+static void time_kernel(const conv_kernel *kernel, const conv_case *test, pool *workers) {
+    const conv_problem *problem = &test->problem;
+    const case_tensor *expected = &test->tensors[problem->pass];
+    case_tensor result = case_tensor_create(problem, problem->pass, true);
+    double seconds =
+        best_seconds(kernel, test, &result, workers, (double)argument("ms", 200) / 1e3);
+    scratch_size scratch = kernel->scratch(problem);
+    printf("%c %c%-24s %8.3f ms %7.1f GFLOP/s  cost %8.2f Mcycles  scratch %zu+%zu KiB",
+           "fiw"[problem->pass], kernel == conv_choose(problem, ALGORITHM_AUTO) ? '*' : ' ',
+           kernel->name, seconds * 1e3, conv_flops(problem) / seconds / 1e9,
+           kernel->cost(problem) / 1e6, scratch.shared / KIB, scratch.per_seat / KIB);
+    if (argument("check", 0))
+        printf("  error %.1e", relative_error(&result, expected));
+    printf("\n");
+    guarded_free(&result.memory);
+}
+
+static void time_pass(conv_pass pass, pool *workers) {
+    conv_problem problem = problem_from_arguments(pass);
+    rng random = {1};
+    value_kind kind = argument("check", 0) == 2 ? VALUES_POSITIVE : VALUES_CENTRED;
+    conv_case test = conv_case_create(&problem, kind, &random);
+    conv_case_add_epilogue(&test, argument("packed", 0), kind, &random);
+    if (argument("check", 0))
+        best_seconds(&conv_reference_kernel, &test, &test.tensors[pass], workers, 0);
+    const char *only = text_argument("only", "");
+    const kernel_set *kernels = kernels_for(problem.dtype);
+    for (int family = 0; family < CONV_FAMILIES; family++)
+        for (const conv_kernel *const *each = *kernels->conv_families[family]; *each; each++)
+            if (strcmp(only, "auto") == 0
+                    ? *each == conv_choose(&problem, ALGORITHM_AUTO)
+                    : strstr((*each)->name, only) && (*each)->supports(&problem))
+                time_kernel(*each, &test, workers);
+    conv_case_free(&test);
+}
+
+int main(int count, char **values) {
+    (void)count;
+    arguments = values + 1;
+    kernels_init(ISA_AVX512);
+    pool *workers = pool_create((int)argument("threads", 1));
+    for (conv_pass pass = 0; pass <= PASS_WEIGHT_GRAD; pass++)
+        if (strchr(text_argument("pass", "fiw"), "fiw"[pass]))
+            time_pass(pass, workers);
+    pool_destroy(workers);
+    return 0;
+}

@@ -1,0 +1,261 @@
+#include "support/conv_case.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "kernels/scalar.h"
+
+/* Upper bounds for one kind of layer. Kernel 0 stands for 3, which Winograd is mostly about. */
+typedef struct {
+    int64_t groups, in_channels, out_channels, kernel, stride, dilation, pixels;
+} layer_kind;
+
+static const layer_kind layer_kinds[] = {
+    {3, 5, 5, 4, 4, 3, 60},      /* Tiny, with every parameter at once. */
+    {2, 40, 70, 5, 3, 3, 500},   /* General. */
+    {1, 70, 70, 0, 1, 1, 1500},  /* 3-tap. */
+    {2, 40, 40, 0, 1, 6, 1200},  /* Dilated 3-tap. */
+    {1, 300, 300, 0, 1, 1, 60},  /* Deep 3-tap. */
+    {1, 40, 40, 7, 2, 1, 900},   /* Larger and strided. */
+    {2, 300, 150, 1, 2, 1, 900}, /* Pointwise. */
+    {1, 4, 70, 7, 4, 1, 4000},   /* A stem. */
+    {1, 70, 4, 5, 2, 1, 3000},   /* A head. */
+    {70, 1, 1, 7, 2, 2, 2500},   /* Depthwise. */
+    {40, 1, 1, 0, 2, 1, 4000},   /* Depthwise 3-tap. */
+    {12, 1, 3, 5, 3, 2, 900},    /* Depthwise with a multiplier. */
+    {9, 9, 9, 0, 2, 1, 900},     /* Narrow groups. */
+    {3, 1, 1, 24, 1, 1, 40000},  /* An image filter. */
+    {2, 3, 3, 400, 2, 2, 30000}, /* A long filter. */
+};
+
+static int64_t integer_root(int64_t value, int degree) {
+    for (int64_t root = 1;; root++) {
+        int64_t power = 1;
+        for (int i = 0; i < degree; i++)
+            power *= root + 1;
+        if (power > value)
+            return root;
+    }
+}
+
+static int64_t random_channels(rng *random, int64_t most) {
+    int64_t channels = random_between(random, 1, most);
+    return channels > 8 && one_in(random, 3) ? channels / 8 * 8 : channels;
+}
+
+static void random_window(window_axis *window, const layer_kind *kind, rng *random) {
+    window->kernel = kind->kernel ? random_between(random, 1, kind->kernel) : 3;
+    window->stride = one_in(random, 3) ? 1 : random_between(random, 1, kind->stride);
+    window->dilation = one_in(random, 2) ? 1 : random_between(random, 1, kind->dilation);
+}
+
+/* Mostly what a request gives; sometimes what a part of one does, where `out` is free. */
+static void random_sizes(window_axis *window, int64_t longest, rng *random) {
+    int64_t reach = (window->kernel - 1) * window->dilation;
+    window->in = random_between(random, one_in(random, 4) ? 1 : (longest + 1) / 2, longest);
+    if (one_in(random, 8)) {
+        window->pad = random_between(random, -window->in - 1, reach + window->in + 1);
+        window->out = random_between(random, 1, window->in / window->stride + 4);
+        return;
+    }
+    window->pad = one_in(random, 2) ? reach / 2 : random_between(random, 0, reach + 1);
+    int64_t after = one_in(random, 4) ? random_between(random, 0, reach) : window->pad;
+    window->out = max_i64((window->in + window->pad + after - reach - 1) / window->stride + 1, 1);
+}
+
+static conv_problem random_problem(const layer_kind *kind, rng *random) {
+    conv_problem problem = {.pass = (conv_pass)random_between(random, 0, PASSES - 1),
+                            .dtype = one_in(random, 4) ? DTYPE_F64 : DTYPE_F32,
+                            .batch = one_in(random, 2) ? 1 : random_between(random, 2, 5),
+                            .groups = random_channels(random, kind->groups),
+                            .in_channels = random_channels(random, kind->in_channels),
+                            .out_channels = random_channels(random, kind->out_channels),
+                            .axis = {UNIT_AXIS, UNIT_AXIS, UNIT_AXIS}};
+    int rank = one_in(random, 2) ? 2 : (int)random_between(random, 1, AXES);
+    bool square = !one_in(random, 3);
+    for (int axis = AXIS_W; axis >= AXES - rank; axis--) {
+        if (square && axis != AXIS_W)
+            problem.axis[axis] = problem.axis[AXIS_W];
+        else
+            random_window(&problem.axis[axis], kind, random);
+        random_sizes(&problem.axis[axis], integer_root(kind->pixels, rank), random);
+    }
+    return problem;
+}
+
+conv_problem conv_random_sizes(rng *random, double max_flops) {
+    const layer_kind *kind = &layer_kinds[random_bits(random) % COUNT_OF(layer_kinds)];
+    for (;;) {
+        conv_problem problem = random_problem(kind, random);
+        int64_t weights =
+            problem.groups * problem.in_channels * problem.out_channels * conv_taps(&problem);
+        if (conv_flops(&problem) <= max_flops && weights < (int64_t)MIB)
+            return problem;
+    }
+}
+
+static conv_extent extent_of(const conv_problem *problem, conv_pass writer) {
+    conv_problem written = *problem;
+    written.pass = writer;
+    return conv_result_extent(&written);
+}
+
+static image_strides strides_within(conv_extent extent, int64_t spare, bool channels_last) {
+    int64_t size[AXES] = {extent.size[AXIS_D], extent.size[AXIS_H] + spare,
+                          extent.size[AXIS_W] + spare};
+    return image_strides_dense(extent.channels + spare, size, channels_last);
+}
+
+static filter_strides as_filter(image_strides strides) {
+    return (filter_strides){strides.batch,
+                            strides.channel,
+                            {strides.axis[AXIS_D], strides.axis[AXIS_H], strides.axis[AXIS_W]}};
+}
+
+void conv_dense_strides(conv_problem *problem, bool input_last, bool output_last) {
+    problem->input = strides_within(extent_of(problem, PASS_INPUT_GRAD), 0, input_last);
+    problem->output = strides_within(extent_of(problem, PASS_FORWARD), 0, output_last);
+    problem->weight = as_filter(strides_within(extent_of(problem, PASS_WEIGHT_GRAD), 0, false));
+}
+
+static void shuffle_filter(conv_problem *problem, rng *random) {
+    conv_extent extent = extent_of(problem, PASS_WEIGHT_GRAD);
+    filter_strides *weight = &problem->weight;
+    int64_t *strides[] = {&weight->out_channel, &weight->in_channel, &weight->axis[AXIS_D],
+                          &weight->axis[AXIS_H], &weight->axis[AXIS_W]};
+    int64_t sizes[] = {extent.items, extent.channels, extent.size[AXIS_D], extent.size[AXIS_H],
+                       extent.size[AXIS_W]};
+    int64_t step = 1;
+    for (int64_t last = (int64_t)COUNT_OF(sizes) - 1; last >= 0; last--) {
+        int64_t pick = random_between(random, 0, last);
+        *strides[pick] = step;
+        step *= sizes[pick];
+        strides[pick] = strides[last];
+        sizes[pick] = sizes[last];
+    }
+}
+
+void conv_random_strides(conv_problem *problem, rng *random) {
+    bool input_last = one_in(random, 2), output_last = one_in(random, 6) != input_last;
+    conv_dense_strides(problem, input_last, output_last);
+    if (one_in(random, 5))
+        problem->input = strides_within(extent_of(problem, PASS_INPUT_GRAD), 1, input_last);
+    if (one_in(random, 5))
+        problem->output = strides_within(extent_of(problem, PASS_FORWARD), 1, output_last);
+    if (one_in(random, 3))
+        shuffle_filter(problem, random);
+    if (one_in(random, 6))
+        for (int axis = 0; axis < AXES; axis++)
+            problem->weight.axis[axis] *= -1;
+    bool bare = problem->in_channels == 1 && problem->out_channels == 1;
+    if (bare && problem->pass != PASS_WEIGHT_GRAD && one_in(random, 5))
+        problem->weight.out_channel = 0;
+}
+
+static image_strides strides_of(const conv_problem *problem, conv_pass writer) {
+    const filter_strides *weight = &problem->weight;
+    if (writer == PASS_WEIGHT_GRAD)
+        return (image_strides){weight->out_channel,
+                               weight->in_channel,
+                               {weight->axis[AXIS_D], weight->axis[AXIS_H], weight->axis[AXIS_W]}};
+    return writer == PASS_FORWARD ? problem->output : problem->input;
+}
+
+void conv_problem_print(const conv_problem *problem) {
+    static const char *const passes[] = {"forward", "input gradient", "weight gradient"};
+    static const char *const tensors[] = {"output", "input", "weight"};
+    printf("  %s, %s, batch %" PRId64 ", %" PRId64 " groups of %" PRId64 " -> %" PRId64 "\n",
+           passes[problem->pass], dtype_name(problem->dtype), problem->batch, problem->groups,
+           problem->in_channels, problem->out_channels);
+    for (const window_axis *axis = problem->axis; axis < problem->axis + AXES; axis++)
+        printf("  in %" PRId64 " out %" PRId64 " kernel %" PRId64 " stride %" PRId64
+               " dilation %" PRId64 " pad %" PRId64 "\n",
+               axis->in, axis->out, axis->kernel, axis->stride, axis->dilation, axis->pad);
+    for (conv_pass writer = 0; writer <= PASS_WEIGHT_GRAD; writer++) {
+        image_strides of = strides_of(problem, writer);
+        printf("  %s strides %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 "\n",
+               tensors[writer], of.batch, of.channel, of.axis[0], of.axis[1], of.axis[2]);
+    }
+    fflush(stdout);
+}
+
+case_tensor case_tensor_create(const conv_problem *problem, conv_pass writer, bool guard_start) {
+    case_tensor tensor = {.dtype = problem->dtype,
+                          .extent = extent_of(problem, writer),
+                          .strides = strides_of(problem, writer)};
+    int64_t before = 0, after = (tensor.extent.items - 1) * tensor.strides.batch +
+                                (tensor.extent.channels - 1) * tensor.strides.channel;
+    for (int axis = 0; axis < AXES; axis++) {
+        int64_t reach = (tensor.extent.size[axis] - 1) * tensor.strides.axis[axis];
+        before += max_i64(-reach, 0);
+        after += max_i64(reach, 0);
+    }
+    size_t element = dtype_size(tensor.dtype);
+    tensor.memory = guarded_create((size_t)(before + 1 + after) * element, guard_start);
+    tensor.origin = tensor.memory.data + (size_t)before * element;
+    return tensor;
+}
+
+int64_t case_tensor_offset(const case_tensor *tensor, int64_t index) {
+    image_point point = image_point_at(index, tensor->extent.channels, tensor->extent.size);
+    return image_point_offset(&tensor->strides, &point);
+}
+
+static double random_value(value_kind kind, rng *random) {
+    if (kind == VALUES_SMALL_INTEGERS)
+        return (double)random_between(random, -3, 3);
+    return kind == VALUES_POSITIVE ? random_unit(random) : 2 * random_unit(random) - 1;
+}
+
+void case_tensor_fill(const case_tensor *tensor, value_kind kind, rng *random) {
+    int64_t width = tensor->extent.size[AXIS_W];
+    for (int64_t row = 0; row < conv_extent_values(&tensor->extent); row += width) {
+        int64_t start = case_tensor_offset(tensor, row);
+        for (int64_t x = 0; x < width; x++)
+            scalar_store(tensor->origin, tensor->dtype, start + x * tensor->strides.axis[AXIS_W],
+                         random_value(kind, random));
+    }
+}
+
+conv_case conv_case_create(const conv_problem *problem, value_kind kind, rng *random) {
+    conv_case test = {.problem = *problem};
+    for (conv_pass writer = 0; writer <= PASS_WEIGHT_GRAD; writer++) {
+        test.tensors[writer] = case_tensor_create(problem, writer, one_in(random, 3));
+        case_tensor_fill(&test.tensors[writer], kind, random);
+    }
+    return test;
+}
+
+void conv_case_add_epilogue(conv_case *test, bool fused, value_kind kind, rng *random) {
+    const conv_problem *problem = &test->problem;
+    if (problem->pass == PASS_WEIGHT_GRAD)
+        return;
+    int64_t channels = conv_result_extent(problem).channels;
+    test->bias = guarded_create((size_t)channels * dtype_size(problem->dtype), false);
+    for (int64_t channel = 0; channel < channels; channel++)
+        scalar_store(test->bias.data, problem->dtype, channel, random_value(kind, random));
+    test->epilogue.bias = test->bias.data;
+    if (fused) {
+        test->addend = case_tensor_create(problem, problem->pass, false);
+        case_tensor_fill(&test->addend, kind, random);
+        test->epilogue.addend = test->addend.origin;
+        test->epilogue.relu = true;
+    }
+}
+
+conv_operands conv_case_operands(const conv_case *test, const case_tensor *result) {
+    void *origins[PASSES];
+    for (conv_pass writer = 0; writer <= PASS_WEIGHT_GRAD; writer++)
+        origins[writer] = (writer == test->problem.pass ? result : &test->tensors[writer])->origin;
+    return (conv_operands){.input = origins[PASS_INPUT_GRAD],
+                           .weight = origins[PASS_WEIGHT_GRAD],
+                           .output = origins[PASS_FORWARD],
+                           .epilogue = test->epilogue};
+}
+
+void conv_case_free(conv_case *test) {
+    for (int i = 0; i < PASSES; i++)
+        guarded_free(&test->tensors[i].memory);
+    guarded_free(&test->addend.memory);
+    guarded_free(&test->bias);
+}

@@ -1,0 +1,52 @@
+/* Random convolution problems with their tensors, for the kernel harness and the timing tool. */
+#ifndef CONVD_TESTS_SUPPORT_CONV_CASE_H
+#define CONVD_TESTS_SUPPORT_CONV_CASE_H
+
+#include "kernels/conv/conv.h"
+#include "support/guarded.h"
+#include "support/random.h"
+
+/* Sizes drawn from one of several kinds of layer, at most `max_flops`. No strides yet. */
+conv_problem conv_random_sizes(rng *random, double max_flops);
+
+/* Whole tensors, with an oihw filter. */
+void conv_dense_strides(conv_problem *problem, bool input_last, bool output_last);
+
+/* Either layout on either side, parts of larger tensors, and filters in any order or flipped. */
+void conv_random_strides(conv_problem *problem, rng *random);
+
+void conv_problem_print(const conv_problem *problem);
+
+typedef enum { VALUES_CENTRED, VALUES_POSITIVE, VALUES_SMALL_INTEGERS } value_kind;
+
+/* One of the three tensors, or an addend. Whatever lies between its values is NaN. */
+typedef struct {
+    dtype dtype;
+    conv_extent extent;
+    image_strides strides;
+    guarded memory;
+    void *origin;
+} case_tensor;
+
+/* The tensor that `writer` would write, all NaN. */
+case_tensor case_tensor_create(const conv_problem *problem, conv_pass writer, bool guard_start);
+void case_tensor_fill(const case_tensor *tensor, value_kind kind, rng *random);
+int64_t case_tensor_offset(const case_tensor *tensor, int64_t index);
+
+enum { PASSES = 3 };
+
+typedef struct {
+    conv_problem problem;
+    case_tensor tensors[PASSES]; /* By the pass that writes each. */
+    case_tensor addend;
+    guarded bias;
+    conv_epilogue epilogue;
+} conv_case;
+
+conv_case conv_case_create(const conv_problem *problem, value_kind kind, rng *random);
+/* A bias, and if `fused` an addend and a relu too. Nothing for the weight gradient. */
+void conv_case_add_epilogue(conv_case *test, bool fused, value_kind kind, rng *random);
+conv_operands conv_case_operands(const conv_case *test, const case_tensor *result);
+void conv_case_free(conv_case *test);
+
+#endif

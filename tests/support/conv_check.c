@@ -1,0 +1,227 @@
+#include "support/conv_check.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/conv/part.h"
+#include "kernels/conv/reference.h"
+#include "kernels/kernel_set.h"
+#include "kernels/kernels.h"
+#include "kernels/scalar.h"
+#include "support/conv_case.h"
+
+typedef struct {
+    pool *alone, *several;
+    int64_t seed, failures, runs;
+    conv_case test;
+    value_kind kind;
+    case_tensor expected;
+} harness;
+
+static void run_into(const conv_kernel *kernel, const conv_problem *problem, conv_operands operands,
+                     pool *workers, bool packed) {
+    test_workspace opened = test_workspace_open(workers, kernel->scratch(problem));
+    guarded weights = {0};
+    if (packed && kernel->packing && kernel->packing(problem).bytes > 0) {
+        weights = guarded_create(size_round_up(kernel->packing(problem).bytes, CACHE_LINE), false);
+        kernel->pack(problem, operands.weight, weights.data, &opened.space);
+        memset(opened.scratch.data, 0xFF, opened.scratch.bytes);
+        operands.packed = weights.data;
+    }
+    kernel->run(problem, &operands, &opened.space);
+    guarded_free(&weights);
+    test_workspace_close(&opened);
+}
+
+static case_tensor result_of(const conv_kernel *kernel, const conv_case *test, pool *workers,
+                             bool packed) {
+    case_tensor result = case_tensor_create(&test->problem, test->problem.pass, packed);
+    run_into(kernel, &test->problem, conv_case_operands(test, &result), workers, packed);
+    return result;
+}
+
+static void report(harness *run, const char *kernel, const char *fault, double figure) {
+    printf("SEED=%" PRId64 " %s on %s: %s (%g)\n", run->seed, kernel, isa_names[kernels_isa()],
+           fault, figure);
+    conv_problem_print(&run->test.problem);
+    run->failures++;
+}
+
+/* Compares the memory between the values too, which must still be NaN. */
+static double relative_error(const case_tensor *actual, const case_tensor *expected) {
+    double largest = 0, worst = 0;
+    int64_t count = (int64_t)(actual->memory.bytes / dtype_size(actual->dtype));
+    for (int64_t i = 0; i < count; i++) {
+        double got = scalar_load(actual->memory.data, actual->dtype, i);
+        double want = scalar_load(expected->memory.data, actual->dtype, i);
+        if (isfinite(want) && isfinite(got)) {
+            largest = fmax(largest, fabs(want));
+            worst = fmax(worst, fabs(got - want));
+        } else if (got != want && !(isnan(got) && isnan(want))) {
+            return INFINITY;
+        }
+    }
+    /* Values are about 1, so a result far smaller than that has cancelled by chance. */
+    return worst / fmax(largest, 1);
+}
+
+static double tolerance(const harness *run, const conv_kernel *kernel) {
+    bool transforms = kernel->algorithm == ALGORITHM_WINOGRAD || kernel->algorithm == ALGORITHM_FFT;
+    if (run->kind == VALUES_SMALL_INTEGERS && !transforms)
+        return 0;
+    return run->test.problem.dtype == DTYPE_F64 ? 1e-12 : 1e-4;
+}
+
+static void check_kernel(harness *run, const conv_kernel *kernel) {
+    const char *only = getenv("KERNEL");
+    if ((only && !strstr(kernel->name, only)) || !kernel->supports(&run->test.problem))
+        return;
+    if (!run->expected.origin)
+        run->expected = result_of(&conv_reference_kernel, &run->test, run->alone, false);
+    if (getenv("VERBOSE")) {
+        printf("SEED=%" PRId64 " %s\n", run->seed, kernel->name);
+        conv_problem_print(&run->test.problem);
+    }
+    case_tensor first = result_of(kernel, &run->test, run->alone, false);
+    case_tensor second = result_of(kernel, &run->test, run->several, true);
+    double off_by = relative_error(&first, &run->expected);
+    if (off_by > tolerance(run, kernel))
+        report(run, kernel->name, "differs from the reference", off_by);
+    else if (memcmp(first.memory.data, second.memory.data, first.memory.bytes) != 0)
+        report(run, kernel->name, "changes with threads or packing",
+               relative_error(&second, &first));
+    guarded_free(&first.memory);
+    guarded_free(&second.memory);
+    run->runs++;
+}
+
+/* In a weight gradient, a sum may or may not hold an infinite output times the padding's zero, so
+ * only its input is spoiled. */
+static void spoil_one_value(const conv_case *test, rng *random) {
+    static const double non_finite[] = {NAN, INFINITY, -INFINITY};
+    bool reads_output = test->problem.pass == PASS_INPUT_GRAD;
+    const case_tensor *read = &test->tensors[reads_output ? PASS_FORWARD : PASS_INPUT_GRAD];
+    int64_t index = random_between(random, 0, conv_extent_values(&read->extent) - 1);
+    scalar_store(read->origin, read->dtype, case_tensor_offset(read, index),
+                 non_finite[random_between(random, 0, 2)]);
+}
+
+static void check_every_kernel(harness *run, rng *random) {
+    if (!one_in(random, 3))
+        conv_case_add_epilogue(&run->test, one_in(random, 2), run->kind, random);
+    if (one_in(random, 5))
+        spoil_one_value(&run->test, random);
+    for (isa set = 0; set < ISA_COUNT; set++) {
+        kernels_init(set);
+        if (kernels_isa() != set)
+            continue;
+        const kernel_set *kernels = kernels_for(run->test.problem.dtype);
+        for (int family = 0; family < CONV_FAMILIES; family++)
+            for (const conv_kernel *const *each = *kernels->conv_families[family]; *each; each++)
+                check_kernel(run, *each);
+    }
+}
+
+static double inner_product(const case_tensor *a, const case_tensor *b) {
+    double sum = 0;
+    for (int64_t index = 0; index < conv_extent_values(&a->extent); index++) {
+        int64_t offset = case_tensor_offset(a, index);
+        sum += scalar_load(a->origin, a->dtype, offset) * scalar_load(b->origin, b->dtype, offset);
+    }
+    return sum;
+}
+
+static void check_adjoint(harness *run, rng *random) {
+    conv_case *test = &run->test;
+    if (test->problem.weight.out_channel == 0)
+        return;
+    for (int i = 0; i < PASSES; i++)
+        case_tensor_fill(&test->tensors[i], VALUES_SMALL_INTEGERS, random);
+    double products[PASSES];
+    for (conv_pass pass = 0; pass <= PASS_WEIGHT_GRAD; pass++) {
+        test->problem.pass = pass;
+        case_tensor result = result_of(&conv_reference_kernel, test, run->alone, false);
+        products[pass] = inner_product(&result, &test->tensors[pass]);
+        guarded_free(&result.memory);
+        if (products[pass] != products[PASS_FORWARD])
+            report(run, "reference", "is not the forward pass's adjoint", products[pass]);
+    }
+    run->runs++;
+}
+
+typedef enum { CUT_ITEMS, CUT_GROUPS, CUT_CHANNELS, CUT_AXIS } cut_kind;
+
+static conv_part half_of(const conv_problem *whole, cut_kind cut, int axis, int64_t half) {
+    conv_part part = {.problem = *whole};
+    conv_extent extent = conv_result_extent(whole);
+    bool writes_filter = whole->pass == PASS_WEIGHT_GRAD;
+    int64_t sizes[] = {extent.items, whole->groups, extent.channels, extent.size[axis]};
+    range piece = range_piece(half, ceil_div(sizes[cut], 2), sizes[cut]);
+    if (sizes[cut] == 1 || (whole->groups > 1 && cut == (writes_filter ? CUT_ITEMS : CUT_CHANNELS)))
+        return part;
+    if (cut == CUT_ITEMS)
+        (writes_filter ? conv_part_out_channels : conv_part_batch)(&part, piece);
+    else if (cut == CUT_GROUPS)
+        conv_part_groups(&part, piece);
+    else if (cut == CUT_AXIS)
+        (writes_filter ? conv_part_taps : conv_part_positions)(&part, axis, piece);
+    else if (whole->pass == PASS_FORWARD)
+        conv_part_out_channels(&part, piece);
+    else if (whole->groups == 1)
+        conv_part_in_channels(&part, piece);
+    return part;
+}
+
+static void check_halves(harness *run, rng *random) {
+    const conv_problem *whole = &run->test.problem;
+    conv_case_add_epilogue(&run->test, true, run->kind, random);
+    run->expected = result_of(&conv_reference_kernel, &run->test, run->alone, false);
+    case_tensor result = case_tensor_create(whole, whole->pass, false);
+    conv_operands operands = conv_case_operands(&run->test, &result);
+    cut_kind cut = (cut_kind)random_between(random, CUT_ITEMS, CUT_AXIS);
+    int axis = (int)random_between(random, AXIS_H, AXIS_W);
+    for (int64_t half = 0; half < 2; half++) {
+        conv_part part = half_of(whole, cut, axis, half);
+        run_into(&conv_reference_kernel, &part.problem, conv_part_operands(&part, &operands),
+                 run->alone, false);
+    }
+    if (relative_error(&result, &run->expected) > 0)
+        report(run, "reference", "changes when computed in halves", cut);
+    guarded_free(&result.memory);
+    run->runs++;
+}
+
+static int check_cases(void check(harness *, rng *), int64_t cases, double max_flops) {
+    harness run = {.alone = pool_create(1), .several = pool_create(3)};
+    int64_t first = setting("SEED", 0), end = first + setting("CASES", cases);
+    kernels_init(ISA_AVX512);
+    for (run.seed = first; run.seed < end && run.failures < 5; run.seed++) {
+        rng random = {(uint64_t)run.seed};
+        conv_problem problem = conv_random_sizes(&random, max_flops);
+        conv_random_strides(&problem, &random);
+        run.kind = (value_kind)random_between(&random, VALUES_CENTRED, VALUES_SMALL_INTEGERS);
+        run.test = conv_case_create(&problem, run.kind, &random);
+        run.expected = (case_tensor){0};
+        check(&run, &random);
+        guarded_free(&run.expected.memory);
+        conv_case_free(&run.test);
+    }
+    pool_destroy(run.alone);
+    pool_destroy(run.several);
+    printf("%" PRId64 " checks, %" PRId64 " failed\n", run.runs, run.failures);
+    return run.runs > 0 ? (int)run.failures : 1;
+}
+
+int check_conv_kernels(void) {
+    return check_cases(check_every_kernel, 600, (double)setting("MAX_MFLOP", 16) * 1e6);
+}
+
+int check_conv_adjoints(void) {
+    return check_cases(check_adjoint, 200, 2e5);
+}
+
+int check_conv_parts(void) {
+    return check_cases(check_halves, 300, 2e5);
+}
