@@ -1,0 +1,27 @@
+/* libmicrohttpd, with a thread per connection, on one listening socket. */
+#ifndef CONVD_SERVER_HTTP_H
+#define CONVD_SERVER_HTTP_H
+
+#include "server/listener.h"
+#include "server/server.h"
+#include "server/tls.h"
+
+/* Connections that are accepted beyond --max-connections, to be answered with a 503. */
+enum { EXCESS_CONNECTIONS = 512 };
+
+typedef struct {
+    server *owner;
+    const listener *on;
+    struct MHD_Daemon *daemon;
+} http_endpoint;
+
+/* `out` must stay where it is, and `identity` alive, until http_stop. */
+bool http_start(http_endpoint *out, server *owner, const listener *on, const tls_identity *identity,
+                error *err);
+
+void http_stop_accepting(http_endpoint *endpoint);
+
+/* Closes every connection and waits for its thread. The listening socket stays open. */
+void http_stop(http_endpoint *endpoint);
+
+#endif

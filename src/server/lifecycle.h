@@ -1,0 +1,14 @@
+/* The main thread's work: housekeeping, reloading and the drain. */
+#ifndef CONVD_SERVER_LIFECYCLE_H
+#define CONVD_SERVER_LIFECYCLE_H
+
+#include "server/server.h"
+
+/* Returns once the daemon has been told to stop and its accepted requests have ended, or have had
+ * their time. */
+void lifecycle_serve_and_drain(server *self);
+
+/* Cancels what is left, and gives last refusals a moment to reach their clients. */
+void lifecycle_finish(server *self);
+
+#endif

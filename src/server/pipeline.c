@@ -1,0 +1,215 @@
+#include "server/pipeline.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "base/clock.h"
+#include "server/job_run.h"
+#include "server/metrics.h"
+#include "server/outflow.h"
+
+struct job_run {
+    request *req;
+    job *job;
+    const job_summary *summary;
+    team *crew;
+    bool stream;
+    double timeout;
+    size_t reply_charge; /* What the budget holds for sending the result. */
+    bool queued;         /* Counted in the server's jobs. */
+    size_t bytes_taken;
+    double last_taken;
+};
+
+static size_t admission_bytes(const job_run *run) {
+    return size_add(run->summary->memory_bytes, outflow_cost(run->summary->result_bytes));
+}
+
+static bool check_limits(const job_run *run, error *err) {
+    const config *settings = &run->req->server->settings;
+    const job_summary *summary = run->summary;
+    if (summary->result_bytes > settings->max_result)
+        return FAIL(err, ERR_TOO_LARGE, NULL, "the result has %zu bytes, but --max-result is %zu",
+                    summary->result_bytes, settings->max_result);
+    if (summary->flops > settings->max_flops)
+        return FAIL(err, ERR_TOO_LARGE, NULL, "the job has %.0f flops, but --max-flops is %.0f",
+                    summary->flops, settings->max_flops);
+    size_t peak = size_add(admission_bytes(run), run->req->upload.content.memory.capacity);
+    if (peak > settings->max_memory)
+        return FAIL(err, ERR_TOO_LARGE, NULL,
+                    "the job and its body need %zu bytes of memory, but --max-memory is %zu%s",
+                    peak, settings->max_memory, run->stream ? "" : "; streaming may need less");
+    return true;
+}
+
+job *pipeline_plan(request *req, const job_order *order, error *err) {
+    const server *owner = req->server;
+    if (!order->plan_only)
+        req->op_label = metrics_op_label(order->op);
+    job_run *run = req->run = malloc(sizeof *run);
+    if (!run) {
+        (void)FAIL_OUT_OF_MEMORY(err);
+        return NULL;
+    }
+    *run = (job_run){
+        .req = req,
+        .stream = order->stream,
+        .timeout = fmin(owner->settings.timeout, order->timeout > 0 ? order->timeout : INFINITY),
+    };
+    job_request wanted = {
+        .message = order->message,
+        .query = order->query,
+        .query_count = order->query_count,
+        .store = owner->bundles,
+        .seats = pool_threads(owner->workers),
+        .stream = order->stream,
+        .plan_only = order->plan_only,
+    };
+    run->job = order->op ? job_plan_op(order->op, &wanted, err)
+                         : job_plan_graph(order->model, &wanted, err);
+    if (!run->job)
+        return NULL;
+    run->summary = job_summarize(run->job);
+    return check_limits(run, err) ? run->job : NULL;
+}
+
+static bool fail_queue_full(const server *owner, error *err) {
+    return FAIL(err, ERR_OVERLOADED, NULL, "the queue holds all %zu jobs that --max-queue allows",
+                owner->settings.max_queue);
+}
+
+bool job_run_check_queue(const server *owner, error *err) {
+    return owner->jobs < owner->settings.max_queue || fail_queue_full(owner, err);
+}
+
+static bool join_queue(job_run *run, error *err) {
+    server *owner = run->req->server;
+    size_t jobs = owner->jobs;
+    do {
+        if (jobs >= owner->settings.max_queue)
+            return fail_queue_full(owner, err);
+    } while (!atomic_compare_exchange_weak(&owner->jobs, &jobs, jobs + 1));
+    run->queued = true;
+    return true;
+}
+
+/* A job leaves with its last computed value, so its client finds the place free again. */
+static void leave_queue(job_run *run, bool finished) {
+    if (!run->queued)
+        return;
+    run->queued = false;
+    run->req->server->jobs--;
+    if (finished)
+        metrics_count_job(team_timing(run->crew), run->summary->flops);
+    else if (run->req->failure.code == ERR_DEADLINE_EXCEEDED)
+        metrics_add(COUNTER_TIMED_OUT, 1);
+    else if (run->req->failure.code == ERR_CANCELLED ||
+             run->req->failure.code == ERR_REQUEST_TIMEOUT)
+        metrics_add(COUNTER_CANCELLED, 1);
+}
+
+static bool explain_stop(const job_run *run, error *err) {
+    if (err->code == ERR_DEADLINE_EXCEEDED)
+        return FAIL(err, err->code, NULL,
+                    "the job did not finish within its deadline of %g s, which --timeout sets and "
+                    "?timeout= can shorten",
+                    run->timeout);
+    if (err->code == ERR_CANCELLED && run->req->server->phase == PHASE_STOPPING)
+        return FAIL(err, ERR_DRAINING, NULL,
+                    "the daemon stopped the job, which did not finish within --drain-timeout");
+    if (err->code == ERR_CANCELLED)
+        return FAIL(err, err->code, NULL, "the client left while its job ran");
+    return false;
+}
+
+static bool take_values(void *context, span *values, error *err) {
+    job_run *run = context;
+    if (run->queued)
+        team_extend_deadline(run->crew, clock_now() - run->last_taken);
+    if (!job_next(run->job, values, err))
+        return explain_stop(run, err);
+    run->last_taken = clock_now();
+    run->bytes_taken += values->size;
+    if (run->bytes_taken >= run->summary->result_bytes)
+        leave_queue(run, true);
+    return true;
+}
+
+encoder *pipeline_encoder(request *req, const encoder_options *options, error *err) {
+    const job_summary *summary = req->run->summary;
+    encoder_options complete = *options;
+    complete.tensors = summary->outputs;
+    complete.tensor_count = summary->output_count;
+    return reply_encoder(req, &complete, (value_source){take_values, req->run}, !summary->streams,
+                         err);
+}
+
+static bool take_memory(void *context) {
+    job_run *run = context;
+    size_t charge = outflow_cost(run->summary->result_bytes);
+    if (!budget_charge(charge))
+        return false;
+    error no_room;
+    if (!job_admit(run->job, &no_room)) {
+        budget_refund(charge);
+        return false;
+    }
+    run->reply_charge = charge;
+    return true;
+}
+
+static bool is_abandoned(void *context) {
+    const request *req = context;
+    return req->server->phase == PHASE_STOPPING || connection_client_gone(req->link);
+}
+
+static bool start(job_run *run, error *err) {
+    request *req = run->req;
+    team_options options = {req->arrived + run->timeout, is_abandoned, req};
+    run->crew = team_create(req->server->workers, &options);
+    if (!run->crew)
+        return FAIL_OUT_OF_MEMORY(err);
+    if (!job_start(run->job, run->crew, err))
+        return explain_stop(run, err);
+    run->last_taken = clock_now();
+    return true;
+}
+
+bool pipeline_run(request *req, error *err) {
+    job_run *run = req->run;
+    if (!join_queue(run, err) ||
+        !body_claim(&req->upload.content, admission_bytes(run), take_memory, run, err) ||
+        !start(run, err))
+        return false;
+    if (!run->summary->streams) {
+        team_times times = team_timing(run->crew);
+        reply_header(req, "Server-Timing", "queue;dur=%.3f, compute;dur=%.3f", times.queue * 1e3,
+                     times.compute * 1e3);
+        leave_queue(run, true);
+    }
+    return reply_encoded(req, err);
+}
+
+bool job_run_times(const job_run *run, team_times *times) {
+    bool started = run && run->crew;
+    *times = started ? team_timing(run->crew) : (team_times){0};
+    return started;
+}
+
+void job_run_abort(job_run *run) {
+    if (!run)
+        return;
+    job_free(run->job);
+    run->job = NULL;
+    leave_queue(run, false);
+    budget_refund(run->reply_charge);
+    run->reply_charge = 0;
+}
+
+void job_run_free(job_run *run) {
+    job_run_abort(run);
+    if (run)
+        team_free(run->crew);
+    free(run);
+}

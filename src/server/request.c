@@ -1,0 +1,162 @@
+#include "server/request.h"
+
+#include <arpa/inet.h>
+#include <assert.h>
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/arena.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "server/job_run.h"
+#include "server/metrics.h"
+#include "server/outflow.h"
+
+static uint64_t id_prefix;
+
+static void draw_id_prefix(void) {
+    if (getrandom(&id_prefix, sizeof id_prefix, GRND_NONBLOCK) < 0)
+        id_prefix = (uint64_t)(clock_now() * 1e9);
+}
+
+static bool is_sane_id(const char *id) {
+    size_t length = 0;
+    while (id[length] && (isalnum((unsigned char)id[length]) || strchr("-_.:/+=@", id[length])))
+        length++;
+    return length > 0 && length <= MAX_REQUEST_ID && !id[length];
+}
+
+static void choose_id(request *req) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static _Atomic uint64_t serial;
+    pthread_once(&once, draw_id_prefix);
+    const char *given = request_header(req, "X-Request-Id");
+    if (given && is_sane_id(given))
+        snprintf(req->id, sizeof req->id, "%s", given);
+    else
+        snprintf(req->id, sizeof req->id, "%012" PRIx64 "-%" PRIx64, id_prefix >> 16, ++serial);
+}
+
+request *request_create(server *owner, struct MHD_Connection *http, connection *link,
+                        const char *method, const char *path) {
+    request *req = calloc(1, sizeof *req);
+    if (!req)
+        return NULL;
+    req->server = owner;
+    req->http = http;
+    req->link = link;
+    req->method = method;
+    req->path = path;
+    req->began = clock_now();
+    choose_id(req);
+    /* Counted before the phase is read, so the drain can't miss a request that goes on. */
+    owner->promised++;
+    req->promised = owner->phase < PHASE_DRAINING;
+    if (!req->promised)
+        owner->promised--;
+    return req;
+}
+
+static const char *client_address(const request *req, char text[INET6_ADDRSTRLEN]) {
+    const struct sockaddr *address =
+        MHD_get_connection_info(req->http, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    if (address && address->sa_family == AF_INET)
+        return inet_ntop(AF_INET, &((const struct sockaddr_in *)address)->sin_addr, text,
+                         INET6_ADDRSTRLEN);
+    if (address && address->sa_family == AF_INET6)
+        return inet_ntop(AF_INET6, &((const struct sockaddr_in6 *)address)->sin6_addr, text,
+                         INET6_ADDRSTRLEN);
+    return "unix";
+}
+
+static void log_request(const request *req) {
+    const error *failure = &req->failure;
+    char address[INET6_ADDRSTRLEN];
+    team_times times;
+    bool ran = job_run_times(req->run, &times);
+    const log_field fields[] = {
+        {"request_id", .text = req->id},
+        {"client", .text = client_address(req, address)},
+        {"method", .text = req->method},
+        {"path", .text = req->path},
+        {"status", .number = req->status},
+        {"duration_ms", .number = (clock_now() - req->began) * 1e3},
+        {ran ? "queue_ms" : NULL, .number = times.queue * 1e3},
+        {ran ? "compute_ms" : NULL, .number = times.compute * 1e3},
+        {"bytes_in", .number = (double)req->upload.received},
+        {"bytes_out", .number = (double)req->bytes_sent},
+        {failure->code ? "code" : NULL, .text = error_kinds[failure->code].code},
+        {failure->field[0] ? "field" : NULL, .text = failure->field},
+        {failure->code ? "detail" : NULL, .text = failure->detail},
+    };
+    log_level level = failure->code == ERR_INTERNAL ? LEVEL_ERROR
+                      : failure->code               ? LEVEL_WARN
+                                                    : LEVEL_INFO;
+    log_event(level, "request", fields, COUNT_OF(fields));
+}
+
+void request_drop_work(request *req) {
+    outflow_free(req->outflow);
+    req->outflow = NULL;
+    job_run_abort(req->run);
+    while (req->cleanup_count > 0) {
+        const deferred_call *cleanup = &req->cleanups[--req->cleanup_count];
+        cleanup->function(cleanup->context);
+    }
+    if (req->parsed)
+        message_free(&req->message);
+    req->parsed = false;
+    upload_free(&req->upload);
+}
+
+void request_end(request *req) {
+    request_drop_work(req);
+    metrics_add(COUNTER_BYTES_SENT, req->bytes_sent);
+    log_request(req);
+    job_run_free(req->run);
+    free(req->argument_text);
+    free(req->reply_text);
+    if (req->promised)
+        req->server->promised--;
+    free(req);
+}
+
+const char *request_argument(const request *req, size_t index) {
+    return index < MAX_ARGUMENTS ? req->arguments[index] : NULL;
+}
+
+const char *request_header(const request *req, const char *name) {
+    return MHD_lookup_connection_value(req->http, MHD_HEADER_KIND, name);
+}
+
+span request_body(const request *req) {
+    static const _Alignas(CACHE_LINE) char nothing[1];
+    const body *content = &req->upload.content;
+    return (span){content->memory.data ? content->memory.data : nothing, content->size};
+}
+
+const message *request_message(request *req, bool ignore_metadata_params, error *err) {
+    message_options options = {
+        .content_type = request_header(req, MHD_HTTP_HEADER_CONTENT_TYPE),
+        .ignore_metadata_params = ignore_metadata_params,
+    };
+    req->parsed = true;
+    return message_parse(&req->message, request_body(req), &options, err) ? &req->message : NULL;
+}
+
+store *request_store(const request *req) {
+    return req->server->bundles;
+}
+
+bool request_check_ready(const request *req, error *err) {
+    return req->server->phase == PHASE_SERVING ||
+           FAIL(err, ERR_DRAINING, NULL, "the daemon is shutting down");
+}
+
+void request_defer(request *req, void (*cleanup)(void *context), void *context) {
+    assert(req->cleanup_count < MAX_CLEANUPS);
+    req->cleanups[req->cleanup_count++] = (deferred_call){cleanup, context};
+}

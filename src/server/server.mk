@@ -1,0 +1,22 @@
+.PHONY: install-daemon-manual soak
+
+include src/server/playground/playground.mk
+
+# libsystemd is optional. SYSTEMD=no leaves it out even where it is installed.
+SYSTEMD ?= $(shell $(PKG_CONFIG) --exists libsystemd && echo yes)
+DAEMON_PACKAGES += gnutls $(if $(filter yes,$(SYSTEMD)),libsystemd)
+COMMON_FLAGS += $(if $(filter yes,$(SYSTEMD)),-DHAVE_SYSTEMD)
+
+# Compiler caches don't notice when a file that the assembler includes changes.
+$(BUILD)/obj/src/server/assets.o: export CCACHE_DISABLE = 1
+$(BUILD)/obj/src/server/assets.o: FILE_FLAGS = -DPLAYGROUND_FILE='"$(BUILD)/playground.html"' -fno-lto
+$(BUILD)/obj/src/server/assets.o: api/openapi.json $(BUILD)/playground.html
+
+$(BUILD)/convd.1: $(BUILD)/convd src/server/man.awk
+	@$< --help | awk -v version=$(VERSION) -f src/server/man.awk \
+	    -v date="$$(date -u -d "@$${SOURCE_DATE_EPOCH:-$$(date +%s)}" +%F)" >$@
+
+install: install-daemon-manual
+
+install-daemon-manual: $(BUILD)/convd.1
+	install -D -m 644 $< $(DESTDIR)$(PREFIX)/share/man/man1/convd.1
