@@ -7,8 +7,13 @@
 enum { MAX_CALLERS = 64 };
 static sem_t free_callers;
 
+/* In threaded builds of OpenBLAS, stops the threads that it started when it was loaded. */
+extern int blas_thread_shutdown_(void) __attribute__((weak));
+
 void blas_init(void) {
     openblas_set_num_threads(1);
+    if (blas_thread_shutdown_)
+        blas_thread_shutdown_();
     sem_init(&free_callers, 0, MAX_CALLERS);
 }
 

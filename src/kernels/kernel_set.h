@@ -2,18 +2,17 @@
 #ifndef CONVD_KERNELS_KERNEL_SET_H
 #define CONVD_KERNELS_KERNEL_SET_H
 
-#include "kernels/conv/channel_sum.h"
 #include "kernels/conv/conv.h"
-#include "kernels/pool/pooling.h"
+#include "kernels/pool/kernel.h"
 
 /* Ends with NULL. */
 typedef const conv_kernel *const conv_family[];
 
-enum { CONV_FAMILIES = 4 };
+enum { CONV_FAMILIES = 5, POOLING_KERNELS = 4 };
 
 typedef struct {
     const conv_family *conv_families[CONV_FAMILIES];
-    int lanes;
+    const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that supports a problem runs. */
 } kernel_set;
 
 /* The set that kernels_init chose. */

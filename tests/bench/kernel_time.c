@@ -15,7 +15,6 @@
 #include "kernels/conv/reference.h"
 #include "kernels/kernel_set.h"
 #include "kernels/kernels.h"
-#include "kernels/scalar.h"
 #include "support/conv_case.h"
 
 static char **arguments;
@@ -89,17 +88,6 @@ static double best_seconds(const conv_kernel *kernel, const conv_case *test,
     return best;
 }
 
-static double relative_error(const case_tensor *actual, const case_tensor *expected) {
-    double largest = 0, worst = 0;
-    for (int64_t i = 0; i < conv_extent_values(&actual->extent); i++) {
-        double want = scalar_load(expected->origin, actual->dtype, i);
-        double off_by = fabs(scalar_load(actual->origin, actual->dtype, i) - want);
-        largest = fmax(largest, fabs(want));
-        worst = isnan(off_by) ? INFINITY : fmax(worst, off_by);
-    }
-    return worst / largest;
-}
-
 static void time_kernel(const conv_kernel *kernel, const conv_case *test, pool *workers) {
     const conv_problem *problem = &test->problem;
     const case_tensor *expected = &test->tensors[problem->pass];
@@ -112,7 +100,7 @@ static void time_kernel(const conv_kernel *kernel, const conv_case *test, pool *
            kernel->name, seconds * 1e3, conv_flops(problem) / seconds / 1e9,
            kernel->cost(problem) / 1e6, scratch.shared / KIB, scratch.per_seat / KIB);
     if (argument("check", 0))
-        printf("  error %.1e", relative_error(&result, expected));
+        printf("  error %.1e", case_tensor_error(&result, expected));
     printf("\n");
     guarded_free(&result.memory);
 }

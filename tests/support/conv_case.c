@@ -1,6 +1,7 @@
 #include "support/conv_case.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "kernels/scalar.h"
@@ -215,6 +216,32 @@ void case_tensor_fill(const case_tensor *tensor, value_kind kind, rng *random) {
             scalar_store(tensor->origin, tensor->dtype, start + x * tensor->strides.axis[AXIS_W],
                          random_value(kind, random));
     }
+}
+
+double case_tensor_error(const case_tensor *actual, const case_tensor *expected) {
+    double largest = 0, worst = 0;
+    int64_t count = (int64_t)(actual->memory.bytes / dtype_size(actual->dtype));
+    for (int64_t i = 0; i < count; i++) {
+        double got = scalar_load(actual->memory.data, actual->dtype, i);
+        double want = scalar_load(expected->memory.data, actual->dtype, i);
+        if (isfinite(want) && isfinite(got)) {
+            largest = fmax(largest, fabs(want));
+            worst = fmax(worst, fabs(got - want));
+        } else if (got != want && !(isnan(got) && isnan(want))) {
+            return INFINITY;
+        }
+    }
+    /* Values are about 1, so a result far smaller than that has cancelled by chance. */
+    return worst / fmax(largest, 1);
+}
+
+double case_tensor_dot(const case_tensor *a, const case_tensor *b) {
+    double sum = 0;
+    for (int64_t index = 0; index < conv_extent_values(&a->extent); index++) {
+        int64_t offset = case_tensor_offset(a, index);
+        sum += scalar_load(a->origin, a->dtype, offset) * scalar_load(b->origin, b->dtype, offset);
+    }
+    return sum;
 }
 
 conv_case conv_case_create(const conv_problem *problem, value_kind kind, rng *random) {

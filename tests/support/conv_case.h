@@ -33,6 +33,11 @@ case_tensor case_tensor_create(const conv_problem *problem, conv_pass writer, bo
 void case_tensor_fill(const case_tensor *tensor, value_kind kind, rng *random);
 int64_t case_tensor_offset(const case_tensor *tensor, int64_t index);
 
+/* The largest difference, relative to the largest expected value. Values that are not finite must
+ * match, so the memory between the values must still be NaN. */
+double case_tensor_error(const case_tensor *actual, const case_tensor *expected);
+double case_tensor_dot(const case_tensor *a, const case_tensor *b);
+
 enum { PASSES = 3 };
 
 typedef struct {

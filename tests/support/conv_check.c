@@ -49,24 +49,6 @@ static void report(harness *run, const char *kernel, const char *fault, double f
     run->failures++;
 }
 
-/* Compares the memory between the values too, which must still be NaN. */
-static double relative_error(const case_tensor *actual, const case_tensor *expected) {
-    double largest = 0, worst = 0;
-    int64_t count = (int64_t)(actual->memory.bytes / dtype_size(actual->dtype));
-    for (int64_t i = 0; i < count; i++) {
-        double got = scalar_load(actual->memory.data, actual->dtype, i);
-        double want = scalar_load(expected->memory.data, actual->dtype, i);
-        if (isfinite(want) && isfinite(got)) {
-            largest = fmax(largest, fabs(want));
-            worst = fmax(worst, fabs(got - want));
-        } else if (got != want && !(isnan(got) && isnan(want))) {
-            return INFINITY;
-        }
-    }
-    /* Values are about 1, so a result far smaller than that has cancelled by chance. */
-    return worst / fmax(largest, 1);
-}
-
 static double tolerance(const harness *run, const conv_kernel *kernel) {
     bool transforms = kernel->algorithm == ALGORITHM_WINOGRAD || kernel->algorithm == ALGORITHM_FFT;
     if (run->kind == VALUES_SMALL_INTEGERS && !transforms)
@@ -86,12 +68,12 @@ static void check_kernel(harness *run, const conv_kernel *kernel) {
     }
     case_tensor first = result_of(kernel, &run->test, run->alone, false);
     case_tensor second = result_of(kernel, &run->test, run->several, true);
-    double off_by = relative_error(&first, &run->expected);
+    double off_by = case_tensor_error(&first, &run->expected);
     if (off_by > tolerance(run, kernel))
         report(run, kernel->name, "differs from the reference", off_by);
     else if (memcmp(first.memory.data, second.memory.data, first.memory.bytes) != 0)
         report(run, kernel->name, "changes with threads or packing",
-               relative_error(&second, &first));
+               case_tensor_error(&second, &first));
     guarded_free(&first.memory);
     guarded_free(&second.memory);
     run->runs++;
@@ -124,15 +106,6 @@ static void check_every_kernel(harness *run, rng *random) {
     }
 }
 
-static double inner_product(const case_tensor *a, const case_tensor *b) {
-    double sum = 0;
-    for (int64_t index = 0; index < conv_extent_values(&a->extent); index++) {
-        int64_t offset = case_tensor_offset(a, index);
-        sum += scalar_load(a->origin, a->dtype, offset) * scalar_load(b->origin, b->dtype, offset);
-    }
-    return sum;
-}
-
 static void check_adjoint(harness *run, rng *random) {
     conv_case *test = &run->test;
     if (test->problem.weight.out_channel == 0)
@@ -143,7 +116,7 @@ static void check_adjoint(harness *run, rng *random) {
     for (conv_pass pass = 0; pass <= PASS_WEIGHT_GRAD; pass++) {
         test->problem.pass = pass;
         case_tensor result = result_of(&conv_reference_kernel, test, run->alone, false);
-        products[pass] = inner_product(&result, &test->tensors[pass]);
+        products[pass] = case_tensor_dot(&result, &test->tensors[pass]);
         guarded_free(&result.memory);
         if (products[pass] != products[PASS_FORWARD])
             report(run, "reference", "is not the forward pass's adjoint", products[pass]);
@@ -187,7 +160,7 @@ static void check_halves(harness *run, rng *random) {
         run_into(&conv_reference_kernel, &part.problem, conv_part_operands(&part, &operands),
                  run->alone, false);
     }
-    if (relative_error(&result, &run->expected) > 0)
+    if (case_tensor_error(&result, &run->expected) > 0)
         report(run, "reference", "changes when computed in halves", cut);
     guarded_free(&result.memory);
     run->runs++;

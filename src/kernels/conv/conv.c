@@ -12,6 +12,11 @@ const char *const conv_algorithm_names[ALGORITHM_COUNT] = {"auto",     "direct",
 /* Below this, `auto` only sums products, so that an example worked by hand comes out exact. */
 #define MIN_TRANSFORM_FLOPS 1e7
 
+bool conv_supports_all(const conv_problem *problem) {
+    (void)problem;
+    return true;
+}
+
 double conv_flops(const conv_problem *problem) {
     double flops = 2 * (double)problem->batch * (double)problem->groups *
                    (double)problem->in_channels * (double)problem->out_channels;
@@ -57,7 +62,7 @@ const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algor
             }
         }
     }
-    if (!best && algorithm != ALGORITHM_WINOGRAD && algorithm != ALGORITHM_FFT)
-        return &conv_reference_kernel;
+    if (!best && (algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_DIRECT))
+        return conv_choose(problem, ALGORITHM_GEMM);
     return best;
 }

@@ -85,6 +85,9 @@ typedef struct {
  * for auto, direct, gemm and reference. */
 const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm);
 
+/* The `supports` of a kernel that takes every problem. */
+bool conv_supports_all(const conv_problem *problem);
+
 /* Two for each multiply-add of the textbook sum. */
 double conv_flops(const conv_problem *problem);
 

@@ -157,11 +157,6 @@ static void run(const conv_problem *problem, const conv_operands *operands,
     team_run(space->team, ceil_div(task.values, task.values_per_tile), compute_tile, &task);
 }
 
-static bool supports(const conv_problem *problem) {
-    (void)problem;
-    return true;
-}
-
 static double cost(const conv_problem *problem) {
     return conv_flops(problem) / 2 * CYCLES_PER_PRODUCT;
 }
@@ -173,7 +168,7 @@ static scratch_size scratch(const conv_problem *problem) {
 
 const conv_kernel conv_reference_kernel = {.name = "reference",
                                            .algorithm = ALGORITHM_REFERENCE,
-                                           .supports = supports,
+                                           .supports = conv_supports_all,
                                            .cost = cost,
                                            .scratch = scratch,
                                            .run = run};

@@ -139,6 +139,18 @@ SPECIALIZED void vec_store_first(real *to, vec value, int64_t count) {
 #endif
 }
 
+/* For a loop with `left` values to go, which is mostly a whole vector or more. */
+SPECIALIZED vec vec_load_up_to(const real *from, int64_t left) {
+    return left >= LANES ? vec_load(from) : vec_load_first(from, left);
+}
+
+SPECIALIZED void vec_store_up_to(real *to, vec value, int64_t left) {
+    if (left >= LANES)
+        vec_store(to, value);
+    else
+        vec_store_first(to, value, left);
+}
+
 /* a * b + c, fused where the instruction set can. */
 SPECIALIZED vec vec_fma(vec a, vec b, vec c) {
 #if defined(USE_AVX512)

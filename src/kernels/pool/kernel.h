@@ -1,0 +1,58 @@
+/* One way to compute the tiles of POOLING_MAX, POOLING_AVERAGE or POOLING_AVERAGE_GRAD. */
+#ifndef CONVD_KERNELS_POOL_KERNEL_H
+#define CONVD_KERNELS_POOL_KERNEL_H
+
+#include "kernels/pool/window.h"
+#include "kernels/tiling.h"
+
+typedef struct {
+    bool (*supports)(const pooling_problem *problem);
+    /* Optional, like `scratch`: the most positions of one channel that a tile may have. */
+    int64_t (*tile_pixels)(const pooling_problem *problem);
+    size_t (*scratch)(const pooling_problem *problem, const image_tiling *tiling);
+    void (*compute)(const pooling_problem *problem, const pooling_operands *operands,
+                    const image_box *tile, void *scratch);
+} pooling_kernel;
+
+/* Plain loops in float64, for any problem. */
+extern const pooling_kernel pooling_plain;
+
+/* The first maximum, or the last NaN, of one window of one channel. */
+typedef struct {
+    double value;
+    int64_t index;
+} pooling_maximum;
+
+/* The `scratch` of a kernel that needs only pooling_windows along a tile's width. */
+size_t pooling_row_of_windows(const pooling_problem *problem, const image_tiling *tiling);
+
+const pooling_kernel *pooling_choose(const pooling_problem *problem);
+image_tiling pooling_tiling(const pooling_problem *problem, const pooling_kernel *kernel);
+
+/* A float32 sum of this many values is safely within the error bound. */
+enum { POOLING_MAX_TERMS = 1024 };
+
+static inline bool pooling_channels_last(const pooling_problem *problem) {
+    return problem->input.axis[AXIS_W] != 1 || problem->output.axis[AXIS_W] != 1;
+}
+
+static inline bool pooling_writes_input(const pooling_problem *problem) {
+    return problem->pass == POOLING_MAX_GRAD || problem->pass == POOLING_AVERAGE_GRAD;
+}
+
+/* Where a point lies in the written tensor, whose pointer is at the start of `part`. */
+static inline int64_t pooling_written_offset(const pooling_problem *problem,
+                                             const image_point *point) {
+    const range *part = problem->part;
+    return image_offset(pooling_writes_input(problem) ? &problem->input : &problem->output,
+                        point->item, point->channel, point->at[AXIS_D] - part[AXIS_D].begin,
+                        point->at[AXIS_H] - part[AXIS_H].begin,
+                        point->at[AXIS_W] - part[AXIS_W].begin);
+}
+
+static inline int64_t pooling_index(const pooling_problem *problem, int64_t z, int64_t y,
+                                    int64_t x) {
+    return (z * problem->axis[AXIS_H].in + y) * problem->axis[AXIS_W].in + x;
+}
+
+#endif

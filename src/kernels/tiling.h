@@ -1,0 +1,69 @@
+/* Cutting a box of an image into tiles, by its shape alone. */
+#ifndef CONVD_KERNELS_TILING_H
+#define CONVD_KERNELS_TILING_H
+
+#include "kernels/geometry.h"
+
+typedef struct {
+    range items, channels, axis[AXES];
+} image_box;
+
+typedef struct {
+    image_box whole;
+    int64_t items, channels, size[AXES]; /* Of a full tile. */
+} image_tiling;
+
+/* Tiles of at most `pixels` positions and `values` values, each at least 1, that are as contiguous
+ * in memory as they can be. */
+image_tiling tiling_of(const image_box *whole, bool channels_last, int64_t pixels, int64_t values);
+
+/* Tiles count through space first: these many share one range of items and channels. */
+int64_t tiling_count_in_space(const image_tiling *tiling);
+int64_t tiling_count(const image_tiling *tiling);
+image_box tiling_box(const image_tiling *tiling, int64_t tile);
+
+static inline int64_t tiling_pixels(const image_tiling *tiling) {
+    return tiling->size[AXIS_D] * tiling->size[AXIS_H] * tiling->size[AXIS_W];
+}
+
+static inline int64_t box_pixels(const image_box *box) {
+    return range_size(box->axis[AXIS_D]) * range_size(box->axis[AXIS_H]) *
+           range_size(box->axis[AXIS_W]);
+}
+
+/* Walks through a box that is not empty:
+ *
+ *     image_point point = box_first(box);
+ *     do { ... } while (box_next(box, &point, BY_ROW));
+ */
+typedef enum { BY_PLANE = AXIS_D, BY_ROW = AXIS_W, BY_VALUE = AXES } box_step;
+
+static inline image_point box_first(const image_box *box) {
+    return (image_point){
+        box->items.begin,
+        box->channels.begin,
+        {box->axis[AXIS_D].begin, box->axis[AXIS_H].begin, box->axis[AXIS_W].begin}};
+}
+
+static inline bool step_within(int64_t *position, range bounds) {
+    if (++*position < bounds.end)
+        return true;
+    *position = bounds.begin;
+    return false;
+}
+
+static inline bool box_next(const image_box *box, image_point *point, box_step step) {
+    for (int axis = (int)step - 1; axis >= 0; axis--)
+        if (step_within(&point->at[axis], box->axis[axis]))
+            return true;
+    return step_within(&point->channel, box->channels) || step_within(&point->item, box->items);
+}
+
+/* The box with only its first channel, to walk when channels are handled side by side. */
+static inline image_box box_of_first_channel(const image_box *box) {
+    image_box narrowed = *box;
+    narrowed.channels.end = narrowed.channels.begin + 1;
+    return narrowed;
+}
+
+#endif
