@@ -9,5 +9,6 @@ array([-1., -1., -1.], dtype=float32)
 from ._client import Client
 from ._errors import ConvdError, RequestError, TransportError
 from ._graph import Graph
+from ._onnx import from_onnx
 
-__all__ = ["Client", "ConvdError", "Graph", "RequestError", "TransportError"]
+__all__ = ["Client", "ConvdError", "Graph", "RequestError", "TransportError", "from_onnx"]

@@ -136,6 +136,9 @@ class Client(Functional[Array]):
         """The daemon's version, instruction set, threads and limits."""
         return self._ask("GET", _route("info"))
 
+    def _without_retries(self) -> "Client":
+        return _restore(self._settings | {"retries": 0})
+
     def _run(
         self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str] | None
     ) -> dict[str, Array]:

@@ -1,0 +1,148 @@
+"""Where one op on Dask arrays is cut."""
+
+import operator
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import dask.array as da
+
+from .._functional import Inputs
+from .._json import plain
+from .._safetensors import Array
+from . import _axis, _tiles
+from ._axis import Axis, Block, Span, per_axis, spans
+from ._operands import Form, filter_sizes
+from ._replicas import Replicas
+
+_SPLITTABLE = re.compile(r"(conv|conv_transpose|max_pool|avg_pool)([123])d(_backward)?")
+
+
+class Split:
+    """Checks an op's operands and cuts it into blocks, with batch and channels first."""
+
+    def __init__(self, replicas: Replicas, op: str, inputs: Inputs, params: Mapping[str, Any]):
+        match = _SPLITTABLE.fullmatch(op)
+        if not match or inputs.get("indices") is not None:
+            raise NotImplementedError(f"{op} can't be split{' by its indices' if match else ''}")
+        self.replicas, self.op, self.params = replicas, op, plain(params)
+        self.family, self.rank, self.backward = match[1], int(match[2]), bool(match[3])
+        self.transposed, self.pooling = self.family == "conv_transpose", "pool" in self.family
+        self.references = {n: v for n, v in inputs.items() if isinstance(v, str)}
+        given = {n: v for n, v in inputs.items() if not isinstance(v, str | None)}
+        self.arrays: dict[str, da.Array] = {name: da.asarray(v) for name, v in given.items()}
+        self.late_bias = self._take_bias() if self.transposed else None
+        self.weight_shape = [] if self.pooling else self._shape_of("weight")
+        self.filter = {} if self.pooling else self._filter_sizes()
+        self._standardise()
+        self.axes = self._resolve_axes()
+        self._check_grad_output()
+        self.borders = self._add_borders()
+        self.blocks = [self._cut(number, axis) for number, axis in enumerate(self.axes, 2)]
+        self.batches = max((spans(a.chunks[0]) for a in self.activations().values()), key=len)
+        names = "input", "grad_input", "output", "grad_output", "indices"
+        self.tilings = {name: self._tiling(name) for name in names}
+
+    def _take_bias(self) -> da.Array | None:
+        """Blocks of a transposed convolution overlap, so the bias is added to their sum."""
+        if "bias" in self.references:
+            self.arrays["bias"] = da.asarray(self._fetch(self.references.pop("bias")))
+        return self.arrays.pop("bias", None)
+
+    def _fetch(self, reference: str) -> Array:
+        bundle, _, tensor = reference.partition("/")
+        return self.replicas.call(0, lambda client: client.get_bundle(bundle))[tensor]
+
+    def _shape_of(self, name: str) -> list[int]:
+        if name in self.arrays:
+            return list(self.arrays[name].shape)
+        if name == "weight" and name in self.references:
+            return list(self._fetch(self.references[name]).shape)
+        if f"{name}_shape" not in self.params:
+            raise ValueError(f"{self.op} needs an array as {name}, or {name}_shape")
+        return list(self.params[f"{name}_shape"])
+
+    def _filter_sizes(self) -> dict[str, int]:
+        order = self.params.get("weight_layout")
+        return filter_sizes(self.weight_shape, self.rank, order, self.transposed)
+
+    def activations(self) -> dict[str, da.Array]:
+        return {name: self.arrays[name] for name in ("input", "grad_output") if name in self.arrays}
+
+    def _standardise(self) -> None:
+        shape, layout = self._shape_of("input"), self.params.get("layout", "channels_first")
+        bare_filter = len(self.weight_shape) == self.rank
+        if bare_filter and len(shape) > self.rank and "layout" not in self.params:
+            raise ValueError("a bare weight needs a layout, to tell the channel axis")
+        output_axes = max(len(shape), self.rank + ("o" in self.filter))
+        self.input_form = Form(len(shape), self.rank, layout)
+        self.output_form = Form(output_axes, self.rank, layout)
+        self.batch, channels, *self.sizes = self.input_form.standard_shape(shape)
+        scale = self.params.get("groups", 1) if self.transposed else 1
+        self.channels = {"input": channels, "output": self.filter.get("o", channels) * scale}
+        for name, array in self.arrays.items():
+            form = {"input": self.input_form, "grad_output": self.output_form}.get(name)
+            self.arrays[name] = form.to_standard(array) if form else array.rechunk(-1)
+        self.input_chunks = self.arrays["input"].chunks if "input" in self.arrays else None
+
+    def _resolve_axes(self) -> list[Axis]:
+        def setting(name: str, default: Any) -> list[Any]:
+            return per_axis(self.params, name, default, self.rank)
+
+        letters = "dhw"[-self.rank :]
+        kernel = setting("kernel_size", 1) if self.pooling else [self.filter[x] for x in letters]
+        strides, dilations = (
+            setting("stride", kernel if self.pooling else 1),
+            setting("dilation", 1),
+        )
+        if min(*kernel, *strides, *dilations) < 1:
+            raise ValueError("the kernel's size, stride and dilation must be positive")
+        reaches = [dilation * (size - 1) + 1 for size, dilation in zip(kernel, dilations)]
+        common = self.sizes, reaches, strides, setting("padding", 0)
+        if self.transposed:
+            axes = list(map(_axis.transposed, *common, setting("output_padding", 0)))
+        else:
+            axes = list(map(_axis.sliding, *common, setting("ceil_mode", False)))
+        if any(min(axis.padding) < 0 or axis.touching()[0] >= axis.touching()[1] for axis in axes):
+            raise ValueError(f"no window of {reaches} meets an input of {self.sizes} so padded")
+        return axes
+
+    def _check_grad_output(self) -> None:
+        sizes = [axis.size if self.transposed else axis.windows for axis in self.axes]
+        due = [self.batch, self.channels["output"], *sizes]
+        if self.backward and (given := list(self.arrays["grad_output"].shape)) != due:
+            raise ValueError(f"grad_output must be {due}, batch and channels first, not {given}")
+
+    def _add_borders(self) -> dict[int, tuple[Array, Array]]:
+        """A padding mode reads far ends of the array, so it is applied before the cutting."""
+        mode = self.params.get("padding_mode", "zeros").lower()
+        if self.family != "conv" or mode in ("zeros", "constant"):
+            return {}
+        del self.params["padding_mode"]
+        axes = dict(enumerate(self.axes, 2))
+        borders = {n: _tiles.border_sources(mode, a.size, a.padding) for n, a in axes.items()}
+        self.axes = [replace(a, size=a.size + sum(a.padding), padding=(0, 0)) for a in self.axes]
+        if "input" in self.arrays:
+            for number, sources in borders.items():
+                self.arrays["input"] = _tiles.add_borders(self.arrays["input"], number, sources)
+        return borders
+
+    def _cut(self, number: int, axis: Axis) -> list[Block]:
+        options = [
+            axis.cuts_for(array.chunks[number])
+            if self.is_wide(name)
+            else [start for start, _ in spans(array.chunks[number])]
+            for name, array in self.activations().items()
+        ]
+        extent = axis.touching() if self.pooling else (0, axis.windows)
+        finest = max(options, key=len)
+        return axis.blocks(finest, extent)
+
+    def is_wide(self, name: str) -> bool:
+        return name.endswith("input") != self.transposed
+
+    def _tiling(self, name: str) -> list[list[Span]]:
+        channels = self.channels["input" if name.endswith("input") else "output"]
+        side = operator.attrgetter("wide" if self.is_wide(name) else "narrow")
+        return [self.batches, [(0, channels)], *(list(map(side, each)) for each in self.blocks)]
