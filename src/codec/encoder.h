@@ -36,4 +36,7 @@ size_t encoder_length(const encoder *writer);
  * runs through without copying them. */
 bool encoder_next(encoder *writer, span *piece, error *err);
 
+/* Whether the last piece has been given. A small JSON result is a single piece. */
+bool encoder_finished(const encoder *writer);
+
 #endif

@@ -11,6 +11,8 @@
 #include "base/span.h"
 #include "tensor/shape.h"
 
+enum { MAX_TENSORS = 65536, MAX_JSON_NESTING = 32, MAX_SAFETENSORS_HEADER = 16 << 20 };
+
 typedef enum {
     FORMAT_UNKNOWN, /* The bytes decide. */
     FORMAT_JSON,
@@ -36,22 +38,37 @@ typedef struct {
     span values;
     const char *ref;
     bool big_endian, column_major; /* As .npy allows. */
+    size_t position;               /* The byte of the body where it is named. */
 } wire_tensor;
 
 typedef struct {
     wire_format format;
     wire_tensor *tensors; /* Names are unique. A tensor given as null is left out. */
     size_t tensor_count;
-    json_t *params; /* An object, or NULL. */
+    const char **null_names; /* Those left out, so that a misspelt one can still be refused. */
+    size_t null_count;
+    /* An object, or NULL. Bare NaN, Infinity and -Infinity have become strings. */
+    json_t *params;
     json_t *fields; /* Plain multipart fields, an object of strings to read as a query; or NULL. */
     json_t *graph;  /* Or NULL. */
     json_t *metadata; /* A safetensors file's whole __metadata__, or NULL. */
+
+    struct { /* The codec's own. */
+        const wire_tensor **by_name;
+        struct message_block *blocks;
+        size_t body_size, bytes, charged;
+        bool budgeted;
+    } held;
 } message;
 
 typedef struct {
     const char *content_type; /* May be NULL. */
     /* Set for a checkpoint, whose __metadata__.params need not be a job's. */
     bool ignore_metadata_params;
+    /* Set for a response, whose JSON has its tensors under "outputs". */
+    bool response;
+    /* Charges what a large message holds besides its body to the budget, until message_free. */
+    bool budgeted;
 } message_options;
 
 /* Call message_free whether or not it succeeds. */

@@ -1,0 +1,30 @@
+/* What each format's parser uses to fill a message. All of these set `err` when they fail. */
+#ifndef CONVD_CODEC_BUILDER_H
+#define CONVD_CODEC_BUILDER_H
+
+#include "codec/message.h"
+#include "codec/slice.h"
+
+/* Counts memory that the message is about to hold. */
+bool builder_account(message *out, size_t bytes, error *err);
+
+/* Memory that lives as long as the message, aligned for any value. */
+void *builder_allocate(message *out, size_t bytes, error *err);
+
+/* A terminated copy. */
+char *builder_copy_text(message *out, span text, error *err);
+
+/* An empty tensor with a copy of `name`. The pointer is good until the next is added. */
+wire_tensor *builder_add_tensor(message *out, span name, size_t position, error *err);
+bool builder_add_null(message *out, span name, error *err);
+
+/* Refuses a repeated name, and prepares for message_find. */
+bool builder_finish(message *out, error *err);
+
+/* Says that `err` is about a tensor, unless it already names a field. Returns false. */
+bool blame_tensor(const char *name, error *err);
+
+/* Whether some op has an input of this name. It only guides hints and guesses. */
+bool is_input_name(const char *name);
+
+#endif

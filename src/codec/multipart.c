@@ -1,0 +1,237 @@
+/* multipart/form-data (RFC 7578), split in place. Lines may end in CRLF or LF. */
+#include "codec/formats.h"
+#include "codec/json_tree.h"
+#include "codec/media_type.h"
+#include "codec/npy.h"
+#include "codec/number.h"
+#include "codec/unicode.h"
+
+enum { MAX_BOUNDARY = 200, MAX_NAME = 1024, MAX_FIELDS = 256, MAX_FIELD = 4096 };
+
+typedef struct {
+    span body;
+    span delimiter; /* "\n--" and the boundary. */
+    bool has_params, has_graph;
+    message *out;
+    error *err;
+} form;
+
+typedef struct {
+    const char *name;
+    size_t position;
+    bool is_file; /* It has a file name, or says that it is JSON or .npy. */
+    span content;
+} form_part;
+
+static bool malformed(const form *whole, const char *at, const char *reason) {
+    return FAIL(whole->err, ERR_MALFORMED_BODY, NULL,
+                "the multipart body is not valid at byte %zu: %s", (size_t)(at - whole->body.data),
+                reason);
+}
+
+static bool read_disposition(form *whole, span value, form_part *part) {
+    span name;
+    part->is_file |= header_parameter(value, "filename", &name);
+    if (!header_parameter(value, "name", &name))
+        return true;
+    if (name.size > MAX_NAME || memchr(name.data, '\0', name.size) || !utf8_is_valid(name))
+        return malformed(whole, name.data, "a part's name must be UTF-8, up to 1024 bytes");
+    part->name = builder_copy_text(whole->out, name, whole->err);
+    return part->name != NULL;
+}
+
+static bool read_header(form *whole, span line, form_part *part) {
+    span name = span_trim(span_split(&line, ':'));
+    wire_format format;
+    if (span_equals_any_case(name, "Content-Disposition") && !part->name)
+        return read_disposition(whole, line, part);
+    if (span_equals_any_case(name, "Content-Type"))
+        part->is_file |= media_type_format(line, &format) && format != FORMAT_UNKNOWN;
+    if (span_equals_any_case(name, "Content-Transfer-Encoding") &&
+        span_equals_any_case(span_trim(line), "base64"))
+        return malformed(whole, name.data, "a part's content must be sent as it is, not as base64");
+    return true;
+}
+
+/* Leaves the part's content at what follows its headers. */
+static bool read_headers(form *whole, form_part *part) {
+    for (;;) {
+        span line = span_trim(span_split(&part->content, '\n'));
+        if (line.size == 0)
+            break;
+        if (!memchr(line.data, ':', line.size))
+            return malformed(whole, line.data, "expected a header, or an empty line after them");
+        if (!read_header(whole, line, part))
+            return false;
+    }
+    return part->name || malformed(whole, whole->body.data + part->position,
+                                   "a part needs Content-Disposition: form-data; name=\"...\"");
+}
+
+static bool add_npy(const form *whole, const form_part *part) {
+    wire_tensor *tensor =
+        builder_add_tensor(whole->out, span_of(part->name), part->position, whole->err);
+    return tensor &&
+           (npy_parse(tensor, part->content, whole->err) || blame_tensor(part->name, whole->err));
+}
+
+static bool read_json_tensor(scanner *scan, void *context) {
+    const form_part *part = context;
+    return scan_tensor(scan, part->name, part->position);
+}
+
+static bool add_json_tensor(const form *whole, form_part *part, span text) {
+    scanner scan = scanner_over(text, "the part", whole->out, whole->err);
+    return scan_document(&scan, read_json_tensor, part) || blame_tensor(part->name, whole->err);
+}
+
+static bool add_tree(form *whole, const form_part *part, span text, tree_role role) {
+    bool *seen = role == TREE_PARAMS ? &whole->has_params : &whole->has_graph;
+    if (*seen)
+        return FAIL(whole->err, ERR_MALFORMED_BODY, part->name,
+                    "the part \"%s\" is repeated, at byte %zu", part->name, part->position);
+    *seen = true;
+    const char *what = role == TREE_PARAMS ? "the part \"params\"" : "the part \"graph\"";
+    return parse_tree(whole->out, text, what, role, whole->err);
+}
+
+static bool add_field(const form *whole, const char *name, span value) {
+    message *out = whole->out;
+    const char *earlier = json_string_value(json_object_get(out->fields, name));
+    if (earlier && !span_equals(value, earlier)) {
+        error_set(whole->err, ERR_INVALID_PARAM, NULL, "%.100s is given twice, as %.60s and %.*s",
+                  name, earlier, span_quoted_length(value), value.data);
+        error_set_field(whole->err, "params.%s", name);
+        return false;
+    }
+    if (json_object_size(out->fields) == MAX_FIELDS)
+        return FAIL(whole->err, ERR_TOO_LARGE, NULL,
+                    "a form may have %d plain fields, a fixed limit, and this one has more",
+                    MAX_FIELDS);
+    if (!out->fields)
+        out->fields = json_object();
+    return json_object_set_new(out->fields, name, json_stringn(value.data, value.size)) == 0 ||
+           FAIL_OUT_OF_MEMORY(whole->err);
+}
+
+static bool refuse_content(const form *whole, const form_part *part) {
+    error_set(whole->err, ERR_MALFORMED_BODY, NULL,
+              "the part at byte %zu is neither a .npy file nor JSON", part->position);
+    span content = part->content;
+    if (content.size == 0)
+        error_append(whole->err, "; it is empty");
+    else if (span_starts_with(content, "PK"))
+        error_append(whole->err, "; it looks like a zip archive (.npz or .pt), so save each array "
+                                 "with numpy.save");
+    else if (span_starts_with(content, "\x80"))
+        error_append(whole->err, "; it looks like a pickle, so save the array with numpy.save");
+    else if (span_starts_with(content, "\x89PNG") || span_starts_with(content, "\xFF\xD8\xFF"))
+        error_append(whole->err, "; it looks like an image, so save its pixels with numpy.save, "
+                                 "or give a PNG to convctl");
+    else if (safetensors_recognise(content))
+        error_append(whole->err, "; it looks like safetensors, which goes as the whole body, with "
+                                 "curl --data-binary @FILE");
+    return blame_tensor(part->name, whole->err);
+}
+
+/* `padding=[1,2]` is a param and `bias=[1,2]` a tensor, and only their names tell them apart. */
+static bool is_json_tensor(const form_part *part, span text) {
+    if (span_starts_with(text, "{"))
+        return true;
+    if (span_starts_with(text, "["))
+        return part->is_file || is_input_name(part->name) || text.size > MAX_FIELD;
+    return is_input_name(part->name) &&
+           (span_equals(text, "null") || number_end(text.data, span_end(text)) == span_end(text));
+}
+
+static bool is_field(const form_part *part, span text) {
+    return !(part->is_file && is_input_name(part->name)) && text.size <= MAX_FIELD &&
+           !memchr(text.data, '\0', text.size) && utf8_is_valid(text);
+}
+
+static bool add_part(form *whole, span raw) {
+    form_part part = {.position = (size_t)(raw.data - whole->body.data), .content = raw};
+    if (!read_headers(whole, &part))
+        return false;
+    if (npy_recognise(part.content))
+        return add_npy(whole, &part);
+    if (safetensors_recognise(part.content))
+        return refuse_content(whole, &part);
+    span text = part.content;
+    if (!text_to_utf8(whole->out, &text, whole->err))
+        return blame_tensor(part.name, whole->err);
+    if (!strcmp(part.name, "params"))
+        return add_tree(whole, &part, text, TREE_PARAMS);
+    if (!strcmp(part.name, "graph"))
+        return add_tree(whole, &part, text, TREE_GRAPH);
+    span trimmed = span_trim(text);
+    if (is_json_tensor(&part, trimmed))
+        return add_json_tensor(whole, &part, text);
+    return is_field(&part, trimmed) ? add_field(whole, part.name, trimmed)
+                                    : refuse_content(whole, &part);
+}
+
+/* Whether a boundary that ends at `at` is the whole of its line, or closes the form. */
+static bool ends_line(const form *whole, const char *at) {
+    span rest = span_between(at, span_end(whole->body));
+    if (span_starts_with(rest, "--"))
+        return rest.size == 2 || is_space(rest.data[2]);
+    while (span_starts_with(rest, " ") || span_starts_with(rest, "\t"))
+        rest = span_after(rest, 1);
+    return span_starts_with(rest, "\r\n") || span_starts_with(rest, "\n");
+}
+
+/* Where the next delimiter starts, or NULL. */
+static const char *find_delimiter(const form *whole, const char *at) {
+    const char *end = span_end(whole->body);
+    span delimiter = whole->delimiter;
+    for (; (at = memmem(at, (size_t)(end - at), delimiter.data, delimiter.size)); at++)
+        if (ends_line(whole, at + delimiter.size))
+            return at;
+    return NULL;
+}
+
+/* Where the first boundary ends, or NULL. At the very start it has no line break before it. */
+static const char *skip_preamble(const form *whole) {
+    span first = span_after(whole->delimiter, 1);
+    if (whole->body.size >= first.size && !memcmp(whole->body.data, first.data, first.size) &&
+        ends_line(whole, whole->body.data + first.size))
+        return whole->body.data + first.size;
+    const char *found = find_delimiter(whole, whole->body.data);
+    return found ? found + whole->delimiter.size : NULL;
+}
+
+static bool read_parts(form *whole) {
+    const char *at = skip_preamble(whole), *end = span_end(whole->body);
+    if (!at)
+        return malformed(whole, end, "it never has the boundary that Content-Type gives");
+    while (*at != '-') {
+        span rest = span_between(at, end);
+        span line = span_split(&rest, '\n');
+        bool crlf = line.size > 0 && line.data[line.size - 1] == '\r';
+        const char *next = find_delimiter(whole, rest.data);
+        if (!next)
+            return malformed(whole, end, "it is cut short, with no closing boundary");
+        span part = span_between(rest.data, next);
+        part.size -= crlf && part.size > 0 && next[-1] == '\r';
+        if (!add_part(whole, part))
+            return false;
+        at = next + whole->delimiter.size;
+    }
+    return true;
+}
+
+bool multipart_parse(message *out, span body, const message_options *options, error *err) {
+    form whole = {.body = body, .out = out, .err = err};
+    span boundary, lines = body;
+    if (!options->content_type ||
+        !header_parameter(span_of(options->content_type), "boundary", &boundary))
+        boundary = span_starts_with(body, "--") ? span_trim(span_after(span_split(&lines, '\n'), 2))
+                                                : span_of("");
+    if (boundary.size == 0 || boundary.size > MAX_BOUNDARY)
+        return malformed(&whole, body.data, "Content-Type needs a boundary of 1 to 200 bytes");
+    char delimiter[MAX_BOUNDARY + 4];
+    char *end = mempcpy(stpcpy(delimiter, "\n--"), boundary.data, boundary.size);
+    whole.delimiter = span_between(delimiter, end);
+    return read_parts(&whole);
+}
