@@ -1,4 +1,4 @@
-.PHONY: test test-unit test-integration test-peers tidy
+.PHONY: test test-unit test-integration test-neon test-wide test-peers tidy
 
 # The first Python that has the test libraries; `make deps` installs them for the system's.
 PYTHON ?= $(shell for python in python3 /usr/bin/python3; do \
@@ -31,6 +31,26 @@ test-unit: $(UNIT_TESTS) ## Run the unit tests and the kernel harness
 
 test-integration: all $(UNIT_TESTS) ## Test the real daemon; PYTEST_ARGS narrows the run
 	$(TEST_ENV) $(PYTHON) -m pytest tests/integration $(PYTEST_ARGS)
+
+# The kernels alone, with no library but libc, for instruction sets that this processor lacks.
+HARNESS_SOURCES := $(addprefix src/base/,cpu.c error.c text.c) src/kernels/geometry.c \
+    $(addprefix src/kernels/,kernels.c kernel_set.simd.c tiling.c) \
+    $(call sources_in,src/tensor src/sched src/kernels/conv src/kernels/pool tests/cross) \
+    $(addprefix tests/support/,conv_case.c conv_check.c guarded.c pooling_check.c)
+
+$(BUILD)/tests/harness: $(call objects_of,$(HARNESS_SOURCES))
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^ -lm
+
+test-neon: ## Cross-compile the kernel harness for aarch64 and run it under qemu-user
+	@$(MAKE) --no-print-directory BUILD=build/aarch64 CC=aarch64-linux-gnu-gcc ISAS=neon \
+	    CFLAGS=-O2 LDFLAGS=-static build/aarch64/tests/harness
+	CASES=200 MAX_MFLOP=2 qemu-aarch64 build/aarch64/tests/harness
+
+test-wide: ## Run the kernel harness at AVX-512's width, on any processor
+	@$(MAKE) --no-print-directory BUILD=build/wide ISAS=emulated512 CFLAGS=-O1 \
+	    build/wide/tests/harness
+	CASES=400 MAX_MFLOP=6 build/wide/tests/harness
 
 test-peers: all ## Compare with PyTorch and ONNX, installing them first
 	$(TEST_ENV) $(PEERS_BIN)/python -m pytest tests/peers $(PYTEST_ARGS)

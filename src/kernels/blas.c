@@ -3,6 +3,8 @@
 #include <cblas.h>
 #include <semaphore.h>
 
+#include "kernels/kernels.h"
+
 /* OpenBLAS has a fixed table of buffers for its callers, and warns once it runs out. */
 enum { MAX_CALLERS = 64 };
 static sem_t free_callers;
@@ -15,6 +17,10 @@ void blas_init(void) {
     if (blas_thread_shutdown_)
         blas_thread_shutdown_();
     sem_init(&free_callers, 0, MAX_CALLERS);
+}
+
+const char *kernels_blas_core(void) {
+    return openblas_get_corename();
 }
 
 static CBLAS_TRANSPOSE transposition(const blas_matrix *matrix) {

@@ -1,7 +1,5 @@
 #include "kernels/kernels.h"
 
-#include <cblas.h>
-
 #include "kernels/blas.h"
 #include "kernels/kernel_set.h"
 
@@ -50,8 +48,4 @@ isa kernels_isa(void) {
 
 const kernel_set *kernels_for(dtype type) {
     return type == DTYPE_F64 ? chosen->f64 : chosen->f32;
-}
-
-const char *kernels_blas_core(void) {
-    return openblas_get_corename();
 }

@@ -1,3 +1,24 @@
-$(BUILD)/tests/bench/%: $(BUILD)/obj/tests/bench/%.o $(UNIT_SUPPORT) $(CORE)
+.PHONY: bench bench-layers bench-networks bench-wire
+
+# Peers get their best: glibc keeps freed memory, and OpenBLAS picks its own kernels. OpenMP's
+# threads spin within a turn, and not into the next contender's.
+BENCH_PYTHON = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(TEST_ENV) \
+    MALLOC_TRIM_THRESHOLD_=8589934592 MALLOC_MMAP_THRESHOLD_=8589934592 \
+    KMP_BLOCKTIME=5 GOMP_SPINCOUNT=100000 PYTHONPATH=tests:clients/python/src \
+    $(PEERS_BIN)/python
+
+bench: ## Time layers, networks and the wire beside the peers, and draw docs/performance.svg
+	@$(MAKE) --no-print-directory bench-layers BENCH_ARGS='--chart docs/performance.svg'
+	@$(MAKE) --no-print-directory bench-networks
+	@$(MAKE) --no-print-directory bench-wire
+
+bench-layers: $(BUILD)/tests/bench/peak
+bench-layers bench-networks bench-wire: bench-%: $(BUILD)/convd
+	@$(BENCH_PYTHON) -m bench.$* $(BENCH_ARGS)
+
+$(BUILD)/tests/bench/kernel_time: $(BUILD)/obj/tests/bench/kernel_time.o $(UNIT_SUPPORT) $(CORE)
+$(BUILD)/tests/bench/peak: $(call objects_of,tests/bench/peak_main.c tests/bench/peak.simd.c) \
+    $(UNIT_SUPPORT) $(CORE)
+$(BUILD)/tests/bench/kernel_time $(BUILD)/tests/bench/peak:
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(DAEMON_LIBS)

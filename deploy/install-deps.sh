@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that are missing: those that convd needs to build and run
+# `make test`, and any that are named as arguments.
+set -euo pipefail
+
+packages=(
+    gcc g++ make binutils pkgconf
+    libmicrohttpd-dev libgnutls28-dev libjansson-dev libopenblas-dev libcurl4-openssl-dev
+    zlib1g-dev libpng-dev libsystemd-dev
+    libcmocka-dev python3-numpy python3-pytest curl openssl
+    "$@"
+)
+
+if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+    echo "This system has no apt. Install its equivalents of these Debian packages:" >&2
+    printf '  %s\n' "${packages[@]}" >&2
+    # Go on when the libraries are there already, so that `make deps run` works anywhere.
+    pkg-config --exists libmicrohttpd gnutls jansson openblas libcurl zlib libpng
+    exit
+fi
+
+# A package that another one provides counts as installed.
+installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}, ${Provides}\n' |
+    sed -n 's/^installed //p' | tr ',' '\n' | awk '{print $1}')
+missing=()
+for package in "${packages[@]}"; do
+    grep -qxF "$package" <<<"$installed" || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+echo "Installing ${missing[*]}"
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}"

@@ -1,0 +1,62 @@
+/* peak ISA THREADS: prints the machine's float32 GFLOP/s, and its GB/s on a layer-sized copy. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/cpu.h"
+#include "bench/peak.h"
+#include "support/guarded.h"
+
+extern const peak_loops peak_loops_generic_f32 __attribute__((weak)),
+    peak_loops_neon_f32 __attribute__((weak)), peak_loops_avx2_f32 __attribute__((weak)),
+    peak_loops_avx512_f32 __attribute__((weak));
+
+enum { TILES = 256, ROUNDS_PER_TILE = 10000, BYTES_PER_TILE = 48 * 1024, REPEATS = 40 };
+
+static const peak_loops *loops;
+static guarded source, target;
+
+static void multiply_add_tile(const void *context, int64_t tile, int seat) {
+    (void)context, (void)tile, (void)seat;
+    loops->multiply_add(ROUNDS_PER_TILE, &(volatile double){0.5});
+}
+
+static void copy_tile(const void *context, int64_t tile, int seat) {
+    (void)context, (void)seat;
+    loops->copy(target.data + tile * BYTES_PER_TILE, source.data + tile * BYTES_PER_TILE,
+                BYTES_PER_TILE);
+}
+
+static double tiles_per_nanosecond(team *crew, tile_function *function) {
+    double best = INFINITY;
+    for (int i = 0; i < REPEATS; i++) {
+        double start = clock_now();
+        team_run(crew, TILES, function, NULL);
+        best = fmin(best, clock_now() - start);
+    }
+    return TILES / best / 1e9;
+}
+
+int main(int count, char **arguments) {
+    const peak_loops *by_isa[ISA_COUNT] = {&peak_loops_generic_f32, &peak_loops_neon_f32,
+                                           &peak_loops_avx2_f32, &peak_loops_avx512_f32};
+    for (isa set = 0; set < ISA_COUNT && count == 3; set++)
+        if (!strcmp(arguments[1], isa_names[set]))
+            loops = by_isa[set];
+    if (!loops) {
+        fprintf(stderr, "usage: peak ISA THREADS\n");
+        return 2;
+    }
+    source = guarded_create(TILES * BYTES_PER_TILE, true);
+    target = guarded_create(TILES * BYTES_PER_TILE, true);
+    pool *workers = pool_create((int)strtol(arguments[2], NULL, 10));
+    test_workspace opened = test_workspace_open(workers, (scratch_size){0});
+    double flops = loops->multiply_add(ROUNDS_PER_TILE, &(volatile double){0.5});
+    printf("%.1f ", flops * tiles_per_nanosecond(opened.space.team, multiply_add_tile));
+    printf("%.1f\n", 2 * BYTES_PER_TILE * tiles_per_nanosecond(opened.space.team, copy_tile));
+    test_workspace_close(&opened);
+    pool_destroy(workers);
+    return 0;
+}

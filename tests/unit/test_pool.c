@@ -1,0 +1,160 @@
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "sched/pool.h"
+#include "support/unit.h"
+
+enum { SEATS = 3, LEADERS = 8, STAGES = 60 };
+
+static pool *workers;
+static atomic_int occupants[SEATS], clashes, tiles_run;
+
+static int start_pool(void **state) {
+    (void)state;
+    tiles_run = 0;
+    workers = pool_create(SEATS);
+    return !workers;
+}
+
+static int stop_pool(void **state) {
+    (void)state;
+    pool_destroy(workers);
+    return 0;
+}
+
+static void count_tile(const void *context, int64_t tile, int seat) {
+    clashes += ++occupants[seat] != 1;
+    ((int *)context)[tile]++;
+    if (tile % 16 == 15)
+        usleep(tile % 32 == 31 ? 2500 : 100); /* Long enough for seats to change hands. */
+    occupants[seat]--;
+}
+
+/* Returns NULL if each tile of each stage ran exactly once. */
+static void *lead_stages(void *failed) {
+    team *crew = team_create(workers, &(team_options){0});
+    bool exact = true;
+    for (int stage = 0; stage < STAGES; stage++) {
+        int counts[STAGES] = {0};
+        team_enter(crew);
+        team_run(crew, stage, count_tile, counts);
+        team_leave(crew);
+        for (int tile = 0; tile < STAGES; tile++)
+            exact &= counts[tile] == (tile < stage);
+    }
+    team_free(crew);
+    return exact ? NULL : failed;
+}
+
+static void jobs_share_seats_and_run_each_tile_once(void **state) {
+    pthread_t leaders[LEADERS];
+    for (int i = 0; i < LEADERS; i++)
+        pthread_create(&leaders[i], NULL, lead_stages, state);
+    for (int i = 0; i < LEADERS; i++) {
+        void *failed;
+        pthread_join(leaders[i], &failed);
+        assert_null(failed);
+    }
+    assert_int_equal(clashes, 0);
+}
+
+static void meet_the_others(const void *context, int64_t tile, int seat) {
+    (void)tile, (void)seat;
+    pthread_barrier_wait((pthread_barrier_t *)context);
+    tiles_run++;
+}
+
+static void one_job_fills_every_seat(void **state) {
+    (void)state;
+    pthread_barrier_t everyone;
+    pthread_barrier_init(&everyone, NULL, SEATS);
+    team *crew = team_create(workers, &(team_options){0});
+    team_enter(crew);
+    team_run(crew, SEATS, meet_the_others, &everyone);
+    team_leave(crew);
+    team_free(crew);
+    pthread_barrier_destroy(&everyone);
+    assert_int_equal(tiles_run, SEATS);
+}
+
+static void slow_tile(const void *context, int64_t tile, int seat) {
+    (void)context, (void)tile, (void)seat;
+    tiles_run++;
+    usleep(200);
+}
+
+static void *run_until_stopped(void *crew) {
+    team_enter(crew);
+    team_run(crew, INT64_MAX, slow_tile, NULL);
+    team_leave(crew);
+    return NULL;
+}
+
+static void assert_stopped_with(team *crew, error_code code) {
+    error err = {0};
+    assert_false(team_check(crew, &err));
+    assert_int_equal(err.code, code);
+    team_free(crew);
+}
+
+static void a_small_job_passes_endless_ones(void **state) {
+    pthread_t leaders[LEADERS];
+    team *endless[LEADERS];
+    for (int i = 0; i < LEADERS; i++) {
+        endless[i] = team_create(workers, &(team_options){0});
+        pthread_create(&leaders[i], NULL, run_until_stopped, endless[i]);
+    }
+    while (pool_waiting(workers) < LEADERS - SEATS)
+        usleep(1000);
+    assert_null(lead_stages(state));
+    for (int i = 0; i < LEADERS; i++) {
+        team_cancel(endless[i]);
+        pthread_join(leaders[i], NULL);
+        assert_stopped_with(endless[i], ERR_CANCELLED);
+    }
+}
+
+static bool gone_after_some_tiles(void *context) {
+    (void)context;
+    return tiles_run > 20;
+}
+
+static void a_job_stops_when_abandoned_or_late(void **state) {
+    (void)state;
+    team *abandoned = team_create(workers, &(team_options){.abandoned = gone_after_some_tiles});
+    run_until_stopped(abandoned);
+    assert_stopped_with(abandoned, ERR_CANCELLED);
+
+    team *late = team_create(workers, &(team_options){.deadline = clock_now() + 0.01});
+    run_until_stopped(late);
+    assert_stopped_with(late, ERR_DEADLINE_EXCEEDED);
+}
+
+static void a_deadline_passes_in_the_queue(void **state) {
+    (void)state;
+    team *seated[SEATS];
+    for (int i = 0; i < SEATS; i++)
+        team_enter(seated[i] = team_create(workers, &(team_options){0}));
+    team *late = team_create(workers, &(team_options){.deadline = clock_now() + 0.01});
+    run_until_stopped(late);
+    assert_stopped_with(late, ERR_DEADLINE_EXCEEDED);
+    assert_int_equal(tiles_run, 0);
+    for (int i = 0; i < SEATS; i++) {
+        team_leave(seated[i]);
+        team_free(seated[i]);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(jobs_share_seats_and_run_each_tile_once, start_pool,
+                                        stop_pool),
+        cmocka_unit_test_setup_teardown(one_job_fills_every_seat, start_pool, stop_pool),
+        cmocka_unit_test_setup_teardown(a_small_job_passes_endless_ones, start_pool, stop_pool),
+        cmocka_unit_test_setup_teardown(a_job_stops_when_abandoned_or_late, start_pool, stop_pool),
+        cmocka_unit_test_setup_teardown(a_deadline_passes_in_the_queue, start_pool, stop_pool)};
+    alarm(120); /* A scheduling fault shows as a hang. */
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
