@@ -1,4 +1,6 @@
+#include "kernels/conv/direct/direct.h"
 #include "kernels/kernel_set.h"
-#include "kernels/simd/vec.h"
 
-conv_family SIMD_NAME(direct_family) = {NULL};
+conv_family SIMD_NAME(direct_family) = {&SIMD_NAME(direct_by_channels),
+                                        &SIMD_NAME(direct_by_pixels),
+                                        &SIMD_NAME(direct_weight_grad), NULL};

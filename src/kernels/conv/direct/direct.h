@@ -1,0 +1,12 @@
+/* The kernels that only sum products. */
+#ifndef CONVD_KERNELS_CONV_DIRECT_DIRECT_H
+#define CONVD_KERNELS_CONV_DIRECT_DIRECT_H
+
+#include "kernels/conv/conv.h"
+#include "kernels/simd/vec.h"
+
+extern const conv_kernel SIMD_NAME(direct_by_channels);
+extern const conv_kernel SIMD_NAME(direct_by_pixels);
+extern const conv_kernel SIMD_NAME(direct_weight_grad);
+
+#endif

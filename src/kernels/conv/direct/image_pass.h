@@ -1,0 +1,44 @@
+/* The forward pass and the input gradient. This walks through the tiles, slices and chunks of a
+ * plan and stages each patch; a step function multiplies it by the weights. */
+#ifndef CONVD_KERNELS_CONV_DIRECT_IMAGE_PASS_H
+#define CONVD_KERNELS_CONV_DIRECT_IMAGE_PASS_H
+
+#include "kernels/conv/direct/panel.h"
+#include "kernels/conv/direct/weights.h"
+
+#define image_pass_scratch SIMD_NAME(direct_image_pass_scratch)
+#define image_pass_run SIMD_NAME(direct_image_pass_run)
+
+typedef struct {
+    real *patch, *sums, *earlier_sums;
+    real *panel;                             /* Room for one chunk of one panel of weights. */
+    int64_t *pixel_offsets, *target_offsets; /* Of the box, in the patch and in the target. */
+} tile_buffers;
+
+/* One chunk of one slice of a tile. */
+typedef struct {
+    const image_plan *plan;
+    tile_buffers buffers;
+    conv_view phase;
+    box pixels;
+    range panels;
+    destination to; /* At the box's first pixel and the slice's first column. */
+
+    chunk part;
+    bool first, last; /* The first starts the sums, and the last writes them out. */
+    const real *patch;
+    int64_t term_offsets[MAX_CHUNK_TERMS];
+
+    const real *weight;
+    const real *packed; /* This chunk of the slice's first panel, or NULL. */
+    int64_t panel_stride;
+} tile_step;
+
+typedef void step_function(const tile_step *step);
+
+/* With `pack_ahead`, weights that don't come packed are packed into shared scratch first. */
+scratch_size image_pass_scratch(const image_plan *plan, bool pack_ahead);
+void image_pass_run(const image_plan *plan, bool pack_ahead, step_function *multiply,
+                    const conv_operands *operands, const workspace *space);
+
+#endif

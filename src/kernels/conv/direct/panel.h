@@ -1,0 +1,63 @@
+/* A panel is a narrow matrix in scratch, row after row. These move panels to and from tensors. */
+#ifndef CONVD_KERNELS_CONV_DIRECT_PANEL_H
+#define CONVD_KERNELS_CONV_DIRECT_PANEL_H
+
+#include "kernels/conv/conv.h"
+#include "kernels/simd/vec.h"
+
+#define panel_gather SIMD_NAME(direct_panel_gather)
+#define panel_scatter SIMD_NAME(direct_panel_scatter)
+
+/* Where a panel's values lie in a tensor. */
+typedef struct {
+    const int64_t *row_offsets;
+    int64_t rows, columns, column_stride;
+    int64_t width; /* Of the panel: at least `columns`. */
+} panel_map;
+
+/* Where results go, and what happens to them on the way. */
+typedef struct {
+    real *values;
+    const real *bias, *addend; /* Each may be NULL. */
+    bool relu;
+} destination;
+
+static inline destination destination_of(void *values, const conv_epilogue *epilogue) {
+    return (destination){values, epilogue->bias, epilogue->addend, epilogue->relu};
+}
+
+/* Moves on by `offset` elements, which is `columns` channels further. */
+static inline destination destination_at(const destination *from, int64_t offset, int64_t columns) {
+    return (destination){.values = from->values + offset,
+                         .bias = from->bias ? from->bias + columns : NULL,
+                         .addend = from->addend ? from->addend + offset : NULL,
+                         .relu = from->relu};
+}
+
+/* These two finish a sum that already has its bias. */
+SPECIALIZED void destination_put(const destination *to, int64_t offset, real value) {
+    if (to->addend)
+        value += to->addend[offset];
+    to->values[offset] = to->relu && value < 0 ? 0 : value;
+}
+
+SPECIALIZED void destination_store(const destination *to, int64_t offset, vec value,
+                                   int64_t count) {
+    if (to->addend)
+        value += count == LANES ? vec_load(to->addend + offset)
+                                : vec_load_first(to->addend + offset, count);
+    if (to->relu)
+        value = vec_relu(value);
+    if (count == LANES)
+        vec_store(to->values + offset, value);
+    else
+        vec_store_first(to->values + offset, value, count);
+}
+
+/* Columns past the tensor's are zero. */
+void panel_gather(const panel_map *map, const real *tensor, real *panel);
+
+/* The width must be a multiple of LANES. */
+void panel_scatter(const panel_map *map, const real *panel, const destination *to);
+
+#endif

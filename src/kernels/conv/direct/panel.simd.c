@@ -1,0 +1,120 @@
+#include "kernels/conv/direct/panel.h"
+
+#include "kernels/simd/shuffle.h"
+
+SPECIALIZED bool are_adjacent(const int64_t *offsets, int64_t count) {
+    int64_t differences = 0;
+    for (int64_t i = 1; i < count; i++)
+        differences |= offsets[i] - offsets[0] - i;
+    return differences == 0;
+}
+
+SPECIALIZED vec load_some(const real *from, int64_t count) {
+    return count >= LANES ? vec_load(from) : count > 0 ? vec_load_first(from, count) : vec_zero();
+}
+
+static void gather_rows(panel_map map, const real *tensor, real *panel) {
+    for (int64_t row = 0; row < map.rows; row++, panel += map.width) {
+        const real *from = tensor + map.row_offsets[row];
+        for (int64_t column = 0; column < map.width; column += LANES)
+            vec_store(panel + column, load_some(from + column, map.columns - column));
+    }
+}
+
+static void gather_values(panel_map map, const real *tensor, range rows, real *panel) {
+    for (int64_t column = 0; column < map.columns; column++) {
+        const real *from = tensor + column * map.column_stride;
+        for (int64_t row = rows.begin; row < rows.end; row++)
+            panel[row * map.width + column] = from[map.row_offsets[row]];
+    }
+    for (int64_t column = map.columns; column < map.width; column++)
+        for (int64_t row = rows.begin; row < rows.end; row++)
+            panel[row * map.width + column] = 0;
+}
+
+/* LANES rows that are adjacent in the tensor. */
+SPECIALIZED void gather_transposed(const panel_map *map, const real *from, int64_t columns,
+                                   real *to) {
+    vec block[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        block[i] = i < columns ? vec_load(from + i * map->column_stride) : vec_zero();
+    vec_transpose(block);
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        vec_store(to + i * map->width, block[i]);
+}
+
+static void gather_columns(panel_map map, const real *tensor, real *panel) {
+    int64_t row = 0;
+    for (; row + LANES <= map.rows; row += LANES) {
+        if (!are_adjacent(map.row_offsets + row, LANES)) {
+            gather_values(map, tensor, (range){row, row + LANES}, panel);
+            continue;
+        }
+        for (int64_t column = 0; column < map.width; column += LANES) {
+            const real *from = tensor + map.row_offsets[row] + column * map.column_stride;
+            real *to = panel + row * map.width + column;
+            if (column + LANES <= map.columns)
+                gather_transposed(&map, from, LANES, to);
+            else
+                gather_transposed(&map, from, map.columns - column, to);
+        }
+    }
+    gather_values(map, tensor, (range){row, map.rows}, panel);
+}
+
+void panel_gather(const panel_map *map, const real *tensor, real *panel) {
+    if (map->width % LANES != 0)
+        gather_values(*map, tensor, (range){0, map->rows}, panel);
+    else if (map->column_stride == 1)
+        gather_rows(*map, tensor, panel);
+    else
+        gather_columns(*map, tensor, panel);
+}
+
+/* These two take at most LANES columns. */
+static void scatter_rows(panel_map map, const real *panel, vec bias, destination to) {
+    for (int64_t row = 0; row < map.rows; row++)
+        destination_store(&to, map.row_offsets[row], vec_load(panel + row * map.width) + bias,
+                          map.columns);
+}
+
+static void scatter_columns(panel_map map, const real *panel, vec bias, destination to) {
+    for (int64_t row = 0; row < map.rows; row += LANES) {
+        const int64_t *offsets = map.row_offsets + row;
+        int64_t rows = min_i64(map.rows - row, LANES);
+        vec block[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            block[i] = vec_load(panel + (row + (i < rows ? i : 0)) * map.width) + bias;
+        vec_transpose(block);
+
+        if (rows == LANES && map.columns == LANES && are_adjacent(offsets, LANES)) {
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                destination_store(&to, offsets[0] + i * map.column_stride, block[i], LANES);
+            continue;
+        }
+        real values[LANES][LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            vec_store(values[i], block[i]);
+        for (int64_t column = 0; column < map.columns; column++)
+            for (int64_t i = 0; i < rows; i++)
+                destination_put(&to, offsets[i] + column * map.column_stride, values[column][i]);
+    }
+}
+
+void panel_scatter(const panel_map *map, const real *panel, const destination *to) {
+    for (int64_t column = 0; column < map->columns; column += LANES) {
+        panel_map strip = *map;
+        strip.columns = min_i64(map->columns - column, LANES);
+        destination at = destination_at(to, column * map->column_stride, column);
+        vec bias = at.bias ? load_some(at.bias, strip.columns) : vec_zero();
+        if (map->column_stride == 1)
+            scatter_rows(strip, panel + column, bias, at);
+        else
+            scatter_columns(strip, panel + column, bias, at);
+    }
+}

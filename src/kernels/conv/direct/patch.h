@@ -1,0 +1,51 @@
+/* A patch holds the source values that a box of pixels meets through a chunk, with the padding
+ * written out as zeros. The value for a pixel and a term then lies at the sum of their offsets. */
+#ifndef CONVD_KERNELS_CONV_DIRECT_PATCH_H
+#define CONVD_KERNELS_CONV_DIRECT_PATCH_H
+
+#include "kernels/conv/direct/chunk.h"
+#include "kernels/simd/vec.h"
+
+#define patch_layout_for SIMD_NAME(direct_patch_layout_for)
+#define patch_term_offsets SIMD_NAME(direct_patch_term_offsets)
+#define patch_stage SIMD_NAME(direct_patch_stage)
+#define patch_cycles SIMD_NAME(direct_patch_cycles)
+
+enum { LINE_REALS = CACHE_LINE / sizeof(real) };
+
+/* Along each axis a patch has `planes` runs of `length` values, `gap` apart in the source. Run p
+ * starts at the first pixel's tap p, and serves the taps p, p + planes, p + 2 * planes, ..., each
+ * `tap_shift` values further on. So no stride or dilation makes it larger than pixels times taps.
+ */
+typedef struct {
+    int64_t planes, length, gap, pixel_shift, tap_shift;
+    int64_t plane_pitch, pitch; /* In elements, between runs and between values. */
+} patch_axis;
+
+typedef enum {
+    PATCH_IN_PLACE, /* The source itself, which needs no padding. */
+    PATCH_LIKE_SOURCE,
+    PATCH_PIXEL_RUNS /* Channels first, with the pixels of a row side by side at any stride. */
+} patch_kind;
+
+typedef struct {
+    patch_kind kind;
+    patch_axis dim[DIMS];
+    int64_t pixel_pitch[DIMS], channel_pitch;
+    int64_t elements; /* Even in place, as a measure of the cache that it takes. */
+} patch_layout;
+
+/* One layout, made for the largest box and chunk, serves them all. */
+patch_layout patch_layout_for(const conv_view *phase, const int64_t pixels[DIMS],
+                              const chunk_size *size, patch_kind kind);
+
+void patch_term_offsets(const patch_layout *layout, const chunk *part, int64_t *offsets);
+
+/* Returns the patch, which is `buffer` unless it lies in place. */
+const real *patch_stage(const patch_layout *layout, const conv_view *phase, const real *source,
+                        const box *pixels, const chunk *part, real *buffer);
+
+/* An estimate of the time to stage one channel. */
+double patch_cycles(const patch_layout *layout, const conv_view *phase);
+
+#endif

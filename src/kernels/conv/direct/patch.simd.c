@@ -1,0 +1,104 @@
+#include "kernels/conv/direct/patch.h"
+
+/* One run for each remainder of a tap's position by the stride. */
+static patch_axis split_by_stride(const window_axis *axis, int64_t pixels, int64_t taps) {
+    int64_t divisor = common_divisor(axis->stride, axis->dilation);
+    patch_axis split = {.planes = min_i64(taps, axis->stride / divisor),
+                        .gap = axis->stride,
+                        .pixel_shift = 1,
+                        .tap_shift = axis->dilation / divisor};
+    if (split.tap_shift >= pixels) /* Taps share no values, so each has its own run. */
+        split.planes = taps;
+    split.length = pixels + (ceil_div(taps, split.planes) - 1) * split.tap_shift;
+    return split;
+}
+
+/* One run of everything from the first position to the last. */
+static patch_axis whole_span(const window_axis *axis, int64_t pixels, int64_t taps) {
+    return (patch_axis){.planes = 1,
+                        .length = (pixels - 1) * axis->stride + (taps - 1) * axis->dilation + 1,
+                        .gap = 1,
+                        .pixel_shift = pixels > 1 ? axis->stride : 0,
+                        .tap_shift = axis->dilation};
+}
+
+/* An odd number of cache lines, so that values this far apart spread over all cache sets. */
+static int64_t odd_lines(int64_t elements) {
+    return (ceil_div(elements, LINE_REALS) | 1) * LINE_REALS;
+}
+
+/* Planes are outermost, so that within one, offsets count through the pixels in order. Returns the
+ * elements that they take. */
+static int64_t set_pitches(patch_layout *layout, int64_t pitch) {
+    for (int dim = DIMS - 1; dim >= 0; dim--) {
+        layout->dim[dim].pitch = pitch;
+        pitch *= layout->dim[dim].length;
+    }
+    for (int dim = DIMS - 1; dim >= 0; dim--) {
+        layout->dim[dim].plane_pitch = pitch;
+        pitch *= layout->dim[dim].planes;
+    }
+    return pitch;
+}
+
+patch_layout patch_layout_for(const conv_view *phase, const int64_t pixels[DIMS],
+                              const chunk_size *size, patch_kind kind) {
+    patch_layout layout = {.kind = kind};
+    for (int dim = 0; dim < DIMS; dim++) {
+        patch_axis split = split_by_stride(&phase->dim[dim], pixels[dim], size->taps[dim]);
+        patch_axis span = whole_span(&phase->dim[dim], pixels[dim], size->taps[dim]);
+        bool spans = kind != PATCH_PIXEL_RUNS && span.length <= split.planes * split.length;
+        layout.dim[dim] = spans ? span : split;
+    }
+    /* Staging stores whole vectors, so each channel, or else the last pixel, has one to spare. */
+    if (kind != PATCH_PIXEL_RUNS && is_channels_last(&phase->source) && size->channels > 1) {
+        int64_t pitch =
+            size->channels > (int64_t)2 * LINE_REALS ? odd_lines(size->channels) : size->channels;
+        layout.channel_pitch = 1;
+        layout.elements = set_pitches(&layout, pitch) + LANES;
+    } else {
+        layout.channel_pitch = odd_lines(set_pitches(&layout, 1) + LANES);
+        layout.elements = layout.channel_pitch * size->channels;
+    }
+    if (kind == PATCH_IN_PLACE) {
+        layout.channel_pitch = phase->source.channel;
+        for (int dim = 0; dim < DIMS; dim++) {
+            layout.dim[dim] = whole_span(&phase->dim[dim], pixels[dim], size->taps[dim]);
+            layout.dim[dim].pitch = phase->source.dim[dim];
+        }
+    }
+    for (int dim = 0; dim < DIMS; dim++)
+        layout.pixel_pitch[dim] = layout.dim[dim].pixel_shift * layout.dim[dim].pitch;
+    return layout;
+}
+
+void patch_term_offsets(const patch_layout *layout, const chunk *part, int64_t *offsets) {
+    int64_t tap_offsets[MAX_CHUNK_TERMS], filled = 1;
+    tap_offsets[0] = 0;
+    for (int dim = DIMS - 1; dim >= 0; dim--) {
+        const patch_axis *axis = &layout->dim[dim];
+        for (int64_t tap = 1; tap < part->taps.size[dim]; tap++) {
+            int64_t shift = tap % axis->planes * axis->plane_pitch +
+                            tap / axis->planes * axis->tap_shift * axis->pitch;
+            for (int64_t i = 0; i < filled; i++)
+                tap_offsets[tap * filled + i] = tap_offsets[i] + shift;
+        }
+        filled *= part->taps.size[dim];
+    }
+    chunk_offsets(part, tap_offsets, layout->channel_pitch, offsets);
+}
+
+double patch_cycles(const patch_layout *layout, const conv_view *phase) {
+    if (layout->kind == PATCH_IN_PLACE)
+        return 0;
+    const patch_axis *row = &layout->dim[DIM_W];
+    int64_t values = 1;
+    for (int dim = 0; dim < DIMS; dim++)
+        values *= layout->dim[dim].planes * layout->dim[dim].length;
+    if (layout->channel_pitch == 1)
+        return (double)values * (3.0 / LANES + 3.0 / (double)row->pitch);
+    double per_value = is_channels_last(&phase->source) ? 7.0 / LANES
+                       : row->gap > 2                   ? 1.5
+                                                        : 3.0 * (double)row->gap / LANES;
+    return (double)values * (per_value + 8.0 / (double)row->length);
+}

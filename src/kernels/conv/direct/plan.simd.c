@@ -1,0 +1,80 @@
+#include "kernels/conv/direct/plan.h"
+
+/* Phases interleave in the target, so one tile takes several and writes whole cache lines. */
+enum { MAX_PHASES_TOGETHER = 16 };
+/* With fewer pixels, the weights can't stream in as fast as they are used. */
+enum { MIN_PIXELS = 48 };
+enum { MAX_COLUMNS = 512 };
+
+static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit) {
+    int64_t pixels[DIMS];
+    view_pixels(&plan->largest, pixels);
+    plan->boxes = grid_cut(pixels, limit, needs->pixel_unit);
+    plan->patch = patch_layout_for(&plan->largest, plan->boxes.step, &plan->chunk, needs->patch);
+    plan->sums_pitch = dims_volume(plan->boxes.step);
+    if (needs->patch == PATCH_PIXEL_RUNS) {
+        /* Vectors run on from row to row, through the values between them. */
+        int64_t span = 1;
+        for (int dim = 0; dim < DIMS; dim++)
+            span += (plan->boxes.step[dim] - 1) * plan->patch.pixel_pitch[dim];
+        plan->sums_pitch = round_up(span, needs->pixel_unit);
+    }
+}
+
+/* Narrower tiles stage each pixel more often, and shorter ones read each weight more often, so this
+ * halves whichever side costs less, until a tile is small enough. */
+static void shrink_tiles(image_plan *plan, const tile_needs *needs, double depth, double work) {
+    int64_t chunk_terms = plan->chunk.channels * dims_volume(plan->chunk.taps);
+    for (;;) {
+        int64_t pixels = dims_volume(plan->boxes.step), columns = plan->tile_panels * plan->width;
+        if (plan->patch.elements > MAX_PATCH_ELEMENTS && pixels > 1) {
+            cut_pixels(plan, needs, pixels * 3 / 4);
+            continue;
+        }
+        double tile_work = (double)(pixels * columns) * depth;
+        if (tile_work <= work && plan->sums_pitch * columns <= MAX_SUMS_ELEMENTS)
+            return;
+        bool can_shorten = pixels >= 2 * max_i64(MIN_PIXELS, needs->pixel_unit) ||
+                           (plan->tile_panels == 1 && tile_work > MAX_TILE_WORK && pixels > 8);
+        if (plan->tile_panels > 1 && (!can_shorten || columns * chunk_terms > plan->patch.elements))
+            plan->tile_panels = ceil_div(plan->tile_panels, 2);
+        else if (can_shorten)
+            cut_pixels(plan, needs, (pixels + 1) / 2);
+        else
+            return;
+    }
+}
+
+image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
+    int64_t phases = view_phases(view), together = min_i64(phases, MAX_PHASES_TOGETHER);
+    image_plan plan = {.view = *view,
+                       .largest = view_largest_phase(view),
+                       .slices = view->groups * phases,
+                       .width = needs->width,
+                       .panels = ceil_div(view->columns, needs->width),
+                       .pixel_unit = needs->pixel_unit};
+    plan.chunk = chunk_size_for(&plan.largest);
+    plan.tile_panels = even_piece(plan.panels, MAX_COLUMNS / plan.width, 1);
+    cut_pixels(&plan, needs, needs->max_pixels);
+
+    double depth = (double)(view->channels * view_tap_count(view)) / (double)phases;
+    double work = tile_work_for(depth * (double)plan.slices * (double)view->columns *
+                                (double)dims_volume(plan.boxes.size));
+    shrink_tiles(&plan, needs, depth * (double)together, work);
+
+    double slice_work = depth * (double)(plan.sums_pitch * plan.tile_panels * plan.width);
+    int64_t batches = max_i64((int64_t)(work / slice_work) / together, 1);
+    plan.tile_slices = even_piece(plan.slices, min_i64(batches, 64) * together, together);
+    plan.box_count = grid_count(&plan.boxes);
+    plan.block_count = ceil_div(plan.panels, plan.tile_panels);
+    plan.tiles = plan.box_count * plan.block_count * ceil_div(plan.slices, plan.tile_slices);
+    return plan;
+}
+
+double image_plan_cycles(const image_plan *plan) {
+    double chunks = (double)chunk_count(&plan->largest, &plan->chunk);
+    double terms = (double)(plan->chunk.channels * dims_volume(plan->chunk.taps));
+    double staging = (double)plan->chunk.channels * patch_cycles(&plan->patch, &plan->largest);
+    double per_slice = 400 + chunks * (400 + terms + staging);
+    return per_slice * (double)plan->slices * (double)plan->box_count * (double)plan->block_count;
+}

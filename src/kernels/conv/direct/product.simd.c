@@ -1,0 +1,162 @@
+#include "kernels/conv/direct/product.h"
+
+#include "kernels/conv/direct/patch.h"
+
+/* Four rows still hide the latency of a multiply-add, and with five and six they add up to any
+ * count from eight on. */
+enum { MIN_ROWS = 4 };
+
+typedef struct {
+    vec at[PRODUCT_ROWS][PRODUCT_VECTORS];
+} register_tile;
+
+/* The part of the upcoming panel that one register tile prefetches. */
+typedef struct {
+    const char *next;
+    int64_t step;
+} lookahead;
+
+SPECIALIZED void multiply(const product *job, const int64_t row[], lookahead *ahead, int rows,
+                          int vectors, register_tile *tile) {
+    const real *starts[PRODUCT_ROWS];
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        starts[i] = job->matrix + job->row_offsets[row[i]];
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            tile->at[i][v] = vec_zero();
+    }
+    const real *panel = job->panel;
+    const int64_t *offset = job->depth_offsets, *end = offset + job->depth;
+    int64_t width = job->width;
+    do {
+        vec across[PRODUCT_VECTORS];
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            across[v] = vec_load(panel + (int64_t)v * LANES);
+        UNROLL
+        for (int i = 0; i < rows; i++) {
+            vec value = vec_splat(starts[i][*offset]);
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                tile->at[i][v] = vec_fma(value, across[v], tile->at[i][v]);
+        }
+        __builtin_prefetch(ahead->next, 0, 2);
+        ahead->next += ahead->step;
+        panel += width;
+    } while (++offset < end);
+}
+
+SPECIALIZED void prefetch_destination(const product *job, const int64_t row[], int rows,
+                                      int vectors) {
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        UNROLL
+        for (int column = 0; column < vectors * LANES; column += LINE_REALS) {
+            int64_t offset = job->to_offsets[row[i]] + column;
+            __builtin_prefetch(job->to->values + offset, 1);
+            if (job->to->addend)
+                __builtin_prefetch(job->to->addend + offset);
+        }
+    }
+}
+
+SPECIALIZED void add_row(const real *values, int vectors, vec sums[]) {
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        sums[v] += vec_load(values + (int64_t)v * LANES);
+}
+
+SPECIALIZED void store_row(real *values, int vectors, const vec sums[]) {
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        vec_store(values + (int64_t)v * LANES, sums[v]);
+}
+
+SPECIALIZED void finish_row(const destination *to, int64_t offset, int vectors, vec sums[]) {
+    if (to->bias)
+        add_row(to->bias, vectors, sums);
+    if (to->addend)
+        add_row(to->addend + offset, vectors, sums);
+    if (to->relu) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[v] = vec_relu(sums[v]);
+    }
+    store_row(to->values + offset, vectors, sums);
+}
+
+/* Where the rows run out, the last is computed and stored more than once. */
+SPECIALIZED void run_tile(const product *job, int64_t first, lookahead *ahead, int rows,
+                          int vectors) {
+    int64_t row[PRODUCT_ROWS];
+    UNROLL
+    for (int i = 0; i < rows; i++)
+        row[i] = rows == MIN_ROWS ? min_i64(first + i, job->rows - 1) : first + i;
+    if (job->to)
+        prefetch_destination(job, row, rows, vectors);
+
+    register_tile tile;
+    multiply(job, row, ahead, rows, vectors, &tile);
+
+    real *sums = job->sums;
+    int64_t pitch = job->sums_pitch;
+    if (job->resume) {
+        UNROLL
+        for (int i = 0; i < rows; i++)
+            add_row(sums + row[i] * pitch, vectors, tile.at[i]);
+    }
+    if (job->to) {
+        destination to = *job->to;
+        UNROLL
+        for (int i = 0; i < rows; i++)
+            finish_row(&to, job->to_offsets[row[i]], vectors, tile.at[i]);
+    } else {
+        UNROLL
+        for (int i = 0; i < rows; i++)
+            store_row(sums + row[i] * pitch, vectors, tile.at[i]);
+    }
+}
+
+SPECIALIZED void run_rows(const product *job, int vectors) {
+    int64_t tiles = ceil_div(job->rows, PRODUCT_ROWS);
+    lookahead ahead = {.next = (const char *)job->panel};
+    if (job->upcoming)
+        ahead = (lookahead){.next = (const char *)job->upcoming,
+                            .step = ceil_div(job->width * (int64_t)sizeof(real), tiles)};
+    for (int64_t row = 0; tiles > 0; tiles--) {
+        int64_t left = job->rows - row;
+        if (left > tiles * (PRODUCT_ROWS - 1)) {
+            run_tile(job, row, &ahead, PRODUCT_ROWS, vectors);
+            row += PRODUCT_ROWS;
+        } else if (left > tiles * MIN_ROWS) {
+            run_tile(job, row, &ahead, PRODUCT_ROWS - 1, vectors);
+            row += PRODUCT_ROWS - 1;
+        } else {
+            run_tile(job, row, &ahead, MIN_ROWS, vectors);
+            row += MIN_ROWS;
+        }
+    }
+}
+
+void product_run(const product *job) {
+    int64_t vectors = ceil_div(job->columns, LANES);
+    if (vectors == PRODUCT_VECTORS)
+        run_rows(job, PRODUCT_VECTORS);
+    else if (vectors == 1)
+        run_rows(job, 1);
+#if VEC_REGISTERS > 16
+    else if (vectors == 2)
+        run_rows(job, 2);
+    else
+        run_rows(job, 3);
+#endif
+}
+
+double product_cycles(int64_t columns, int64_t depth) {
+    int64_t vectors = ceil_div(columns, LANES), per_panel = product_width(columns) / LANES;
+    int64_t single_vectors = per_panel == 1 || vectors % per_panel == 1;
+    /* Two multiply-adds a cycle, but a panel of one vector waits on its loads. */
+    double per_step = 0.52 * (double)vectors + 0.25 * (double)single_vectors;
+    return per_step * (double)(depth + 8);
+}

@@ -1,0 +1,67 @@
+/* A convolution seen as a matrix product: each pixel of the target image gets one sum for each of
+ * its `columns`, over the `channels` and taps of the source image. */
+#ifndef CONVD_KERNELS_CONV_DIRECT_VIEW_H
+#define CONVD_KERNELS_CONV_DIRECT_VIEW_H
+
+#include "kernels/conv/conv.h"
+#include "kernels/conv/direct/grid.h"
+
+/* In elements. */
+typedef struct {
+    int64_t start, channel, dim[DIMS];
+} image_view;
+
+typedef struct {
+    int64_t start, group, channel, column, dim[DIMS];
+} filter_view;
+
+typedef struct {
+    /* The source is the convolution's output, so the windows run from target to source. Such a view
+     * is computed phase by phase. */
+    bool adjoint;
+    int64_t groups, channels, columns;
+    window_axis dim[DIMS];
+    image_view source, target;
+    filter_view filter;
+    int64_t taps_before; /* In earlier phases. */
+} conv_view;
+
+/* Axes that a pointwise filter can't tell apart are merged, which makes rows long. */
+conv_view view_of(const conv_problem *problem, bool adjoint);
+
+/* In an adjoint view, target pixels that lie a stride apart meet the same taps. They form a phase,
+ * which is a plain convolution at stride 1. Any other view is its own only phase. */
+int64_t view_phases(const conv_view *view);
+
+/* One group of one phase: `slice` counts through the phases of each group in turn. Its `out` may be
+ * 0 along an axis. */
+conv_view view_slice(const conv_view *view, int64_t slice);
+
+/* A phase with as many pixels and taps along each axis as any. */
+conv_view view_largest_phase(const conv_view *view);
+
+/* Whether some target pixels may be in no phase, because they meet no tap. */
+bool view_has_gaps(const conv_view *view);
+
+/* Whether any window of any phase reaches outside the source. */
+bool view_has_padding(const conv_view *view);
+
+void view_pixels(const conv_view *phase, int64_t size[DIMS]);
+void view_taps(const conv_view *view, int64_t size[DIMS]);
+int64_t view_tap_count(const conv_view *view);
+
+/* Whether the channels of a pixel are next to each other, and its neighbours aren't. */
+static inline bool is_channels_last(const image_view *image) {
+    return image->channel == 1 && image->dim[DIM_W] != 1;
+}
+
+static inline int64_t common_divisor(int64_t a, int64_t b) {
+    while (b != 0) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+#endif

@@ -1,0 +1,74 @@
+#include "kernels/conv/direct/weight_plan.h"
+
+#include "kernels/conv/direct/product.h"
+
+/* Tiles in a round: plenty for many cores, with partial sums of at most 10 MiB. */
+enum { MAX_WAVE_TILES = 64 };
+/* Keeps the chain of additions in one tile short. */
+enum { MAX_TILE_BOXES = 256 };
+/* Setting partial sums aside costs about as much as summing 30 more pixels. */
+enum { MIN_SEGMENT_PIXELS = 1024 };
+
+static void cut_pixels(weight_plan *plan) {
+    int64_t pixels[DIMS], limit = MAX_BOX_PIXELS;
+    view_pixels(&plan->view, pixels);
+    do {
+        plan->boxes = grid_cut(pixels, limit, LANES);
+        plan->patch =
+            patch_layout_for(&plan->view, plan->boxes.step, &plan->chunk, PATCH_LIKE_SOURCE);
+        limit = dims_volume(plan->boxes.step) * 3 / 4;
+    } while (plan->patch.elements > MAX_PATCH_ELEMENTS && limit > 0);
+    plan->box_count = grid_count(&plan->boxes);
+}
+
+static void cut_blocks(weight_plan *plan, int64_t max_panels) {
+    int64_t terms = plan->chunk.channels * dims_volume(plan->chunk.taps);
+    plan->block_panels = even_piece(plan->panels, max_panels, 1);
+    plan->block_elements = terms * plan->block_panels * plan->width;
+    plan->blocks = plan->view.groups * plan->chunks * ceil_div(plan->panels, plan->block_panels);
+}
+
+weight_plan weight_plan_for(const conv_view *view) {
+    weight_plan plan = {.view = *view,
+                        .padded = view_has_padding(view),
+                        .chunk = chunk_size_for(view),
+                        .width = product_width(view->columns)};
+    plan.panels = ceil_div(view->columns, plan.width);
+    plan.chunks = chunk_count(view, &plan.chunk);
+    cut_pixels(&plan);
+    cut_blocks(&plan, max_i64(MAX_SUMS_ELEMENTS / (MAX_CHUNK_TERMS * plan.width), 1));
+
+    int64_t pixels = dims_volume(plan.boxes.size);
+    double total = (double)pixels * (double)plan.block_elements * (double)plan.blocks;
+    double tiles = total / tile_work_for(total);
+    int64_t wanted = tiles < WANTED_TILES ? (int64_t)tiles + 1 : WANTED_TILES;
+    int64_t max_segments = clamp_i64(pixels / MIN_SEGMENT_PIXELS, 1, plan.box_count);
+    while (plan.blocks * min_i64(max_segments, wanted) * 3 < wanted * 2 && plan.block_panels > 1)
+        cut_blocks(&plan, ceil_div(plan.block_panels, 2));
+
+    int64_t box_work = dims_volume(plan.boxes.step) * plan.block_elements;
+    int64_t pieces =
+        ceil_div(plan.box_count, clamp_i64(MAX_TILE_WORK / box_work, 1, MAX_TILE_BOXES));
+    int64_t segments =
+        max_i64(ceil_div(wanted, plan.blocks), min_i64(pieces, MAX_WAVE_TILES / plan.blocks));
+    plan.segments = min_i64(segments, max_segments);
+    plan.rounds = ceil_div(pieces, plan.segments);
+    if (plan.segments > 1 || plan.rounds > 1)
+        plan.wave_blocks = even_piece(plan.blocks, MAX_WAVE_TILES / plan.segments, 1);
+    return plan;
+}
+
+double weight_plan_cycles(const weight_plan *plan) {
+    const conv_view *view = &plan->view;
+    double pixels = (double)dims_volume(plan->boxes.size), boxes = (double)plan->box_count;
+    double terms = (double)view->groups * (double)(view->channels * view_tap_count(view));
+    int64_t depth = dims_volume(plan->boxes.size) / plan->box_count;
+    double products = terms * boxes * product_cycles(view->columns, depth);
+
+    double staging = (double)plan->chunk.channels * patch_cycles(&plan->patch, view);
+    double per_value = view->target.channel == 1 ? 3.0 / LANES : 7.0 / LANES;
+    double gathering = pixels * (double)(plan->block_panels * plan->width) * per_value;
+    double partial_sums = (double)plan->segments * (double)plan->rounds * 3.0 / LANES;
+    return products + (double)plan->blocks * (boxes * (800 + staging) + gathering +
+                                              (double)plan->block_elements * (1 + partial_sums));
+}

@@ -1,0 +1,28 @@
+/* Weights packed into panels: for each group and phase, for each panel of columns, a row for each
+ * term, chunk after chunk. */
+#ifndef CONVD_KERNELS_CONV_DIRECT_WEIGHTS_H
+#define CONVD_KERNELS_CONV_DIRECT_WEIGHTS_H
+
+#include "kernels/conv/direct/plan.h"
+
+#define weights_bytes SIMD_NAME(direct_weights_bytes)
+#define weights_of_slice SIMD_NAME(direct_weights_of_slice)
+#define weights_pack SIMD_NAME(direct_weights_pack)
+#define weights_pack_cycles SIMD_NAME(direct_weights_pack_cycles)
+
+/* The most that a job packs ahead into its own scratch. */
+#define MAX_SCRATCH_WEIGHTS (16 * MIB)
+
+/* In elements. */
+typedef struct {
+    int64_t start, panel_stride;
+} packed_slice;
+
+size_t weights_bytes(const image_plan *plan);
+packed_slice weights_of_slice(const image_plan *plan, int64_t slice, const conv_view *phase);
+void weights_pack(const image_plan *plan, const real *weight, real *packed, team *crew);
+
+/* An estimate of the time to pack them once. */
+double weights_pack_cycles(const image_plan *plan);
+
+#endif

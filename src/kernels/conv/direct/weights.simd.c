@@ -1,0 +1,76 @@
+#include "kernels/conv/direct/weights.h"
+
+#include "kernels/conv/direct/panel.h"
+
+/* About 30 microseconds of packing. */
+enum { TILE_ELEMENTS = 1 << 16 };
+
+static int64_t filter_terms(const conv_view *view) {
+    return view->channels * view_tap_count(view);
+}
+
+size_t weights_bytes(const image_plan *plan) {
+    int64_t columns = plan->view.groups * plan->panels * plan->width;
+    return size_mul((size_t)count_mul(columns, filter_terms(&plan->view)), sizeof(real));
+}
+
+packed_slice weights_of_slice(const image_plan *plan, int64_t slice, const conv_view *phase) {
+    int64_t group = slice / (plan->slices / plan->view.groups);
+    int64_t terms_before = group * filter_terms(&plan->view) + phase->taps_before * phase->channels;
+    return (packed_slice){.start = terms_before * plan->panels * plan->width,
+                          .panel_stride = filter_terms(phase) * plan->width};
+}
+
+/* A tile packs a block of panels in a few slices. */
+typedef struct {
+    const image_plan *plan;
+    const real *weight;
+    real *packed;
+    int64_t tile_panels, tile_slices, blocks;
+} pack_job;
+
+static void pack_slice(const pack_job *job, int64_t slice, range panels) {
+    const image_plan *plan = job->plan;
+    conv_view phase = view_slice(&plan->view, slice);
+    packed_slice place = weights_of_slice(plan, slice, &phase);
+    int64_t chunks = chunk_count(&phase, &plan->chunk), offsets[MAX_CHUNK_TERMS];
+    for (int64_t index = 0; index < chunks; index++) {
+        chunk part = chunk_at(&phase, &plan->chunk, index);
+        const real *from = job->weight + chunk_filter_offsets(&part, &phase.filter, offsets);
+        real *to = job->packed + place.start + part.terms_before * plan->width;
+        for (int64_t panel = panels.begin; panel < panels.end; panel++) {
+            range columns = range_piece(panel, plan->width, phase.columns);
+            panel_map map = {offsets, part.terms, range_size(columns), phase.filter.column,
+                             plan->width};
+            panel_gather(&map, from + columns.begin * phase.filter.column,
+                         to + panel * place.panel_stride);
+        }
+    }
+}
+
+static void pack_tile(const void *context, int64_t tile, int seat) {
+    (void)seat;
+    const pack_job *job = context;
+    range panels = range_piece(tile % job->blocks, job->tile_panels, job->plan->panels);
+    range slices = range_piece(tile / job->blocks, job->tile_slices, job->plan->slices);
+    for (int64_t slice = slices.begin; slice < slices.end; slice++)
+        pack_slice(job, slice, panels);
+}
+
+void weights_pack(const image_plan *plan, const real *weight, real *packed, team *crew) {
+    int64_t fitting = max_i64(TILE_ELEMENTS / (filter_terms(&plan->largest) * plan->width), 1);
+    pack_job job = {.plan = plan,
+                    .weight = weight,
+                    .tile_panels = even_piece(plan->panels, fitting, 1),
+                    .tile_slices = max_i64(fitting / plan->panels, 1)};
+    job.packed = packed;
+    job.blocks = ceil_div(plan->panels, job.tile_panels);
+    team_run(crew, job.blocks * ceil_div(plan->slices, job.tile_slices), pack_tile, &job);
+}
+
+double weights_pack_cycles(const image_plan *plan) {
+    const filter_view *filter = &plan->largest.filter;
+    bool by_vectors = plan->width % LANES == 0 &&
+                      (filter->column == 1 || filter->channel == 1 || filter->dim[DIM_W] == 1);
+    return (double)weights_bytes(plan) / sizeof(real) * (by_vectors ? 0.2 + 3.0 / LANES : 1.6);
+}
