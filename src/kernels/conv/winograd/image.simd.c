@@ -1,0 +1,93 @@
+#include "kernels/conv/winograd/image.h"
+
+/* Depth and height are transformed in place, over the whole box, so that the columns which tiles
+ * share are done once. Each sees points along the axes before it, and samples along those after. */
+static void transform_depth(const winograd_plan *plan, transform_kind kind, const strip *part,
+                            vec *box) {
+    line_grid grid = {.start = box, .step = part->slice, .inner = 1, .outer = part->row};
+    line_set lines = {grid, grid, part->samples * part->interleaved, part->side->span[AXIS_H]};
+    if (plan->axis[AXIS_D].points > 1)
+        winograd_transform(kind, plan->axis[AXIS_D].points, part->side->span[AXIS_D], &lines);
+}
+
+static void transform_height(const winograd_plan *plan, transform_kind kind, const strip *part,
+                             vec *box) {
+    line_grid grid = {.start = box, .step = part->row, .inner = 1, .outer = part->slice};
+    line_set lines = {grid, grid, part->samples * part->interleaved, plan->axis[AXIS_D].points};
+    if (plan->axis[AXIS_H].points > 1)
+        winograd_transform(kind, plan->axis[AXIS_H].points, part->side->span[AXIS_H], &lines);
+}
+
+/* The width is transformed between the box and the planes, tile by tile. */
+static void transform_width(const winograd_plan *plan, transform_kind kind, const strip *part,
+                            vec *box, planes values, int64_t layer_columns) {
+    const tile_axis *width = &plan->axis[AXIS_W];
+    int64_t neighbour = width->outputs * part->interleaved;
+    line_set lines = {.terms = {box, part->interleaved, neighbour, part->row},
+                      .points = {values.start, values.point, 1, width->points * values.point},
+                      .inner = part->along,
+                      .outer = (int64_t)plan->axis[AXIS_D].points * plan->axis[AXIS_H].points};
+    int64_t calls = part->interleaved, next_terms = 1, next_points = layer_columns * values.column;
+    if (part->images > 1) {
+        lines.terms.inner = 1;
+        lines.inner = part->images;
+        calls = part->along;
+        next_terms = neighbour;
+        next_points = part->images;
+    }
+    for (int64_t call = 0; call < calls; call++) {
+        lines.terms.start = box + call * next_terms;
+        lines.points.start = values.start + call * next_points;
+        winograd_transform(kind, width->points, part->side->span[AXIS_W], &lines);
+    }
+}
+
+static planes strip_planes(const image_block *block, int64_t vector, int64_t tile) {
+    return planes_at(block->values, 0, vector - block->vectors.begin, tile - block->tiles.begin);
+}
+
+void winograd_transform_image(const winograd_plan *plan, const image_side *side, const real *image,
+                              const image_block *block) {
+    transform_kind kind = side == &plan->source ? TRANSFORM_SAMPLES : TRANSFORM_EVALUATE;
+    for (range tiles = block->tiles; range_size(tiles);) {
+        strip part = winograd_strip_at(plan, side, tiles);
+        for (int64_t vector = block->vectors.begin; vector < block->vectors.end; vector++) {
+            strip_channels channels = {block->group, block->first_layer, vector};
+            winograd_load_strip(&part, channels, image, block->box);
+            transform_depth(plan, kind, &part, block->box);
+            transform_height(plan, kind, &part, block->box);
+            transform_width(plan, kind, &part, block->box, strip_planes(block, vector, tiles.begin),
+                            block->layer_columns);
+        }
+        tiles.begin += strip_tiles(&part);
+    }
+}
+
+static void mark_damage(const result_image *image, const strip *part) {
+    range box[AXES];
+    for (int axis = 0; axis < AXES; axis++) {
+        int64_t samples = axis == AXIS_W ? part->samples : part->side->span[axis];
+        box[axis] = (range){part->start[axis], part->start[axis] + samples * part->step[axis]};
+    }
+    conv_damage_mark(image->damage, image->problem, (range){part->item, part->item + 1}, box);
+}
+
+void winograd_collect_image(const winograd_plan *plan, const result_image *image,
+                            const image_block *block) {
+    for (range tiles = block->tiles; range_size(tiles);) {
+        strip part = winograd_strip_at(plan, &plan->result, tiles);
+        vec probe = vec_zero();
+        for (int64_t vector = block->vectors.begin; vector < block->vectors.end; vector++) {
+            strip_channels channels = {block->group, block->first_layer, vector};
+            transform_width(plan, TRANSFORM_COLLECT, &part, block->box,
+                            strip_planes(block, vector, tiles.begin), block->layer_columns);
+            transform_height(plan, TRANSFORM_COLLECT, &part, block->box);
+            transform_depth(plan, TRANSFORM_COLLECT, &part, block->box);
+            probe +=
+                winograd_store_strip(&part, channels, block->box, image->values, image->epilogue);
+        }
+        if (!vec_probe_finite(probe))
+            mark_damage(image, &part);
+        tiles.begin += strip_tiles(&part);
+    }
+}

@@ -1,0 +1,28 @@
+/* The passes, on a plan. Each leaves the repair of what it marks as damaged to its caller. */
+#ifndef CONVD_KERNELS_CONV_WINOGRAD_PASSES_H
+#define CONVD_KERNELS_CONV_WINOGRAD_PASSES_H
+
+#include "kernels/conv/repair.h"
+#include "kernels/conv/winograd/plan.h"
+
+/* The forward pass and the input gradient. */
+#define winograd_correlate_scratch SIMD_NAME(winograd_correlate_scratch)
+scratch_size winograd_correlate_scratch(const winograd_plan *plan);
+#define winograd_correlate SIMD_NAME(winograd_correlate)
+void winograd_correlate(const winograd_plan *plan, const conv_problem *problem,
+                        const conv_operands *operands, conv_damage *damage, const workspace *space);
+
+/* Packed weights are transformed if the schedule is by tiles, and else only staged. */
+#define winograd_packed_vectors SIMD_NAME(winograd_packed_vectors)
+int64_t winograd_packed_vectors(const winograd_plan *plan);
+#define winograd_pack SIMD_NAME(winograd_pack)
+void winograd_pack(const winograd_plan *plan, const real *weight, vec *packed,
+                   const workspace *space);
+
+#define winograd_weight_grad_scratch SIMD_NAME(winograd_weight_grad_scratch)
+scratch_size winograd_weight_grad_scratch(const winograd_plan *plan);
+#define winograd_weight_grad SIMD_NAME(winograd_weight_grad)
+void winograd_weight_grad(const winograd_plan *plan, const conv_operands *operands,
+                          conv_damage *damage, const workspace *space);
+
+#endif

@@ -1,0 +1,31 @@
+/* Moving pixels, each one vector of channels, between a tensor in any layout and scratch. */
+#ifndef CONVD_KERNELS_CONV_WINOGRAD_PIXELS_H
+#define CONVD_KERNELS_CONV_WINOGRAD_PIXELS_H
+
+#include "kernels/simd/vec.h"
+
+/* `rows` runs of `count` pixels. Strides in the tensor are in elements, and in scratch in vectors.
+ */
+typedef struct {
+    int64_t rows, count;
+    int64_t lanes; /* Channels that exist. Loading fills the other lanes with harmless values. */
+    int64_t row, pixel, lane;
+    int64_t staged_row, staged_pixel;
+} pixel_block;
+
+/* What happens to pixels on their way out, in this order. */
+typedef struct {
+    vec bias;
+    const real *addend; /* Laid out as the destination, and apart from it; or NULL. */
+    bool relu;
+} pixel_finish;
+
+#define winograd_load_pixels SIMD_NAME(winograd_load_pixels)
+void winograd_load_pixels(const pixel_block *block, const real *from, vec *staged);
+
+/* Returns the vec_probe of the staged values. `finish` may be NULL. */
+#define winograd_store_pixels SIMD_NAME(winograd_store_pixels)
+vec winograd_store_pixels(const pixel_block *block, const vec *staged, real *to,
+                          const pixel_finish *finish);
+
+#endif

@@ -1,0 +1,211 @@
+#include "kernels/conv/winograd/pixels.h"
+
+#include "base/arith.h"
+#include "kernels/simd/shuffle.h"
+
+/* Where pixels are adjacent and channels are not, they are transposed a few at a time. On x86 that
+ * is four: rows are often short, and loads and stores then do the moves between quarters. */
+#if (defined(USE_AVX2) || defined(USE_AVX512)) && !defined(SIMD_F64)
+
+enum { PIECE = 4 };
+
+#if defined(USE_AVX2)
+#define WIDE(operation) _mm256_##operation
+#else
+#define WIDE(operation) _mm512_##operation
+#endif
+
+SPECIALIZED void transpose_pieces(vec rows[PIECE]) {
+    vec low01 = WIDE(unpacklo_ps)(rows[0], rows[1]), high01 = WIDE(unpackhi_ps)(rows[0], rows[1]);
+    vec low23 = WIDE(unpacklo_ps)(rows[2], rows[3]), high23 = WIDE(unpackhi_ps)(rows[2], rows[3]);
+    rows[0] = WIDE(shuffle_ps)(low01, low23, 0x44);
+    rows[1] = WIDE(shuffle_ps)(low01, low23, 0xEE);
+    rows[2] = WIDE(shuffle_ps)(high01, high23, 0x44);
+    rows[3] = WIDE(shuffle_ps)(high01, high23, 0xEE);
+}
+
+/* One piece from each of channels `first`, `first` + PIECE, ..., but none past `last`. */
+SPECIALIZED vec load_pieces(const real *from, int64_t stride, int64_t first, int64_t last) {
+    __m128 pieces[LANES / PIECE];
+    UNROLL
+    for (int64_t i = 0; i < LANES / PIECE; i++)
+        pieces[i] = _mm_loadu_ps(from + min_i64(first + i * PIECE, last) * stride);
+#if defined(USE_AVX2)
+    return _mm256_set_m128(pieces[1], pieces[0]);
+#else
+    vec low = _mm512_insertf32x4(_mm512_castps128_ps512(pieces[0]), pieces[1], 1);
+    return _mm512_insertf32x4(_mm512_insertf32x4(low, pieces[2], 2), pieces[3], 3);
+#endif
+}
+
+SPECIALIZED void store_pieces(real *to, int64_t stride, int64_t first, int64_t last, vec value) {
+#if defined(USE_AVX2)
+    __m128 pieces[] = {_mm256_castps256_ps128(value), _mm256_extractf128_ps(value, 1)};
+#else
+    __m128 pieces[] = {_mm512_castps512_ps128(value), _mm512_extractf32x4_ps(value, 1),
+                       _mm512_extractf32x4_ps(value, 2), _mm512_extractf32x4_ps(value, 3)};
+#endif
+    UNROLL
+    for (int64_t i = 0; i < LANES / PIECE; i++)
+        if (first + i * PIECE <= last)
+            _mm_storeu_ps(to + (first + i * PIECE) * stride, pieces[i]);
+}
+
+#else
+
+enum { PIECE = LANES };
+
+SPECIALIZED void transpose_pieces(vec rows[PIECE]) {
+    vec_transpose(rows);
+}
+
+SPECIALIZED vec load_pieces(const real *from, int64_t stride, int64_t first, int64_t last) {
+    return vec_load(from + min_i64(first, last) * stride);
+}
+
+SPECIALIZED void store_pieces(real *to, int64_t stride, int64_t first, int64_t last, vec value) {
+    if (first <= last)
+        vec_store(to + first * stride, value);
+}
+
+#endif
+
+typedef enum {
+    MOVE_VECTORS,    /* Channels are adjacent. */
+    MOVE_TRANSPOSED, /* Pixels are adjacent, and fill a piece. */
+    MOVE_VALUES
+} move_kind;
+
+SPECIALIZED int pixels_per_move(move_kind kind) {
+    return kind == MOVE_TRANSPOSED ? PIECE : 1;
+}
+
+SPECIALIZED void load_move(move_kind kind, const real *from, int64_t stride, int64_t lanes,
+                           vec pixels[PIECE]) {
+    if (kind == MOVE_VECTORS) {
+        pixels[0] = lanes == LANES ? vec_load(from) : vec_load_first(from, lanes);
+    } else if (kind == MOVE_TRANSPOSED) {
+        UNROLL
+        for (int i = 0; i < PIECE; i++)
+            pixels[i] = load_pieces(from, stride, i, lanes - 1);
+        transpose_pieces(pixels);
+    } else {
+        vec gathered = vec_zero();
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            gathered[lane] = from[min_i64(lane, lanes - 1) * stride];
+        pixels[0] = gathered;
+    }
+}
+
+SPECIALIZED void store_move(move_kind kind, real *to, int64_t stride, int64_t lanes,
+                            vec pixels[PIECE]) {
+    if (kind == MOVE_VECTORS && lanes == LANES) {
+        vec_store(to, pixels[0]);
+    } else if (kind == MOVE_VECTORS) {
+        vec_store_first(to, pixels[0], lanes);
+    } else if (kind == MOVE_TRANSPOSED) {
+        transpose_pieces(pixels);
+        UNROLL
+        for (int i = 0; i < PIECE; i++)
+            store_pieces(to, stride, i, lanes - 1, pixels[i]);
+    } else {
+        for (int lane = 0; lane < lanes; lane++)
+            to[lane * stride] = pixels[0][lane];
+    }
+}
+
+/* Here and in store_rows, the last piece of a row overlaps the one before it. */
+SPECIALIZED void load_rows(move_kind kind, int64_t lanes, pixel_block block, const real *from,
+                           vec *staged) {
+    int width = pixels_per_move(kind);
+    for (int64_t row = 0; row < block.rows; row++) {
+        for (int64_t next = 0; next < block.count; next += width) {
+            int64_t first = width > 1 ? min_i64(next, block.count - width) : next;
+            vec pixels[PIECE];
+            load_move(kind, from + row * block.row + first * block.pixel, block.lane, lanes,
+                      pixels);
+            UNROLL
+            for (int i = 0; i < width; i++)
+                staged[row * block.staged_row + (first + i) * block.staged_pixel] = pixels[i];
+        }
+    }
+}
+
+SPECIALIZED void finish_move(move_kind kind, const pixel_finish *finish, int64_t offset,
+                             int64_t stride, int64_t lanes, vec pixels[PIECE]) {
+    vec addends[PIECE];
+    UNROLL
+    for (int i = 0; i < pixels_per_move(kind); i++)
+        pixels[i] += finish->bias;
+    if (finish->addend) {
+        load_move(kind, finish->addend + offset, stride, lanes, addends);
+        UNROLL
+        for (int i = 0; i < pixels_per_move(kind); i++)
+            pixels[i] += addends[i];
+    }
+    if (finish->relu) {
+        UNROLL
+        for (int i = 0; i < pixels_per_move(kind); i++)
+            pixels[i] = vec_relu(pixels[i]);
+    }
+}
+
+SPECIALIZED vec store_rows(move_kind kind, int64_t lanes, pixel_block block, const vec *staged,
+                           real *to, pixel_finish finish) {
+    int width = pixels_per_move(kind);
+    vec probe = vec_zero();
+    for (int64_t row = 0; row < block.rows; row++) {
+        vec row_probe = vec_zero(); /* Rows don't wait on each other. */
+        for (int64_t next = 0; next < block.count; next += width) {
+            int64_t first = width > 1 ? min_i64(next, block.count - width) : next;
+            int64_t offset = row * block.row + first * block.pixel;
+            vec pixels[PIECE], sum = -vec_zero();
+            UNROLL
+            for (int i = 0; i < width; i++) {
+                pixels[i] = staged[row * block.staged_row + (first + i) * block.staged_pixel];
+                sum += pixels[i];
+            }
+            row_probe += sum - sum;
+            finish_move(kind, &finish, offset, block.lane, lanes, pixels);
+            store_move(kind, to + offset, block.lane, lanes, pixels);
+        }
+        probe += row_probe;
+    }
+    return probe;
+}
+
+static move_kind move_kind_of(const pixel_block *block) {
+    if (block->lane == 1)
+        return MOVE_VECTORS;
+    return block->pixel == 1 && block->count >= PIECE ? MOVE_TRANSPOSED : MOVE_VALUES;
+}
+
+void winograd_load_pixels(const pixel_block *block, const real *from, vec *staged) {
+    move_kind kind = move_kind_of(block);
+    if (kind == MOVE_VECTORS && block->lanes == LANES)
+        load_rows(MOVE_VECTORS, LANES, *block, from, staged);
+    else if (kind == MOVE_VECTORS)
+        load_rows(MOVE_VECTORS, block->lanes, *block, from, staged);
+    else if (kind == MOVE_TRANSPOSED && block->lanes == LANES)
+        load_rows(MOVE_TRANSPOSED, LANES, *block, from, staged);
+    else if (kind == MOVE_TRANSPOSED)
+        load_rows(MOVE_TRANSPOSED, block->lanes, *block, from, staged);
+    else
+        load_rows(MOVE_VALUES, block->lanes, *block, from, staged);
+}
+
+vec winograd_store_pixels(const pixel_block *block, const vec *staged, real *to,
+                          const pixel_finish *finish) {
+    pixel_finish steps = finish ? *finish : (pixel_finish){0};
+    move_kind kind = move_kind_of(block);
+    if (kind == MOVE_VECTORS && block->lanes == LANES)
+        return store_rows(MOVE_VECTORS, LANES, *block, staged, to, steps);
+    if (kind == MOVE_VECTORS)
+        return store_rows(MOVE_VECTORS, block->lanes, *block, staged, to, steps);
+    if (kind == MOVE_TRANSPOSED && block->lanes == LANES)
+        return store_rows(MOVE_TRANSPOSED, LANES, *block, staged, to, steps);
+    if (kind == MOVE_TRANSPOSED)
+        return store_rows(MOVE_TRANSPOSED, block->lanes, *block, staged, to, steps);
+    return store_rows(MOVE_VALUES, block->lanes, *block, staged, to, steps);
+}

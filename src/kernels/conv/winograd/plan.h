@@ -1,0 +1,100 @@
+/* How a convolution becomes tiles of transformed products.
+ *
+ * Every pass is put as one dense correlation of a `source` image with a filter, giving a `result`
+ * image. The input gradient has the images swapped and the filter reversed. A stride of s splits
+ * the filter into s phases, each of every s-th tap, and the forward pass's input likewise: the
+ * phases then count as further channels. A dilation of d interleaves d dense images.
+ *
+ * All transforms work on vectors of channels. Between them, each point of a tile is one matrix
+ * product of tiles by source channels by result channels. */
+#ifndef CONVD_KERNELS_CONV_WINOGRAD_PLAN_H
+#define CONVD_KERNELS_CONV_WINOGRAD_PLAN_H
+
+#include "kernels/conv/conv.h"
+#include "kernels/conv/winograd/multiply.h"
+#include "kernels/conv/winograd/transform.h"
+
+typedef struct {
+    int points, taps, outputs; /* n, r and m of F(m, r). */
+    int64_t kernel, phases;    /* Late phases may have a tap fewer than `taps`. */
+    int64_t dilation;
+    int64_t length; /* Of the dense result. */
+    int64_t tiles;  /* Tile i is number i / dilation of dense image i % dilation. */
+} tile_axis;
+
+/* Sample j of phase e of dense image d lies at `origin + j * dilation * phases + d + e`. */
+typedef struct {
+    image_strides strides;
+    int64_t origin[AXES], phases[AXES];
+    range valid[AXES]; /* The rest reads as zero and is never written. */
+    int span[AXES];    /* Samples of one tile. */
+    int64_t channels;  /* Of one group. */
+    /* Each phase is a layer of channels with vectors of its own, unless the channels are so few
+     * that all phases are folded into one layer. */
+    bool folded;
+    int64_t layers, layer_channels, layer_vectors;
+} image_side;
+
+/* Strides count from `start` and are never negative. */
+typedef struct {
+    int64_t start, group, source_channel, result_channel, tap[AXES];
+    bool reversed[AXES];
+} filter_side;
+
+typedef enum {
+    /* The filter is transformed once, and each task takes a block of tiles through all stages. */
+    SCHEDULE_BY_TILES,
+    /* A wave of tiles is transformed once, and each task takes a panel of the filter through all
+     * stages. The transformed filter, many times the size of the weights, never leaves the cache.
+     */
+    SCHEDULE_BY_PANELS
+} winograd_schedule;
+
+typedef struct {
+    conv_pass pass;
+    tile_axis axis[AXES];
+    image_side source, result;
+    filter_side filter;
+    int64_t batch, groups;
+    int64_t points, tiles; /* Over all axes, and tiles over the batch too. */
+    winograd_schedule schedule;
+    int64_t chunk_channels; /* Source channels in one product. */
+    int64_t chunks, panels; /* Of one layer of the source, and of the result. */
+    int64_t block_tiles;    /* Tiles in one product. */
+    int64_t wave_blocks, wave_groups;
+    double cycles;
+} winograd_plan;
+
+/* False if no transform fits the problem. */
+#define winograd_plan_for SIMD_NAME(winograd_plan_for)
+bool winograd_plan_for(const conv_problem *problem, winograd_plan *plan);
+
+/* Fills in all that doesn't depend on the size of a tile. */
+#define winograd_describe SIMD_NAME(winograd_describe)
+bool winograd_describe(const conv_problem *problem, winograd_plan *plan);
+
+#define winograd_set_points SIMD_NAME(winograd_set_points)
+void winograd_set_points(winograd_plan *plan, int axis, int points);
+
+static inline int64_t side_vectors(const image_side *side) {
+    return side->layers * side->layer_vectors;
+}
+
+static inline void split_phase(const int64_t phases[AXES], int64_t index, int64_t phase[AXES]) {
+    for (int axis = AXES - 1; axis >= 0; axis--) {
+        phase[axis] = phases[axis] > 1 ? index % phases[axis] : 0;
+        index = phases[axis] > 1 ? index / phases[axis] : index;
+    }
+}
+
+/* Lines that lie a multiple of a kibibyte apart crowd into a few sets of the cache. */
+static inline int64_t spread_stride(int64_t vectors) {
+    int64_t whole_lines = round_up(vectors, LINE_VECTORS);
+    return whole_lines % (1024 / VEC_BYTES) ? whole_lines : whole_lines + LINE_VECTORS;
+}
+
+static inline vec *take_vectors(arena *from, int64_t count) {
+    return arena_take(from, size_mul((size_t)count, sizeof(vec)));
+}
+
+#endif
