@@ -17,6 +17,11 @@ enum { FIRST_BLOCK = 960, BLOCK = 16 << 10, CHARGE_STEP = 64 << 10 };
 
 enum { FEW_TENSORS = 4 };
 
+void builder_begin(message *out, span body, const message_options *options) {
+    out->held.budgeted = options->budgeted;
+    out->held.body_size = body.size;
+}
+
 bool builder_account(message *out, size_t bytes, error *err) {
     out->held.bytes = size_add(out->held.bytes, bytes);
     if (!out->held.budgeted || out->held.bytes <= out->held.charged + CHARGE_STEP)

@@ -5,6 +5,8 @@
 #include "codec/message.h"
 #include "codec/slice.h"
 
+void builder_begin(message *out, span body, const message_options *options);
+
 /* Counts memory that the message is about to hold. */
 bool builder_account(message *out, size_t bytes, error *err);
 

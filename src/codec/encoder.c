@@ -1,111 +1,109 @@
+/* Every format is a head, which is a binary format's header or else JSON, followed by the raw
+ * values that the head didn't include. */
 #include "codec/encoder.h"
 
 #include <stdlib.h>
 
 #include "base/arith.h"
 #include "codec/data_writer.h"
+#include "codec/framing.h"
 #include "codec/media_type.h"
-#include "codec/npy.h"
-#include "codec/slice.h"
+#include "codec/selection.h"
 
 /* A piece of JSON ends once it is this long, and never grows much past the limit. */
 enum { PIECE_TARGET = 112 << 10, PIECE_LIMIT = 120 << 10 };
 
+typedef struct {
+    size_t bytes_left; /* That the source has yet to give. */
+    size_t joints;
+    data_writer data;
+    span run;
+    bool head_written;
+} progress;
+
 struct encoder {
     encoder_options options;
     value_source source;
-    text_buffer text; /* A binary format's header, or the current piece of JSON. */
+    selection chosen; /* For FORMAT_INFERENCE. */
     size_t length;
-    size_t bytes_left; /* That the source has yet to give. */
-    bool begun;
-
-    size_t tensors_begun; /* The rest are for JSON. */
-    data_writer data;
-    span run;
-    bool ended;
+    text_buffer text;
+    bool text_is_unsent, announced;
+    progress now;
 };
 
-static void add_metadata(text_buffer *text, json_t *metadata) {
-    const char *key, *separator = "";
-    json_t *value;
-    text_add(text, "\"__metadata__\":{");
-    json_object_foreach(metadata, key, value) {
-        text_add(text, separator);
-        text_add_string(text, key);
-        text_add(text, ":");
-        text_add_string(text, json_is_string(value) ? json_string_value(value) : "");
-        separator = ",";
-    }
-    text_add(text, "}");
+static size_t output_count(const encoder *writer) {
+    return writer->chosen.outputs ? writer->chosen.count : writer->options.tensor_count;
 }
 
-/* Begins `"name":{"dtype":"...","shape":[...]`, as both JSON and safetensors do. */
-static void begin_entry(text_buffer *text, const tensor_info *tensor, const char *dtype_spelling) {
-    text_add_string(text, tensor->name);
-    text_add(text, ":{\"dtype\":\"");
-    text_add(text, dtype_spelling);
-    text_add(text, "\",\"shape\":");
-    text_add_shape(text, &tensor->shape);
+/* NULL past the last. */
+static const tensor_info *output_at(const encoder *writer, size_t index) {
+    if (index == output_count(writer))
+        return NULL;
+    return writer->chosen.outputs ? writer->chosen.outputs[index].tensor
+                                  : &writer->options.tensors[index];
 }
 
-static bool write_safetensors_header(text_buffer *text, const encoder_options *options,
-                                     error *err) {
-    uint64_t length = 0;
-    text_add_bytes(text, (span){(const char *)&length, sizeof length});
-    text_add(text, "{");
-    if (options->metadata)
-        add_metadata(text, options->metadata);
-    size_t offset = 0;
-    for (size_t i = 0; i < options->tensor_count; i++) {
-        const tensor_info *tensor = &options->tensors[i];
-        if (!strcmp(tensor->name, "__metadata__"))
-            return FAIL(err, ERR_NOT_ACCEPTABLE, NULL,
-                        "safetensors can't hold a tensor named __metadata__");
-        text_add(text, i > 0 || options->metadata ? "," : "");
-        begin_entry(text, tensor, dtypes[tensor->dtype].safetensors);
-        text_add(text, ",\"data_offsets\":[");
-        text_add_count(text, offset);
-        text_add(text, ",");
-        offset = size_add(offset, shape_bytes(&tensor->shape, tensor->dtype));
-        text_add_count(text, offset);
-        text_add(text, "]}");
-    }
-    text_add(text, "}");
-    /* The reader can then use the values in place, and on whole cache lines. */
-    while (text->size % 64 != 0 && !text->failed)
-        text_add(text, " ");
-    length = text->size - sizeof length;
-    if (!text->failed)
-        memcpy(text->data, &length, sizeof length);
-    return true;
-}
-
-static bool write_npy_header(text_buffer *text, const encoder_options *options, error *err) {
-    if (options->tensor_count != 1) {
-        error_set(err, ERR_NOT_ACCEPTABLE, NULL,
-                  ".npy holds one tensor, but the result has %zu; ask for ?format=safetensors or "
-                  "?format=json, or choose one with ?outputs=NAME:",
-                  options->tensor_count);
-        for (size_t i = 0; i < min_size(options->tensor_count, 8); i++)
-            error_append(err, "%s %.60s", i > 0 ? "," : "", options->tensors[i].name);
+static bool pull(encoder *writer, span *run, error *err) {
+    if (!writer->source.next(writer->source.context, run, err))
         return false;
-    }
-    if (options->tensors[0].dtype == DTYPE_BF16)
-        return FAIL(err, ERR_NOT_ACCEPTABLE, NULL,
-                    ".npy has no bfloat16; ask for ?format=safetensors or ?format=json, or for "
-                    "?dtype=float32");
-    char header[NPY_HEADER_ROOM];
-    text_add_bytes(text, (span){header, npy_write_header(header, &options->tensors[0])});
+    if (run->size == 0 || run->size > writer->now.bytes_left)
+        return FAIL(err, ERR_INTERNAL, NULL, "a run of %zu bytes came with %zu left to write",
+                    run->size, writer->now.bytes_left);
+    writer->now.bytes_left -= run->size;
     return true;
 }
 
-static bool write_header(encoder *writer, error *err) {
+static void write_joint(encoder *writer) {
+    size_t index = writer->now.joints++;
+    const tensor_info *next = output_at(writer, index);
+    bool is_binary = next && writer->chosen.outputs && writer->chosen.outputs[index].binary;
+    if (writer->options.format == FORMAT_JSON)
+        write_json_joint(&writer->text, next, index == 0);
+    else
+        write_inference_joint(&writer->text, writer->options.inference, next, index == 0,
+                              is_binary);
+    if (next && !is_binary)
+        data_writer_begin(&writer->now.data, next, writer->options.nested, &writer->text);
+    writer->now.head_written = !next;
+}
+
+static bool write_json_piece(encoder *writer, error *err) {
+    progress *now = &writer->now;
+    text_buffer *text = &writer->text;
+    text->size = 0;
+    while (!now->head_written && !text->failed && text->size < PIECE_TARGET) {
+        if (now->data.left == 0)
+            write_joint(writer);
+        else if (now->run.size > 0)
+            data_writer_add(&now->data, &now->run, text, PIECE_LIMIT);
+        else if (!pull(writer, &now->run, err))
+            return false;
+    }
+    return !text->failed || FAIL_OUT_OF_MEMORY(err);
+}
+
+static bool prepare_inference(encoder *writer, error *err) {
+    selection *chosen = &writer->chosen;
+    if (!selection_init(chosen, &writer->options, writer->source, err))
+        return false;
+    writer->source = selection_source(chosen);
+    while (chosen->binary_count == chosen->count && !writer->now.head_written)
+        write_joint(writer);
+    return true;
+}
+
+/* Writes the whole head now if it holds no values. */
+static bool prepare(encoder *writer, error *err) {
     switch (writer->options.format) {
     case FORMAT_JSON:
         return true;
+    case FORMAT_INFERENCE:
+        return prepare_inference(writer, err);
     case FORMAT_SAFETENSORS:
+        writer->now.head_written = true;
         return write_safetensors_header(&writer->text, &writer->options, err);
     case FORMAT_NPY:
+        writer->now.head_written = true;
         return write_npy_header(&writer->text, &writer->options, err);
     default:
         return FAIL(err, ERR_NOT_ACCEPTABLE, NULL, "a result is JSON, safetensors or .npy");
@@ -119,31 +117,38 @@ encoder *encoder_create(const encoder_options *options, value_source source, err
         return NULL;
     }
     *writer = (encoder){.options = *options, .source = source};
-    if (options->format == FORMAT_MULTIPART)
-        writer->options.format = FORMAT_NPY;
-    if (!write_header(writer, err) || (writer->text.failed && !FAIL_OUT_OF_MEMORY(err))) {
+    if (!prepare(writer, err) || (writer->text.failed && !FAIL_OUT_OF_MEMORY(err))) {
         encoder_free(writer);
         return NULL;
     }
-    for (size_t i = 0; i < options->tensor_count; i++)
-        writer->bytes_left = size_add(
-            writer->bytes_left, shape_bytes(&options->tensors[i].shape, options->tensors[i].dtype));
-    writer->length = options->format == FORMAT_JSON
-                         ? LENGTH_UNKNOWN
-                         : size_add(writer->text.size, writer->bytes_left);
+    progress *now = &writer->now;
+    for (size_t i = 0; i < output_count(writer); i++) {
+        const tensor_info *tensor = output_at(writer, i);
+        now->bytes_left = size_add(now->bytes_left, shape_bytes(&tensor->shape, tensor->dtype));
+    }
+    writer->text_is_unsent = now->head_written;
+    writer->length =
+        now->head_written ? size_add(writer->text.size, now->bytes_left) : LENGTH_UNKNOWN;
     return writer;
 }
 
 void encoder_free(encoder *writer) {
-    if (writer)
-        free(writer->text.data);
+    if (!writer)
+        return;
+    selection_free(&writer->chosen);
+    free(writer->text.data);
     free(writer);
 }
 
 const char *encoder_content_type(const encoder *writer) {
-    if (writer->options.format == FORMAT_JSON)
-        return MEDIA_JSON;
-    return writer->options.format == FORMAT_NPY ? MEDIA_NPY : MEDIA_SAFETENSORS;
+    switch (writer->options.format) {
+    case FORMAT_SAFETENSORS:
+        return MEDIA_SAFETENSORS;
+    case FORMAT_NPY:
+        return MEDIA_NPY;
+    default:
+        return writer->chosen.binary_count > 0 ? "application/octet-stream" : MEDIA_JSON;
+    }
 }
 
 size_t encoder_length(const encoder *writer) {
@@ -151,59 +156,35 @@ size_t encoder_length(const encoder *writer) {
 }
 
 bool encoder_finished(const encoder *writer) {
-    if (writer->options.format == FORMAT_JSON)
-        return writer->ended;
-    return writer->begun && writer->bytes_left == 0;
+    return writer->now.head_written && !writer->text_is_unsent && writer->now.bytes_left == 0;
 }
 
-static bool pull(encoder *writer, span *run, error *err) {
-    if (!writer->source.next(writer->source.context, run, err))
-        return false;
-    if (run->size == 0 || run->size > writer->bytes_left)
-        return FAIL(err, ERR_INTERNAL, NULL, "a run of %zu bytes came with %zu left to write",
-                    run->size, writer->bytes_left);
-    writer->bytes_left -= run->size;
+/* JSON that holds values is written once just to be measured, so that it needn't be kept. */
+static bool announce_head(encoder *writer, error *err) {
+    size_t size = writer->text.size;
+    progress start = writer->now;
+    for (; !writer->now.head_written; size += writer->text.size)
+        if (!write_json_piece(writer, err))
+            return false;
+    writer->now = start;
+    selection_rewind(&writer->chosen);
+    writer->announced = true;
+    writer->options.inference->announce_header(writer->options.inference->context, size);
     return true;
 }
 
-/* Writes what stands between one tensor's data and the next's. */
-static void begin_next_tensor(encoder *writer) {
-    text_buffer *text = &writer->text;
-    size_t index = writer->tensors_begun++;
-    text_add(text, index == 0 ? "{\"outputs\":{" : "}");
-    if (index == writer->options.tensor_count) {
-        text_add(text, "}}\n");
-        writer->ended = true;
-        return;
-    }
-    const tensor_info *tensor = &writer->options.tensors[index];
-    text_add(text, index > 0 ? "," : "");
-    begin_entry(text, tensor, dtype_name(tensor->dtype));
-    text_add(text, ",\"data\":");
-    data_writer_begin(&writer->data, tensor, writer->options.nested, text);
-}
-
-static bool next_json(encoder *writer, span *piece, error *err) {
-    text_buffer *text = &writer->text;
-    text->size = 0;
-    while (!writer->ended && !text->failed && text->size < PIECE_TARGET) {
-        if (writer->data.left == 0)
-            begin_next_tensor(writer);
-        else if (writer->run.size > 0)
-            data_writer_add(&writer->data, &writer->run, text, PIECE_LIMIT);
-        else if (!pull(writer, &writer->run, err))
-            return false;
-    }
-    *piece = (span){text->data, text->size};
-    return !text->failed || FAIL_OUT_OF_MEMORY(err);
-}
-
 bool encoder_next(encoder *writer, span *piece, error *err) {
-    if (writer->options.format == FORMAT_JSON)
-        return next_json(writer, piece, err);
-    if (writer->begun && writer->bytes_left > 0)
+    if (writer->chosen.binary_count > 0 && !writer->announced && !announce_head(writer, err))
+        return false;
+    if (encoder_finished(writer)) {
+        *piece = (span){"", 0};
+        return true;
+    }
+    if (writer->now.head_written && !writer->text_is_unsent)
         return pull(writer, piece, err);
-    *piece = (span){writer->text.data, writer->begun ? 0 : writer->text.size};
-    writer->begun = true;
+    if (!writer->text_is_unsent && !write_json_piece(writer, err))
+        return false;
+    writer->text_is_unsent = false;
+    *piece = (span){writer->text.data, writer->text.size};
     return true;
 }

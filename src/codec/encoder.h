@@ -2,7 +2,7 @@
 #ifndef CONVD_CODEC_ENCODER_H
 #define CONVD_CODEC_ENCODER_H
 
-#include "codec/message.h"
+#include "codec/inference.h"
 
 /* Gives the next run of raw values: the tensors' bytes in order, each tensor in one or more runs of
  * whole, aligned values. It is never called for an empty tensor. A run is valid until the next. */
@@ -15,8 +15,9 @@ typedef struct {
     wire_format format;
     const tensor_info *tensors; /* Must outlive the encoder. */
     size_t tensor_count;
-    bool nested;      /* JSON: nest the data to its shape. */
-    json_t *metadata; /* safetensors: an object of strings, or NULL. */
+    bool nested;                      /* JSON: nest the data to its shape. */
+    json_t *metadata;                 /* safetensors: an object of strings, or NULL. */
+    const inference_reply *inference; /* For FORMAT_INFERENCE. Must outlive the encoder. */
 } encoder_options;
 
 typedef struct encoder encoder;

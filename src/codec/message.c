@@ -60,7 +60,8 @@ static bool parse_as(message *out, span body, const message_options *options, er
 }
 
 bool message_parse(message *out, span body, const message_options *options, error *err) {
-    *out = (message){.held = {.budgeted = options->budgeted, .body_size = body.size}};
+    *out = (message){0};
+    builder_begin(out, body, options);
     const char *content_type = options->content_type ? options->content_type : "";
     wire_format declared;
     if (!media_type_format(span_of(content_type), &declared))

@@ -1,0 +1,122 @@
+#include "codec/framing.h"
+
+#include "base/arith.h"
+#include "codec/npy.h"
+#include "codec/slice.h"
+
+static void add_metadata(text_buffer *text, json_t *metadata) {
+    const char *key, *separator = "";
+    json_t *value;
+    text_add(text, "\"__metadata__\":{");
+    json_object_foreach(metadata, key, value) {
+        text_add(text, separator);
+        text_add_string(text, key);
+        text_add(text, ":");
+        text_add_string(text, json_is_string(value) ? json_string_value(value) : "");
+        separator = ",";
+    }
+    text_add(text, "}");
+}
+
+static void begin_entry(text_buffer *text, const tensor_info *tensor, const char *dtype_spelling) {
+    text_add_string(text, tensor->name);
+    text_add(text, ":{\"dtype\":\"");
+    text_add(text, dtype_spelling);
+    text_add(text, "\",\"shape\":");
+    text_add_shape(text, &tensor->shape);
+}
+
+bool write_safetensors_header(text_buffer *text, const encoder_options *options, error *err) {
+    uint64_t length = 0;
+    text_add_bytes(text, (span){(const char *)&length, sizeof length});
+    text_add(text, "{");
+    if (options->metadata)
+        add_metadata(text, options->metadata);
+    size_t offset = 0;
+    for (size_t i = 0; i < options->tensor_count; i++) {
+        const tensor_info *tensor = &options->tensors[i];
+        if (!strcmp(tensor->name, "__metadata__"))
+            return FAIL(err, ERR_NOT_ACCEPTABLE, NULL,
+                        "safetensors can't hold a tensor named __metadata__");
+        text_add(text, i > 0 || options->metadata ? "," : "");
+        begin_entry(text, tensor, dtypes[tensor->dtype].safetensors);
+        text_add(text, ",\"data_offsets\":[");
+        text_add_count(text, offset);
+        text_add(text, ",");
+        offset = size_add(offset, shape_bytes(&tensor->shape, tensor->dtype));
+        text_add_count(text, offset);
+        text_add(text, "]}");
+    }
+    text_add(text, "}");
+    /* The reader can then use the values in place, and on whole cache lines. */
+    while (text->size % 64 != 0 && !text->failed)
+        text_add(text, " ");
+    length = text->size - sizeof length;
+    if (!text->failed)
+        memcpy(text->data, &length, sizeof length);
+    return true;
+}
+
+bool write_npy_header(text_buffer *text, const encoder_options *options, error *err) {
+    if (options->tensor_count != 1) {
+        error_set(err, ERR_NOT_ACCEPTABLE, NULL,
+                  ".npy holds one tensor, but the result has %zu; ask for ?format=safetensors or "
+                  "?format=json, or choose one with ?outputs=NAME:",
+                  options->tensor_count);
+        for (size_t i = 0; i < min_size(options->tensor_count, 8); i++)
+            error_append(err, "%s %.60s", i > 0 ? "," : "", options->tensors[i].name);
+        return false;
+    }
+    if (options->tensors[0].dtype == DTYPE_BF16)
+        return FAIL(err, ERR_NOT_ACCEPTABLE, NULL,
+                    ".npy has no bfloat16; ask for ?format=safetensors or ?format=json, or for "
+                    "?dtype=float32");
+    char header[NPY_HEADER_ROOM];
+    text_add_bytes(text, (span){header, npy_write_header(header, &options->tensors[0])});
+    return true;
+}
+
+void write_json_joint(text_buffer *text, const tensor_info *next, bool is_first) {
+    text_add(text, is_first ? "{\"outputs\":{" : "}");
+    if (!next) {
+        text_add(text, "}}\n");
+        return;
+    }
+    text_add(text, is_first ? "" : ",");
+    begin_entry(text, next, dtype_name(next->dtype));
+    text_add(text, ",\"data\":");
+}
+
+static void begin_inference_reply(text_buffer *text, const inference_reply *reply) {
+    text_add(text, "{\"model_name\":");
+    text_add_string(text, reply->model);
+    text_add(text, ",\"model_version\":\"" INFERENCE_MODEL_VERSION "\"");
+    if (reply->request->id) {
+        text_add(text, ",\"id\":");
+        text_add_string(text, reply->request->id);
+    }
+    text_add(text, ",\"outputs\":[");
+}
+
+void write_inference_joint(text_buffer *text, const inference_reply *reply, const tensor_info *next,
+                           bool is_first, bool is_binary) {
+    if (is_first)
+        begin_inference_reply(text, reply);
+    else
+        text_add(text, next ? "}," : "}");
+    if (!next) {
+        text_add(text, "]}");
+        return;
+    }
+    text_add(text, "{\"name\":");
+    text_add_string(text, next->name);
+    text_add(text, ",\"datatype\":");
+    text_add_string(text, dtypes[next->dtype].inference);
+    text_add(text, ",\"shape\":");
+    text_add_shape(text, &next->shape);
+    text_add(text, is_binary ? ",\"parameters\":{\"binary_data_size\":" : ",\"data\":");
+    if (is_binary) {
+        text_add_count(text, shape_bytes(&next->shape, next->dtype));
+        text_add(text, "}");
+    }
+}
