@@ -1,4 +1,102 @@
+/* One kernel for each use of the lanes; their costs decide between them. */
+#include "kernels/conv/depthwise/stencil.h"
 #include "kernels/kernel_set.h"
-#include "kernels/simd/vec.h"
 
-conv_family SIMD_NAME(depthwise_family) = {NULL};
+static bool supports(const conv_problem *problem, lane_use lanes) {
+    stencil_plan plan;
+    return stencil_plan_make(&plan, problem, lanes);
+}
+
+static stencil_plan plan_of(const conv_problem *problem, lane_use lanes) {
+    stencil_plan plan;
+    stencil_plan_make(&plan, problem, lanes);
+    return plan;
+}
+
+static scratch_size scratch(const conv_problem *problem, lane_use lanes) {
+    stencil_plan plan = plan_of(problem, lanes);
+    return plan.weight_grad ? stencil_weight_grad_scratch(&plan) : stencil_image_scratch(&plan);
+}
+
+static void run(const conv_problem *problem, const conv_operands *operands, const workspace *space,
+                lane_use lanes) {
+    stencil_plan plan = plan_of(problem, lanes);
+    if (plan.weight_grad)
+        stencil_weight_grad_run(&plan, operands, space);
+    else
+        stencil_image_run(&plan, operands, space);
+}
+
+static bool pixels_supports(const conv_problem *problem) {
+    return supports(problem, LANES_ARE_PIXELS);
+}
+
+static double pixels_cost(const conv_problem *problem) {
+    return plan_of(problem, LANES_ARE_PIXELS).cycles;
+}
+
+static scratch_size pixels_scratch(const conv_problem *problem) {
+    return scratch(problem, LANES_ARE_PIXELS);
+}
+
+static void pixels_run(const conv_problem *problem, const conv_operands *operands,
+                       const workspace *space) {
+    run(problem, operands, space, LANES_ARE_PIXELS);
+}
+
+static const conv_kernel pixels = {.name = "stencil_pixels",
+                                   .algorithm = ALGORITHM_DIRECT,
+                                   .supports = pixels_supports,
+                                   .cost = pixels_cost,
+                                   .scratch = pixels_scratch,
+                                   .run = pixels_run};
+
+static bool interleaved_supports(const conv_problem *problem) {
+    return supports(problem, LANES_ARE_INTERLEAVED);
+}
+
+static double interleaved_cost(const conv_problem *problem) {
+    return plan_of(problem, LANES_ARE_INTERLEAVED).cycles;
+}
+
+static scratch_size interleaved_scratch(const conv_problem *problem) {
+    return scratch(problem, LANES_ARE_INTERLEAVED);
+}
+
+static void interleaved_run(const conv_problem *problem, const conv_operands *operands,
+                            const workspace *space) {
+    run(problem, operands, space, LANES_ARE_INTERLEAVED);
+}
+
+static const conv_kernel interleaved = {.name = "stencil_interleaved",
+                                        .algorithm = ALGORITHM_DIRECT,
+                                        .supports = interleaved_supports,
+                                        .cost = interleaved_cost,
+                                        .scratch = interleaved_scratch,
+                                        .run = interleaved_run};
+
+static bool channels_supports(const conv_problem *problem) {
+    return supports(problem, LANES_ARE_CHANNELS);
+}
+
+static double channels_cost(const conv_problem *problem) {
+    return plan_of(problem, LANES_ARE_CHANNELS).cycles;
+}
+
+static scratch_size channels_scratch(const conv_problem *problem) {
+    return scratch(problem, LANES_ARE_CHANNELS);
+}
+
+static void channels_run(const conv_problem *problem, const conv_operands *operands,
+                         const workspace *space) {
+    run(problem, operands, space, LANES_ARE_CHANNELS);
+}
+
+static const conv_kernel channels = {.name = "stencil_channels",
+                                     .algorithm = ALGORITHM_DIRECT,
+                                     .supports = channels_supports,
+                                     .cost = channels_cost,
+                                     .scratch = channels_scratch,
+                                     .run = channels_run};
+
+conv_family SIMD_NAME(depthwise_family) = {&pixels, &interleaved, &channels, NULL};

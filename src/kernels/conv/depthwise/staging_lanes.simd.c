@@ -1,0 +1,148 @@
+/* Staging where lanes are channels. */
+#include "kernels/conv/depthwise/staging.h"
+#include "kernels/simd/shuffle.h"
+
+/* The channel that each lane takes, counted from the first lane's. */
+typedef struct {
+    vec_int channel;
+    int64_t channels; /* The last lane's, plus one. */
+    bool in_order;    /* Lane i takes channel i, or is spare. */
+} lane_map;
+
+SPECIALIZED vec vec_pick(vec from, vec_int lanes) {
+#if defined(__clang__)
+    vec picked = from;
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        picked[lane] = from[lanes[lane]];
+    return picked;
+#else
+    return __builtin_shuffle(from, lanes);
+#endif
+}
+
+static void stage_channels_last(real *staged, const box_side *side, const real *tensor,
+                                const lane_map *map) {
+    const box_span *span = side->spans, *end = span + side->count;
+    const vec_int channel = map->channel;
+    const int64_t channels = map->channels;
+    if (map->in_order && channels == LANES) {
+        for (; span < end; span++)
+            vec_store(staged + span->staged, vec_load(tensor + span->tensor));
+    } else if (channels <= LANES) {
+        for (; span < end; span++)
+            vec_store(staged + span->staged,
+                      vec_pick(vec_load_first(tensor + span->tensor, channels), channel));
+    } else {
+        for (; span < end; span++)
+            for (int lane = 0; lane < LANES; lane++)
+                staged[span->staged + lane] = tensor[span->tensor + channel[lane]];
+    }
+}
+
+/* Transposes the `count` neighbouring pixels that start at this span. */
+SPECIALIZED void stage_strip(real *staged, const box_span *span, const real *const rows[LANES],
+                             int count) {
+    vec strip[LANES];
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        strip[lane] = count == LANES ? vec_load(rows[lane] + span->tensor)
+                                     : vec_load_first(rows[lane] + span->tensor, count);
+    vec_transpose(strip);
+    UNROLL
+    for (int pixel = 0; pixel < LANES; pixel++)
+        if (pixel < count)
+            vec_store(staged + span[pixel].staged, strip[pixel]);
+}
+
+static void stage_channels_first(real *staged, const box_side *side, const real *tensor,
+                                 const lane_map *map, int64_t channel_stride) {
+    const real *rows[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        rows[lane] = tensor + map->channel[lane] * channel_stride;
+    for (const box_span *span = side->spans, *end = span + side->count; span < end;) {
+        int count = span->count;
+        if (count == LANES)
+            stage_strip(staged, span, rows, LANES);
+        else
+            stage_strip(staged, span, rows, count);
+        span += count;
+    }
+}
+
+static void stage_lanes(real *staged, const box_side *side, const real *tensor, const lane_map *map,
+                        int64_t channel_stride) {
+    if (channel_stride == 1)
+        stage_channels_last(staged, side, tensor, map);
+    else
+        stage_channels_first(staged, side, tensor, map, channel_stride);
+}
+
+static int64_t unit_channels(const stencil *form, int64_t unit) {
+    return min_i64(result_channels(form) - unit * LANES, LANES);
+}
+
+static lane_map result_lanes(const stencil *form, int64_t unit) {
+    lane_map map = {
+        .channel = vec_lane_numbers(), .channels = unit_channels(form, unit), .in_order = true};
+    for (int64_t lane = map.channels; lane < LANES; lane++)
+        map.channel[lane] = (lane_int)(map.channels - 1);
+    return map;
+}
+
+/* Each lane takes its own group's channels, so the lanes of one group hold copies. */
+void stage_source_lanes(const stencil_plan *plan, const box_side *side, const real *tensor,
+                        int64_t unit) {
+    const stencil *form = &plan->stencil;
+    lane_map map = result_lanes(form, unit);
+    int64_t first_group = unit * LANES;
+    if (form->reads > 1 || form->writes > 1) {
+        first_group /= form->writes;
+        lane_int skipped = (lane_int)(unit * LANES % form->writes);
+        map.channel = (map.channel + skipped) / (lane_int)form->writes * (lane_int)form->reads;
+        map.channels = map.channel[LANES - 1] + 1;
+        map.in_order = false;
+    }
+    for (int64_t read = 0; read < form->reads; read++)
+        stage_lanes(side->staged + read * plan->source.size, side,
+                    tensor + (first_group * form->reads + read) * form->source.channel, &map,
+                    form->source.channel);
+}
+
+void stage_result_lanes(const stencil_plan *plan, const box_side *side, const real *tensor,
+                        int64_t unit) {
+    const stencil *form = &plan->stencil;
+    lane_map map = result_lanes(form, unit);
+    stage_lanes(side->staged, side, tensor, &map, form->result.channel);
+}
+
+SPECIALIZED void emit_strip(const result_target *target, const real *staged, const box_span *span,
+                            int64_t channel_stride, int64_t channels, int count) {
+    vec strip[LANES];
+    UNROLL
+    for (int pixel = 0; pixel < LANES; pixel++)
+        strip[pixel] = pixel < count ? vec_load(staged + span[pixel].staged) : vec_zero();
+    vec_transpose(strip);
+    int64_t at = span->tensor;
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        if (lane < channels)
+            emit_vector(target, at + lane * channel_stride, strip[lane], count);
+}
+
+void emit_lanes(const stencil_plan *plan, const result_target *target, const box_side *side,
+                int64_t unit) {
+    const result_target to = *target; /* A copy that the stores can't change. */
+    const real *staged = side->staged;
+    int64_t stride = plan->stencil.result.channel, channels = unit_channels(&plan->stencil, unit);
+    for (const box_span *span = side->spans, *end = span + side->count; span < end;) {
+        int count = stride == 1 ? 1 : span->count;
+        if (stride == 1)
+            emit_vector(&to, span->tensor, vec_load(staged + span->staged), channels);
+        else if (count == LANES)
+            emit_strip(&to, staged, span, stride, channels, LANES);
+        else
+            emit_strip(&to, staged, span, stride, channels, count);
+        span += count;
+    }
+}

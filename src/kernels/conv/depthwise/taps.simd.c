@@ -1,0 +1,93 @@
+#include "kernels/conv/depthwise/taps.h"
+
+typedef struct {
+    const stencil_plan *plan;
+    const tap_list *list;
+    phase_start next;
+} lister;
+
+tap_list tap_list_take(arena *from, const stencil_plan *plan) {
+    size_t terms = (size_t)plan->stencil.terms, phases = (size_t)plan->stencil.phases;
+    tap_list list;
+    list.runs = arena_take(from, terms * sizeof *list.runs);
+    list.terms = arena_take(from, terms * sizeof *list.terms);
+    list.phases = arena_take(from, (phases + 1) * sizeof *list.phases);
+    return list;
+}
+
+static bool in_phase(const stencil_axis *axis, int64_t tap, int64_t phase) {
+    return axis->spread == 1 || (phase + tap * axis->dilation - axis->pad) % axis->spread == 0;
+}
+
+static int64_t staged_offset(const stencil_plan *plan, int index, int64_t tap) {
+    const stencil_axis *axis = &plan->stencil.axis[index];
+    const staged_axis *staged = &plan->source.axis[index];
+    int64_t segment = tap % staged->segments;
+    int64_t position = (tap_source(axis, tap) - tap_source(axis, segment)) / axis->step;
+    return segment * staged->segment_pitch + position * staged->pitch;
+}
+
+static void add_term(lister *to, int64_t read, const int64_t tap[AXES]) {
+    const stencil *form = &to->plan->stencil;
+    tap_term term = {.weight = read * form->weight_read, .read = (int32_t)read};
+    for (int axis = 0; axis < AXES; axis++) {
+        int64_t index = form->flipped ? form->axis[axis].taps - 1 - tap[axis] : tap[axis];
+        term.weight += index * form->weight_axis[axis];
+        term.tap[axis] = (int32_t)tap[axis];
+    }
+    to->list->terms[to->next.term++] = term;
+}
+
+/* Adds the run that starts at this tap, in each source channel. */
+static void add_run(lister *to, const int64_t first[AXES], int64_t length, int64_t period) {
+    const stencil_plan *plan = to->plan;
+    int64_t source = 0;
+    for (int axis = 0; axis < AXES; axis++)
+        source += staged_offset(plan, axis, first[axis]);
+    for (int64_t read = 0; read < plan->stencil.reads; read++) {
+        to->list->runs[to->next.run++] = (tap_run){
+            .source = (int32_t)(source + read * plan->source.size), .length = (int32_t)length};
+        int64_t tap[AXES] = {first[AXIS_D], first[AXIS_H], first[AXIS_W]};
+        for (int64_t i = 0; i < length; i++, tap[plan->slide] += period)
+            add_term(to, read, tap);
+    }
+}
+
+/* Cuts the taps that follow `first` at this period into runs of about equal length. */
+static void add_series(lister *to, const int64_t first[AXES], int64_t period) {
+    int slide = to->plan->slide;
+    int64_t tap[AXES] = {first[AXIS_D], first[AXIS_H], first[AXIS_W]};
+    int64_t left = ceil_div(to->plan->stencil.axis[slide].taps - first[slide], period);
+    while (left > 0) {
+        int64_t length = ceil_div(left, ceil_div(left, MAX_RUN));
+        add_run(to, tap, length, period);
+        tap[slide] += length * period;
+        left -= length;
+    }
+}
+
+static void add_phase(lister *to, int64_t index) {
+    const stencil_axis *axis = to->plan->stencil.axis;
+    int64_t period = run_period(to->plan), phase[AXES], ends[AXES], tap[AXES];
+    for (int i = AXES - 1; i >= 0; i--) {
+        phase[i] = index % axis[i].spread;
+        index /= axis[i].spread;
+        ends[i] = i == to->plan->slide ? period : axis[i].taps;
+    }
+    for (tap[AXIS_D] = 0; tap[AXIS_D] < ends[AXIS_D]; tap[AXIS_D]++)
+        for (tap[AXIS_H] = 0; tap[AXIS_H] < ends[AXIS_H]; tap[AXIS_H]++)
+            for (tap[AXIS_W] = 0; tap[AXIS_W] < ends[AXIS_W]; tap[AXIS_W]++)
+                if (in_phase(&axis[AXIS_D], tap[AXIS_D], phase[AXIS_D]) &&
+                    in_phase(&axis[AXIS_H], tap[AXIS_H], phase[AXIS_H]) &&
+                    in_phase(&axis[AXIS_W], tap[AXIS_W], phase[AXIS_W]))
+                    add_series(to, tap, period);
+}
+
+void tap_list_fill(const tap_list *list, const stencil_plan *plan) {
+    lister to = {.plan = plan, .list = list};
+    list->phases[0] = to.next;
+    for (int64_t phase = 0; phase < plan->stencil.phases; phase++) {
+        add_phase(&to, phase);
+        list->phases[phase + 1] = to.next;
+    }
+}
