@@ -44,7 +44,7 @@ static void pixels_run(const conv_problem *problem, const conv_operands *operand
     run(problem, operands, space, LANES_ARE_PIXELS);
 }
 
-static const conv_kernel pixels = {.name = "stencil_pixels",
+static const conv_kernel pixels = {.name = "depthwise_pixels",
                                    .algorithm = ALGORITHM_DIRECT,
                                    .supports = pixels_supports,
                                    .cost = pixels_cost,
@@ -68,7 +68,7 @@ static void interleaved_run(const conv_problem *problem, const conv_operands *op
     run(problem, operands, space, LANES_ARE_INTERLEAVED);
 }
 
-static const conv_kernel interleaved = {.name = "stencil_interleaved",
+static const conv_kernel interleaved = {.name = "depthwise_interleaved",
                                         .algorithm = ALGORITHM_DIRECT,
                                         .supports = interleaved_supports,
                                         .cost = interleaved_cost,
@@ -92,7 +92,7 @@ static void channels_run(const conv_problem *problem, const conv_operands *opera
     run(problem, operands, space, LANES_ARE_CHANNELS);
 }
 
-static const conv_kernel channels = {.name = "stencil_channels",
+static const conv_kernel channels = {.name = "depthwise_channels",
                                      .algorithm = ALGORITHM_DIRECT,
                                      .supports = channels_supports,
                                      .cost = channels_cost,
