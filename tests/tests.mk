@@ -1,4 +1,5 @@
-.PHONY: test test-unit test-integration test-neon test-wide test-peers tidy
+.PHONY: test test-unit test-integration test-neon test-wide test-peers \
+    test-deploy test-packages tidy lint
 
 # The first Python that has the test libraries; `make deps` installs them for the system's.
 PYTHON ?= $(shell for python in python3 /usr/bin/python3; do \
@@ -55,6 +56,14 @@ test-wide: ## Run the kernel harness at AVX-512's width, on any processor
 test-peers: all ## Compare with PyTorch and ONNX, installing them first
 	$(TEST_ENV) $(PEERS_BIN)/python -m pytest tests/peers $(PYTEST_ARGS)
 
+test-deploy: all ## Check the systemd, HAProxy, Kubernetes, Compose and Prometheus files
+	@deploy/install-deps.sh systemd strace haproxy prometheus
+	$(TEST_ENV) $(PEERS_BIN)/python -m pytest tests/deploy $(PYTEST_ARGS)
+
+test-packages: ## Build the Debian packages and the image, and run a job in each; needs root
+	@deploy/install-deps.sh debootstrap buildah lintian
+	$(TEST_ENV) $(PYTHON) -m pytest tests/packages $(PYTEST_ARGS)
+
 FILES ?= $(filter-out src/device/cuda/%,$(filter %.c,$(call sources_in,$(wildcard src clients tests))))
 TIDY_FLAGS = -std=c11 $(COMMON_FLAGS) -Itests -Iclients/c $(call package_cflags,$(CLIENT_PACKAGES)) \
     -DHAVE_GENERIC $(call simd_flags,$(if $(filter x86_64,$(MACHINE)),avx2,generic)_f32)
@@ -64,3 +73,15 @@ TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=20000
 tidy: ## Run clang-tidy on FILES, or on all C
 	@echo $(FILES) | xargs -n 1 -P $$(nproc) sh -c \
 	    'clang-tidy --quiet "$$0" -- $(TIDY_FLAGS) $(TIDY_BUDGET) -fno-caret-diagnostics'
+
+all_files = $(shell find src include clients deploy tests -name '$1' -not -path '*/build/*')
+
+lint: tidy ## Run the formatters' checks, the linters and the type checkers
+	@clang-format --dry-run --Werror $(call all_files,*.[ch]) $(call all_files,*.cpp) \
+	    $(call all_files,*.cu) $(call all_files,*.cuh)
+	shellcheck .ci/run $(call all_files,*.sh)
+	$(PEERS_BIN)/ruff format --check .
+	$(PEERS_BIN)/ruff check .
+	bin=$(PEERS_BIN) && cd clients/python && $$bin/mypy
+	@set -e; for project in $(call all_files,tsconfig.json); do echo tsc -p $$project; \
+	    tsc -p $$project; done

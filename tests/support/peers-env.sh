@@ -1,26 +1,27 @@
 #!/usr/bin/env bash
-# Makes a Python environment with the libraries that convd is compared with, and prints its folder.
+# Makes an environment with the peers, clients and checkers that tests use, and prints its folder.
 # conda-forge is preferred because its PyTorch comes without gigabytes of CUDA libraries.
 set -euo pipefail
 
 folder=${PEERS_ENV:-${XDG_CACHE_HOME:-$HOME/.cache}/convd/peers}
-conda_packages=(python=3.12 pip pytorch-cpu torchvision 'onnxruntime=*=*cpu*' onnx scipy)
+conda_packages=(python=3.12 pip pytorch-cpu torchvision 'onnxruntime=*=*cpu*' onnx scipy
+    kustomize docker-compose)
 pip_equivalents=(torch torchvision onnxruntime onnx scipy)
 pip_packages=(
     safetensors pytest scikit-image pillow timm huggingface_hub fastapi 'uvicorn[standard]'
     'tritonclient[http]' 'dask[array,distributed]' openapi-spec-validator jsonschema pyyaml
-    selenium build mypy ruff
+    selenium kubernetes-validate build mypy ruff
 )
 wanted="${conda_packages[*]} ${pip_packages[*]}"
 
 install() {
-    if [[ ! -x $folder/bin/python ]]; then
-        if command -v micromamba >/dev/null; then
-            micromamba create -y -q -p "$folder" -c conda-forge "${conda_packages[@]}"
-        else
-            python3 -m venv "$folder"
-            "$folder/bin/python" -m pip install -q "${pip_equivalents[@]}"
-        fi
+    if command -v micromamba >/dev/null && [[ ! -e $folder/pyvenv.cfg ]]; then
+        local action=create
+        [[ -d $folder/conda-meta ]] && action=install
+        micromamba "$action" -y -q -p "$folder" -c conda-forge "${conda_packages[@]}"
+    else
+        [[ -x $folder/bin/python ]] || python3 -m venv "$folder"
+        "$folder/bin/python" -m pip install -q "${pip_equivalents[@]}"
     fi
     "$folder/bin/python" -m pip install -q "${pip_packages[@]}"
     echo "$wanted" >"$folder/.installed"
