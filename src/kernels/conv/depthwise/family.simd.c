@@ -15,14 +15,15 @@ static stencil_plan plan_of(const conv_problem *problem, lane_use lanes) {
 
 static scratch_size scratch(const conv_problem *problem, lane_use lanes) {
     stencil_plan plan = plan_of(problem, lanes);
-    return plan.weight_grad ? stencil_weight_grad_scratch(&plan) : stencil_image_scratch(&plan);
+    return plan.weight_grad ? stencil_weight_grad_scratch(&plan, problem)
+                            : stencil_image_scratch(&plan);
 }
 
 static void run(const conv_problem *problem, const conv_operands *operands, const workspace *space,
                 lane_use lanes) {
     stencil_plan plan = plan_of(problem, lanes);
     if (plan.weight_grad)
-        stencil_weight_grad_run(&plan, operands, space);
+        stencil_weight_grad_run(&plan, problem, operands, space);
     else
         stencil_image_run(&plan, operands, space);
 }

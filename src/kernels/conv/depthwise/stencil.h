@@ -83,10 +83,10 @@ void stencil_image_run(const stencil_plan *plan, const conv_operands *operands,
                        const workspace *space);
 
 #define stencil_weight_grad_scratch SIMD_NAME(stencil_weight_grad_scratch)
-scratch_size stencil_weight_grad_scratch(const stencil_plan *plan);
+scratch_size stencil_weight_grad_scratch(const stencil_plan *plan, const conv_problem *problem);
 #define stencil_weight_grad_run SIMD_NAME(stencil_weight_grad_run)
-void stencil_weight_grad_run(const stencil_plan *plan, const conv_operands *operands,
-                             const workspace *space);
+void stencil_weight_grad_run(const stencil_plan *plan, const conv_problem *problem,
+                             const conv_operands *operands, const workspace *space);
 
 /* The source that a tap reads for the first result of its phase. */
 static inline int64_t tap_source(const stencil_axis *axis, int64_t tap) {

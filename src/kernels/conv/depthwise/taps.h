@@ -12,7 +12,7 @@ typedef struct {
 /* One weight of a result channel. */
 typedef struct {
     int64_t weight; /* From the channel's first. */
-    int32_t read, tap[AXES];
+    int64_t index;  /* In [source channel][tap]. */
 } tap_term;
 
 typedef struct {

@@ -29,11 +29,11 @@ static int64_t staged_offset(const stencil_plan *plan, int index, int64_t tap) {
 
 static void add_term(lister *to, int64_t read, const int64_t tap[AXES]) {
     const stencil *form = &to->plan->stencil;
-    tap_term term = {.weight = read * form->weight_read, .read = (int32_t)read};
+    tap_term term = {.weight = read * form->weight_read, .index = read};
     for (int axis = 0; axis < AXES; axis++) {
         int64_t index = form->flipped ? form->axis[axis].taps - 1 - tap[axis] : tap[axis];
         term.weight += index * form->weight_axis[axis];
-        term.tap[axis] = (int32_t)tap[axis];
+        term.index = term.index * form->axis[axis].taps + index;
     }
     to->list->terms[to->next.term++] = term;
 }

@@ -1,22 +1,17 @@
-/* The weight gradient. A tile sums into tables of vectors, and adds those to one of a fixed number
- * of float64 copies of the gradient. Tiles that share a copy run in separate rounds, so every sum
- * has a fixed order. */
+/* The weight gradient: stage a box, and sum its products with the results in tables of vectors. A
+ * tile ends by adding those to its copy of the gradient. */
 #include <math.h>
 
 #include "kernels/conv/depthwise/slide.h"
 #include "kernels/conv/depthwise/staging.h"
-
-enum { ROUND_TILES = 128, COPIES_BYTES = 4 << 20, MIN_COPIES = 4, TOTALS_IN_TILE = 1 << 15 };
+#include "kernels/conv/gradient_copies.h"
 
 typedef struct {
     const stencil_plan *plan;
     const workspace *space;
     tap_list taps;
-    double *copies; /* [copy][result channel][term] */
-    int64_t copy_count;
-    int64_t first_place_tile; /* Of the round. */
+    gradient_copies copies;
     const real *source, *result;
-    real *weight;
 } gradient_job;
 
 typedef struct {
@@ -25,17 +20,9 @@ typedef struct {
     size_t table_bytes;
 } gradient_seat;
 
-static int64_t copy_size(const stencil *form) {
-    return result_channels(form) * form->terms;
-}
-
-static gradient_job job_take(arena *from, const stencil_plan *plan) {
-    size_t copy_bytes = size_mul((size_t)copy_size(&plan->stencil), sizeof(double));
-    int64_t affordable = max_i64((int64_t)(COPIES_BYTES / copy_bytes), MIN_COPIES);
-    int64_t wanted = min_i64(ceil_div(ROUND_TILES, plan->unit_tiles), plan->place_tiles);
-    gradient_job job = {.plan = plan, .copy_count = min_i64(wanted, affordable)};
-    job.taps = tap_list_take(from, plan);
-    job.copies = arena_take(from, size_mul(copy_bytes, (size_t)job.copy_count));
+static gradient_job job_take(arena *from, const stencil_plan *plan, const conv_problem *problem) {
+    gradient_job job = {.plan = plan, .taps = tap_list_take(from, plan)};
+    job.copies = gradient_copies_take(from, problem, plan->place_tiles, plan->unit_tiles);
     return job;
 }
 
@@ -47,9 +34,9 @@ static gradient_seat seat_take(arena *from, const stencil_plan *plan) {
     return seat;
 }
 
-scratch_size stencil_weight_grad_scratch(const stencil_plan *plan) {
+scratch_size stencil_weight_grad_scratch(const stencil_plan *plan, const conv_problem *problem) {
     arena shared = {0}, seat = {0};
-    job_take(&shared, plan);
+    job_take(&shared, plan, problem);
     seat_take(&seat, plan);
     return (scratch_size){.shared = shared.used, .per_seat = seat.used};
 }
@@ -74,16 +61,17 @@ static void correlate_filter(const gradient_job *job, const stencil_box *box, re
 static double plain_sum(const gradient_job *job, int64_t channel, const tap_term *term,
                         int64_t place) {
     const stencil *form = &job->plan->stencil;
-    int64_t item = place % form->batch, shift[AXES];
+    int64_t item = place % form->batch, shift[AXES], read = term->index;
     range box[AXES];
     box_results(job->plan, place / form->batch, box);
-    for (int i = 0; i < AXES; i++) {
+    for (int i = AXES - 1; i >= 0; i--) {
         const stencil_axis *axis = &form->axis[i];
-        shift[i] = tap_source(axis, term->tap[i]);
+        shift[i] = tap_source(axis, read % axis->taps);
+        read /= axis->taps;
         range met = steps_inside(shift[i], axis->step, box[i].end, axis->sources);
         box[i] = (range){max_i64(met.begin, box[i].begin), met.end};
     }
-    int64_t read = channel / form->writes * form->reads + term->read;
+    read += channel / form->writes * form->reads;
     if (form->lanes == LANES_ARE_INTERLEAVED) {
         box[AXIS_W].begin += floor_mod(channel - box[AXIS_W].begin, form->interleaved);
         read = channel = 0;
@@ -111,32 +99,30 @@ static double checked_sum(const gradient_job *job, double sum, int64_t channel, 
     return sum;
 }
 
-static void add_table(const gradient_job *job, double *copy, const real *table, int64_t first,
-                      range places) {
+static void add_table(const gradient_job *job, const gradient_share *share, const real *table,
+                      int64_t first, range places) {
     const stencil *form = &job->plan->stencil;
     int64_t pitch = job->plan->table_pitch;
     int64_t period = form->lanes == LANES_ARE_CHANNELS ? LANES : form->interleaved;
     for (int64_t channel = first; channel < min_i64(first + period, result_channels(form));
          channel++) {
-        double *totals = copy + channel * form->terms;
+        double *totals = gradient_totals(share, channel, 0, form->reads);
         for (int64_t term = 0; term < form->terms; term++) {
             double sum = 0;
             for (int64_t entry = channel - first; entry < pitch; entry += period)
                 sum += table[term * pitch + entry];
-            sum = checked_sum(job, sum, channel, term, places);
-            totals[term] = job->first_place_tile == 0 ? sum : totals[term] + sum;
+            totals[job->taps.terms[term].index] += checked_sum(job, sum, channel, term, places);
         }
     }
 }
 
-static void gradient_tile(const void *context, int64_t tile, int seat_number) {
+static void gradient_tile(const void *context, const gradient_share *share, int seat_number) {
     const gradient_job *job = context;
     const stencil_plan *plan = job->plan;
     const stencil *form = &plan->stencil;
     gradient_seat seat = seat_take(&(arena){.base = workspace_seat(job->space, seat_number)}, plan);
-    int64_t copy = tile / plan->unit_tiles;
-    range places = range_piece(job->first_place_tile + copy, plan->tile_places, plan->places);
-    range units = range_piece(tile % plan->unit_tiles, plan->tile_units, form->units);
+    range places = range_piece(share->places, plan->tile_places, plan->places);
+    range units = range_piece(share->channels, plan->tile_units, form->units);
 
     memset(seat.tables, 0, seat.table_bytes);
     for (int64_t place = places.begin; place < places.end; place++) {
@@ -153,42 +139,15 @@ static void gradient_tile(const void *context, int64_t tile, int seat_number) {
     const real *table = seat.tables;
     for (int64_t unit = units.begin; unit < units.end; unit++)
         for (int64_t filter = 0; filter < form->filters; filter++, table += table_size(plan))
-            add_table(job, job->copies + copy * copy_size(form), table,
-                      table_channel(form, unit, filter, 0), places);
+            add_table(job, share, table, table_channel(form, unit, filter, 0), places);
 }
 
-static int64_t channels_in_total_tile(const gradient_job *job) {
-    return ceil_div(TOTALS_IN_TILE, job->plan->stencil.terms * job->copy_count);
-}
-
-static void total_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
-    const gradient_job *job = context;
-    const stencil *form = &job->plan->stencil;
-    range channels = range_piece(tile, channels_in_total_tile(job), result_channels(form));
-    for (int64_t channel = channels.begin; channel < channels.end; channel++) {
-        real *weights = job->weight + channel_weights(form, channel);
-        for (int64_t term = 0; term < form->terms; term++) {
-            double total = 0;
-            for (int64_t copy = 0; copy < job->copy_count; copy++)
-                total += job->copies[copy * copy_size(form) + channel * form->terms + term];
-            weights[job->taps.terms[term].weight] = (real)total;
-        }
-    }
-}
-
-void stencil_weight_grad_run(const stencil_plan *plan, const conv_operands *operands,
-                             const workspace *space) {
-    gradient_job job = job_take(&(arena){.base = space->shared}, plan);
+void stencil_weight_grad_run(const stencil_plan *plan, const conv_problem *problem,
+                             const conv_operands *operands, const workspace *space) {
+    gradient_job job = job_take(&(arena){.base = space->shared}, plan, problem);
     job.space = space;
     job.source = operands->input;
     job.result = operands->output;
-    job.weight = operands->weight;
     tap_list_fill(&job.taps, plan);
-    for (; job.first_place_tile < plan->place_tiles; job.first_place_tile += job.copy_count) {
-        int64_t copies = min_i64(job.copy_count, plan->place_tiles - job.first_place_tile);
-        team_run(space->team, copies * plan->unit_tiles, gradient_tile, &job);
-    }
-    int64_t tiles = ceil_div(result_channels(&plan->stencil), channels_in_total_tile(&job));
-    team_run(space->team, tiles, total_tile, &job);
+    gradient_copies_run(&job.copies, space->team, gradient_tile, &job, operands->weight);
 }

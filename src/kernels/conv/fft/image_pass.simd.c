@@ -1,0 +1,164 @@
+/* The forward pass and the input gradient. The filters are transformed a slice at a time, which
+ * bounds their spectra, and each slice is applied to all the boxes. */
+#include "kernels/conv/fft/overlap_save.h"
+#include "kernels/conv/repair.h"
+
+/* A slice takes further groups while their spectra fit this. */
+enum { SLICE_BYTES = 2 << 20 };
+
+typedef struct {
+    const fft_plan *plan;
+    const conv_problem *problem;
+    const workspace *space;
+    fft_tables tables;
+    real *filters; /* The slice's spectra: [group][write][read]. */
+    int64_t slice_groups;
+    range groups, writes; /* Of the slice. */
+    const real *source, *weight;
+    real *result;
+    conv_epilogue epilogue;
+    conv_damage *damage;
+} image_job;
+
+static image_job job_take(arena *from, const fft_plan *plan) {
+    int64_t spectra = plan->tile_writes * plan->reads;
+    int64_t bytes = spectra * fft_signal_values(plan->size) * (int64_t)sizeof(real);
+    image_job job = {.plan = plan, .slice_groups = clamp_i64(SLICE_BYTES / bytes, 1, plan->groups)};
+    job.tables = fft_tables_take(from, plan->size);
+    job.filters = fft_signals_take(from, plan->size, job.slice_groups * spectra);
+    return job;
+}
+
+/* The source's spectrum follows the sums, unless it can become the only one. */
+static int64_t seat_signals(const fft_plan *plan) {
+    return plan->tile_writes + (plan->reads > 1);
+}
+
+scratch_size fft_image_scratch(const fft_plan *plan) {
+    arena shared = {0}, seat = {0};
+    job_take(&shared, plan);
+    fft_signals_take(&seat, plan->size, seat_signals(plan));
+    return (scratch_size){.shared = shared.used, .per_seat = seat.used};
+}
+
+static void filter_tile(const void *context, int64_t tile, int seat) {
+    (void)seat;
+    const image_job *job = context;
+    const fft_plan *plan = job->plan;
+    int64_t channel = tile / plan->reads, writes = range_size(job->writes);
+    int64_t offset = fft_filter_offset(plan, job->groups.begin + channel / writes,
+                                       job->writes.begin + channel % writes, tile % plan->reads);
+    fft_signal spectrum = fft_signal_at(job->filters, plan->size, tile);
+    box_overlap taps = fft_overlap(plan, &plan->filter, &(grid_place){0}, plan->box);
+    fft_gather(plan, spectrum.re, job->weight + offset, &taps);
+    memset(spectrum.im, 0, (size_t)plan->size * sizeof(real));
+    fft_forward(&job->tables, spectrum);
+}
+
+/* What turns an inverse transform into results. */
+typedef struct {
+    real scale, bias;
+    const real *addend;
+    bool relu;
+} finish;
+
+static void emit_row(real *result, const real *box, const box_overlap *overlap, row_start start,
+                     finish how) {
+    const int64_t width = range_size(overlap->elements[AXIS_W]);
+    const int64_t box_step = overlap->box_step[AXIS_W], tensor_step = overlap->tensor_step[AXIS_W];
+    if (box_step == 1 && tensor_step == 1 && width >= LANES) {
+        for (int64_t next = 0; next < width; next += LANES) {
+            int64_t i = min_i64(next, width - LANES);
+            vec values = vec_load(box + start.box + i) * how.scale + how.bias;
+            if (how.addend)
+                values += vec_load(how.addend + start.tensor + i);
+            vec_store(result + start.tensor + i, how.relu ? vec_relu(values) : values);
+        }
+        return;
+    }
+    for (int64_t i = 0; i < width; i++) {
+        int64_t at = start.tensor + i * tensor_step;
+        real value = box[start.box + i * box_step] * how.scale + how.bias;
+        if (how.addend)
+            value += how.addend[at];
+        result[at] = how.relu && value < 0 ? 0 : value;
+    }
+}
+
+static void emit_place(const image_job *job, const real *box, int64_t index, int64_t channel,
+                       bool finite) {
+    const fft_plan *plan = job->plan;
+    grid_place place = fft_place(plan, index);
+    box_overlap overlap = fft_overlap(plan, &plan->result, &place, plan->useful);
+    if (!finite) {
+        range item = {place.item, place.item + 1};
+        conv_damage_mark(job->damage, job->problem, item, overlap.elements);
+        return;
+    }
+    const real *bias = job->epilogue.bias;
+    finish how = {.scale = 1 / (real)plan->size,
+                  .bias = bias ? bias[channel] : 0,
+                  .addend = job->epilogue.addend,
+                  .relu = job->epilogue.relu};
+    overlap.tensor += channel * plan->result.channel;
+    for (int64_t row = 0; row < overlap_rows(&overlap); row++)
+        emit_row(job->result, box, &overlap, overlap_row(&overlap, row), how);
+}
+
+static void convolve_pair(const image_job *job, real *signals, int64_t group, int64_t pair) {
+    const fft_plan *plan = job->plan;
+    const int64_t size = plan->size, writes = range_size(job->writes);
+    fft_signal source = fft_signal_at(signals, size, seat_signals(plan) - 1);
+    for (int64_t read = 0; read < plan->reads; read++) {
+        const real *channel = job->source + (group * plan->reads + read) * plan->source.channel;
+        fft_pair_spectrum(plan, &job->tables, source, &plan->source, channel, pair);
+        for (int64_t write = 0; write < writes; write++) {
+            int64_t filter = ((group - job->groups.begin) * writes + write) * plan->reads + read;
+            fft_correlate(size, fft_signal_at(signals, size, write), source,
+                          fft_signal_at(job->filters, size, filter), read > 0);
+        }
+    }
+    for (int64_t write = 0; write < writes; write++) {
+        fft_signal sum = fft_signal_at(signals, size, write);
+        bool finite = fft_inverse(&job->tables, sum);
+        int64_t channel = group * plan->writes + job->writes.begin + write;
+        emit_place(job, sum.re, 2 * pair, channel, finite);
+        if (2 * pair + 1 < plan->places)
+            emit_place(job, sum.im, 2 * pair + 1, channel, finite);
+    }
+}
+
+static void image_tile(const void *context, int64_t tile, int seat) {
+    const image_job *job = context;
+    const fft_plan *plan = job->plan;
+    range pairs = range_piece(tile % plan->pair_tiles, plan->tile_pairs, plan->pairs);
+    for (int64_t pair = pairs.begin; pair < pairs.end; pair++)
+        convolve_pair(job, workspace_seat(job->space, seat),
+                      job->groups.begin + tile / plan->pair_tiles, pair);
+}
+
+void fft_image_run(const fft_plan *plan, const conv_problem *problem, const conv_operands *operands,
+                   const workspace *space) {
+    bool flipped = plan->pass == PASS_INPUT_GRAD;
+    conv_damage damage = {0};
+    image_job job = job_take(&(arena){.base = space->shared}, plan);
+    job.problem = problem;
+    job.space = space;
+    job.source = flipped ? operands->output : operands->input;
+    job.result = flipped ? operands->input : operands->output;
+    job.weight = operands->weight;
+    job.epilogue = operands->epilogue;
+    job.damage = &damage;
+    fft_tables_fill(&job.tables);
+
+    int64_t write_slices = ceil_div(plan->writes, plan->tile_writes);
+    int64_t slices = ceil_div(plan->groups, job.slice_groups) * write_slices;
+    for (int64_t slice = 0; slice < slices && !team_stopped(space->team); slice++) {
+        job.groups = range_piece(slice / write_slices, job.slice_groups, plan->groups);
+        job.writes = range_piece(slice % write_slices, plan->tile_writes, plan->writes);
+        int64_t groups = range_size(job.groups);
+        team_run(space->team, groups * range_size(job.writes) * plan->reads, filter_tile, &job);
+        team_run(space->team, groups * plan->pair_tiles, image_tile, &job);
+    }
+    conv_repair(problem, operands, &damage, space);
+}

@@ -1,0 +1,128 @@
+/* The weight gradient is the source correlated with the results. Of a pair of boxes, the real part
+ * of that is the sum of the two. A tile sums some pairs as spectra, transforms back, and adds the
+ * taps to its copy of the gradient. */
+#include "kernels/conv/fft/overlap_save.h"
+#include "kernels/conv/gradient_copies.h"
+#include "kernels/conv/repair.h"
+
+typedef struct {
+    const fft_plan *plan;
+    const workspace *space;
+    fft_tables tables;
+    gradient_copies copies;
+    const real *source, *result;
+    conv_damage *damage;
+} gradient_job;
+
+typedef struct {
+    real *sums;    /* [write][read] */
+    real *results; /* [write] */
+    real *source;
+} gradient_seat;
+
+typedef struct {
+    int64_t group;
+    range writes, reads;
+} tile_channels;
+
+static int64_t read_tiles(const fft_plan *plan) {
+    return ceil_div(plan->reads, plan->tile_reads);
+}
+
+static int64_t write_tiles(const fft_plan *plan) {
+    return ceil_div(plan->writes, plan->tile_writes);
+}
+
+static gradient_job job_take(arena *from, const fft_plan *plan, const conv_problem *problem) {
+    gradient_job job = {.plan = plan, .tables = fft_tables_take(from, plan->size)};
+    job.copies = gradient_copies_take(from, problem, plan->pair_tiles,
+                                      plan->groups * write_tiles(plan) * read_tiles(plan));
+    return job;
+}
+
+static gradient_seat seat_take(arena *from, const fft_plan *plan) {
+    gradient_seat seat;
+    seat.sums = fft_signals_take(from, plan->size, plan->tile_writes * plan->tile_reads);
+    seat.results = fft_signals_take(from, plan->size, plan->tile_writes);
+    seat.source = fft_signals_take(from, plan->size, 1);
+    return seat;
+}
+
+scratch_size fft_weight_grad_scratch(const fft_plan *plan, const conv_problem *problem) {
+    arena shared = {0}, seat = {0};
+    job_take(&shared, plan, problem);
+    seat_take(&seat, plan);
+    return (scratch_size){.shared = shared.used, .per_seat = seat.used};
+}
+
+static fft_signal sum_of(const fft_plan *plan, const gradient_seat *seat, int64_t write,
+                         int64_t read) {
+    return fft_signal_at(seat->sums, plan->size, write * plan->tile_reads + read);
+}
+
+static void correlate_pair(const gradient_job *job, const gradient_seat *seat,
+                           const tile_channels *channels, int64_t pair, bool add) {
+    const fft_plan *plan = job->plan;
+    int64_t first_write = channels->group * plan->writes + channels->writes.begin;
+    int64_t first_read = channels->group * plan->reads + channels->reads.begin;
+    fft_signal source = fft_signal_at(seat->source, plan->size, 0);
+    for (int64_t write = 0; write < range_size(channels->writes); write++)
+        fft_pair_spectrum(plan, &job->tables, fft_signal_at(seat->results, plan->size, write),
+                          &plan->result, job->result + (first_write + write) * plan->result.channel,
+                          pair);
+    for (int64_t read = 0; read < range_size(channels->reads); read++) {
+        fft_pair_spectrum(plan, &job->tables, source, &plan->source,
+                          job->source + (first_read + read) * plan->source.channel, pair);
+        for (int64_t write = 0; write < range_size(channels->writes); write++)
+            fft_correlate(plan->size, sum_of(plan, seat, write, read), source,
+                          fft_signal_at(seat->results, plan->size, write), add);
+    }
+}
+
+static void add_taps(const gradient_job *job, double *totals, fft_signal sum) {
+    const fft_plan *plan = job->plan;
+    if (!fft_inverse(&job->tables, sum))
+        conv_damage_mark_all(job->damage);
+    box_overlap taps = fft_overlap(plan, &plan->filter, &(grid_place){0}, plan->box);
+    const int64_t width = range_size(taps.elements[AXIS_W]);
+    const double scale = 1 / (double)plan->size;
+    for (int64_t row = 0; row < overlap_rows(&taps); row++) {
+        const real *values = sum.re + overlap_row(&taps, row).box;
+        for (int64_t i = 0; i < width; i++)
+            totals[row * width + i] += values[i * taps.box_step[AXIS_W]] * scale;
+    }
+}
+
+static void gradient_tile(const void *context, const gradient_share *share, int seat_number) {
+    const gradient_job *job = context;
+    const fft_plan *plan = job->plan;
+    gradient_seat seat = seat_take(&(arena){.base = workspace_seat(job->space, seat_number)}, plan);
+    int64_t write_tile = share->channels / read_tiles(plan);
+    tile_channels channels = {
+        .group = write_tile / write_tiles(plan),
+        .writes = range_piece(write_tile % write_tiles(plan), plan->tile_writes, plan->writes),
+        .reads = range_piece(share->channels % read_tiles(plan), plan->tile_reads, plan->reads)};
+    range pairs = range_piece(share->places, plan->tile_pairs, plan->pairs);
+    for (int64_t pair = pairs.begin; pair < pairs.end; pair++)
+        correlate_pair(job, &seat, &channels, pair, pair > pairs.begin);
+
+    for (int64_t write = 0; write < range_size(channels.writes); write++) {
+        int64_t channel = channels.group * plan->writes + channels.writes.begin + write;
+        for (int64_t read = 0; read < range_size(channels.reads); read++)
+            add_taps(job, gradient_totals(share, channel, channels.reads.begin + read, 1),
+                     sum_of(plan, &seat, write, read));
+    }
+}
+
+void fft_weight_grad_run(const fft_plan *plan, const conv_problem *problem,
+                         const conv_operands *operands, const workspace *space) {
+    conv_damage damage = {0};
+    gradient_job job = job_take(&(arena){.base = space->shared}, plan, problem);
+    job.space = space;
+    job.source = operands->input;
+    job.result = operands->output;
+    job.damage = &damage;
+    fft_tables_fill(&job.tables);
+    gradient_copies_run(&job.copies, space->team, gradient_tile, &job, operands->weight);
+    conv_repair(problem, operands, &damage, space);
+}
