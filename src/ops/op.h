@@ -36,7 +36,7 @@ typedef struct {
     /* The rest are optional. */
     bool (*set_layout)(step *self, bool input_channels_last, bool output_channels_last);
     bool (*check_values)(const step *self, const step_operands *operands, error *err);
-    /* Writes all the wanted outputs at once, with the bytes that `compute` would give. */
+    /* Writes several wanted outputs at once, with the bytes that `compute` would give. */
     void (*compute_whole)(const step *self, const step_operands *operands,
                           void *const outputs[STEP_OUTPUTS], const workspace *space);
 } op_family;
@@ -59,17 +59,33 @@ const param_def *op_param_at(const op_def *op, int index);
 /* NULL, and `err` as above, if the op has none of that name. */
 const param_def *op_param(const op_def *op, const char *name, error *err);
 
+static inline bool op_takes_algorithm(const op_def *op, conv_algorithm algorithm) {
+    return op->family->convolves || algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_REFERENCE;
+}
+
 /* For `plan`. */
 
-/* Whether the outputs were named, by `outputs` or by a graph. */
-bool step_outputs_named(const step *self);
-
-/* Declares an output's shape, and the same elements as `compute` wants to see them, which is the
- * `grid` that slabs are boxes of. */
+/* Declares an output's shape, and cuts it into slabs. `compute` can have them be boxes of another
+ * `grid` over the same elements. */
 bool step_set_output(step *self, int output, const shape *of, error *err);
 void step_cut_output(step *self, int output, const shape *grid, bool costly_items);
 
 /* Refuses a tensor that is too large to index, even were its empty axes filled. */
 bool check_indexable(const char *name, const shape *of, error *err);
+
+/* Reads a PARAM_INTEGERS whose items are not negative. */
+bool shape_from_param(const param_value *value, shape *out, error *err);
+
+/* Refuses an input whose shape is not `expected`, which `source` explains. */
+bool check_input_shape(const step *self, int input, const shape *expected, const char *source,
+                       error *err);
+
+/* The shape to which two others broadcast, as in NumPy; false if there is none. */
+bool shape_broadcast(const shape *a, const shape *b, shape *out);
+
+/* FAIL with ERR_INVALID_SHAPE and the field of the step's input. */
+#define FAIL_SHAPE(err, self, input, ...)                  \
+    (error_set(err, ERR_INVALID_SHAPE, NULL, __VA_ARGS__), \
+     error_set_field(err, "inputs.%s", (self)->op->family->inputs[input].name), false)
 
 #endif

@@ -64,7 +64,8 @@ typedef struct {
 
 bool params_read(param_set *out, const op_def *op, const param_sources *sources, error *err);
 
-/* Reads one param's text as a query's. `op` may be NULL, but for PARAM_OUTPUTS. */
+/* These read one param, from a query's text or from JSON. Null, which means "not given", leaves
+ * `out->def` NULL. `op` may be NULL, but for PARAM_OUTPUTS. */
 bool param_read_text(param_value *out, const op_def *op, const param_def *def, const char *text,
                      error *err);
 bool param_read_json(param_value *out, const op_def *op, const param_def *def, const json_t *given,

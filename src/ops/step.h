@@ -33,6 +33,7 @@ typedef struct {
     param_set params;
     dtype dtype, compute; /* The job's, and the kernels'. */
     conv_algorithm requested;
+    bool outputs_named; /* By the `outputs` param, or by a graph. */
     step_input inputs[STEP_INPUTS];
     step_output outputs[STEP_OUTPUTS];
 

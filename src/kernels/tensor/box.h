@@ -15,6 +15,16 @@ typedef struct {
 box box_whole(const shape *of);
 int64_t box_count(const box *of);
 
+/* The position in the tensor of the box's element number `offset`. */
+void box_locate(const box *within, int64_t offset, int64_t at[MAX_RANK]);
+
+static inline int64_t strided_offset(const int64_t *at, const int64_t *strides, int axes) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < axes; axis++)
+        offset += at[axis] * strides[axis];
+    return offset;
+}
+
 enum { MAX_RUN = 2048 };
 
 /* Up to MAX_RUN consecutive elements along a box's last axis. */

@@ -1,0 +1,110 @@
+#include "kernels/tensor/elementwise.h"
+
+#include "kernels/tensor/row.h"
+#include "tensor/convert.h"
+
+typedef struct {
+    void *target;
+    dtype target_type;
+    const void *source;
+    dtype source_type;
+    const void *gate;
+} flat_work;
+
+static void walk_flat(team *crew, int64_t count, run_function *function, const flat_work *work) {
+    if (count > 0)
+        box_walk(crew, &(box){.rank = 1, .axis = {{0, count}}}, 1, function, work);
+}
+
+static void convert_run(const void *context, const box_run *run) {
+    const flat_work *work = context;
+    convert_values(element_at(work->target, work->target_type, run->offset), work->target_type,
+                   element_at(work->source, work->source_type, run->offset), work->source_type,
+                   (size_t)run->count);
+}
+
+void convert_on_team(team *crew, void *target, dtype target_type, const void *source,
+                     dtype source_type, int64_t count) {
+    walk_flat(crew, count, convert_run,
+              &(flat_work){target, target_type, source, source_type, NULL});
+}
+
+static void zero_run(const void *context, const box_run *run) {
+    const flat_work *work = context;
+    dtype type = work->target_type;
+    row_fill(element_at(work->target, type, run->offset), type, 0, run->count);
+}
+
+void zero_on_team(team *crew, void *target, dtype type, int64_t count) {
+    walk_flat(crew, count, zero_run, &(flat_work){.target = target, .target_type = type});
+}
+
+static void rectify_run(const void *context, const box_run *run) {
+    const flat_work *work = context;
+    int64_t begin = run->offset, end = begin + run->count;
+    if (work->target_type == DTYPE_F64) {
+        const double *values = work->source, *gate = work->gate;
+        double *target = work->target;
+        for (int64_t i = begin; i < end; i++) {
+            double value = values[i];
+            target[i] = gate[i] <= 0 ? 0 : value;
+        }
+    } else {
+        const float *values = work->source, *gate = work->gate;
+        float *target = work->target;
+        for (int64_t i = begin; i < end; i++) {
+            float value = values[i];
+            target[i] = gate[i] <= 0 ? 0 : value;
+        }
+    }
+}
+
+void rectify(team *crew, void *target, const void *values, const void *gate, dtype type,
+             int64_t count) {
+    walk_flat(crew, count, rectify_run, &(flat_work){target, type, values, type, gate});
+}
+
+broadcast broadcast_of(const void *values, const shape *own, int rank) {
+    broadcast view = {.values = values};
+    int64_t strides[MAX_RANK];
+    shape_strides(own, strides);
+    for (int axis = 0; axis < own->rank; axis++)
+        view.strides[rank - own->rank + axis] = own->dim[axis] == 1 ? 0 : strides[axis];
+    return view;
+}
+
+typedef struct {
+    const scaled_sum *sum;
+    int rank;
+    void *target;
+} sum_work;
+
+static row row_of(const sum_work *work, const broadcast *view, const box_run *run) {
+    return (row){view->values, work->sum->dtype, strided_offset(run->at, view->strides, work->rank),
+                 view->strides[work->rank - 1]};
+}
+
+static void add_run(const void *context, const box_run *run) {
+    const sum_work *work = context;
+    const scaled_sum *sum = work->sum;
+    row first = row_of(work, &sum->first, run), second = row_of(work, &sum->second, run);
+    void *target = element_at(work->target, sum->dtype, run->offset);
+    int64_t count = run->count;
+    /* A plain sum rounds to the same float32 without the detour through float64. */
+    if (sum->dtype == DTYPE_F32 && sum->alpha == 1 && first.stride == 1 && second.stride == 1) {
+        const float *a = (const float *)first.values + first.start;
+        const float *b = (const float *)second.values + second.start;
+        for (int64_t i = 0; i < count; i++)
+            ((float *)target)[i] = a[i] + b[i];
+        return;
+    }
+    double sums[MAX_RUN];
+    row_fill(sums, DTYPE_F64, -0.0, count);
+    row_accumulate(sums, first, 1, count);
+    row_accumulate(sums, second, sum->alpha, count);
+    row_store(target, sum->dtype, sums, count);
+}
+
+void add_scaled(team *crew, const scaled_sum *sum, const box *part, void *target) {
+    box_walk(crew, part, 1, add_run, &(sum_work){sum, part->rank, target});
+}

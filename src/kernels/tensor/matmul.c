@@ -1,0 +1,127 @@
+#include "kernels/tensor/matmul.h"
+
+#include "kernels/blas.h"
+#include "kernels/tensor/row.h"
+
+enum {
+    BLOCK = 256,             /* The most rows, and columns, in one call. */
+    TILE_PRODUCTS = 1 << 25, /* Multiply-adds in a tile. */
+    MAX_DEPTH = 1 << 14,     /* In one call, which bounds the length of its running sums. */
+    MAX_BLOCKS_IN_TILE = 1024
+};
+
+typedef struct {
+    const matmul_problem *problem;
+    const box *part;
+    void *target;
+    range depths;
+    /* For OpenBLAS. */
+    int64_t row_blocks, column_blocks, blocks, blocks_in_tile;
+} matmul_work;
+
+/* Where a factor's element is, by its row and column once transposed. */
+static int64_t factor_offset(const matmul_factor *factor, const int64_t *at, int leading_axes,
+                             int64_t row_index, int64_t column) {
+    int64_t within = factor->transposed ? column * factor->row_stride + row_index
+                                        : row_index * factor->row_stride + column;
+    return strided_offset(at, factor->matrices.strides, leading_axes) + within;
+}
+
+/* Writes beta * c, plus the product over `depths`. */
+static void plain_run(const void *context, const box_run *run) {
+    const matmul_work *work = context;
+    const matmul_problem *problem = work->problem;
+    int rank = work->part->rank, leading = rank - 2;
+    double sums[MAX_RUN];
+    row_fill(sums, DTYPE_F64, 0, run->count);
+    for (int64_t k = work->depths.begin; k < work->depths.end; k++) {
+        row a = {problem->a.matrices.values, problem->dtype,
+                 factor_offset(&problem->a, run->at, leading, run->at[rank - 2], k), 0};
+        row b = {problem->b.matrices.values, problem->dtype,
+                 factor_offset(&problem->b, run->at, leading, k, run->at[rank - 1]),
+                 problem->b.transposed ? problem->b.row_stride : 1};
+        row_accumulate(sums, b, row_value(a, 0), run->count);
+    }
+    for (int64_t i = 0; i < run->count && range_size(work->depths) > 0; i++)
+        sums[i] *= problem->alpha;
+    if (problem->beta != 0) {
+        row c = {problem->c.values, problem->dtype,
+                 strided_offset(run->at, problem->c.strides, rank), problem->c.strides[rank - 1]};
+        row_accumulate(sums, c, problem->beta, run->count);
+    }
+    row_store(element_at(work->target, problem->dtype, run->offset), problem->dtype, sums,
+              run->count);
+}
+
+static blas_matrix blas_factor(const matmul_factor *factor, dtype type, int64_t offset) {
+    return (blas_matrix){element_at(factor->matrices.values, type, offset), factor->row_stride,
+                         factor->transposed};
+}
+
+static void multiply_block(const matmul_work *work, int64_t block) {
+    const matmul_problem *problem = work->problem;
+    int leading = work->part->rank - 2;
+    int64_t height = range_size(work->part->axis[leading]);
+    int64_t width = range_size(work->part->axis[leading + 1]);
+    range columns = range_piece(block % work->column_blocks, BLOCK, width);
+    range rows = range_piece(block / work->column_blocks % work->row_blocks, BLOCK, height);
+    int64_t matrix = block / work->column_blocks / work->row_blocks;
+    int64_t offset = (matrix * height + rows.begin) * width + columns.begin;
+    int64_t at[MAX_RANK], k = work->depths.begin;
+    box_locate(work->part, offset, at);
+
+    dtype type = problem->dtype;
+    blas_multiply(&(blas_product){
+        .dtype = type,
+        .rows = range_size(rows),
+        .columns = range_size(columns),
+        .depth = range_size(work->depths),
+        .alpha = problem->alpha,
+        .beta = k > 0 || problem->beta != 0,
+        .a =
+            blas_factor(&problem->a, type, factor_offset(&problem->a, at, leading, at[leading], k)),
+        .b = blas_factor(&problem->b, type,
+                         factor_offset(&problem->b, at, leading, k, at[leading + 1])),
+        .c = element_at(work->target, type, offset),
+        .c_row_stride = width});
+}
+
+static void multiply_tile(const void *context, int64_t tile, int seat) {
+    (void)seat;
+    const matmul_work *work = context;
+    range blocks = range_piece(tile, work->blocks_in_tile, work->blocks);
+    for (int64_t block = blocks.begin; block < blocks.end; block++)
+        multiply_block(work, block);
+}
+
+/* Adds the product to beta * c, one stretch of the depth at a time. */
+static void multiply_with_blas(team *crew, matmul_work *work) {
+    const box *part = work->part;
+    int64_t height = range_size(part->axis[part->rank - 2]);
+    int64_t width = range_size(part->axis[part->rank - 1]);
+    int64_t area = min_i64(height, BLOCK) * min_i64(width, BLOCK), depth = work->problem->depth;
+    int64_t stretch = min_i64(min_i64(TILE_PRODUCTS / area, MAX_DEPTH), depth);
+    work->row_blocks = ceil_div(height, BLOCK);
+    work->column_blocks = ceil_div(width, BLOCK);
+    work->blocks = box_count(part) / (height * width) * work->row_blocks * work->column_blocks;
+    /* Thin blocks are bound by memory, so fewer go in a tile than their products would allow. */
+    work->blocks_in_tile = clamp_i64(TILE_PRODUCTS / 64 / (area * stretch), 1, MAX_BLOCKS_IN_TILE);
+    for (int64_t index = 0; index < ceil_div(depth, stretch); index++) {
+        work->depths = range_piece(index, stretch, depth);
+        team_run(crew, ceil_div(work->blocks, work->blocks_in_tile), multiply_tile, work);
+    }
+}
+
+void matmul(team *crew, const matmul_problem *problem, const box *part, void *target) {
+    matmul_work work = {.problem = problem, .part = part, .target = target};
+    int64_t depth = problem->alpha == 0 ? 0 : problem->depth;
+    int64_t widest = max_i64(max_i64(problem->a.row_stride, problem->b.row_stride),
+                             range_size(part->axis[part->rank - 1]));
+    bool plain = problem->reference || depth == 0 || widest > INT32_MAX;
+    if (plain)
+        work.depths.end = depth;
+    if (plain || problem->beta != 0)
+        box_walk(crew, part, work.depths.end, plain_run, &work);
+    if (!plain)
+        multiply_with_blas(crew, &work);
+}

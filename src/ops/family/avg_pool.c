@@ -1,0 +1,47 @@
+#include "ops/family/pooling.h"
+#include "ops/family/ports.h"
+
+#define FIXED_PARAMS                                                                           \
+    &kernel_size_param, &pool_stride_param, &padding_param, &dilation_param, &ceil_mode_param, \
+        &count_include_pad_param, &divisor_override_param, &layout_param
+
+const op_family avg_pool_family = {.summary = "The average of each window.",
+                                   .inputs = {IMAGE_INPUT("1 1 4*")},
+                                   .params = {FIXED_PARAMS},
+                                   .outputs = {IMAGE_OUTPUT},
+                                   .example_params = "{\"kernel_size\": 2}",
+                                   .state_size = sizeof(pooling_plan),
+                                   .plan = plan_avg_pool,
+                                   .compute = compute_pooling,
+                                   .set_layout = set_pooling_layout};
+
+const op_family avg_pool_backward_family = {
+    .summary = "The gradient of average pooling. It needs `input` or `input_shape`.",
+    .inputs = {GRAD_OUTPUT_INPUT("1 1 2*"), FORWARD_INPUT_AGAIN("1 1 4*")},
+    .params = {FIXED_PARAMS, &input_shape_param},
+    .outputs = {GRAD_INPUT_OUTPUT},
+    .example_params = "{\"kernel_size\": 2}",
+    .state_size = sizeof(pooling_plan),
+    .plan = plan_avg_pool_backward,
+    .compute = compute_pooling};
+
+const op_family adaptive_avg_pool_family = {
+    .summary = "The average of each window, with windows chosen to give an output size.",
+    .inputs = {IMAGE_INPUT("1 1 3*")},
+    .params = {&output_size_param, &layout_param},
+    .outputs = {IMAGE_OUTPUT},
+    .example_params = "{\"output_size\": 2}",
+    .state_size = sizeof(pooling_plan),
+    .plan = plan_avg_pool,
+    .compute = compute_pooling,
+    .set_layout = set_pooling_layout};
+
+const op_family adaptive_avg_pool_backward_family = {
+    .summary = "The gradient of adaptive average pooling. It needs `input` or `input_shape`.",
+    .inputs = {GRAD_OUTPUT_INPUT("1 1 2*"), FORWARD_INPUT_AGAIN("1 1 3*")},
+    .params = {&grad_output_size_param, &layout_param, &input_shape_param},
+    .outputs = {GRAD_INPUT_OUTPUT},
+    .example_params = "{\"output_size\": 2}",
+    .state_size = sizeof(pooling_plan),
+    .plan = plan_avg_pool_backward,
+    .compute = compute_pooling};

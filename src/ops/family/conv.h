@@ -1,0 +1,71 @@
+/* Convolutions, transposed or not, forward and backward. conv.c validates them, conv_piece.c cuts a
+ * slab into problems for the kernels, and conv_run.c runs those. */
+#ifndef CONVD_OPS_FAMILY_CONV_H
+#define CONVD_OPS_FAMILY_CONV_H
+
+#include "kernels/conv/part.h"
+#include "kernels/tensor/padding.h"
+#include "ops/family/filter.h"
+
+/* Input slots of the forward and backward ops, and output slots of the backward ops. */
+enum { FORWARD_INPUT, FORWARD_WEIGHT, FORWARD_BIAS };
+enum { BACKWARD_GRADIENT, BACKWARD_INPUT, BACKWARD_WEIGHT, BACKWARD_BIAS };
+enum { GRAD_INPUT, GRAD_WEIGHT, GRAD_BIAS };
+
+/* How one output is computed. */
+typedef struct {
+    conv_pass pass;
+    const conv_kernel *first_kernel; /* That of the first piece of the first slab. */
+    scratch_size kernel_scratch;
+    size_t padded_bytes; /* Room for a piece of the padded input, or of its gradient. */
+} conv_output_plan;
+
+/* The step's state. `input` and `output` are named as the kernels do, so for a transposed
+ * convolution they are the op's output and input. */
+typedef struct {
+    bool backward, flip;
+    filter filter;
+    image input, output;
+    conv_problem problem; /* But for `pass`. With a padding mode, its input is the padded one. */
+    int64_t weight_start; /* Where tap 0 is. */
+    pad_mode mode;        /* PAD_CONSTANT is left to the kernels. */
+    pad_axis padding[AXES];
+    conv_output_plan outputs[GRAD_BIAS];
+} conv_plan;
+
+/* A bare filter on several channels runs as a depthwise convolution, on copies of it. */
+static inline bool conv_repeats_filter(const conv_plan *plan) {
+    return plan->filter.bare && plan->problem.groups > 1;
+}
+
+/* The grid that a pass's slabs are boxes of. */
+shape conv_grid(const conv_plan *plan, conv_pass pass);
+
+/* The padding of the input's image_grid. */
+pad_problem conv_padding(const conv_plan *plan);
+
+/* A slab is one piece, but for a weight gradient that is cut across groups, and for an input
+ * gradient that gathers from the padding too. */
+typedef struct {
+    conv_part part;
+    bool whole_filter; /* Narrowed in batch alone. */
+    /* With a padding mode: the box of the padded input that is held densely for the part, and for
+     * its gradient, the box of the input that it folds into. */
+    box padded, folded;
+} conv_piece;
+
+int64_t conv_piece_count(const conv_plan *plan, conv_pass pass, const slab *of);
+
+/* False if that piece is empty, which the first never is. */
+bool conv_piece_at(const conv_plan *plan, conv_pass pass, const slab *of, int64_t index,
+                   conv_piece *out);
+
+/* Cuts the outputs, and picks kernels and scratch, for the images' layouts as they stand. */
+void conv_settle(step *self);
+
+/* Refuses a named algorithm that can't do one of the step's passes. */
+bool conv_check_algorithm(const step *self, error *err);
+
+void conv_compute(const step *self, const slab_task *task);
+
+#endif

@@ -1,0 +1,61 @@
+/* The activations of convolution and pooling: their ranks and layouts. */
+#ifndef CONVD_OPS_FAMILY_IMAGE_H
+#define CONVD_OPS_FAMILY_IMAGE_H
+
+#include "ops/op.h"
+
+extern const param_def layout_param, input_shape_param;
+
+/* An axis that the tensor lacks has size 1. */
+typedef struct {
+    int axes; /* Spatial axes, which are the last of `size`. */
+    bool has_batch, has_channels, channels_last;
+    int64_t batch, channels, size[AXES];
+} image;
+
+/* A shape that came as an input, or as the param that stands in for one. */
+typedef struct {
+    bool given;
+    shape shape;
+    const char *section, *name; /* Of its field. */
+} named_shape;
+
+named_shape shape_of_input(const step *self, int input);
+
+/* The shape of an input, or else of its stand-in. If both are given, they must agree. */
+bool shape_or_stand_in(const step *self, int input, const param_def *stand_in, named_shape *out,
+                       error *err);
+
+#define FAIL_NAMED(err, named, ...)                        \
+    (error_set(err, ERR_INVALID_SHAPE, NULL, __VA_ARGS__), \
+     error_set_field(err, "%s.%s", (named)->section, (named)->name), false)
+
+/* Takes `axes` spatial axes, with channels or with both channels and batch, in the step's layout.
+ * Only the batch may be empty. */
+bool image_read(const step *self, const named_shape *given, int axes, image *out, error *err);
+
+shape image_shape(const image *of);
+
+/* [batch, channels, D, H, W], or with channels last. */
+shape image_grid(const image *of);
+
+static inline int image_grid_channels(bool channels_last) {
+    return channels_last ? 1 + AXES : 1;
+}
+
+static inline int image_grid_axis(bool channels_last, int axis) {
+    return (channels_last ? 1 : 2) + axis;
+}
+
+static inline image_strides image_whole_strides(const image *of) {
+    return image_strides_dense(of->channels, of->size, of->channels_last);
+}
+
+/* The same shape, read in the other layout. */
+image image_reread(const image *of);
+
+/* Hints to append to a refusal. */
+void hint_other_layout(const image *of, error *err);
+void hint_sibling_op(const step *self, int rank, error *err);
+
+#endif

@@ -1,0 +1,283 @@
+/* Max and average pooling, fixed and adaptive: their shape rules and slabs. */
+#include "ops/family/pooling.h"
+
+#include <inttypes.h>
+
+#include "kernels/tensor/row.h"
+
+const param_def return_indices_param = {.name = "return_indices",
+                                        .type = PARAM_BOOLEAN,
+                                        .about = "Whether the forward op also returns `indices`.",
+                                        .default_json = "false"};
+
+const param_def count_include_pad_param = {.name = "count_include_pad",
+                                           .type = PARAM_BOOLEAN,
+                                           .about = "Whether the divisor counts padding.",
+                                           .default_json = "true",
+                                           .fallback = true};
+
+const param_def divisor_override_param = {.name = "divisor_override",
+                                          .type = PARAM_INTEGER,
+                                          .about = "The divisor of every window, if given. Not 0.",
+                                          .least = -MAX_POSITION};
+
+const param_def output_size_param = {
+    .name = "output_size",
+    .type = PARAM_PER_AXIS,
+    .about = "The output's spatial size. A null item keeps the input's.",
+    .required = true,
+    .least = 1,
+    .null_items = true};
+
+const param_def grad_output_size_param = {.name = "output_size",
+                                          .type = PARAM_PER_AXIS,
+                                          .about = "The forward op's; by default `grad_output`'s.",
+                                          .least = 1,
+                                          .null_items = true};
+
+enum { FIRST, FORWARD_INPUT, INDICES }; /* Input slots. */
+enum { VALUES_OUTPUT, INDICES_OUTPUT };
+
+static bool writes_input(pooling_pass pass) {
+    return pass == POOLING_MAX_GRAD || pass == POOLING_AVERAGE_GRAD;
+}
+
+static bool fixed_windows(step *self, pooling_plan *plan, const named_shape *input, error *err) {
+    window made;
+    if (!window_read(self, self->op->axes, NULL, &made, err) ||
+        !window_check_pool_padding(&made, err) ||
+        !window_slide(self, &made, &plan->input, input, err))
+        return false;
+    self->flops = window_tap_count(&made);
+    for (int axis = 0; axis < AXES; axis++) {
+        plan->problem.axis[axis] = made.axis[axis];
+        plan->problem.pad_after[axis] = made.pad_after[axis];
+        self->flops *= (double)made.axis[axis].out;
+    }
+    return true;
+}
+
+static int64_t common_divisor(int64_t a, int64_t b) {
+    while (b != 0) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+static bool adaptive_windows(step *self, pooling_plan *plan, error *err) {
+    const param_def *def = op_param(self->op, "output_size", NULL);
+    image output = plan->input;
+    named_shape gradient = shape_of_input(self, FIRST);
+    if (!def->required && !image_read(self, &gradient, self->op->axes, &output, err))
+        return false;
+    if (!read_per_axis(self, def, self->op->axes, output.size, err))
+        return false;
+    self->flops = 1;
+    for (int axis = 0; axis < AXES; axis++) {
+        window_axis *along = &plan->problem.axis[axis];
+        *along = UNIT_AXIS;
+        along->in = plan->input.size[axis];
+        along->out = output.size[axis] == PARAM_NULL_ITEM ? along->in : output.size[axis];
+        if (max_i64(along->in, along->out) > INT32_MAX)
+            return FAIL(err, ERR_TOO_LARGE, NULL,
+                        "adaptive pooling from %" PRId64 " to %" PRId64 " passes its limit of %d "
+                        "positions on an axis, whatever --max-result allows",
+                        along->in, along->out, INT32_MAX);
+        /* The sum of the windows' sizes. */
+        self->flops *= (double)(along->in + along->out - common_divisor(along->in, along->out));
+    }
+    return true;
+}
+
+static bool find_input_shape(const step *self, pooling_pass pass, named_shape *input, error *err) {
+    bool follows = pass == POOLING_MAX_GRAD || pass == POOLING_MAX_GATHER;
+    if (follows && !self->inputs[FORWARD_INPUT].given && !self->inputs[INDICES].given)
+        return FAIL(err, ERR_INVALID_INPUT, "inputs.input",
+                    "%s needs \"input\" or \"indices\" to know where each maximum was, but has "
+                    "neither",
+                    self->op->name);
+    if (!writes_input(pass)) {
+        *input = shape_of_input(self, FIRST);
+        return check_input_shape(self, FORWARD_INPUT, &input->shape, "as grad_grad_input has", err);
+    }
+    return shape_or_stand_in(self, FORWARD_INPUT, &input_shape_param, input, err) &&
+           (input->given || FAIL_PARAM(err, &input_shape_param,
+                                       "%s needs \"input\", or its shape as the param "
+                                       "\"input_shape\", but has neither",
+                                       self->op->name));
+}
+
+/* The part of the problem that writes a box of the grid. */
+static pooling_problem problem_of(const pooling_plan *plan, const box *part) {
+    pooling_problem problem = plan->problem;
+    bool last = plan->input.channels_last;
+    problem.batch = range_size(part->axis[0]);
+    problem.channels = range_size(part->axis[image_grid_channels(last)]);
+    for (int axis = 0; axis < AXES; axis++)
+        problem.part[axis] = part->axis[image_grid_axis(last, axis)];
+    return problem;
+}
+
+static void need_scratch(step *self, const box *part) {
+    pooling_problem problem = problem_of(self->state, part);
+    self->scratch = scratch_max(self->scratch, pooling_scratch(&problem));
+}
+
+/* Settles all that depends on the order in memory. */
+static void lay_out(step *self) {
+    pooling_plan *plan = self->state;
+    plan->problem.input = image_whole_strides(&plan->input);
+    plan->problem.output = image_whole_strides(&plan->output);
+    shape grid = image_grid(writes_input(plan->problem.pass) ? &plan->input : &plan->output);
+    self->scratch = (scratch_size){0};
+    for (int slot = 0; slot < STEP_OUTPUTS; slot++) {
+        const slab_cut *slabs = &self->outputs[slot].slabs;
+        if (!self->outputs[slot].wanted)
+            continue;
+        step_cut_output(self, slot, &grid, false);
+        if (slabs->count == 0)
+            return;
+        slab first = slab_at(slabs, 0), last = slab_at(slabs, slabs->count - 1);
+        need_scratch(self, &first.box);
+        need_scratch(self, &last.box);
+    }
+    if (self->outputs[VALUES_OUTPUT].wanted && self->outputs[INDICES_OUTPUT].wanted) {
+        box whole = box_whole(&grid);
+        need_scratch(self, &whole);
+    }
+}
+
+static bool set_outputs(step *self, const named_shape *input, error *err) {
+    pooling_plan *plan = self->state;
+    pooling_pass pass = plan->problem.pass;
+    plan->output = plan->input;
+    for (int axis = 0; axis < AXES; axis++)
+        plan->output.size[axis] = plan->problem.axis[axis].out;
+    shape output = image_shape(&plan->output);
+    const char *source = "which the forward op gives";
+    if (!check_input_shape(self, INDICES, &output, source, err) ||
+        (writes_input(pass) && !check_input_shape(self, FIRST, &output, source, err)))
+        return false;
+
+    if (pass == POOLING_MAX && !self->outputs_named)
+        self->outputs[INDICES_OUTPUT].wanted = param_flag(&self->params, &return_indices_param);
+    for (int slot = 0; slot < STEP_OUTPUTS; slot++)
+        if (self->outputs[slot].wanted &&
+            !step_set_output(self, slot, writes_input(pass) ? &input->shape : &output, err))
+            return false;
+    self->flops *= (double)plan->input.batch * (double)plan->input.channels;
+    if (self->inputs[INDICES].given)
+        self->flops = (double)shape_count(&output);
+    return true;
+}
+
+static bool plan_pooling(step *self, pooling_pass pass, error *err) {
+    pooling_plan *plan = self->state;
+    plan->problem = (pooling_problem){
+        .pass = pass,
+        .dtype = self->compute,
+        .reference = self->requested == ALGORITHM_REFERENCE,
+        .adaptive = op_param(self->op, "output_size", NULL),
+        .count_include_pad = param_flag(&self->params, &count_include_pad_param),
+        .divisor_override = param_integer(&self->params, &divisor_override_param)};
+    if (param_find(&self->params, &divisor_override_param) && !plan->problem.divisor_override)
+        return FAIL_PARAM(err, &divisor_override_param,
+                          "divisor_override can't be 0; leave it out for the usual divisor");
+
+    named_shape input;
+    if (!find_input_shape(self, pass, &input, err) ||
+        !image_read(self, &input, self->op->axes, &plan->input, err))
+        return false;
+    if (!(plan->problem.adaptive ? adaptive_windows(self, plan, err)
+                                 : fixed_windows(self, plan, &input, err)) ||
+        !set_outputs(self, &input, err))
+        return false;
+    lay_out(self);
+    return true;
+}
+
+bool plan_max_pool(step *self, error *err) {
+    return plan_pooling(self, POOLING_MAX, err);
+}
+
+bool plan_max_pool_backward(step *self, error *err) {
+    return plan_pooling(self, POOLING_MAX_GRAD, err);
+}
+
+bool plan_max_pool_double_backward(step *self, error *err) {
+    return plan_pooling(self, POOLING_MAX_GATHER, err);
+}
+
+bool plan_avg_pool(step *self, error *err) {
+    return plan_pooling(self, POOLING_AVERAGE, err);
+}
+
+bool plan_avg_pool_backward(step *self, error *err) {
+    return plan_pooling(self, POOLING_AVERAGE_GRAD, err);
+}
+
+bool set_pooling_layout(step *self, bool input_channels_last, bool output_channels_last) {
+    pooling_plan *plan = self->state;
+    if (input_channels_last != output_channels_last)
+        return false;
+    plan->input.channels_last = plan->output.channels_last = input_channels_last;
+    lay_out(self);
+    return true;
+}
+
+bool check_pooling_indices(const step *self, const step_operands *operands, error *err) {
+    const pooling_plan *plan = self->state;
+    const int64_t *indices = operands->inputs[INDICES], *size = plan->input.size;
+    int64_t count = self->inputs[INDICES].given ? shape_count(&self->inputs[INDICES].shape) : 0;
+    int64_t pixels = size[AXIS_D] * size[AXIS_H] * size[AXIS_W];
+    for (int64_t i = 0; i < count; i++)
+        if (indices[i] < -1 || indices[i] >= pixels)
+            return FAIL(err, ERR_INVALID_INPUT, "inputs.indices",
+                        "an index is -1 or an offset within one channel, from 0 to %" PRId64
+                        ", but element %" PRId64 " of indices is %" PRId64,
+                        pixels - 1, i, indices[i]);
+    return true;
+}
+
+/* Where the part's first channel starts in a tensor that is read, which may be absent. */
+static void *first_channel(const void *values, dtype type, const image_strides *strides,
+                           const pooling_plan *plan, const box *part) {
+    int64_t channel = part->axis[image_grid_channels(plan->input.channels_last)].begin;
+    return values ? element_at(values, type,
+                               image_offset(strides, part->axis[0].begin, channel, 0, 0, 0))
+                  : NULL;
+}
+
+static void run_part(const step *self, const step_operands *given, const box *part,
+                     void *const targets[STEP_OUTPUTS], const workspace *space) {
+    const pooling_plan *plan = self->state;
+    pooling_problem problem = problem_of(plan, part);
+    const void *const *inputs = given->inputs;
+    pooling_operands operands = {
+        .selector = first_channel(inputs[FORWARD_INPUT], self->compute, &problem.input, plan, part),
+        .indices = problem.pass == POOLING_MAX
+                       ? targets[INDICES_OUTPUT]
+                       : first_channel(inputs[INDICES], DTYPE_I64, &problem.output, plan, part)};
+    if (writes_input(problem.pass)) {
+        operands.input = targets[VALUES_OUTPUT];
+        operands.output = first_channel(inputs[FIRST], self->compute, &problem.output, plan, part);
+    } else {
+        operands.input = first_channel(inputs[FIRST], self->compute, &problem.input, plan, part);
+        operands.output = targets[VALUES_OUTPUT];
+    }
+    pooling_run(&problem, &operands, space);
+}
+
+void compute_pooling(const step *self, const slab_task *task) {
+    void *targets[STEP_OUTPUTS] = {0};
+    targets[task->output] = task->target;
+    run_part(self, task->operands, &task->slab.box, targets, task->space);
+}
+
+void compute_pooling_whole(const step *self, const step_operands *operands,
+                           void *const outputs[STEP_OUTPUTS], const workspace *space) {
+    box whole = box_whole(&self->outputs[VALUES_OUTPUT].slabs.grid);
+    run_part(self, operands, &whole, outputs, space);
+}

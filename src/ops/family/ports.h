@@ -1,0 +1,19 @@
+/* Inputs and outputs that several ops declare alike. Each example is a shape, as op_port has it. */
+#ifndef CONVD_OPS_FAMILY_PORTS_H
+#define CONVD_OPS_FAMILY_PORTS_H
+
+#define IMAGE_INPUT(shape)                                                              \
+    {                                                                                   \
+        "input", "[batch, channels, spatial...]; the batch, or both, may be left out.", \
+            .example = (shape)                                                          \
+    }
+#define IMAGE_OUTPUT \
+    { .name = "output", .about = "The result, in the input's layout." }
+#define GRAD_OUTPUT_INPUT(shape) \
+    { "grad_output", "The gradient of the forward op's output.", .example = (shape) }
+#define FORWARD_INPUT_AGAIN(shape) \
+    { "input", "The forward op's input.", .optional = true, .example = (shape) }
+#define GRAD_INPUT_OUTPUT \
+    { .name = "grad_input", .about = "The gradient of the forward op's input." }
+
+#endif

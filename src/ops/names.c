@@ -1,0 +1,151 @@
+/* Finds an op's inputs, params and outputs by name, and says what an unknown name may have meant.
+ */
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "ops/op.h"
+
+typedef enum { KIND_INPUT, KIND_PARAM, KIND_OUTPUT } name_kind;
+
+static const char *const kind_names[] = {"input", "param", "output"};
+
+/* What other frameworks call things. An entry applies if the op has its second name. */
+static const char *const synonyms[][2] = {
+    {"x", "input"},
+    {"data", "input"},
+    {"image", "input"},
+    {"self", "input"},
+    {"a", "input"},
+    {"w", "weight"},
+    {"kernel", "weight"},
+    {"filter", "weight"},
+    {"filters", "weight"},
+    {"b", "bias"},
+    {"b", "other"},
+    {"y", "other"},
+    {"y", "output"},
+    {"dy", "grad_output"},
+    {"grad", "grad_output"},
+    {"pads", "padding"},
+    {"pad", "padding"},
+    {"auto_pad", "padding"},
+    {"pads", "pad"},
+    {"padding", "pad"},
+    {"paddings", "pad"},
+    {"pad_width", "pad"},
+    {"mode", "padding_mode"},
+    {"padding_mode", "mode"},
+    {"constant_value", "value"},
+    {"constant_values", "value"},
+    {"dilation_rate", "dilation"},
+    {"kernel", "kernel_size"},
+    {"kernel_shape", "kernel_size"},
+    {"ksize", "kernel_size"},
+    {"pool_size", "kernel_size"},
+    {"data_format", "layout"},
+    {"transpose_a", "trans_a"},
+    {"transpose_b", "trans_b"},
+};
+
+static const char *const request_options[] = {"format", "stream", "nested", "timeout"};
+
+const param_def *op_param_at(const op_def *op, int index) {
+    static const param_def *const common[] = {&dtype_param, &algorithm_param, &outputs_param};
+    int own = 0;
+    while (own < (int)COUNT_OF(op->family->params) && op->family->params[own])
+        own++;
+    if (index < own)
+        return op->family->params[index];
+    return index - own < (int)COUNT_OF(common) ? common[index - own] : NULL;
+}
+
+/* NULL past the last. */
+static const char *name_at(const op_def *op, name_kind kind, int index) {
+    if (kind == KIND_INPUT)
+        return index < STEP_INPUTS ? op->family->inputs[index].name : NULL;
+    if (kind == KIND_OUTPUT)
+        return index < STEP_OUTPUTS ? op->family->outputs[index].name : NULL;
+    const param_def *def = op_param_at(op, index);
+    return def ? def->name : NULL;
+}
+
+static int count_names(const op_def *op, name_kind kind) {
+    int count = 0;
+    while (name_at(op, kind, count))
+        count++;
+    return count;
+}
+
+static int find_name(const op_def *op, name_kind kind, const char *name) {
+    for (int index = 0;; index++) {
+        const char *known = name_at(op, kind, index);
+        if (!known)
+            return -1;
+        if (strcmp(known, name) == 0)
+            return index;
+    }
+}
+
+static const char *likely_name(const op_def *op, name_kind kind, const char *name) {
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+        if (strcasecmp(synonyms[i][0], name) == 0 && find_name(op, kind, synonyms[i][1]) >= 0)
+            return synonyms[i][1];
+    nearest_name search = {.given = name};
+    for (int index = 0; name_at(op, kind, index); index++)
+        nearest_name_offer(&search, name_at(op, kind, index));
+    return search.best;
+}
+
+/* NULL unless the name is known elsewhere in a request. */
+static const char *proper_place(const op_def *op, name_kind kind, const char *name) {
+    for (size_t i = 0; i < COUNT_OF(request_options); i++)
+        if (strcmp(request_options[i], name) == 0)
+            return "it is the request's own option, and belongs in the query string";
+    if (kind == KIND_PARAM && find_name(op, KIND_INPUT, name) >= 0)
+        return "it is a tensor, and belongs in \"inputs\"";
+    if (kind == KIND_INPUT && find_name(op, KIND_PARAM, name) >= 0)
+        return "it is a param, and belongs in \"params\"";
+    return NULL;
+}
+
+static int look_up(const op_def *op, name_kind kind, const char *name, error *err) {
+    int index = find_name(op, kind, name);
+    if (index >= 0 || !err)
+        return index;
+
+    error_set(err, kind == KIND_INPUT ? ERR_INVALID_INPUT : ERR_INVALID_PARAM, NULL,
+              "%s has no %s \"%.64s\"", op->name, kind_names[kind], name);
+    error_set_field(err, "%ss.%s", kind_names[kind], name);
+    const char *place = proper_place(op, kind, name);
+    if (place) {
+        error_append(err, ": %s", place);
+        return -1;
+    }
+    error_append(err, "; did you mean \"%s\"? Its %ss are", likely_name(op, kind, name),
+                 kind_names[kind]);
+    for (int known = 0; name_at(op, kind, known); known++)
+        error_append(err, "%s %s", known ? "," : "", name_at(op, kind, known));
+    return -1;
+}
+
+int op_input_count(const op_def *op) {
+    return count_names(op, KIND_INPUT);
+}
+
+int op_output_count(const op_def *op) {
+    return count_names(op, KIND_OUTPUT);
+}
+
+int op_input_slot(const op_def *op, const char *name, error *err) {
+    return look_up(op, KIND_INPUT, name, err);
+}
+
+int op_output_slot(const op_def *op, const char *name, error *err) {
+    return look_up(op, KIND_OUTPUT, name, err);
+}
+
+const param_def *op_param(const op_def *op, const char *name, error *err) {
+    int index = look_up(op, KIND_PARAM, name, err);
+    return index < 0 ? NULL : op_param_at(op, index);
+}

@@ -1,0 +1,135 @@
+/* Gathers an op's params from the body, the multipart fields and the query string. */
+#include <math.h>
+#include <string.h>
+
+#include "ops/op.h"
+
+static const param_word algorithm_words[] = {{"auto", ALGORITHM_AUTO},
+                                             {"direct", ALGORITHM_DIRECT},
+                                             {"gemm", ALGORITHM_GEMM},
+                                             {"winograd", ALGORITHM_WINOGRAD},
+                                             {"fft", ALGORITHM_FFT},
+                                             {"reference", ALGORITHM_REFERENCE},
+                                             {0}};
+
+const param_def dtype_param = {
+    .name = "dtype",
+    .type = PARAM_DTYPE,
+    .about = "The type that the job runs in. By default it follows from the inputs."};
+
+const param_def algorithm_param = {.name = "algorithm",
+                                   .type = PARAM_WORD,
+                                   .about = "How the result is computed.",
+                                   .default_json = "\"auto\"",
+                                   .words = algorithm_words};
+
+const param_def outputs_param = {.name = "outputs",
+                                 .type = PARAM_OUTPUTS,
+                                 .about = "The outputs wanted; the rest are not computed."};
+
+/* One integer equals a list that repeats it. */
+static bool same_value(const param_value *a, const param_value *b) {
+    if (a->count != b->count && a->count != PARAM_SCALAR && b->count != PARAM_SCALAR)
+        return false;
+    int64_t items =
+        max_i64(max_i64(a->count, b->count), 1) * (a->def->type == PARAM_PADDING ? 2 : 1);
+    return a->word == b->word &&
+           (a->number == b->number || (isnan(a->number) && isnan(b->number))) &&
+           strcmp(a->letters, b->letters) == 0 &&
+           memcmp(a->items, b->items, (size_t)items * sizeof a->items[0]) == 0;
+}
+
+static bool keep(param_set *params, const param_value *value, error *err) {
+    if (!value->def)
+        return true;
+    param_value *earlier = (param_value *)param_find(params, value->def);
+    if (!earlier) {
+        params->values[params->count++] = *value;
+        return true;
+    }
+    if (!same_value(earlier, value))
+        return FAIL_PARAM(err, value->def, "%s is given twice, with different values",
+                          value->def->name);
+    /* A list's length has yet to be checked. */
+    if (value->count != PARAM_SCALAR)
+        *earlier = *value;
+    return true;
+}
+
+static bool read_pair(param_set *params, const op_def *op, query_pair pair, error *err) {
+    if (op_input_slot(op, pair.key, NULL) >= 0)
+        return true;
+    const param_def *def = op_param(op, pair.key, err);
+    param_value value;
+    return def && param_read_text(&value, op, def, pair.value, err) && keep(params, &value, err);
+}
+
+static bool read_member(param_set *params, const op_def *op, const char *name, json_t *given,
+                        bool holds_text, error *err) {
+    const param_def *def = op_param(op, name, err);
+    if (!def)
+        return false;
+    param_value value;
+    bool ok;
+    if (holds_text && json_is_string(given)) {
+        ok = param_read_text(&value, op, def, json_string_value(given), err);
+    } else if (holds_text && def->type == PARAM_INTEGERS && json_is_number(given)) {
+        json_t *list = json_pack("[O]", given);
+        ok = list ? param_read_json(&value, op, def, list, err) : FAIL_OUT_OF_MEMORY(err);
+        json_decref(list);
+    } else {
+        ok = param_read_json(&value, op, def, given, err);
+    }
+    return ok && keep(params, &value, err);
+}
+
+bool params_read(param_set *out, const op_def *op, const param_sources *sources, error *err) {
+    out->count = 0;
+    const char *name;
+    json_t *given;
+    json_object_foreach(sources->object, name, given) {
+        if (!read_member(out, op, name, given, sources->object_holds_text, err))
+            return false;
+    }
+    json_object_foreach(sources->fields, name, given) {
+        if (!read_pair(out, op, (query_pair){name, json_string_value(given)}, err))
+            return false;
+    }
+    for (size_t i = 0; i < sources->query_count; i++)
+        if (!read_pair(out, op, sources->query[i], err))
+            return false;
+    return true;
+}
+
+const param_value *param_find(const param_set *params, const param_def *def) {
+    for (int i = 0; i < params->count; i++)
+        if (params->values[i].def == def)
+            return &params->values[i];
+    return NULL;
+}
+
+int param_choice(const param_set *params, const param_def *def) {
+    const param_value *value = param_find(params, def);
+    return value ? value->word : (int)def->fallback;
+}
+
+bool param_flag(const param_set *params, const param_def *def) {
+    return param_choice(params, def) != 0;
+}
+
+int64_t param_integer(const param_set *params, const param_def *def) {
+    const param_value *value = param_find(params, def);
+    return value ? value->items[0] : (int64_t)def->fallback;
+}
+
+double param_number(const param_set *params, const param_def *def) {
+    const param_value *value = param_find(params, def);
+    return value ? value->number : def->fallback;
+}
+
+const char *param_word_text(const param_def *def, int value) {
+    const param_word *word = def->words;
+    while (word->text && word->value != value)
+        word++;
+    return word->text;
+}
