@@ -69,17 +69,11 @@ job_input *inputs_add_reference(input_list *list, const char *reference, bool is
                   reference);
         return NULL;
     }
-    span name = {reference, (size_t)(slash - reference)};
-    bundle *owner = hold_bundle(list, name, err);
+    bundle *owner = hold_bundle(list, (span){reference, (size_t)(slash - reference)}, err);
     if (!owner)
         return NULL;
-    const wire_tensor *stored = bundle_tensor(owner, slash + 1);
-    if (!stored) {
-        error_set(err, ERR_NOT_FOUND, NULL, "the bundle \"%.*s\" has no tensor \"%.256s\"",
-                  (int)name.size, name.data, slash + 1);
-        return NULL;
-    }
-    return append(list, (job_input){stored, owner, is_index, NULL}, err);
+    const wire_tensor *stored = bundle_need(owner, slash + 1, err);
+    return stored ? append(list, (job_input){stored, owner, is_index, NULL}, err) : NULL;
 }
 
 job_input *inputs_add(input_list *list, const wire_tensor *given, bundle *owner, bool is_index,

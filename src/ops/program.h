@@ -70,7 +70,8 @@ dtype job_choose_dtype(job *building, dtype requested);
 /* Takes over the program, at once. Call it last, when the program is complete. */
 void job_set_program(job *building, program *complete);
 
-/* The cache for a step whose `weight` is this input; zeroed if it is not a stored tensor. */
-weight_cache job_input_cache(job_input *weight);
+static inline weight_origin job_input_origin(const job_input *weight) {
+    return (weight_origin){.bundle = weight->owner, .tensor = weight->tensor};
+}
 
 #endif

@@ -45,6 +45,9 @@ static bool add_tensors(single *self, job *building, const message *body, error 
         if (!self->inputs[slot])
             return false;
     }
+    for (size_t i = 0; i < body->null_count; i++)
+        if (op_input_slot(op, body->null_names[i], err) < 0)
+            return false;
     return true;
 }
 
@@ -93,7 +96,7 @@ static void complete_program(single *self) {
     }
     int weight = op_input_slot(planned->op, "weight", NULL);
     if (weight >= 0 && self->inputs[weight])
-        self->operands.packed = job_input_cache(self->inputs[weight]);
+        self->operands.origin = job_input_origin(self->inputs[weight]);
     self->program = (program){.output_infos = self->output_infos,
                               .outputs = self->outputs,
                               .output_count = count,

@@ -13,6 +13,7 @@
 #include "kernels/conv/conv.h"
 #include "ops/params.h"
 #include "ops/slab.h"
+#include "store/packed.h"
 
 /* Inputs and outputs are numbered as in the op's row: see op_input_slot and op_output_slot. */
 enum { STEP_INPUTS = 4, STEP_OUTPUTS = 3 };
@@ -46,26 +47,9 @@ typedef struct {
     void *state; /* The op's own plan. */
 } step;
 
-/* What a convolution is about to pack, if it is not given the result. */
-typedef struct {
-    const conv_kernel *kernel;
-    const conv_problem *problem;
-    conv_packing packing; /* Its `bytes` is not 0. */
-    const void *weight;
-    const workspace *space;
-    dtype rounded_to; /* The job's dtype, through which the weight's values have passed. */
-} pack_request;
-
-/* `find` gives what kernel->pack makes of the request, valid until the job is freed; or NULL, and
- * the kernel packs for itself. It runs on the team's leader, once for each slab. */
-typedef struct {
-    const void *(*find)(void *context, const pack_request *request);
-    void *context;
-} weight_cache;
-
 typedef struct {
     const void *inputs[STEP_INPUTS];
-    weight_cache packed; /* For the input `weight`; may be zeroed. */
+    weight_origin origin; /* The bundle and tensor of the input `weight`, if it is stored. */
     /* Only where step_takes_epilogue. The addend has the output's shape and memory order. */
     const void *addend;
     bool relu;

@@ -2,9 +2,7 @@
 #ifndef CONVD_KERNELS_TENSOR_ROW_H
 #define CONVD_KERNELS_TENSOR_ROW_H
 
-#include <stdint.h>
-
-#include "tensor/dtype.h"
+#include "kernels/scalar.h"
 
 /* Element `i` is values[start + i * stride]. */
 typedef struct {
@@ -18,9 +16,7 @@ static inline void *element_at(const void *values, dtype type, int64_t index) {
 }
 
 static inline double row_value(row from, int64_t index) {
-    int64_t at = from.start + index * from.stride;
-    return from.dtype == DTYPE_F64 ? ((const double *)from.values)[at]
-                                   : ((const float *)from.values)[at];
+    return scalar_load(from.values, from.dtype, from.start + index * from.stride);
 }
 
 /* sums[i] += scale * from[i] */

@@ -48,7 +48,6 @@ pad_problem conv_padding(const conv_plan *plan);
  * gradient that gathers from the padding too. */
 typedef struct {
     conv_part part;
-    bool whole_filter; /* Narrowed in batch alone. */
     /* With a padding mode: the box of the padded input that is held densely for the part, and for
      * its gradient, the box of the input that it folds into. */
     box padded, folded;

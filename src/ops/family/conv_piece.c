@@ -176,9 +176,6 @@ bool conv_piece_at(const conv_plan *plan, conv_pass pass, const slab *of, int64_
     if (sums_over_groups(plan, pass))
         out->part.problem.weight.out_channel = out->part.problem.weight.in_channel = of->count;
     narrow(plan, &out->part, &part);
-    out->whole_filter = pass != PASS_WEIGHT_GRAD &&
-                        of->count == range_size(written.of[ROLE_BATCH]) *
-                                         image_whole_strides(written_image(plan, pass)).batch;
     if (plan->mode == PAD_CONSTANT)
         return true;
 

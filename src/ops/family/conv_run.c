@@ -239,18 +239,18 @@ static conv_operands piece_operands(const slab_run *run, const conv_piece *piece
     return operands;
 }
 
-static const void *find_packed(const slab_run *run, const conv_kernel *kernel,
-                               const conv_piece *piece, const void *weight) {
-    const weight_cache *cache = &run->task->operands->packed;
-    if (!cache->find || !kernel->packing || !piece->whole_filter)
-        return NULL;
-    pack_request request = {.kernel = kernel,
-                            .problem = &piece->part.problem,
-                            .packing = kernel->packing(&piece->part.problem),
-                            .weight = weight,
-                            .space = &run->space,
-                            .rounded_to = run->step->dtype};
-    return request.packing.bytes ? cache->find(cache->context, &request) : NULL;
+static void run_kernel(const slab_run *run, const conv_kernel *kernel, const conv_part *part,
+                       conv_operands operands) {
+    const conv_plan *plan = run->step->state;
+    weight_origin origin =
+        conv_repeats_filter(plan) ? (weight_origin){0} : run->task->operands->origin;
+    origin.job_dtype = run->step->dtype;
+    origin.offset = plan->weight_start + part->weight;
+    packed_weights *packed =
+        packed_acquire(&origin, kernel, &part->problem, operands.weight, &run->space);
+    operands.packed = packed_data(packed);
+    kernel->run(&part->problem, &operands, &run->space);
+    packed_release(packed);
 }
 
 static void run_piece(const slab_run *run, const conv_piece *piece, int64_t index) {
@@ -258,15 +258,14 @@ static void run_piece(const slab_run *run, const conv_piece *piece, int64_t inde
     const conv_problem *problem = &piece->part.problem;
     const conv_kernel *kernel = kernel_for(run, piece, index);
     conv_operands operands = piece_operands(run, piece);
-    operands.packed = find_packed(run, kernel, piece, operands.weight);
     if (plan->mode == PAD_CONSTANT) {
-        kernel->run(problem, &operands, &run->space);
+        run_kernel(run, kernel, &piece->part, operands);
         return;
     }
     pad_problem padding = conv_padding(plan);
     if (problem->pass != PASS_INPUT_GRAD)
         pad_fill(run->space.team, &padding, run->whole.input, &piece->padded, operands.input);
-    kernel->run(problem, &operands, &run->space);
+    run_kernel(run, kernel, &piece->part, operands);
     if (problem->pass == PASS_INPUT_GRAD)
         pad_fold(run->space.team, &padding,
                  &(pad_folding){.source_part = piece->padded,
@@ -289,11 +288,8 @@ static void run_slab(const step *self, const slab_task *task) {
     run.space.shared += run.staged.bytes;
 
     int64_t pieces = conv_piece_count(plan, output->pass, &task->slab);
-    error stopped;
-    for (int64_t index = 0; index < pieces; index++) {
+    for (int64_t index = 0; index < pieces && !team_stopped(run.space.team); index++) {
         conv_piece piece;
-        if (index > 0 && !team_check(run.space.team, &stopped))
-            return;
         if (conv_piece_at(plan, output->pass, &task->slab, index, &piece))
             run_piece(&run, &piece, index);
     }
