@@ -10,8 +10,8 @@ static inline uint8_t sextet(uint8_t c) {
     value = (uint8_t)(c - 'A') < 26 ? (uint8_t)(c - 'A') : value;
     value = (uint8_t)(c - 'a') < 26 ? (uint8_t)(c - 'a' + 26) : value;
     value = (uint8_t)(c - '0') < 10 ? (uint8_t)(c - '0' + 52) : value;
-    value = (c == '+') | (c == '-') ? 62 : value;
-    return (c == '/') | (c == '_') ? 63 : value;
+    value = c == '+' || c == '-' ? 62 : value;
+    return c == '/' || c == '_' ? 63 : value;
 }
 
 bool base64_check(span *text, size_t *size, error *err) {
