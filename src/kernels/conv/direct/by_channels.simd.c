@@ -22,66 +22,88 @@ static bool packs_ahead(const image_plan *plan) {
     return plan->box_count > 2 && weights_bytes(plan) <= MAX_SCRATCH_WEIGHTS;
 }
 
-/* The packed weights that the tile multiplies next. */
-static const real *upcoming_weights(const tile_step *step, int64_t panel) {
-    if (panel + 1 < step->panels.end)
-        return step->packed + (panel + 1) * step->panel_stride;
-    if (step->last)
-        return NULL;
-    return step->packed + step->panels.begin * step->panel_stride +
-           step->part.terms * step->plan->width;
+static int64_t panel_columns(const tile_state *tile, int64_t panel) {
+    return range_size(range_piece(panel, tile->plan->width, tile->plan->view.columns));
+}
+
+static void expect_weights(const tile_state *tile, const tile_step *step, int64_t panel) {
+    const chunk *part = &step->part;
+    const filter_view *filter = &step->phase.filter;
+    int64_t width = tile->plan->width;
+    if (tile->packed) {
+        lookahead_add_bytes(tile->buffers.ahead, packed_panel(tile, step, panel),
+                            part->terms * width * (int64_t)sizeof(real));
+        return;
+    }
+    region weights = {.first = tile->weight + chunk_filter_start(part, filter) +
+                               panel * width * filter->column,
+                      .element_bytes = sizeof(real),
+                      .side = {[DIM_BATCH] = {panel_columns(tile, panel), filter->column},
+                               [DIMS] = {range_size(part->channels), filter->channel}}};
+    for (int dim = DIM_D; dim < DIMS; dim++) {
+        weights.side[dim].count = part->taps.size[dim];
+        weights.side[dim].stride = filter->dim[dim];
+    }
+    lookahead_add(tile->buffers.ahead, weights);
 }
 
 /* Adds one panel's product to its sums, and after the last chunk writes them out: from registers if
  * a pixel's channels are whole vectors in the target. */
-static void multiply_panel(const tile_step *step, int64_t panel, product *job) {
+static void multiply_panel(const tile_state *tile, int64_t panel, product job) {
+    const tile_step *step = &tile->step;
     const image_view *target = &step->phase.target;
     destination to =
-        destination_at(&step->to, panel * job->width * target->channel, panel * job->width);
-    bool from_registers = step->last && target->channel == 1 && job->columns % LANES == 0;
-    job->to = from_registers ? &to : NULL;
-    job->sums = step->buffers.sums;
-    if (!step->first || !step->last)
-        job->sums += (panel - step->panels.begin) * job->rows * job->width;
-    product_run(job);
-    job->to = NULL;
-    if (step->last && !from_registers) {
-        panel_map map = {job->to_offsets, job->rows, job->columns, target->channel, job->width};
-        panel_scatter(&map, job->sums, &to);
+        destination_at(&step->to, panel * job.width * target->channel, panel * job.width);
+    bool from_registers = step->last && target->channel == 1 && job.columns % LANES == 0;
+    bool scatters = step->last && !from_registers;
+    job.to = from_registers ? &to : NULL;
+    if (step->chunks > 1)
+        job.sums += (panel - tile->panels.begin) * job.rows * job.width;
+    if (scatters)
+        lookahead_add_image(job.ahead, to.values, sizeof(real), target, step->pixels.size,
+                            job.columns);
+    product_run(&job);
+    if (scatters) {
+        panel_map map = {job.to_offsets, job.rows, job.columns, target->channel, job.width};
+        panel_scatter(&map, job.sums, &to);
     }
 }
 
-static void multiply(const tile_step *step) {
-    const conv_view *phase = &step->phase;
-    const tile_buffers *buffers = &step->buffers;
+static void multiply(const tile_state *tile) {
+    const tile_step *step = &tile->step;
+    const filter_view *filter = &step->phase.filter;
+    const tile_buffers *buffers = &tile->buffers;
     if (step->first) {
-        grid_offsets(step->pixels.size, step->plan->patch.pixel_pitch, buffers->pixel_offsets);
-        grid_offsets(step->pixels.size, phase->target.dim, buffers->target_offsets);
+        grid_offsets(step->pixels.size, tile->plan->patch.pixel_pitch, buffers->pixel_offsets);
+        grid_offsets(step->pixels.size, step->phase.target.dim, buffers->target_offsets);
     }
-    int64_t width = step->plan->width, filter_offsets[MAX_CHUNK_TERMS];
+    int64_t width = tile->plan->width, filter_offsets[MAX_CHUNK_TERMS];
     int64_t first_weight =
-        step->packed ? 0 : chunk_filter_offsets(&step->part, &phase->filter, filter_offsets);
-    product job = {.matrix = step->patch,
+        tile->packed ? 0 : chunk_filter_offsets(&step->part, filter, filter_offsets);
+    product job = {.matrix = tile->patch,
                    .row_offsets = buffers->pixel_offsets,
-                   .depth_offsets = step->term_offsets,
+                   .depth_offsets = tile->term_offsets,
                    .rows = dims_volume(step->pixels.size),
                    .depth = step->part.terms,
-                   .panel = buffers->panel,
                    .width = width,
+                   .ahead = buffers->ahead,
+                   .sums = buffers->sums,
                    .sums_pitch = width,
                    .resume = !step->first,
                    .to_offsets = buffers->target_offsets};
-    for (int64_t panel = step->panels.begin; panel < step->panels.end; panel++) {
-        job.columns = range_size(range_piece(panel, width, phase->columns));
-        if (step->packed) {
-            job.panel = step->packed + panel * step->panel_stride;
-            job.upcoming = upcoming_weights(step, panel);
-        } else {
-            panel_map map = {filter_offsets, job.depth, job.columns, phase->filter.column, width};
-            panel_gather(&map, step->weight + first_weight + panel * width * map.column_stride,
+    for (int64_t panel = tile->panels.begin; panel < tile->panels.end; panel++) {
+        job.columns = panel_columns(tile, panel);
+        job.panel = tile->packed ? packed_panel(tile, step, panel) : buffers->panel;
+        if (!tile->packed) {
+            panel_map map = {filter_offsets, job.depth, job.columns, filter->column, width};
+            panel_gather(&map, tile->weight + first_weight + panel * width * filter->column,
                          buffers->panel);
         }
-        multiply_panel(step, panel, &job);
+        if (panel + 1 < tile->panels.end)
+            expect_weights(tile, step, panel + 1);
+        else if (tile->has_next)
+            expect_weights(tile, &tile->next, tile->panels.begin);
+        multiply_panel(tile, panel, job);
     }
 }
 

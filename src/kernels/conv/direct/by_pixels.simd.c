@@ -10,6 +10,9 @@ enum { MAX_PIXELS = 2048 };
  * operands, up to the eight that hide the latency of a multiply-add. */
 enum { MAX_WIDTH = VEC_REGISTERS > 16 ? 8 : 6, MAX_SUMS = VEC_REGISTERS * 3 / 4, MAX_VECTORS = 8 };
 
+/* Besides the widest, only the panels up to this width are compiled. */
+enum { MAX_NARROW_WIDTH = 5 };
+
 SPECIALIZED int strip_vectors(int width) {
     return width == 1 ? MAX_VECTORS : (int)min_i64(MAX_SUMS / width, 6);
 }
@@ -27,8 +30,8 @@ static double vector_cycles(int64_t columns, int width) {
 
 static int best_width(int64_t columns) {
     int best = MAX_WIDTH;
-    for (int width = MAX_WIDTH - 1; width > 0; width--)
-        if (width != 7 && vector_cycles(columns, width) < vector_cycles(columns, best))
+    for (int width = MAX_NARROW_WIDTH; width > 0; width--)
+        if (vector_cycles(columns, width) < vector_cycles(columns, best))
             best = width;
     return best;
 }
@@ -43,52 +46,109 @@ static image_plan plan_for(const conv_problem *problem) {
     return image_plan_for(&view, &needs);
 }
 
-SPECIALIZED void multiply_tile(const tile_step *step, const real *strip, const real *weights,
-                               real *sums, int width) {
-    const int vectors = strip_vectors(width);
-    vec tile[MAX_WIDTH][MAX_VECTORS];
-    UNROLL
-    for (int column = 0; column < width; column++) {
-        UNROLL
-        for (int v = 0; v < vectors; v++)
-            tile[column][v] = vec_zero();
-    }
-    const int64_t *offset = step->term_offsets, *end = offset + step->part.terms;
-    do {
-        const real *values = strip + *offset;
-        /* The shorter side stays in registers while the longer goes by. */
-        UNROLL
-        for (int i = 0; i < width * vectors; i++) {
-            int column = width > vectors ? i / vectors : i % width;
-            int v = width > vectors ? i % vectors : i / width;
-            tile[column][v] = vec_fma(vec_splat(weights[column]),
-                                      vec_load(values + (int64_t)v * LANES), tile[column][v]);
-        }
-        weights += width;
-    } while (++offset < end);
+typedef struct {
+    vec at[MAX_WIDTH][MAX_VECTORS];
+} register_tile;
 
-    int64_t pitch = step->plan->sums_pitch;
-    bool resume = !step->first;
+/* The shorter side of the tile stays in registers while the longer goes by. */
+SPECIALIZED void multiply_step(const real *values, const real *weights, int width,
+                               register_tile *sums) {
+    const int vectors = strip_vectors(width);
     UNROLL
-    for (int column = 0; column < width; column++) {
-        UNROLL
-        for (int v = 0; v < vectors; v++) {
-            real *at = sums + column * pitch + (int64_t)v * LANES;
-            vec_store(at, resume ? tile[column][v] + vec_load(at) : tile[column][v]);
-        }
+    for (int i = 0; i < width * vectors; i++) {
+        int column = width > vectors ? i / vectors : i % width;
+        int v = width > vectors ? i % vectors : i / width;
+        sums->at[column][v] = fma_in_place(
+            vec_splat(weights[column]), vec_load(values + (int64_t)v * LANES), sums->at[column][v]);
     }
 }
 
-SPECIALIZED void multiply_strips(const tile_step *step, int width) {
-    const image_plan *plan = step->plan;
-    int64_t span = 1;
+SPECIALIZED void multiply_chunk(const tile_state *tile, const real *strip, const real *weights,
+                                int width, register_tile *sums) {
+    UNROLL
+    for (int i = 0; i < width * strip_vectors(width); i++)
+        sums->at[i % width][i / width] = vec_zero();
+    int64_t terms = tile->step.part.terms;
+    const int64_t *offset = tile->term_offsets, *end = offset + terms;
+    for (int64_t odd = terms & (STEPS_PER_FETCH - 1); odd > 0; odd--, weights += width)
+        multiply_step(strip + *offset++, weights, width, sums);
+    lookahead *ahead = tile->buffers.ahead;
+    const void **next_line = ahead->top;
+    while (offset < end) {
+        UNROLL
+        for (int step = 0; step < STEPS_PER_FETCH; step++, weights += width)
+            multiply_step(strip + *offset++, weights, width, sums);
+        next_line = lookahead_fetch(ahead, next_line);
+    }
+    ahead->top = next_line;
+}
+
+/* Adds a chunk to the sums of one strip and panel. They go to `to`, with rows `to_pitch` apart. */
+SPECIALIZED void run_register_tile(const tile_state *tile, const real *strip, const real *weights,
+                                   const real *earlier, destination to, int64_t to_pitch,
+                                   int width) {
+    const int vectors = strip_vectors(width);
+    UNROLL
+    for (int column = 0; column < width; column++) {
+        UNROLL
+        for (int i = 0; i < vectors * LANES; i += LINE_REALS)
+            __builtin_prefetch(to.values + column * to_pitch + tile->plan->pixel_unit + i, 1);
+    }
+    register_tile sums;
+    multiply_chunk(tile, strip, weights, width, &sums);
+    if (!tile->step.first) {
+        UNROLL
+        for (int i = 0; i < width * vectors; i++)
+            sums.at[i / vectors][i % vectors] += vec_load(
+                earlier + i / vectors * tile->plan->sums_pitch + (int64_t)(i % vectors) * LANES);
+    }
+    if (to.bias) {
+        UNROLL
+        for (int i = 0; i < width * vectors; i++)
+            sums.at[i / vectors][i % vectors] += to.bias[i / vectors];
+    }
+    UNROLL
+    for (int i = 0; i < width * vectors; i++)
+        vec_store(to.values + i / vectors * to_pitch + (int64_t)(i % vectors) * LANES,
+                  sums.at[i / vectors][i % vectors]);
+}
+
+/* The first pixels and columns of a step, which go from registers straight to the target. */
+typedef struct {
+    int64_t pixels, columns;
+} direct_part;
+
+static direct_part direct_part_of(const tile_state *tile) {
+    const tile_step *step = &tile->step;
+    const image_plan *plan = tile->plan;
+    if (!step->last || step->to.addend || step->to.relu)
+        return (direct_part){0};
+    int64_t pixels = 1;
+    for (int dim = DIMS - 1; dim >= 0; dim--) {
+        if (step->pixels.size[dim] > 1 &&
+            (step->phase.target.dim[dim] != pixels || plan->patch.pixel_pitch[dim] != pixels))
+            return (direct_part){0};
+        pixels *= step->pixels.size[dim];
+    }
+    return (direct_part){pixels - pixels % plan->pixel_unit,
+                         plan->view.columns - plan->view.columns % plan->width};
+}
+
+SPECIALIZED void multiply_strips(const tile_state *tile, direct_part direct, int width) {
+    const image_plan *plan = tile->plan;
+    const tile_step *step = &tile->step;
+    int64_t span = 1, channel = step->phase.target.channel;
     for (int dim = 0; dim < DIMS; dim++)
         span += (step->pixels.size[dim] - 1) * plan->patch.pixel_pitch[dim];
     for (int64_t pixel = 0; pixel < span; pixel += plan->pixel_unit) {
-        real *sums = step->buffers.sums + pixel;
-        for (int64_t panel = step->panels.begin; panel < step->panels.end; panel++) {
-            multiply_tile(step, step->patch + pixel, step->packed + panel * step->panel_stride,
-                          sums, width);
+        real *sums = tile->buffers.sums + pixel;
+        for (int64_t panel = tile->panels.begin; panel < tile->panels.end; panel++) {
+            int64_t column = panel * width;
+            bool is_direct = pixel < direct.pixels && column < direct.columns;
+            destination to = is_direct ? destination_at(&step->to, column * channel + pixel, column)
+                                       : (destination){.values = sums};
+            run_register_tile(tile, tile->patch + pixel, packed_panel(tile, step, panel), sums, to,
+                              is_direct ? channel : plan->sums_pitch, width);
             sums += width * plan->sums_pitch;
         }
     }
@@ -108,47 +168,51 @@ static void write_row(destination to, int64_t stride, const real *sums, int64_t 
         destination_store(&to, i, vec_load_first(sums + i, count - i) + bias, count - i);
 }
 
-static void write_sums(const tile_step *step) {
-    const image_plan *plan = step->plan;
+static void write_sums(const tile_state *tile, direct_part direct) {
+    const image_plan *plan = tile->plan;
+    const tile_step *step = &tile->step;
     const image_view *target = &step->phase.target;
     const int64_t *size = step->pixels.size;
-    const real *sums = step->buffers.sums;
-    int64_t end = min_i64(step->panels.end * plan->width, step->phase.columns);
-    for (int64_t column = step->panels.begin * plan->width; column < end; column++) {
-        for (row_cursor row = {0}; row_within(&row, size); row_advance(&row, size)) {
-            int64_t offset = column * target->channel + dims_dot(row.index, target->dim);
-            write_row(destination_at(&step->to, offset, column), target->dim[DIM_W],
-                      sums + dims_dot(row.index, plan->patch.pixel_pitch), size[DIM_W]);
+    const real *sums = tile->buffers.sums;
+    int64_t end = min_i64(tile->panels.end * plan->width, plan->view.columns);
+    for (int64_t column = tile->panels.begin * plan->width; column < end; column++) {
+        destination to = destination_at(&step->to, column * target->channel, column);
+        if (direct.columns > 0) {
+            int64_t done = column < direct.columns ? direct.pixels : 0;
+            write_row(destination_at(&to, done, 0), 1, sums + done, dims_volume(size) - done);
+        } else {
+            for (row_cursor row = {0}; row_within(&row, size); row_advance(&row, size))
+                write_row(destination_at(&to, dims_dot(row.index, target->dim), 0),
+                          target->dim[DIM_W], sums + dims_dot(row.index, plan->patch.pixel_pitch),
+                          size[DIM_W]);
         }
         sums += plan->sums_pitch;
     }
 }
 
-static void multiply(const tile_step *step) {
-    switch (step->plan->width) {
+static void multiply(const tile_state *tile) {
+    direct_part direct = direct_part_of(tile);
+    switch (tile->plan->width) {
     case 1:
-        multiply_strips(step, 1);
+        multiply_strips(tile, direct, 1);
         break;
     case 2:
-        multiply_strips(step, 2);
+        multiply_strips(tile, direct, 2);
         break;
     case 3:
-        multiply_strips(step, 3);
+        multiply_strips(tile, direct, 3);
         break;
     case 4:
-        multiply_strips(step, 4);
+        multiply_strips(tile, direct, 4);
         break;
     case 5:
-        multiply_strips(step, 5);
-        break;
-    case 6:
-        multiply_strips(step, 6);
+        multiply_strips(tile, direct, 5);
         break;
     default:
-        multiply_strips(step, MAX_WIDTH);
+        multiply_strips(tile, direct, MAX_WIDTH);
     }
-    if (step->last)
-        write_sums(step);
+    if (tile->step.last)
+        write_sums(tile, direct);
 }
 
 static bool supports(const conv_problem *problem) {

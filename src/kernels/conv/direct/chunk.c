@@ -60,6 +60,5 @@ int64_t chunk_filter_offsets(const chunk *part, const filter_view *filter, int64
     int64_t tap_offsets[MAX_CHUNK_TERMS];
     grid_offsets(part->taps.size, filter->dim, tap_offsets);
     chunk_offsets(part, tap_offsets, filter->channel, offsets);
-    return filter->start + part->channels.begin * filter->channel +
-           dims_dot(part->taps.begin, filter->dim);
+    return chunk_filter_start(part, filter);
 }

@@ -30,6 +30,11 @@ chunk chunk_at(const conv_view *phase, const chunk_size *size, int64_t index);
 void chunk_offsets(const chunk *part, const int64_t *tap_offsets, int64_t channel_stride,
                    int64_t *offsets);
 
+static inline int64_t chunk_filter_start(const chunk *part, const filter_view *filter) {
+    return filter->start + part->channels.begin * filter->channel +
+           dims_dot(part->taps.begin, filter->dim);
+}
+
 /* Writes each term's offset in the filter from the first, and returns that of the first. */
 int64_t chunk_filter_offsets(const chunk *part, const filter_view *filter, int64_t *offsets);
 

@@ -3,6 +3,7 @@
 #ifndef CONVD_KERNELS_CONV_DIRECT_IMAGE_PASS_H
 #define CONVD_KERNELS_CONV_DIRECT_IMAGE_PASS_H
 
+#include "kernels/conv/direct/lookahead.h"
 #include "kernels/conv/direct/panel.h"
 #include "kernels/conv/direct/weights.h"
 
@@ -13,28 +14,40 @@ typedef struct {
     real *patch, *sums, *earlier_sums;
     real *panel;                             /* Room for one chunk of one panel of weights. */
     int64_t *pixel_offsets, *target_offsets; /* Of the box, in the patch and in the target. */
+    lookahead *ahead;
 } tile_buffers;
 
-/* One chunk of one slice of a tile. */
+/* One chunk of one unit. */
 typedef struct {
-    const image_plan *plan;
-    tile_buffers buffers;
+    int64_t unit, index, chunks;
     conv_view phase;
     box pixels;
-    range panels;
     destination to; /* At the box's first pixel and the slice's first column. */
+    packed_slice place;
 
     chunk part;
     bool first, last; /* The first starts the sums, and the last writes them out. */
-    const real *patch;
-    int64_t term_offsets[MAX_CHUNK_TERMS];
-
-    const real *weight;
-    const real *packed; /* This chunk of the slice's first panel, or NULL. */
-    int64_t panel_stride;
 } tile_step;
 
-typedef void step_function(const tile_step *step);
+typedef struct {
+    const image_plan *plan;
+    tile_buffers buffers;
+    range panels;
+    const real *weight, *packed; /* The second may be NULL. */
+
+    tile_step step, next;
+    bool has_next;
+    const real *patch;
+    int64_t term_offsets[MAX_CHUNK_TERMS];
+} tile_state;
+
+static inline const real *packed_panel(const tile_state *tile, const tile_step *step,
+                                       int64_t panel) {
+    return tile->packed + step->place.start + panel * step->place.panel_stride +
+           step->part.terms_before * tile->plan->width;
+}
+
+typedef void step_function(const tile_state *tile);
 
 /* With `pack_ahead`, weights that don't come packed are packed into shared scratch first. */
 scratch_size image_pass_scratch(const image_plan *plan, bool pack_ahead);

@@ -32,6 +32,7 @@ static tile_buffers lay_out(const image_plan *plan, arena *memory) {
     buffers.panel = take_reals(memory, MAX_CHUNK_TERMS * plan->width);
     buffers.pixel_offsets = arena_take(memory, table);
     buffers.target_offsets = arena_take(memory, table);
+    buffers.ahead = arena_take(memory, sizeof(lookahead));
     return buffers;
 }
 
@@ -48,15 +49,15 @@ static void move_sums(real *to, real *from, int64_t count) {
     }
 }
 
-/* Comes before chunk `index` of a long sum. */
-static void break_chain(const tile_step *step, int64_t index) {
-    real *sums = step->buffers.sums, *earlier = step->buffers.earlier_sums;
-    int64_t count = sums_elements(step->plan);
-    if (step->first)
+/* Comes before each chunk of a long sum. */
+static void break_chain(const tile_state *tile) {
+    real *sums = tile->buffers.sums, *earlier = tile->buffers.earlier_sums;
+    int64_t count = sums_elements(tile->plan);
+    if (tile->step.first)
         memset(earlier, 0, (size_t)count * sizeof(real));
-    else if (step->last)
+    else if (tile->step.last)
         move_sums(sums, earlier, count);
-    else if (index % CHUNKS_IN_CHAIN == 0)
+    else if (tile->step.index % CHUNKS_IN_CHAIN == 0)
         move_sums(earlier, sums, count);
 }
 
@@ -70,49 +71,70 @@ static bool clip_to_phase(box *pixels, const conv_view *phase) {
     return true;
 }
 
-static void run_slice(const image_job *job, int64_t slice, tile_step *step) {
+/* False if the unit has no pixels. */
+static bool enter_unit(const image_job *job, tile_step *step) {
     const image_plan *plan = job->plan;
     const conv_view *phase = &step->phase;
-    int64_t group = slice / (plan->slices / plan->view.groups);
+    int64_t slice = step->unit % plan->slices, group = slice / (plan->slices / plan->view.groups);
+    step->phase = view_slice(&plan->view, slice);
+    step->pixels = grid_box(&plan->boxes, step->unit / plan->slices);
+    if (!clip_to_phase(&step->pixels, phase))
+        return false;
     step->to = destination_at(&job->target,
                               phase->target.start + dims_dot(step->pixels.begin, phase->target.dim),
                               group * phase->columns);
-    packed_slice place = weights_of_slice(plan, slice, phase);
-    step->panel_stride = place.panel_stride;
-
-    int64_t chunks = chunk_count(phase, &plan->chunk);
-    for (int64_t index = 0; index < chunks; index++) {
-        step->part = chunk_at(phase, &plan->chunk, index);
-        step->first = index == 0;
-        step->last = index == chunks - 1;
-        step->packed =
-            job->packed ? job->packed + place.start + step->part.terms_before * plan->width : NULL;
-        step->patch = patch_stage(&plan->patch, phase, job->source, &step->pixels, &step->part,
-                                  step->buffers.patch);
-        patch_term_offsets(&plan->patch, &step->part, step->term_offsets);
-        if (chunks > CHUNKS_IN_CHAIN)
-            break_chain(step, index);
-        job->multiply(step);
-    }
+    step->place = weights_of_slice(plan, slice, phase);
+    step->chunks = chunk_count(phase, &plan->chunk);
+    step->index = 0;
+    return true;
 }
 
-static void run_tile(const void *context, int64_t tile, int seat) {
+/* False when that was the last step before `end_unit`. */
+static bool advance(const image_job *job, tile_step *step, int64_t end_unit) {
+    if (++step->index >= step->chunks) {
+        do {
+            if (++step->unit == end_unit)
+                return false;
+        } while (!enter_unit(job, step));
+    }
+    step->part = chunk_at(&step->phase, &job->plan->chunk, step->index);
+    step->first = step->index == 0;
+    step->last = step->index == step->chunks - 1;
+    return true;
+}
+
+static void run_step(const image_job *job, tile_state *tile) {
+    const tile_step *step = &tile->step, *next = &tile->next;
+    const patch_layout *layout = &job->plan->patch;
+    tile->patch = patch_stage(layout, &step->phase, job->source, &step->pixels, &step->part,
+                              tile->buffers.patch);
+    patch_term_offsets(layout, &step->part, tile->term_offsets);
+    if (step->chunks > CHUNKS_IN_CHAIN)
+        break_chain(tile);
+    lookahead_clear(tile->buffers.ahead);
+    if (tile->has_next)
+        lookahead_add_source(tile->buffers.ahead, job->source, sizeof(real), &next->phase,
+                             &next->pixels, &next->part.taps, next->part.channels);
+    job->multiply(tile);
+}
+
+static void run_tile(const void *context, int64_t index, int seat) {
     const image_job *job = context;
     const image_plan *plan = job->plan;
     arena memory = {.base = workspace_seat(job->space, seat)};
-    tile_step step = {.plan = plan,
-                      .buffers = lay_out(plan, &memory),
-                      .panels =
-                          range_piece(tile % plan->block_count, plan->tile_panels, plan->panels),
-                      .weight = job->weight};
-    tile /= plan->block_count;
-    box pixels = grid_box(&plan->boxes, tile % plan->box_count);
-    range slices = range_piece(tile / plan->box_count, plan->tile_slices, plan->slices);
-    for (int64_t slice = slices.begin; slice < slices.end; slice++) {
-        step.phase = view_slice(&plan->view, slice);
-        step.pixels = pixels;
-        if (clip_to_phase(&step.pixels, &step.phase))
-            run_slice(job, slice, &step);
+    range units = range_piece(index / plan->block_count, plan->tile_units, plan->units);
+    tile_state tile = {.plan = plan,
+                       .buffers = lay_out(plan, &memory),
+                       .panels =
+                           range_piece(index % plan->block_count, plan->tile_panels, plan->panels),
+                       .weight = job->weight,
+                       .packed = job->packed,
+                       .next = {.unit = units.begin - 1}};
+    tile.has_next = advance(job, &tile.next, units.end);
+    while (tile.has_next) {
+        tile.step = tile.next;
+        tile.has_next = advance(job, &tile.next, units.end);
+        run_step(job, &tile);
     }
 }
 

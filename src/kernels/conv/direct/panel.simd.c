@@ -73,6 +73,18 @@ void panel_gather(const panel_map *map, const real *tensor, real *panel) {
         gather_columns(*map, tensor, panel);
 }
 
+SPECIALIZED void put_values(const destination *to, int64_t first, const int64_t *offsets,
+                            const real *values, int64_t count) {
+    if (count == LANES && !to->addend && !to->relu) {
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            to->values[first + offsets[i]] = values[i];
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        destination_put(to, first + offsets[i], values[i]);
+}
+
 /* These two take at most LANES columns. */
 static void scatter_rows(panel_map map, const real *panel, vec bias, destination to) {
     for (int64_t row = 0; row < map.rows; row++)
@@ -101,8 +113,7 @@ static void scatter_columns(panel_map map, const real *panel, vec bias, destinat
         for (int i = 0; i < LANES; i++)
             vec_store(values[i], block[i]);
         for (int64_t column = 0; column < map.columns; column++)
-            for (int64_t i = 0; i < rows; i++)
-                destination_put(&to, offsets[i] + column * map.column_stride, values[column][i]);
+            put_values(&to, column * map.column_stride, offsets, values[column], rows);
     }
 }
 

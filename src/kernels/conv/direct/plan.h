@@ -1,5 +1,5 @@
-/* How a pass that writes an image is cut into tiles. A tile is a box of pixels by a block of
- * columns, in a few slices (groups and phases) one after another. */
+/* How a pass that writes an image is cut into tiles. A unit of work is a box of pixels in one
+ * slice, which is a group and a phase. A tile is a few units in a row, for one block of columns. */
 #ifndef CONVD_KERNELS_CONV_DIRECT_PLAN_H
 #define CONVD_KERNELS_CONV_DIRECT_PLAN_H
 
@@ -37,8 +37,8 @@ typedef struct {
     chunk_size chunk;
     patch_layout patch;
     grid boxes;
-    int64_t tile_panels, tile_slices;
-    int64_t box_count, block_count, tiles;
+    int64_t tile_panels, tile_units;
+    int64_t box_count, units, block_count, tiles;
     int64_t sums_pitch; /* Elements that a tile's sums take for each column. */
 } image_plan;
 

@@ -5,6 +5,8 @@ enum { MAX_PHASES_TOGETHER = 16 };
 /* With fewer pixels, the weights can't stream in as fast as they are used. */
 enum { MIN_PIXELS = 48 };
 enum { MAX_COLUMNS = 512 };
+/* Setting a unit up, counted in multiply-adds. */
+enum { UNIT_OVERHEAD = LANES << 12 };
 
 static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit) {
     int64_t pixels[DIMS];
@@ -36,7 +38,8 @@ static void shrink_tiles(image_plan *plan, const tile_needs *needs, double depth
             return;
         bool can_shorten = pixels >= 2 * max_i64(MIN_PIXELS, needs->pixel_unit) ||
                            (plan->tile_panels == 1 && tile_work > MAX_TILE_WORK && pixels > 8);
-        if (plan->tile_panels > 1 && (!can_shorten || columns * chunk_terms > plan->patch.elements))
+        if (plan->tile_panels > 1 &&
+            (!can_shorten || columns * chunk_terms > 2 * plan->patch.elements))
             plan->tile_panels = ceil_div(plan->tile_panels, 2);
         else if (can_shorten)
             cut_pixels(plan, needs, (pixels + 1) / 2);
@@ -62,12 +65,14 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
                                 (double)dims_volume(plan.boxes.size));
     shrink_tiles(&plan, needs, depth * (double)together, work);
 
-    double slice_work = depth * (double)(plan.sums_pitch * plan.tile_panels * plan.width);
-    int64_t batches = max_i64((int64_t)(work / slice_work) / together, 1);
-    plan.tile_slices = even_piece(plan.slices, min_i64(batches, 64) * together, together);
     plan.box_count = grid_count(&plan.boxes);
+    plan.units = plan.box_count * plan.slices;
+    double unit_work =
+        UNIT_OVERHEAD + depth * (double)(plan.sums_pitch * plan.tile_panels * plan.width);
+    int64_t batches = max_i64((int64_t)(work / unit_work) / together, 1);
+    plan.tile_units = even_piece(plan.units, batches * together, together);
     plan.block_count = ceil_div(plan.panels, plan.tile_panels);
-    plan.tiles = plan.box_count * plan.block_count * ceil_div(plan.slices, plan.tile_slices);
+    plan.tiles = plan.block_count * ceil_div(plan.units, plan.tile_units);
     return plan;
 }
 
@@ -75,6 +80,6 @@ double image_plan_cycles(const image_plan *plan) {
     double chunks = (double)chunk_count(&plan->largest, &plan->chunk);
     double terms = (double)(plan->chunk.channels * dims_volume(plan->chunk.taps));
     double staging = (double)plan->chunk.channels * patch_cycles(&plan->patch, &plan->largest);
-    double per_slice = 400 + chunks * (400 + terms + staging);
-    return per_slice * (double)plan->slices * (double)plan->box_count * (double)plan->block_count;
+    double per_unit = 400 + chunks * (400 + terms + staging);
+    return per_unit * (double)plan->units * (double)plan->block_count;
 }

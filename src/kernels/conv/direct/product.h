@@ -4,6 +4,7 @@
 #ifndef CONVD_KERNELS_CONV_DIRECT_PRODUCT_H
 #define CONVD_KERNELS_CONV_DIRECT_PRODUCT_H
 
+#include "kernels/conv/direct/lookahead.h"
 #include "kernels/conv/direct/panel.h"
 
 #define product_run SIMD_NAME(direct_product_run)
@@ -20,7 +21,7 @@ typedef struct {
 
     const real *panel;
     int64_t width, columns; /* Of the panel, a multiple of LANES; and how many count. */
-    const real *upcoming;   /* A panel of the same size to prefetch meanwhile, or NULL. */
+    lookahead *ahead;
 
     real *sums;
     int64_t sums_pitch;

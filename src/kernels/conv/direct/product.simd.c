@@ -10,18 +10,29 @@ typedef struct {
     vec at[PRODUCT_ROWS][PRODUCT_VECTORS];
 } register_tile;
 
-/* The part of the upcoming panel that one register tile prefetches. */
-typedef struct {
-    const char *next;
-    int64_t step;
-} lookahead;
+SPECIALIZED void multiply_step(const real *const starts[], int64_t offset, const real *panel,
+                               int rows, int vectors, register_tile *tile) {
+    vec across[PRODUCT_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        across[v] = vec_load(panel + (int64_t)v * LANES);
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        vec value = vec_splat(starts[i][offset]);
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            tile->at[i][v] = fma_in_place(value, across[v], tile->at[i][v]);
+    }
+}
 
-SPECIALIZED void multiply(const product *job, const int64_t row[], lookahead *ahead, int rows,
-                          int vectors, register_tile *tile) {
+SPECIALIZED void multiply(const product *job, const int64_t row[], int rows, int vectors,
+                          register_tile *tile) {
     const real *starts[PRODUCT_ROWS];
     UNROLL
     for (int i = 0; i < rows; i++) {
         starts[i] = job->matrix + job->row_offsets[row[i]];
+        /* Or the compiler would add the matrix to each offset in the loop instead. */
+        __asm__("" : "+r"(starts[i]));
         UNROLL
         for (int v = 0; v < vectors; v++)
             tile->at[i][v] = vec_zero();
@@ -29,22 +40,16 @@ SPECIALIZED void multiply(const product *job, const int64_t row[], lookahead *ah
     const real *panel = job->panel;
     const int64_t *offset = job->depth_offsets, *end = offset + job->depth;
     int64_t width = job->width;
-    do {
-        vec across[PRODUCT_VECTORS];
+    for (int64_t odd = job->depth & (STEPS_PER_FETCH - 1); odd > 0; odd--, panel += width)
+        multiply_step(starts, *offset++, panel, rows, vectors, tile);
+    const void **next_line = job->ahead->top;
+    while (offset < end) {
         UNROLL
-        for (int v = 0; v < vectors; v++)
-            across[v] = vec_load(panel + (int64_t)v * LANES);
-        UNROLL
-        for (int i = 0; i < rows; i++) {
-            vec value = vec_splat(starts[i][*offset]);
-            UNROLL
-            for (int v = 0; v < vectors; v++)
-                tile->at[i][v] = vec_fma(value, across[v], tile->at[i][v]);
-        }
-        __builtin_prefetch(ahead->next, 0, 2);
-        ahead->next += ahead->step;
-        panel += width;
-    } while (++offset < end);
+        for (int step = 0; step < STEPS_PER_FETCH; step++, panel += width)
+            multiply_step(starts, *offset++, panel, rows, vectors, tile);
+        next_line = lookahead_fetch(job->ahead, next_line);
+    }
+    job->ahead->top = next_line;
 }
 
 SPECIALIZED void prefetch_destination(const product *job, const int64_t row[], int rows,
@@ -87,8 +92,7 @@ SPECIALIZED void finish_row(const destination *to, int64_t offset, int vectors, 
 }
 
 /* Where the rows run out, the last is computed and stored more than once. */
-SPECIALIZED void run_tile(const product *job, int64_t first, lookahead *ahead, int rows,
-                          int vectors) {
+SPECIALIZED void run_tile(const product *job, int64_t first, int rows, int vectors) {
     int64_t row[PRODUCT_ROWS];
     UNROLL
     for (int i = 0; i < rows; i++)
@@ -97,7 +101,7 @@ SPECIALIZED void run_tile(const product *job, int64_t first, lookahead *ahead, i
         prefetch_destination(job, row, rows, vectors);
 
     register_tile tile;
-    multiply(job, row, ahead, rows, vectors, &tile);
+    multiply(job, row, rows, vectors, &tile);
 
     real *sums = job->sums;
     int64_t pitch = job->sums_pitch;
@@ -120,20 +124,16 @@ SPECIALIZED void run_tile(const product *job, int64_t first, lookahead *ahead, i
 
 SPECIALIZED void run_rows(const product *job, int vectors) {
     int64_t tiles = ceil_div(job->rows, PRODUCT_ROWS);
-    lookahead ahead = {.next = (const char *)job->panel};
-    if (job->upcoming)
-        ahead = (lookahead){.next = (const char *)job->upcoming,
-                            .step = ceil_div(job->width * (int64_t)sizeof(real), tiles)};
     for (int64_t row = 0; tiles > 0; tiles--) {
         int64_t left = job->rows - row;
         if (left > tiles * (PRODUCT_ROWS - 1)) {
-            run_tile(job, row, &ahead, PRODUCT_ROWS, vectors);
+            run_tile(job, row, PRODUCT_ROWS, vectors);
             row += PRODUCT_ROWS;
         } else if (left > tiles * MIN_ROWS) {
-            run_tile(job, row, &ahead, PRODUCT_ROWS - 1, vectors);
+            run_tile(job, row, PRODUCT_ROWS - 1, vectors);
             row += PRODUCT_ROWS - 1;
         } else {
-            run_tile(job, row, &ahead, MIN_ROWS, vectors);
+            run_tile(job, row, MIN_ROWS, vectors);
             row += MIN_ROWS;
         }
     }

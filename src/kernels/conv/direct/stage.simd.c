@@ -5,25 +5,27 @@
 
 /* What all rows of one plane share. */
 typedef struct {
-    int64_t length, pitch, channel_pitch; /* In the patch. */
-    range inside;                         /* The values that aren't padding. */
-    int64_t channels, step, channel_step; /* In the source. */
+    int64_t length, pitch, row_pitch, channel_pitch; /* In the patch. */
+    range inside;                                    /* The values that aren't padding. */
+    int64_t channels, step, row_step, channel_step;  /* In the source. */
 } row_shape;
 
+/* Most runs are one vector or none, for which a call to memset would be slow. */
 SPECIALIZED void zero_run(real *to, int64_t count) {
-    vec zero = vec_zero();
-    /* Hides the value, or the compiler would call memset for these few vectors. */
-    __asm__("" : "+m"(zero));
-    for (int64_t i = 0; i < count; i += LANES)
-        vec_store(to + i, zero);
+    if (count > LANES)
+        memset(to, 0, (size_t)count * sizeof(real));
+    else if (count > 0)
+        vec_store(to, vec_zero());
 }
 
 SPECIALIZED void copy_run(real *to, const real *from, int64_t count) {
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
+    if (count < LANES) {
+        vec_store(to, vec_load_first(from, count));
+        return;
+    }
+    for (int64_t i = 0; i + LANES < count; i += LANES)
         vec_store(to + i, vec_load(from + i));
-    if (i < count)
-        vec_store(to + i, vec_load_first(from + i, count - i));
+    vec_store(to + count - LANES, vec_load(from + count - LANES));
 }
 
 SPECIALIZED void copy_every_second(real *to, const real *from, int64_t count) {
@@ -36,31 +38,25 @@ SPECIALIZED void copy_every_second(real *to, const real *from, int64_t count) {
     vec_store(to + i, vec_even(low, high));
 }
 
-static void copy_pixels(const row_shape *row, real *to, const real *from) {
-    int64_t count = range_size(row->inside), channels = row->channels;
-    int64_t pitch = row->pitch, step = row->step;
-    if (step == channels && pitch == channels) {
-        copy_run(to, from, count * channels);
+SPECIALIZED void copy_pixels(const row_shape *row, real *to, const real *from) {
+    int64_t count = range_size(row->inside);
+    if (row->step == row->channels && row->pitch == row->channels) {
+        copy_run(to, from, count * row->channels);
         return;
     }
     for (int64_t i = 0; i < count; i++)
-        copy_run(to + i * pitch, from + i * step, channels);
+        copy_run(to + i * row->pitch, from + i * row->step, row->channels);
 }
 
-static void copy_channels(const row_shape *shape, real *to, const real *from) {
-    row_shape row = *shape;
-    int64_t count = range_size(row.inside);
-    for (int64_t channel = 0; channel < row.channels; channel++) {
-        real *run = to + channel * row.channel_pitch;
-        const real *values = from + channel * row.channel_step;
-        if (row.step == 1)
-            copy_run(run, values, count);
-        else if (row.step == 2)
-            copy_every_second(run, values, count);
-        else
-            for (int64_t i = 0; i < count; i++)
-                run[i] = values[i * row.step];
-    }
+SPECIALIZED void copy_values(const row_shape *row, real *to, const real *from) {
+    int64_t count = range_size(row->inside);
+    if (row->step == 1)
+        copy_run(to, from, count);
+    else if (row->step == 2)
+        copy_every_second(to, from, count);
+    else
+        for (int64_t i = 0; i < count; i++)
+            to[i] = from[i * row->step];
 }
 
 SPECIALIZED void transpose_block(const row_shape *row, real *to, const real *from, int64_t pixels,
@@ -101,17 +97,47 @@ static void zero_values(const row_shape *row, real *to, int64_t count) {
         zero_run(to + run * pitch, elements);
 }
 
-/* `from` is the row's first value that isn't padding. */
-static void stage_row(const row_shape *row, real *to, const real *from) {
-    real *inside = to + row->inside.begin * row->pitch;
-    zero_values(row, to, row->inside.begin);
+/* These three take the first value that isn't padding. */
+static void stage_pixel_rows(row_shape row, int64_t rows, real *to, const real *from) {
+    for (int64_t i = 0; i < rows; i++, to += row.row_pitch) {
+        zero_run(to, row.inside.begin * row.pitch);
+        copy_pixels(&row, to + row.inside.begin * row.pitch, from + i * row.row_step);
+        zero_run(to + row.inside.end * row.pitch, (row.length - row.inside.end) * row.pitch);
+    }
+}
+
+static void stage_channel_rows(row_shape row, int64_t rows, real *to, const real *from) {
+    for (int64_t channel = 0; channel < row.channels; channel++) {
+        real *run = to + channel * row.channel_pitch;
+        const real *values = from + channel * row.channel_step;
+        for (int64_t i = 0; i < rows; i++, run += row.row_pitch) {
+            zero_run(run, row.inside.begin);
+            copy_values(&row, run + row.inside.begin, values + i * row.row_step);
+            zero_run(run + row.inside.end, row.length - row.inside.end);
+        }
+    }
+}
+
+static void stage_transposed_rows(const row_shape *row, int64_t rows, real *to, const real *from) {
+    for (int64_t i = 0; i < rows; i++, to += row->row_pitch) {
+        zero_values(row, to, row->inside.begin);
+        transpose_pixels(row, to + row->inside.begin, from + i * row->row_step);
+        zero_values(row, to + row->inside.end, row->length - row->inside.end);
+    }
+}
+
+/* A slice of `height` rows, of which those `inside` meet the source. */
+static void stage_rows(const row_shape *row, int64_t height, range inside, real *to,
+                       const real *from) {
+    real *first = to + inside.begin * row->row_pitch;
+    zero_values(row, to, inside.begin * row->length);
     if (row->channel_pitch == 1)
-        copy_pixels(row, inside, from);
+        stage_pixel_rows(*row, range_size(inside), first, from);
     else if (row->channel_step == 1 && row->step > 1 && row->channels > LANES / 4)
-        transpose_pixels(row, inside, from);
+        stage_transposed_rows(row, range_size(inside), first, from);
     else
-        copy_channels(row, inside, from);
-    zero_values(row, to + row->inside.end * row->pitch, row->length - row->inside.end);
+        stage_channel_rows(*row, range_size(inside), first, from);
+    zero_values(row, to + inside.end * row->row_pitch, (height - inside.end) * row->length);
 }
 
 static bool range_holds(range of, int64_t index) {
@@ -133,23 +159,23 @@ static void stage_plane(const patch_layout *layout, const conv_view *phase, cons
     }
     row_shape row = {.length = axes[DIM_W].length,
                      .pitch = axes[DIM_W].pitch,
+                     .row_pitch = axes[DIM_H].pitch,
                      .channel_pitch = layout->channel_pitch,
                      .inside = inside[DIM_W],
                      .channels = channels,
                      .step = steps[DIM_W],
+                     .row_step = steps[DIM_H],
                      .channel_step = phase->source.channel};
+    int64_t height = axes[DIM_H].length;
     for (int64_t n = 0; n < axes[DIM_BATCH].length; n++) {
-        for (int64_t d = 0; d < axes[DIM_D].length; d++) {
-            for (int64_t h = 0; h < axes[DIM_H].length; h++, to += axes[DIM_H].pitch) {
-                if (range_holds(inside[DIM_BATCH], n) && range_holds(inside[DIM_D], d) &&
-                    range_holds(inside[DIM_H], h) && range_size(row.inside) > 0)
-                    stage_row(&row, to,
-                              source + n * steps[DIM_BATCH] +
-                                  (d - inside[DIM_D].begin) * steps[DIM_D] +
-                                  (h - inside[DIM_H].begin) * steps[DIM_H]);
-                else
-                    zero_values(&row, to, row.length);
-            }
+        for (int64_t d = 0; d < axes[DIM_D].length; d++, to += axes[DIM_D].pitch) {
+            if (range_holds(inside[DIM_BATCH], n) && range_holds(inside[DIM_D], d) &&
+                range_size(row.inside) > 0)
+                stage_rows(&row, height, inside[DIM_H], to,
+                           source + n * steps[DIM_BATCH] +
+                               (d - inside[DIM_D].begin) * steps[DIM_D]);
+            else
+                zero_values(&row, to, height * row.length);
         }
     }
 }

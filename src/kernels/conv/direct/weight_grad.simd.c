@@ -13,6 +13,7 @@ typedef struct {
 
 typedef struct {
     real *patch, *panel, *sums;
+    lookahead *ahead;
 } seat_buffers;
 
 /* Its sums are panel after panel, with a row for each term. */
@@ -28,6 +29,7 @@ static seat_buffers lay_out(const weight_plan *plan, arena *memory) {
     buffers.patch = arena_take(memory, (size_t)plan->patch.elements * sizeof(real));
     buffers.panel = arena_take(memory, (size_t)plan->width * MAX_BOX_PIXELS * sizeof(real));
     buffers.sums = arena_take(memory, (size_t)plan->block_elements * sizeof(real));
+    buffers.ahead = arena_take(memory, sizeof(lookahead));
     return buffers;
 }
 
@@ -38,6 +40,23 @@ static block block_at(const weight_plan *plan, int64_t index) {
     found.part = chunk_at(&found.group, &plan->chunk, index / across % plan->chunks);
     found.elements = range_size(found.panels) * found.part.terms * plan->width;
     return found;
+}
+
+static void expect_panel(const weight_job *job, const block *whole, const box *pixels,
+                         int64_t panel, lookahead *ahead) {
+    const image_view *target = &whole->group.target;
+    range columns = range_piece(panel, job->plan.width, whole->group.columns);
+    int64_t first =
+        target->start + dims_dot(pixels->begin, target->dim) + columns.begin * target->channel;
+    lookahead_add_image(ahead, job->target + first, sizeof(real), target, pixels->size,
+                        range_size(columns));
+}
+
+static void expect_box(const weight_job *job, const block *whole, int64_t index, lookahead *ahead) {
+    box pixels = grid_box(&job->plan.boxes, index);
+    expect_panel(job, whole, &pixels, whole->panels.begin, ahead);
+    lookahead_add_source(ahead, job->source, sizeof(real), &whole->group, &pixels,
+                         &whole->part.taps, whole->part.channels);
 }
 
 /* Adds a box of pixels to the sums of `part`, whose rows are `row_step` apart from `first_row` on.
@@ -61,6 +80,7 @@ static void add_box(const weight_job *job, const block *whole, const chunk *part
                    .depth = dims_volume(pixels->size),
                    .panel = buffers->panel,
                    .width = plan->width,
+                   .ahead = buffers->ahead,
                    .sums = buffers->sums + first_row * plan->width,
                    .sums_pitch = row_step * plan->width,
                    .resume = true};
@@ -69,6 +89,8 @@ static void add_box(const weight_job *job, const block *whole, const chunk *part
         sum.columns = range_size(columns);
         panel_map map = {target_offsets, sum.depth, sum.columns, target->channel, plan->width};
         panel_gather(&map, values + columns.begin * target->channel, buffers->panel);
+        if (panel + 1 < whole->panels.end)
+            expect_panel(job, whole, pixels, panel + 1, buffers->ahead);
         product_run(&sum);
         sum.sums += whole->part.terms * plan->width;
     }
@@ -117,6 +139,9 @@ static void sum_boxes(const weight_job *job, const block *whole, range boxes, bo
     memset(buffers->sums, 0, (size_t)whole->elements * sizeof(real));
     for (int64_t index = boxes.begin; index < boxes.end; index++) {
         box pixels = grid_box(&job->plan.boxes, index);
+        lookahead_clear(buffers->ahead);
+        if (index + 1 < boxes.end)
+            expect_box(job, whole, index + 1, buffers->ahead);
         if (by_taps)
             add_box_by_taps(job, whole, &pixels, buffers);
         else
