@@ -5,6 +5,8 @@
 #include "kernels/conv/direct/product.h"
 
 enum { MAX_PIXELS = 1024 };
+/* Bytes of weights that stay in the L2 cache from box to box, and need no prefetching. */
+enum { MAX_CACHED_WEIGHTS = 96 << 10 };
 
 static image_plan plan_for(const conv_problem *problem) {
     conv_view view = view_of(problem, problem->pass == PASS_INPUT_GRAD);
@@ -47,6 +49,17 @@ static void expect_weights(const tile_state *tile, const tile_step *step, int64_
     lookahead_add(tile->buffers.ahead, weights);
 }
 
+static void expect_next_weights(const tile_state *tile, int64_t panel) {
+    if (panel + 1 < tile->panels.end)
+        expect_weights(tile, &tile->step, panel + 1);
+    else if (tile->has_next)
+        expect_weights(tile, &tile->next, tile->panels.begin);
+}
+
+static bool weights_stay_cached(const tile_state *tile) {
+    return weights_bytes(tile->plan) <= MAX_CACHED_WEIGHTS && tile->plan->box_count > 2;
+}
+
 /* Adds one panel's product to its sums, and after the last chunk writes them out: from registers if
  * a pixel's channels are whole vectors in the target. */
 static void multiply_panel(const tile_state *tile, int64_t panel, product job) {
@@ -73,7 +86,7 @@ static void multiply(const tile_state *tile) {
     const tile_step *step = &tile->step;
     const filter_view *filter = &step->phase.filter;
     const tile_buffers *buffers = &tile->buffers;
-    if (step->first) {
+    if (step->new_shape) {
         grid_offsets(step->pixels.size, tile->plan->patch.pixel_pitch, buffers->pixel_offsets);
         grid_offsets(step->pixels.size, step->phase.target.dim, buffers->target_offsets);
     }
@@ -99,10 +112,8 @@ static void multiply(const tile_state *tile) {
             panel_gather(&map, tile->weight + first_weight + panel * width * filter->column,
                          buffers->panel);
         }
-        if (panel + 1 < tile->panels.end)
-            expect_weights(tile, step, panel + 1);
-        else if (tile->has_next)
-            expect_weights(tile, &tile->next, tile->panels.begin);
+        if (!weights_stay_cached(tile))
+            expect_next_weights(tile, panel);
         multiply_panel(tile, panel, job);
     }
 }

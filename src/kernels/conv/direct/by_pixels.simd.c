@@ -36,14 +36,42 @@ static int best_width(int64_t columns) {
     return best;
 }
 
+/* The long rows of a 1x1 layer need no patch: each strip is copied straight to the L1 cache. */
+static bool has_long_plain_rows(const conv_view *view, int64_t strip) {
+    const window_axis *row = &view->dim[DIM_W];
+    return view_tap_count(view) == 1 && !view_has_padding(view) && row->stride == 1 &&
+           view->source.dim[DIM_W] == 1 && row->out >= 16 * strip;
+}
+
 static image_plan plan_for(const conv_problem *problem) {
     conv_view view = view_of(problem, problem->pass == PASS_INPUT_GRAD);
     int width = best_width(view.columns);
     tile_needs needs = {.patch = PATCH_PIXEL_RUNS,
                         .width = width,
                         .pixel_unit = (int64_t)strip_vectors(width) * LANES,
-                        .max_pixels = MAX_PIXELS};
+                        .max_pixels = MAX_PIXELS,
+                        .spans_rows = true};
+    if (has_long_plain_rows(&view, needs.pixel_unit)) {
+        needs.patch = PATCH_IN_PLACE;
+        needs.max_pixels = min_i64(MAX_PIXELS, view_largest_phase(&view).dim[DIM_W].out);
+    }
     return image_plan_for(&view, &needs);
+}
+
+/* The values of one register tile's pixels: those of a term start at its offset. */
+typedef struct {
+    const real *values;
+    const int64_t *offsets;
+} strip_view;
+
+SPECIALIZED void copy_strip(const tile_state *tile, const real *from, int64_t pixels, int vectors) {
+    real *to = tile->buffers.panel;
+    int64_t terms = tile->step.part.terms, stride = tile->plan->patch.channel_pitch;
+    for (int64_t term = 0; term < terms; term++, to += (int64_t)vectors * LANES) {
+        UNROLL
+        for (int i = 0; i < vectors * LANES; i += LANES)
+            vec_store(to + i, load_some(from + term * stride + i, pixels - i));
+    }
 }
 
 typedef struct {
@@ -63,28 +91,28 @@ SPECIALIZED void multiply_step(const real *values, const real *weights, int widt
     }
 }
 
-SPECIALIZED void multiply_chunk(const tile_state *tile, const real *strip, const real *weights,
+SPECIALIZED void multiply_chunk(const tile_state *tile, strip_view strip, const real *weights,
                                 int width, register_tile *sums) {
     UNROLL
     for (int i = 0; i < width * strip_vectors(width); i++)
         sums->at[i % width][i / width] = vec_zero();
     int64_t terms = tile->step.part.terms;
-    const int64_t *offset = tile->term_offsets, *end = offset + terms;
+    const int64_t *offset = strip.offsets, *end = offset + terms;
     for (int64_t odd = terms & (STEPS_PER_FETCH - 1); odd > 0; odd--, weights += width)
-        multiply_step(strip + *offset++, weights, width, sums);
+        multiply_step(strip.values + *offset++, weights, width, sums);
     lookahead *ahead = tile->buffers.ahead;
     const void **next_line = ahead->top;
     while (offset < end) {
         UNROLL
         for (int step = 0; step < STEPS_PER_FETCH; step++, weights += width)
-            multiply_step(strip + *offset++, weights, width, sums);
+            multiply_step(strip.values + *offset++, weights, width, sums);
         next_line = lookahead_fetch(ahead, next_line);
     }
     ahead->top = next_line;
 }
 
 /* Adds a chunk to the sums of one strip and panel. They go to `to`, with rows `to_pitch` apart. */
-SPECIALIZED void run_register_tile(const tile_state *tile, const real *strip, const real *weights,
+SPECIALIZED void run_register_tile(const tile_state *tile, strip_view strip, const real *weights,
                                    const real *earlier, destination to, int64_t to_pitch,
                                    int width) {
     const int vectors = strip_vectors(width);
@@ -140,14 +168,26 @@ SPECIALIZED void multiply_strips(const tile_state *tile, direct_part direct, int
     int64_t span = 1, channel = step->phase.target.channel;
     for (int dim = 0; dim < DIMS; dim++)
         span += (step->pixels.size[dim] - 1) * plan->patch.pixel_pitch[dim];
-    for (int64_t pixel = 0; pixel < span; pixel += plan->pixel_unit) {
+    bool copies = plan->patch.kind == PATCH_IN_PLACE;
+    int64_t unit = (int64_t)strip_vectors(width) * LANES, copied_offsets[MAX_CHUNK_TERMS];
+    for (int64_t term = 0; copies && term < step->part.terms; term++)
+        copied_offsets[term] = term * unit;
+    for (int64_t pixel = 0; pixel < span; pixel += unit) {
+        strip_view strip = {tile->patch + pixel, tile->term_offsets};
+        if (copies) {
+            if (pixel + unit <= span)
+                copy_strip(tile, strip.values, unit, strip_vectors(width));
+            else
+                copy_strip(tile, strip.values, span - pixel, strip_vectors(width));
+            strip = (strip_view){tile->buffers.panel, copied_offsets};
+        }
         real *sums = tile->buffers.sums + pixel;
         for (int64_t panel = tile->panels.begin; panel < tile->panels.end; panel++) {
             int64_t column = panel * width;
             bool is_direct = pixel < direct.pixels && column < direct.columns;
             destination to = is_direct ? destination_at(&step->to, column * channel + pixel, column)
                                        : (destination){.values = sums};
-            run_register_tile(tile, tile->patch + pixel, packed_panel(tile, step, panel), sums, to,
+            run_register_tile(tile, strip, packed_panel(tile, step, panel), sums, to,
                               is_direct ? channel : plan->sums_pitch, width);
             sums += width * plan->sums_pitch;
         }
@@ -228,7 +268,9 @@ static double cost(const conv_problem *problem) {
     double vectors = (double)plan.sums_pitch / LANES * (double)plan.box_count;
     double depth = (double)(view->channels * view_tap_count(view)) / (double)view_phases(view);
     double products = vectors * (depth + 10) * vector_cycles(view->columns, (int)plan.width);
-    double per_result = (plan.largest.target.dim[DIM_W] == 1 ? 3.0 / LANES : 2.0) +
+    if (plan.patch.kind == PATCH_IN_PLACE)
+        products += vectors * depth * (double)plan.block_count;
+    double per_result = (plan.largest.target.dim[DIM_W] == 1 ? 2.0 / LANES : 2.0) +
                         20.0 / (double)plan.boxes.step[DIM_W];
     double results = (double)dims_volume(plan.boxes.size) * (double)view->columns;
     return (double)plan.slices * (products + results * per_result) + image_plan_cycles(&plan) +

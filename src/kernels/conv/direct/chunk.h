@@ -26,6 +26,10 @@ chunk_size chunk_size_for(const conv_view *phase);
 int64_t chunk_count(const conv_view *phase, const chunk_size *size);
 chunk chunk_at(const conv_view *phase, const chunk_size *size, int64_t index);
 
+static inline bool chunk_same_shape(const chunk *a, const chunk *b) {
+    return a->terms == b->terms && dims_equal(a->taps.size, b->taps.size);
+}
+
 /* Writes each term's offset from the first, given that of each tap. */
 void chunk_offsets(const chunk *part, const int64_t *tap_offsets, int64_t channel_stride,
                    int64_t *offsets);

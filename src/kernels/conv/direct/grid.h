@@ -27,6 +27,11 @@ static inline int64_t dims_dot(const int64_t index[DIMS], const int64_t strides[
     return offset;
 }
 
+static inline bool dims_equal(const int64_t a[DIMS], const int64_t b[DIMS]) {
+    return a[DIM_BATCH] == b[DIM_BATCH] && a[DIM_D] == b[DIM_D] && a[DIM_H] == b[DIM_H] &&
+           a[DIM_W] == b[DIM_W];
+}
+
 /* Walks the rows of a block, starting from zero. */
 typedef struct {
     int64_t index[DIMS];

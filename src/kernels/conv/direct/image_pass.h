@@ -12,7 +12,7 @@
 
 typedef struct {
     real *patch, *sums, *earlier_sums;
-    real *panel;                             /* Room for one chunk of one panel of weights. */
+    real *panel; /* Room for one chunk of a panel of weights or a strip of pixels. */
     int64_t *pixel_offsets, *target_offsets; /* Of the box, in the patch and in the target. */
     lookahead *ahead;
 } tile_buffers;
@@ -26,6 +26,7 @@ typedef struct {
     packed_slice place;
 
     chunk part;
+    bool new_shape;   /* The box differs in size from that of the step before, if any. */
     bool first, last; /* The first starts the sums, and the last writes them out. */
 } tile_step;
 
@@ -39,6 +40,7 @@ typedef struct {
     bool has_next;
     const real *patch;
     int64_t term_offsets[MAX_CHUNK_TERMS];
+    chunk tabulated; /* What those offsets were made for. */
 } tile_state;
 
 static inline const real *packed_panel(const tile_state *tile, const tile_step *step,

@@ -29,7 +29,7 @@ static tile_buffers lay_out(const image_plan *plan, arena *memory) {
     buffers.patch = take_reals(memory, plan->patch.elements + plan->pixel_unit);
     buffers.sums = take_reals(memory, sums_elements(plan));
     buffers.earlier_sums = take_reals(memory, long_chain ? sums_elements(plan) : 0);
-    buffers.panel = take_reals(memory, MAX_CHUNK_TERMS * plan->width);
+    buffers.panel = take_reals(memory, MAX_CHUNK_TERMS * max_i64(plan->width, plan->pixel_unit));
     buffers.pixel_offsets = arena_take(memory, table);
     buffers.target_offsets = arena_take(memory, table);
     buffers.ahead = arena_take(memory, sizeof(lookahead));
@@ -108,7 +108,10 @@ static void run_step(const image_job *job, tile_state *tile) {
     const patch_layout *layout = &job->plan->patch;
     tile->patch = patch_stage(layout, &step->phase, job->source, &step->pixels, &step->part,
                               tile->buffers.patch);
-    patch_term_offsets(layout, &step->part, tile->term_offsets);
+    if (!chunk_same_shape(&step->part, &tile->tabulated)) {
+        patch_term_offsets(layout, &step->part, tile->term_offsets);
+        tile->tabulated = step->part;
+    }
     if (step->chunks > CHUNKS_IN_CHAIN)
         break_chain(tile);
     lookahead_clear(tile->buffers.ahead);
@@ -129,11 +132,12 @@ static void run_tile(const void *context, int64_t index, int seat) {
                            range_piece(index % plan->block_count, plan->tile_panels, plan->panels),
                        .weight = job->weight,
                        .packed = job->packed,
-                       .next = {.unit = units.begin - 1}};
+                       .next = {.unit = units.begin - 1, .new_shape = true}};
     tile.has_next = advance(job, &tile.next, units.end);
     while (tile.has_next) {
         tile.step = tile.next;
         tile.has_next = advance(job, &tile.next, units.end);
+        tile.next.new_shape = !dims_equal(tile.next.pixels.size, tile.step.pixels.size);
         run_step(job, &tile);
     }
 }

@@ -25,6 +25,11 @@ SPECIALIZED vec fma_in_place(vec a, vec b, vec sum) {
 #endif
 }
 
+/* For any count; lanes past it are zero. */
+SPECIALIZED vec load_some(const real *from, int64_t count) {
+    return count >= LANES ? vec_load(from) : count > 0 ? vec_load_first(from, count) : vec_zero();
+}
+
 /* Where a panel's values lie in a tensor. */
 typedef struct {
     const int64_t *row_offsets;

@@ -9,10 +9,6 @@ SPECIALIZED bool are_adjacent(const int64_t *offsets, int64_t count) {
     return differences == 0;
 }
 
-SPECIALIZED vec load_some(const real *from, int64_t count) {
-    return count >= LANES ? vec_load(from) : count > 0 ? vec_load_first(from, count) : vec_zero();
-}
-
 static void gather_rows(panel_map map, const real *tensor, real *panel) {
     for (int64_t row = 0; row < map.rows; row++, panel += map.width) {
         const real *from = tensor + map.row_offsets[row];
@@ -22,14 +18,18 @@ static void gather_rows(panel_map map, const real *tensor, real *panel) {
 }
 
 static void gather_values(panel_map map, const real *tensor, range rows, real *panel) {
-    for (int64_t column = 0; column < map.columns; column++) {
-        const real *from = tensor + column * map.column_stride;
-        for (int64_t row = rows.begin; row < rows.end; row++)
-            panel[row * map.width + column] = from[map.row_offsets[row]];
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        const real *from = tensor + map.row_offsets[row];
+        real *to = panel + row * map.width;
+        int64_t column = 0;
+        for (; column + LANES <= map.columns; column += LANES) {
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                to[column + i] = from[(column + i) * map.column_stride];
+        }
+        for (; column < map.width; column++)
+            to[column] = column < map.columns ? from[column * map.column_stride] : 0;
     }
-    for (int64_t column = map.columns; column < map.width; column++)
-        for (int64_t row = rows.begin; row < rows.end; row++)
-            panel[row * map.width + column] = 0;
 }
 
 /* LANES rows that are adjacent in the tensor. */
@@ -92,7 +92,7 @@ static void scatter_rows(panel_map map, const real *panel, vec bias, destination
                           map.columns);
 }
 
-static void scatter_columns(panel_map map, const real *panel, vec bias, destination to) {
+SPECIALIZED void scatter_columns(panel_map map, const real *panel, vec bias, destination to) {
     for (int64_t row = 0; row < map.rows; row += LANES) {
         const int64_t *offsets = map.row_offsets + row;
         int64_t rows = min_i64(map.rows - row, LANES);
@@ -125,7 +125,9 @@ void panel_scatter(const panel_map *map, const real *panel, const destination *t
         vec bias = at.bias ? load_some(at.bias, strip.columns) : vec_zero();
         if (map->column_stride == 1)
             scatter_rows(strip, panel + column, bias, at);
-        else
+        else if (at.addend || at.relu)
             scatter_columns(strip, panel + column, bias, at);
+        else
+            scatter_columns(strip, panel + column, bias, (destination){.values = at.values});
     }
 }

@@ -10,7 +10,7 @@
 
 /* In multiply-adds. The longest tile takes under a millisecond, and the shortest still dwarfs the
  * cost of handing it out. Between them, a job is cut into at least WANTED_TILES. */
-enum { MAX_TILE_WORK = LANES << 22, MIN_TILE_WORK = LANES << 18, WANTED_TILES = 24 };
+enum { MAX_TILE_WORK = LANES << 22, MIN_TILE_WORK = LANES << 19, WANTED_TILES = 16 };
 
 /* A patch, a tile's sums and the weights that pass through share an L2 cache of 512 KiB. */
 enum {
@@ -29,6 +29,7 @@ typedef struct {
     int64_t width;      /* Columns in a panel of weights. */
     int64_t pixel_unit; /* Pixels in a register tile. */
     int64_t max_pixels;
+    bool spans_rows; /* Sums are laid out like the patch, with the values between its rows. */
 } tile_needs;
 
 typedef struct {

@@ -14,8 +14,7 @@ static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit)
     plan->boxes = grid_cut(pixels, limit, needs->pixel_unit);
     plan->patch = patch_layout_for(&plan->largest, plan->boxes.step, &plan->chunk, needs->patch);
     plan->sums_pitch = dims_volume(plan->boxes.step);
-    if (needs->patch == PATCH_PIXEL_RUNS) {
-        /* Vectors run on from row to row, through the values between them. */
+    if (needs->spans_rows) {
         int64_t span = 1;
         for (int dim = 0; dim < DIMS; dim++)
             span += (plan->boxes.step[dim] - 1) * plan->patch.pixel_pitch[dim];

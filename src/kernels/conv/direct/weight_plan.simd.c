@@ -9,13 +9,20 @@ enum { MAX_TILE_BOXES = 256 };
 /* Setting partial sums aside costs about as much as summing 30 more pixels. */
 enum { MIN_SEGMENT_PIXELS = 1024 };
 
+/* Channels first, a sum runs along a few rows of the source. That is as good as a copy, unless the
+ * channels are a large power of two apart and so crowd into a few cache sets. */
+static bool reads_in_place(const weight_plan *plan) {
+    const image_view *source = &plan->view.source;
+    return !plan->padded && !is_channels_last(source) && source->channel % 1024 != 0;
+}
+
 static void cut_pixels(weight_plan *plan) {
     int64_t pixels[DIMS], limit = MAX_BOX_PIXELS;
     view_pixels(&plan->view, pixels);
+    patch_kind kind = reads_in_place(plan) ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE;
     do {
         plan->boxes = grid_cut(pixels, limit, LANES);
-        plan->patch =
-            patch_layout_for(&plan->view, plan->boxes.step, &plan->chunk, PATCH_LIKE_SOURCE);
+        plan->patch = patch_layout_for(&plan->view, plan->boxes.step, &plan->chunk, kind);
         limit = dims_volume(plan->boxes.step) * 3 / 4;
     } while (plan->patch.elements > MAX_PATCH_ELEMENTS && limit > 0);
     plan->box_count = grid_count(&plan->boxes);
