@@ -1,6 +1,96 @@
 /* /v1/bundles: stored tensors. */
-#include "server/route.h"
+#include <microhttpd.h>
+#include <string.h>
+
+#include "codec/media_type.h"
+#include "ops/graph/model.h"
+#include "ops/json.h"
+#include "server/reply.h"
+
+static const char *name_of(const request *req) {
+    return request_argument(req, 0);
+}
+
+static bool check_name(request *req, error *err) {
+    return store_check_name(name_of(req), err);
+}
+
+static json_t *describe_bundle(const bundle *held) {
+    const message *contents = bundle_contents(held);
+    json_t *tensors = json_object();
+    for (size_t i = 0; i < contents->tensor_count; i++) {
+        const wire_tensor *tensor = &contents->tensors[i];
+        json_t *entry = json_with(json_object(), "dtype", json_string(dtype_name(tensor->dtype)));
+        entry = json_with(entry, "shape", json_integers(tensor->shape.dim, tensor->shape.rank));
+        tensors = json_with(tensors, tensor->name, entry);
+    }
+    json_t *outline = json_pack("{sssIsssb}", "name", bundle_name(held), "bytes",
+                                (json_int_t)bundle_file(held).size, "etag", bundle_etag(held),
+                                "model", is_model(contents));
+    return json_with(outline, "tensors", tensors);
+}
+
+static bool list_bundles(request *req, error *err) {
+    bundle_list list;
+    if (!store_list(request_store(req), &list, err))
+        return false;
+    json_t *described = json_array();
+    for (size_t i = 0; i < list.count; i++)
+        described = json_plus(described, describe_bundle(list.items[i]));
+    bundle_list_free(&list);
+    return reply_json(req, MHD_HTTP_OK, json_with(json_object(), "bundles", described), err);
+}
+
+/* A graph that could never run is refused now, while its author is listening. */
+static bool check_model(const message *contents, error *err) {
+    if (!is_model(contents))
+        return true;
+    json_t *signature = model_signature(contents, err);
+    bool valid = signature != NULL;
+    json_decref(signature);
+    return valid;
+}
+
+static bool put_bundle(request *req, error *err) {
+    const message *contents = request_message(req, true, err);
+    if (!contents || !check_model(contents, err))
+        return false;
+    bool replaced;
+    bundle *stored =
+        store_put(request_store(req), name_of(req), contents, request_body(req), &replaced, err);
+    if (!stored)
+        return false;
+    reply_header(req, MHD_HTTP_HEADER_ETAG, "%s", bundle_etag(stored));
+    json_t *described = describe_bundle(stored);
+    bundle_release(stored);
+    return reply_json(req, replaced ? MHD_HTTP_OK : MHD_HTTP_CREATED, described, err);
+}
+
+static void release(void *held) {
+    bundle_release(held);
+}
+
+static bool get_bundle(request *req, error *err) {
+    bundle *held = store_get(request_store(req), name_of(req), err);
+    if (!held)
+        return false;
+    request_defer(req, release, held);
+    reply_header(req, MHD_HTTP_HEADER_ETAG, "%s", bundle_etag(held));
+    const char *known = request_header(req, MHD_HTTP_HEADER_IF_NONE_MATCH);
+    if (known && (strcmp(known, "*") == 0 || strstr(known, bundle_etag(held))))
+        return reply_empty(req, MHD_HTTP_NOT_MODIFIED, err);
+    return reply_bytes(req, MEDIA_SAFETENSORS, bundle_file(held), err);
+}
+
+static bool delete_bundle(request *req, error *err) {
+    return store_delete(request_store(req), name_of(req), err) &&
+           reply_empty(req, MHD_HTTP_NO_CONTENT, err);
+}
 
 const route bundle_routes[] = {
+    {"GET", "/v1/bundles", 0, list_bundles, NULL},
+    {"GET", "/v1/bundles/{name...}", 0, get_bundle, check_name},
+    {"PUT", "/v1/bundles/{name...}", ROUTE_BODY, put_bundle, check_name},
+    {"DELETE", "/v1/bundles/{name...}", 0, delete_bundle, check_name},
     {0},
 };
