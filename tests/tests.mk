@@ -1,4 +1,4 @@
-.PHONY: test test-unit test-integration test-neon test-wide test-peers \
+.PHONY: test test-unit test-integration test-threads test-neon test-wide test-peers \
     test-deploy test-packages tidy lint
 
 # The first Python that has the test libraries; `make deps` installs them for the system's.
@@ -32,6 +32,10 @@ test-unit: $(UNIT_TESTS) ## Run the unit tests and the kernel harness
 
 test-integration: all $(UNIT_TESTS) ## Test the real daemon; PYTEST_ARGS narrows the run
 	$(TEST_ENV) $(PYTHON) -m pytest tests/integration $(PYTEST_ARGS)
+
+test-threads: $(BUILD)/convd $(BUILD)/tests/unit/test_pool ## Run the concurrent tests, for SANITIZE=thread
+	$(BUILD)/tests/unit/test_pool
+	$(TEST_ENV) $(PYTHON) -m pytest tests/integration/test_concurrency.py $(PYTEST_ARGS)
 
 # The kernels alone, with no library but libc, for instruction sets that this processor lacks.
 HARNESS_SOURCES := $(addprefix src/base/,cpu.c error.c text.c) src/kernels/geometry.c \
