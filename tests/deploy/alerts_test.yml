@@ -14,13 +14,34 @@ tests:
       - {series: 'convd_requests_total{instance="ill", op="none", status="507"}', values: 0+1x20}
       - {series: 'convd_queue_depth{instance="ill"}', values: 90x20}
       - {series: 'convd_queue_limit{instance="ill"}', values: 100x20}
-    promql_expr_test:
-      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+    alert_rule_test:
+      - alertname: ConvdDown
         eval_time: 20m
-        exp_samples:
-          - {labels: '{alertname="ConvdDown", instance="gone"}', value: 1}
-          - {labels: '{alertname="ConvdInternalErrors", instance="ill"}', value: 1}
-          - {labels: '{alertname="ConvdShedding", instance="ill"}', value: 1}
-          - {labels: '{alertname="ConvdDeadlinesPassed", instance="ill"}', value: 1}
-          - {labels: '{alertname="ConvdQueueNearlyFull", instance="ill"}', value: 1}
-          - {labels: '{alertname="ConvdStoreFull", instance="ill"}', value: 1}
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: gone, job: convd}
+            exp_annotations: {summary: "gone does not answer scrapes."}
+      - alertname: ConvdInternalErrors
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: ill}
+            exp_annotations: {summary: "ill answered 500. Its log has the cause."}
+      - alertname: ConvdShedding
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: ill}
+            exp_annotations: {summary: "ill refuses over 5% of jobs. Add memory or replicas."}
+      - alertname: ConvdDeadlinesPassed
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: ill}
+            exp_annotations: {summary: "Jobs on ill keep passing their deadline."}
+      - alertname: ConvdQueueNearlyFull
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: ill}
+            exp_annotations: {summary: "The queue of ill is over 80% full."}
+      - alertname: ConvdStoreFull
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: ill}
+            exp_annotations: {summary: "ill refused a bundle. Free its disk or raise --max-store."}
