@@ -18,6 +18,9 @@ typedef struct {
     int64_t count;
     bool padded; /* The spans leave gaps in the staged copy. */
     real *staged;
+    /* Byte offsets that between them touch the cache lines of a unit's spans. */
+    int64_t *lines;
+    int64_t line_count, line_room, lines_per_block;
 } box_side;
 
 typedef struct {

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* More lines than this would push each other out of L2. */
+enum { LINE_VALUES = CACHE_LINE / sizeof(real), MAX_LINES = 4096 };
+
 /* The part of a segment that lies inside the tensor. */
 typedef struct {
     int64_t tensor, staged, count;
@@ -17,20 +20,22 @@ typedef struct {
 } side_view;
 
 static box_side side_take(arena *from, const stencil_plan *plan, const staged_shape *shape,
-                          int64_t channels) {
+                          int64_t channels, int64_t planes) {
     bool pixels = plan->stencil.lanes == LANES_ARE_CHANNELS;
     int64_t spans = shape->size / (pixels ? LANES : shape->axis[AXIS_W].segment_pitch);
     box_side side = {0};
     side.spans = arena_take(from, (size_t)spans * sizeof *side.spans);
     /* A short row is moved as a whole vector, which may reach past the last one. */
-    side.staged = arena_take(from, (size_t)(shape->size * channels + LANES) * sizeof(real));
+    side.staged = arena_take(from, (size_t)(shape->size * planes + LANES) * sizeof(real));
+    side.line_room = min_i64((shape->size / LINE_VALUES + spans) * channels, MAX_LINES);
+    side.lines = arena_take(from, (size_t)side.line_room * sizeof *side.lines);
     return side;
 }
 
 stencil_box box_take(arena *from, const stencil_plan *plan) {
     stencil_box box = {.index = -1};
-    box.source = side_take(from, plan, &plan->source, plan->stencil.reads);
-    box.result = side_take(from, plan, &plan->result, 1);
+    box.source = side_take(from, plan, &plan->source, plan->stencil.reads, plan->stencil.reads);
+    box.result = side_take(from, plan, &plan->result, plan->stencil.filters, 1);
     box.blocks = arena_take(from, (size_t)plan->box_blocks * sizeof *box.blocks);
     box.source_row = plan->vector[plan->slide] * plan->source.axis[plan->slide].pitch;
     return box;
@@ -133,6 +138,25 @@ static void list_spans(box_side *side, const side_view *view) {
         count_neighbours(side);
 }
 
+/* Lists the lines of the first channel, and repeats them for the others that a unit takes. */
+static void list_lines(box_side *side, const side_view *view, int64_t channels, int64_t blocks) {
+    bool pixels = view->plan->stencil.lanes == LANES_ARE_CHANNELS;
+    int64_t step = tensor_step(view, AXIS_W), count = 0, next = 0;
+    for (const box_span *span = side->spans; span < side->spans + side->count; span++) {
+        int64_t last = span->tensor + (pixels ? 0 : (span->count - 1) * step);
+        if (span->tensor > next || last + LINE_VALUES < next)
+            next = span->tensor;
+        for (; next <= last && count < side->line_room; next += LINE_VALUES)
+            side->lines[count++] = next * (int64_t)sizeof(real);
+    }
+    int64_t channel_bytes = view->strides->channel * (int64_t)sizeof(real);
+    side->line_count =
+        view->strides->channel == 1 ? count : min_i64(count * channels, side->line_room);
+    for (int64_t i = count; i < side->line_count; i++)
+        side->lines[i] = side->lines[i - count] + channel_bytes;
+    side->lines_per_block = ceil_div(side->line_count, blocks);
+}
+
 /* A block that would cross the edge can step back and compute some results twice, if there is room.
  * The weight gradient would count those twice. */
 static bool blocks_fit(const stencil_box *box, const stencil_plan *plan) {
@@ -204,14 +228,21 @@ void box_move(stencil_box *box, const stencil_plan *plan, int64_t index, bool al
     box_results(plan, index, box->results);
     box->in_place = allow_in_place && results_are_vectors(form) && blocks_fit(box, plan);
 
-    list_spans(&box->source, &(side_view){plan, box->results, &plan->source, &form->source, true});
-    if (box->source.padded)
-        memset(box->source.staged, 0, (size_t)(plan->source.size * form->reads) * sizeof(real));
-    list_spans(&box->result, &(side_view){plan, box->results, &plan->result, &form->result, false});
-    if (plan->weight_grad && !box->in_place && box->result.padded)
-        memset(box->result.staged, 0, (size_t)plan->result.size * sizeof(real));
-
     box->block_count = 0;
     for (int64_t phase = 0; phase < form->phases; phase++)
         list_phase_blocks(box, plan, phase);
+    int64_t blocks = box->block_count * form->filters;
+    int64_t writes = form->lanes == LANES_ARE_CHANNELS ? LANES : form->writes;
+
+    side_view source = {plan, box->results, &plan->source, &form->source, true};
+    list_spans(&box->source, &source);
+    list_lines(&box->source, &source, ceil_div(writes, form->writes) * form->reads, blocks);
+    if (box->source.padded)
+        memset(box->source.staged, 0, (size_t)(plan->source.size * form->reads) * sizeof(real));
+
+    side_view result = {plan, box->results, &plan->result, &form->result, false};
+    list_spans(&box->result, &result);
+    list_lines(&box->result, &result, writes, blocks);
+    if (plan->weight_grad && !box->in_place && box->result.padded)
+        memset(box->result.staged, 0, (size_t)plan->result.size * sizeof(real));
 }

@@ -5,14 +5,29 @@
 #include "kernels/conv/depthwise/box.h"
 #include "kernels/conv/depthwise/taps.h"
 
-/* Writes the staged source, filtered by a table of weights and bias, to `results`. */
-#define slide_filter SIMD_NAME(slide_filter)
-void slide_filter(const stencil_plan *plan, const tap_list *taps, const stencil_box *box,
-                  const real *table, real *results, bool relu);
+/* Cache lines of the next box, which a tile asks for a few at a time while it computes. Staging
+ * alone would wait for memory, and then leave it idle. */
+typedef struct {
+    uintptr_t tensor; /* Not a pointer, since it may lie outside. */
+    const int64_t *line, *end;
+    int64_t per_block;
+} lookahead;
 
-/* Adds the products of `results` and the staged source to each term of a table. */
+typedef struct {
+    const stencil_plan *plan;
+    const tap_list *taps;
+    const stencil_box *box;
+    real *table, *results;
+    bool relu;
+    lookahead ahead[2];
+} slide_task;
+
+/* Writes the staged source, filtered by the table of weights and bias, to the results. */
+#define slide_filter SIMD_NAME(slide_filter)
+void slide_filter(slide_task *task);
+
+/* Adds the products of the results and the staged source to each term of the table. */
 #define slide_correlate SIMD_NAME(slide_correlate)
-void slide_correlate(const stencil_plan *plan, const tap_list *taps, const stencil_box *box,
-                     real *table, const real *results);
+void slide_correlate(slide_task *task);
 
 #endif

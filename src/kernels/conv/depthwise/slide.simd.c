@@ -3,130 +3,102 @@
 /* A longer sum is made in pieces of this many runs, so that its rounding error stays small. */
 enum { RUNS_IN_PIECE = 64 };
 
-/* What a run reads: source vectors `row` apart, and table entries `pitch` apart. */
+/* What the runs of a block read: source vectors `row` apart, and table entries `pitch` apart. */
 typedef struct {
     const real *source;
+    real *table;
     int64_t row, pitch;
-} run_view;
+} block_view;
 
-SPECIALIZED void filter_run(vec sums[], run_view view, const real *table, int rows, int length) {
+SPECIALIZED void look_ahead(lookahead *ahead) {
+    const int64_t *line = ahead->line, *end = line + min_i64(ahead->per_block, ahead->end - line);
+    for (; line < end; line++)
+        __builtin_prefetch((const void *)(ahead->tensor + (uintptr_t)*line), 0, 2); // NOLINT
+    ahead->line = line;
+}
+
+SPECIALIZED void filter_run(vec sums[], block_view *view, int32_t offset, int rows, int length) {
+    const real *source = view->source + offset;
     vec weights[MAX_RUN];
     UNROLL
-    for (int tap = 0; tap < length; tap++)
-        weights[tap] = vec_load(table + tap * view.pitch);
-    UNROLL
     for (int i = 0; i < rows + length - 1; i++) {
-        vec values = vec_load(view.source);
-        view.source += view.row;
+        if (i < length) {
+            weights[i] = vec_load(view->table);
+            view->table += view->pitch;
+        }
+        vec values = vec_load(source);
+        source += view->row;
         UNROLL
-        for (int tap = 0; tap < length; tap++)
+        for (int tap = length - 1; tap >= 0; tap--)
             if (i >= tap && i - tap < rows)
                 sums[i - tap] = vec_fma(weights[tap], values, sums[i - tap]);
     }
 }
 
-SPECIALIZED void filter_any_run(vec sums[], run_view view, const real *table, int rows,
-                                int length) {
-    if (length == 3)
-        filter_run(sums, view, table, rows, 3);
-    else if (length == 1)
-        filter_run(sums, view, table, rows, 1);
-    else if (length == 2)
-        filter_run(sums, view, table, rows, 2);
-    else if (length == 4)
-        filter_run(sums, view, table, rows, 4);
-    else if (length == 5)
-        filter_run(sums, view, table, rows, 5);
-    else if (length == 6)
-        filter_run(sums, view, table, rows, 6);
-    else
-        filter_run(sums, view, table, rows, MAX_RUN);
-}
-
-/* Returns the table's next term. */
-SPECIALIZED const real *filter_runs(vec sums[], run_view block, const real *table,
-                                    const tap_run *run, const tap_run *end, int rows) {
-    for (; run < end; run++) {
-        run_view view = {block.source + run->source, block.row, block.pitch};
-        filter_any_run(sums, view, table, rows, run->length);
-        table += run->length * block.pitch;
-    }
-    return table;
-}
-
-SPECIALIZED void filter_runs_in_pieces(vec sums[], run_view block, const real *table,
-                                       const tap_run *run, const tap_run *end, int rows) {
+/* Moves the sums into `carried` after each piece but the last. */
+SPECIALIZED void filter_runs(vec sums[], volatile vec carried[], block_view *view,
+                             const int32_t *run, const int32_t *end, int rows, int length) {
     while (run < end) {
-        const tap_run *stop = run + min_i64(end - run, RUNS_IN_PIECE);
-        vec piece[TALL_BLOCK];
-        UNROLL
-        for (int i = 0; i < rows; i++)
-            piece[i] = vec_zero();
-        table = filter_runs(piece, block, table, run, stop, rows);
-        UNROLL
-        for (int i = 0; i < rows; i++)
-            sums[i] += piece[i];
-        run = stop;
-    }
-}
-
-SPECIALIZED void filter_blocks(const stencil_plan *plan, const tap_list *taps,
-                               const stencil_box *box, const real *table, real *results, bool relu,
-                               int rows, bool in_pieces) {
-    const int64_t pitch = plan->table_pitch, result_row = box->result_row;
-    const real *bias = table + plan->stencil.terms * pitch;
-    for (const box_block *block = box->blocks, *end = block + box->block_count; block < end;
-         block++) {
-        const phase_start *phase = taps->phases + block->phase;
-        const tap_run *run = taps->runs + phase[0].run, *last = taps->runs + phase[1].run;
-        const real *weights = table + phase->term * pitch + block->entry;
-        run_view view = {box->source.staged + block->source, box->source_row, pitch};
-        vec sums[TALL_BLOCK];
-        UNROLL
-        for (int i = 0; i < rows; i++)
-            sums[i] = vec_load(bias + block->entry);
-        if (in_pieces)
-            filter_runs_in_pieces(sums, view, weights, run, last, rows);
-        else
-            filter_runs(sums, view, weights, run, last, rows);
-        if (relu) {
+        const int32_t *stop = run + min_i64(end - run, RUNS_IN_PIECE);
+        do
+            filter_run(sums, view, *run, rows, length);
+        while (++run < stop);
+        if (__builtin_expect(run < end, false)) {
             UNROLL
-            for (int i = 0; i < rows; i++)
-                sums[i] = vec_relu(sums[i]);
+            for (int i = 0; i < rows; i++) {
+                carried[i] += sums[i];
+                sums[i] = vec_zero();
+            }
         }
-        real *to = results + block->result;
-        UNROLL
-        for (int i = 0; i < rows; i++)
-            vec_store(to + i * result_row, sums[i]);
     }
 }
 
-SPECIALIZED void filter_box(const stencil_plan *plan, const tap_list *taps, const stencil_box *box,
-                            const real *table, real *results, bool relu, int rows) {
-    if (plan->stencil.terms > RUNS_IN_PIECE * MAX_RUN)
-        filter_blocks(plan, taps, box, table, results, relu, rows, true);
-    else
-        filter_blocks(plan, taps, box, table, results, relu, rows, false);
-}
+SPECIALIZED void filter_block(const slide_task *task, const tap_phase *phase,
+                              const box_block *block, int rows, int length) {
+    const stencil_box *box = task->box;
+    const int64_t pitch = task->plan->table_pitch;
+    real *table = task->table + block->entry;
+    block_view view = {box->source.staged + block->source, table + phase->first_term * pitch,
+                       box->source_row, pitch};
+    vec sums[TALL_BLOCK], bias = vec_load(table + task->plan->stencil.terms * pitch);
+    volatile vec carried[TALL_BLOCK];
+    bool in_pieces = phase->end - phase->long_runs > RUNS_IN_PIECE;
+    UNROLL
+    for (int i = 0; i < rows; i++)
+        sums[i] = bias;
+    for (int i = 0; in_pieces && i < rows; i++)
+        carried[i] = vec_zero();
 
-void slide_filter(const stencil_plan *plan, const tap_list *taps, const stencil_box *box,
-                  const real *table, real *results, bool relu) {
-    if (plan->rows == SHORT_BLOCK)
-        filter_box(plan, taps, box, table, results, relu, SHORT_BLOCK);
-    else if (TALL_BLOCK != PLAIN_BLOCK && plan->rows == TALL_BLOCK)
-        filter_box(plan, taps, box, table, results, relu, TALL_BLOCK);
-    else
-        filter_box(plan, taps, box, table, results, relu, PLAIN_BLOCK);
+    filter_runs(sums, carried, &view, phase->long_runs, phase->short_runs, rows, length);
+    if (length > 1)
+        filter_runs(sums, carried, &view, phase->short_runs, phase->end, rows, length - 1);
+
+    if (in_pieces) {
+        UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] += carried[i];
+    }
+    if (task->relu) {
+        UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = vec_relu(sums[i]);
+    }
+    real *results = task->results + block->result;
+    const int64_t result_row = box->result_row;
+    UNROLL
+    for (int i = 0; i < rows; i++)
+        vec_store(results + i * result_row, sums[i]);
 }
 
 /* The mirror of filter_run. Its sums start afresh, so that no block waits for the one before. */
-SPECIALIZED void correlate_run(real *table, run_view view, const vec results[], int rows,
+SPECIALIZED void correlate_run(const vec results[], block_view *view, int32_t offset, int rows,
                                int length) {
+    const real *source = view->source + offset;
     vec sums[MAX_RUN];
     UNROLL
     for (int i = 0; i < rows + length - 1; i++) {
-        vec values = vec_load(view.source);
-        view.source += view.row;
+        vec values = vec_load(source);
+        source += view->row;
         UNROLL
         for (int tap = 0; tap < length; tap++) {
             if (i == tap)
@@ -134,56 +106,82 @@ SPECIALIZED void correlate_run(real *table, run_view view, const vec results[], 
             else if (i > tap && i - tap < rows)
                 sums[tap] = vec_fma(results[i - tap], values, sums[tap]);
         }
-    }
-    UNROLL
-    for (int tap = 0; tap < length; tap++)
-        vec_store(table + tap * view.pitch, vec_load(table + tap * view.pitch) + sums[tap]);
-}
-
-SPECIALIZED void correlate_any_run(real *table, run_view view, const vec results[], int rows,
-                                   int length) {
-    if (length == 3)
-        correlate_run(table, view, results, rows, 3);
-    else if (length == 1)
-        correlate_run(table, view, results, rows, 1);
-    else if (length == 2)
-        correlate_run(table, view, results, rows, 2);
-    else if (length == 4)
-        correlate_run(table, view, results, rows, 4);
-    else if (length == 5)
-        correlate_run(table, view, results, rows, 5);
-    else if (length == 6)
-        correlate_run(table, view, results, rows, 6);
-    else
-        correlate_run(table, view, results, rows, MAX_RUN);
-}
-
-SPECIALIZED void correlate_box(const stencil_plan *plan, const tap_list *taps,
-                               const stencil_box *box, real *table, const real *results, int rows) {
-    const int64_t pitch = plan->table_pitch, row = box->source_row;
-    const tap_run *last = taps->runs + taps->phases[1].run;
-    for (const box_block *block = box->blocks, *end = block + box->block_count; block < end;
-         block++) {
-        vec held[TALL_BLOCK];
-        UNROLL
-        for (int i = 0; i < rows; i++)
-            held[i] = vec_load(results + block->result + i * box->result_row);
-        const real *source = box->source.staged + block->source;
-        real *sums = table + block->entry;
-        for (const tap_run *run = taps->runs; run < last; run++) {
-            correlate_any_run(sums, (run_view){source + run->source, row, pitch}, held, rows,
-                              run->length);
-            sums += run->length * pitch;
+        if (i >= rows - 1) {
+            vec_store(view->table, vec_load(view->table) + sums[i - rows + 1]);
+            view->table += view->pitch;
         }
     }
 }
 
-void slide_correlate(const stencil_plan *plan, const tap_list *taps, const stencil_box *box,
-                     real *table, const real *results) {
-    if (plan->rows == SHORT_BLOCK)
-        correlate_box(plan, taps, box, table, results, SHORT_BLOCK);
-    else if (TALL_BLOCK != PLAIN_BLOCK && plan->rows == TALL_BLOCK)
-        correlate_box(plan, taps, box, table, results, TALL_BLOCK);
-    else
-        correlate_box(plan, taps, box, table, results, PLAIN_BLOCK);
+SPECIALIZED void correlate_block(const slide_task *task, const tap_phase *phase,
+                                 const box_block *block, int rows, int length) {
+    const stencil_box *box = task->box;
+    block_view view = {box->source.staged + block->source, task->table + block->entry,
+                       box->source_row, task->plan->table_pitch};
+    vec results[TALL_BLOCK];
+    UNROLL
+    for (int i = 0; i < rows; i++)
+        results[i] = vec_load(task->results + block->result + i * box->result_row);
+    const int32_t *run = phase->long_runs, *short_runs = phase->short_runs, *end = phase->end;
+    for (; run < short_runs; run++)
+        correlate_run(results, &view, *run, rows, length);
+    for (; length > 1 && run < end; run++)
+        correlate_run(results, &view, *run, rows, length - 1);
+}
+
+/* Returns the first block of the next phase. */
+SPECIALIZED const box_block *slide_phase(slide_task *task, const box_block *block, bool correlate,
+                                         int rows, int length) {
+    const box_block *end = task->box->blocks + task->box->block_count;
+    const int index = block->phase;
+    const tap_phase *phase = &task->taps->phases[index];
+    for (; block < end && block->phase == index; block++) {
+        look_ahead(&task->ahead[0]);
+        look_ahead(&task->ahead[1]);
+        if (correlate)
+            correlate_block(task, phase, block, rows, length);
+        else
+            filter_block(task, phase, block, rows, length);
+    }
+    return block;
+}
+
+SPECIALIZED const box_block *slide_any_phase(slide_task *task, const box_block *block,
+                                             bool correlate, int rows) {
+    switch (task->taps->phases[block->phase].length) {
+    case 1:
+        return slide_phase(task, block, correlate, rows, 1);
+    case 2:
+        return slide_phase(task, block, correlate, rows, 2);
+    case 3:
+        return slide_phase(task, block, correlate, rows, 3);
+    case 4:
+        return slide_phase(task, block, correlate, rows, 4);
+    case 5:
+        return slide_phase(task, block, correlate, rows, 5);
+    case 6:
+        return slide_phase(task, block, correlate, rows, 6);
+    default:
+        return slide_phase(task, block, correlate, rows, MAX_RUN);
+    }
+}
+
+SPECIALIZED void slide(slide_task *task, bool correlate) {
+    const box_block *block = task->box->blocks, *end = block + task->box->block_count;
+    while (block < end) {
+        if (task->plan->rows == SHORT_BLOCK)
+            block = slide_any_phase(task, block, correlate, SHORT_BLOCK);
+        else if (TALL_BLOCK != PLAIN_BLOCK && task->plan->rows == TALL_BLOCK)
+            block = slide_any_phase(task, block, correlate, TALL_BLOCK);
+        else
+            block = slide_any_phase(task, block, correlate, PLAIN_BLOCK);
+    }
+}
+
+void slide_filter(slide_task *task) {
+    slide(task, false);
+}
+
+void slide_correlate(slide_task *task) {
+    slide(task, true);
 }

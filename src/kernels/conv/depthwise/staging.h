@@ -1,4 +1,5 @@
-/* Moves a box between the tensors and its staged copies. Each tensor points at one batch item. */
+/* Moves a box between the tensors and its staged copies. A tensor points at a unit's first channel.
+ */
 #ifndef CONVD_KERNELS_CONV_DEPTHWISE_STAGING_H
 #define CONVD_KERNELS_CONV_DEPTHWISE_STAGING_H
 
@@ -11,8 +12,7 @@ typedef struct {
     bool relu;
 } result_target;
 
-/* Where lanes are pixels. A tensor points at one channel, whose rows have their values `step`
- * apart. */
+/* Where lanes are pixels. These move one channel, whose rows have their values `step` apart. */
 #define stage_rows SIMD_NAME(stage_rows)
 void stage_rows(real *staged, const box_side *side, const real *tensor, int64_t step);
 #define emit_rows SIMD_NAME(emit_rows)
@@ -22,7 +22,6 @@ void emit_rows(const result_target *target, const box_side *side, int64_t step);
 #define stage_source_lanes SIMD_NAME(stage_source_lanes)
 void stage_source_lanes(const stencil_plan *plan, const box_side *side, const real *tensor,
                         int64_t unit);
-/* For these two, the tensor points at the unit's first channel. */
 #define stage_result_lanes SIMD_NAME(stage_result_lanes)
 void stage_result_lanes(const stencil_plan *plan, const box_side *side, const real *tensor,
                         int64_t unit);
@@ -40,7 +39,7 @@ static inline void stage_source(const stencil_plan *plan, const box_side *side, 
     int64_t step = count_mul(form->axis[AXIS_W].step, form->source.axis[AXIS_W]);
     for (int64_t read = 0; read < form->reads; read++)
         stage_rows(side->staged + read * plan->source.size, side,
-                   tensor + (unit * form->reads + read) * form->source.channel, step);
+                   tensor + read * form->source.channel, step);
 }
 
 /* Writes the first `count` lanes of `sums`, at this offset. */

@@ -95,9 +95,7 @@ void stage_source_lanes(const stencil_plan *plan, const box_side *side, const re
                         int64_t unit) {
     const stencil *form = &plan->stencil;
     lane_map map = result_lanes(form, unit);
-    int64_t first_group = unit * LANES;
     if (form->reads > 1 || form->writes > 1) {
-        first_group /= form->writes;
         lane_int skipped = (lane_int)(unit * LANES % form->writes);
         map.channel = (map.channel + skipped) / (lane_int)form->writes * (lane_int)form->reads;
         map.channels = map.channel[LANES - 1] + 1;
@@ -105,8 +103,7 @@ void stage_source_lanes(const stencil_plan *plan, const box_side *side, const re
     }
     for (int64_t read = 0; read < form->reads; read++)
         stage_lanes(side->staged + read * plan->source.size, side,
-                    tensor + (first_group * form->reads + read) * form->source.channel, &map,
-                    form->source.channel);
+                    tensor + read * form->source.channel, &map, form->source.channel);
 }
 
 void stage_result_lanes(const stencil_plan *plan, const box_side *side, const real *tensor,

@@ -115,13 +115,6 @@ static inline int64_t table_channel(const stencil *form, int64_t unit, int64_t f
                                            : entry % form->interleaved;
 }
 
-/* Where a filter's results start in their tensor. */
-static inline int64_t result_start(const stencil *form, int64_t item, int64_t unit,
-                                   int64_t filter) {
-    int64_t channel = unit * (form->lanes == LANES_ARE_CHANNELS ? LANES : form->writes) + filter;
-    return item * form->result.batch + channel * form->result.channel;
-}
-
 /* Values in one filter's table. */
 static inline int64_t table_size(const stencil_plan *plan) {
     return (plan->stencil.terms + 1) * plan->table_pitch;

@@ -4,25 +4,24 @@
 
 #include "kernels/conv/depthwise/stencil.h"
 
-typedef struct {
-    int32_t source; /* Of its first tap, from the block's start in the staged source. */
-    int32_t length;
-} tap_run;
-
 /* One weight of a result channel. */
 typedef struct {
     int64_t weight; /* From the channel's first. */
     int64_t index;  /* In [source channel][tap]. */
 } tap_term;
 
+/* A run is listed as the offset of its first tap from a block's start in the staged source. Those
+ * of a phase have two lengths at most, so that one copy of the register tile serves them all. */
 typedef struct {
-    int32_t run, term;
-} phase_start;
+    const int32_t *long_runs, *short_runs, *end;
+    int64_t first_term;
+    int length; /* Of the long runs; the short ones have a tap less. */
+} tap_phase;
 
 typedef struct {
-    tap_run *runs;
-    tap_term *terms;     /* Those of each run in turn. */
-    phase_start *phases; /* One more than there are phases. */
+    int32_t *runs;
+    tap_term *terms; /* Those of each run in turn. */
+    tap_phase *phases;
 } tap_list;
 
 #define tap_list_take SIMD_NAME(tap_list_take)

@@ -1,64 +1,19 @@
-/* The weight gradient: stage a box, and sum its products with the results in tables of vectors. A
- * tile ends by adding those to its copy of the gradient. */
+/* The weight gradient: a tile sums products in its tables, and ends by adding those to its copy of
+ * the gradient. */
 #include <math.h>
 
-#include "kernels/conv/depthwise/slide.h"
-#include "kernels/conv/depthwise/staging.h"
+#include "kernels/conv/depthwise/walk.h"
 #include "kernels/conv/gradient_copies.h"
 
-typedef struct {
-    const stencil_plan *plan;
-    const workspace *space;
-    tap_list taps;
-    gradient_copies copies;
-    const real *source, *result;
-} gradient_job;
-
-typedef struct {
-    stencil_box box;
-    real *tables; /* For each filter of the tile's units. */
-    size_t table_bytes;
-} gradient_seat;
-
-static gradient_job job_take(arena *from, const stencil_plan *plan, const conv_problem *problem) {
-    gradient_job job = {.plan = plan, .taps = tap_list_take(from, plan)};
-    job.copies = gradient_copies_take(from, problem, plan->place_tiles, plan->unit_tiles);
-    return job;
-}
-
-static gradient_seat seat_take(arena *from, const stencil_plan *plan) {
-    int64_t values = plan->tile_units * plan->stencil.filters * table_size(plan);
-    gradient_seat seat = {.box = box_take(from, plan),
-                          .table_bytes = (size_t)values * sizeof(real)};
-    seat.tables = arena_take(from, seat.table_bytes);
-    return seat;
-}
-
 scratch_size stencil_weight_grad_scratch(const stencil_plan *plan, const conv_problem *problem) {
-    arena shared = {0}, seat = {0};
-    job_take(&shared, plan, problem);
-    seat_take(&seat, plan);
-    return (scratch_size){.shared = shared.used, .per_seat = seat.used};
-}
-
-static void correlate_filter(const gradient_job *job, const stencil_box *box, real *table,
-                             int64_t item, int64_t unit, int64_t filter) {
-    const stencil_plan *plan = job->plan;
-    const stencil *form = &plan->stencil;
-    const real *results = job->result + result_start(form, item, unit, filter);
-    if (box->in_place) {
-        slide_correlate(plan, &job->taps, box, table, results);
-        return;
-    }
-    if (form->lanes == LANES_ARE_CHANNELS)
-        stage_result_lanes(plan, &box->result, results, unit);
-    else
-        stage_rows(box->result.staged, &box->result, results, form->result.axis[AXIS_W]);
-    slide_correlate(plan, &job->taps, box, table, box->result.staged);
+    arena shared = {0};
+    tap_list_take(&shared, plan);
+    gradient_copies_take(&shared, problem, plan->place_tiles, plan->unit_tiles);
+    return (scratch_size){.shared = shared.used, .per_seat = stencil_tile_bytes(plan)};
 }
 
 /* One weight's gradient in one place, from only the products that it depends on. */
-static double plain_sum(const gradient_job *job, int64_t channel, const tap_term *term,
+static double plain_sum(const stencil_job *job, int64_t channel, const tap_term *term,
                         int64_t place) {
     const stencil *form = &job->plan->stencil;
     int64_t item = place % form->batch, shift[AXES], read = term->index;
@@ -80,7 +35,8 @@ static double plain_sum(const gradient_job *job, int64_t channel, const tap_term
     for (int64_t d = box[AXIS_D].begin; d < box[AXIS_D].end; d++)
         for (int64_t h = box[AXIS_H].begin; h < box[AXIS_H].end; h++)
             for (int64_t w = box[AXIS_W].begin; w < box[AXIS_W].end; w += form->interleaved)
-                sum += (double)job->result[image_offset(&form->result, item, channel, d, h, w)] *
+                sum += (double)
+                           job->result.values[image_offset(&form->result, item, channel, d, h, w)] *
                        job->source[image_offset(&form->source, item, read,
                                                 d * form->axis[AXIS_D].step + shift[AXIS_D],
                                                 h * form->axis[AXIS_H].step + shift[AXIS_H],
@@ -89,7 +45,7 @@ static double plain_sum(const gradient_job *job, int64_t channel, const tap_term
 }
 
 /* A sum that isn't finite may have met the zeros that pad a box, so it is made again without. */
-static double checked_sum(const gradient_job *job, double sum, int64_t channel, int64_t term,
+static double checked_sum(const stencil_job *job, double sum, int64_t channel, int64_t term,
                           range places) {
     if (isfinite(sum))
         return sum;
@@ -99,7 +55,7 @@ static double checked_sum(const gradient_job *job, double sum, int64_t channel, 
     return sum;
 }
 
-static void add_table(const gradient_job *job, const gradient_share *share, const real *table,
+static void add_table(const stencil_job *job, const gradient_share *share, const real *table,
                       int64_t first, range places) {
     const stencil *form = &job->plan->stencil;
     int64_t pitch = job->plan->table_pitch;
@@ -116,38 +72,30 @@ static void add_table(const gradient_job *job, const gradient_share *share, cons
     }
 }
 
-static void gradient_tile(const void *context, const gradient_share *share, int seat_number) {
-    const gradient_job *job = context;
+static void gradient_tile(const void *context, const gradient_share *share, int seat) {
+    const stencil_job *job = context;
     const stencil_plan *plan = job->plan;
     const stencil *form = &plan->stencil;
-    gradient_seat seat = seat_take(&(arena){.base = workspace_seat(job->space, seat_number)}, plan);
-    range places = range_piece(share->places, plan->tile_places, plan->places);
-    range units = range_piece(share->channels, plan->tile_units, form->units);
-
-    memset(seat.tables, 0, seat.table_bytes);
-    for (int64_t place = places.begin; place < places.end; place++) {
-        int64_t item = place % form->batch;
-        box_move(&seat.box, plan, place / form->batch, true);
-        real *table = seat.tables;
-        for (int64_t unit = units.begin; unit < units.end; unit++) {
-            stage_source(plan, &seat.box.source, job->source + item * form->source.batch, unit);
-            for (int64_t filter = 0; filter < form->filters; filter++, table += table_size(plan))
-                correlate_filter(job, &seat.box, table, item, unit, filter);
-        }
-    }
-
-    const real *table = seat.tables;
-    for (int64_t unit = units.begin; unit < units.end; unit++)
-        for (int64_t filter = 0; filter < form->filters; filter++, table += table_size(plan))
-            add_table(job, share, table, table_channel(form, unit, filter, 0), places);
+    stencil_tile tile = stencil_tile_open(job, share->places, share->channels, seat);
+    int64_t values = range_size(tile.units) * form->filters * table_size(plan);
+    memset(tile.tables, 0, (size_t)values * sizeof(real));
+    stencil_walk(job, &tile);
+    for (int64_t unit = tile.units.begin; unit < tile.units.end; unit++)
+        for (int64_t filter = 0; filter < form->filters; filter++)
+            add_table(job, share, tile_table(plan, &tile, unit, filter),
+                      table_channel(form, unit, filter, 0), tile.places);
 }
 
 void stencil_weight_grad_run(const stencil_plan *plan, const conv_problem *problem,
                              const conv_operands *operands, const workspace *space) {
-    gradient_job job = job_take(&(arena){.base = space->shared}, plan, problem);
-    job.space = space;
-    job.source = operands->input;
-    job.result = operands->output;
+    arena shared = {.base = space->shared};
+    stencil_job job = {.plan = plan,
+                       .space = space,
+                       .taps = tap_list_take(&shared, plan),
+                       .source = operands->input,
+                       .result = {.values = operands->output}};
+    gradient_copies copies =
+        gradient_copies_take(&shared, problem, plan->place_tiles, plan->unit_tiles);
     tap_list_fill(&job.taps, plan);
-    gradient_copies_run(&job.copies, space->team, gradient_tile, &job, operands->weight);
+    gradient_copies_run(&copies, space->team, gradient_tile, &job, operands->weight);
 }

@@ -1,0 +1,124 @@
+#include "kernels/conv/depthwise/walk.h"
+
+static stencil_tile tile_take(arena *from, const stencil_plan *plan) {
+    int64_t values = plan->tile_units * plan->stencil.filters * table_size(plan);
+    stencil_tile tile = {.box = box_take(from, plan)};
+    tile.tables = arena_take(from, (size_t)values * sizeof(real));
+    return tile;
+}
+
+size_t stencil_tile_bytes(const stencil_plan *plan) {
+    arena seat = {0};
+    tile_take(&seat, plan);
+    return seat.used;
+}
+
+stencil_tile stencil_tile_open(const stencil_job *job, int64_t place_tile, int64_t unit_tile,
+                               int seat) {
+    const stencil_plan *plan = job->plan;
+    stencil_tile tile = tile_take(&(arena){.base = workspace_seat(job->space, seat)}, plan);
+    tile.places = range_piece(place_tile, plan->tile_places, plan->places);
+    tile.units = range_piece(unit_tile, plan->tile_units, plan->stencil.units);
+    return tile;
+}
+
+/* Where a unit's first channel starts in each image. */
+typedef struct {
+    int64_t source, result;
+} image_pair;
+
+static image_pair unit_start(const stencil *form, int64_t item, int64_t unit) {
+    int64_t channel = unit * (form->lanes == LANES_ARE_CHANNELS ? LANES : form->writes);
+    int64_t group = form->lanes == LANES_ARE_CHANNELS ? channel / form->writes : unit;
+    return (image_pair){item * form->source.batch + group * form->reads * form->source.channel,
+                        item * form->result.batch + channel * form->result.channel};
+}
+
+/* Where the box's lists would have to start to describe the next place. */
+static image_pair next_place_start(const stencil_plan *plan, const stencil_tile *tile,
+                                   int64_t place) {
+    const stencil *form = &plan->stencil;
+    int64_t item = (place + 1) % form->batch;
+    image_pair start = unit_start(form, item, tile->units.begin);
+    if (item > 0)
+        return start;
+    range next[AXES];
+    box_results(plan, tile->box.index + 1, next);
+    for (int i = 0; i < AXES; i++) {
+        int64_t shift = next[i].begin - tile->box.results[i].begin;
+        int64_t sources = form->axis[i].sources;
+        start.result += shift * form->result.axis[i];
+        start.source +=
+            clamp_i64(shift / form->axis[i].spread * form->axis[i].step, -sources, sources) *
+            form->source.axis[i];
+    }
+    return start;
+}
+
+static lookahead lookahead_at(const box_side *side, const real *tensor, int64_t start) {
+    return (lookahead){.tensor = (uintptr_t)tensor + (uintptr_t)start * sizeof(real),
+                       .line = side->lines,
+                       .end = side->lines + side->line_count,
+                       .per_block = side->lines_per_block};
+}
+
+static void compute_results(const stencil_job *job, slide_task *task, int64_t start, int64_t unit) {
+    const stencil *form = &job->plan->stencil;
+    const box_side *side = &task->box->result;
+    result_target target = {.values = job->result.values + start,
+                            .addend = job->result.addend ? job->result.addend + start : NULL,
+                            .relu = job->result.relu};
+    task->results = task->box->in_place ? target.values : side->staged;
+    task->relu = task->box->in_place && target.relu;
+    slide_filter(task);
+    if (task->box->in_place)
+        return;
+    if (form->lanes == LANES_ARE_CHANNELS)
+        emit_lanes(job->plan, &target, side, unit);
+    else
+        emit_rows(&target, side, form->axis[AXIS_W].spread * form->result.axis[AXIS_W]);
+}
+
+static void correlate_results(const stencil_job *job, slide_task *task, int64_t start,
+                              int64_t unit) {
+    const stencil *form = &job->plan->stencil;
+    const box_side *side = &task->box->result;
+    real *results = job->result.values + start;
+    task->results = task->box->in_place ? results : side->staged;
+    if (!task->box->in_place && form->lanes == LANES_ARE_CHANNELS)
+        stage_result_lanes(job->plan, side, results, unit);
+    else if (!task->box->in_place)
+        stage_rows(side->staged, side, results, form->result.axis[AXIS_W]);
+    slide_correlate(task);
+}
+
+static void walk_place(const stencil_job *job, stencil_tile *tile, int64_t place) {
+    const stencil_plan *plan = job->plan;
+    const stencil *form = &plan->stencil;
+    const stencil_box *box = &tile->box;
+    box_move(&tile->box, plan, place / form->batch, !job->result.addend);
+    int64_t item = place % form->batch;
+    slide_task task = {.plan = plan, .taps = &job->taps, .box = box};
+    image_pair next = unit_start(form, item, tile->units.begin);
+    for (int64_t unit = tile->units.begin; unit < tile->units.end; unit++) {
+        image_pair start = next;
+        next = unit + 1 < tile->units.end ? unit_start(form, item, unit + 1)
+                                          : next_place_start(plan, tile, place);
+        task.ahead[0] = lookahead_at(&box->source, job->source, next.source);
+        task.ahead[1] = lookahead_at(&box->result, job->result.values, next.result);
+        stage_source(plan, &box->source, job->source + start.source, unit);
+        for (int64_t filter = 0; filter < form->filters; filter++) {
+            task.table = tile_table(plan, tile, unit, filter);
+            int64_t results = start.result + filter * form->result.channel;
+            if (plan->weight_grad)
+                correlate_results(job, &task, results, unit);
+            else
+                compute_results(job, &task, results, unit);
+        }
+    }
+}
+
+void stencil_walk(const stencil_job *job, stencil_tile *tile) {
+    for (int64_t place = tile->places.begin; place < tile->places.end; place++)
+        walk_place(job, tile, place);
+}
