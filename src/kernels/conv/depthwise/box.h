@@ -12,6 +12,9 @@ typedef struct {
     int32_t staged, count;
 } box_span;
 
+/* Cache lines are listed, and asked for, this many at a time. */
+enum { LINE_GROUP = 4 };
+
 /* The box in one of the two images. */
 typedef struct {
     box_span *spans;
@@ -26,8 +29,7 @@ typedef struct {
 typedef struct {
     int64_t result; /* In the tensor if the box is `in_place`, else in the staged result. */
     int32_t source;
-    int16_t phase;
-    int16_t entry; /* Of the table, for its first lane. */
+    int32_t entry; /* Of the table, for its first lane. */
 } box_block;
 
 typedef struct {
@@ -36,8 +38,9 @@ typedef struct {
     box_side source, result;
     box_block *blocks;
     int64_t block_count;
-    bool in_place;      /* Blocks address the tensor of results, which then needs no staging. */
-    int64_t result_row; /* From one row of a block to the next. */
+    int64_t *phase_ends; /* In `blocks`. */
+    bool in_place;       /* Blocks address the tensor of results, which then needs no staging. */
+    int64_t result_row;  /* From one row of a block to the next. */
     int64_t source_row;
 } stencil_box;
 

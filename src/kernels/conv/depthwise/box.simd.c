@@ -28,7 +28,7 @@ static box_side side_take(arena *from, const stencil_plan *plan, const staged_sh
     /* A short row is moved as a whole vector, which may reach past the last one. */
     side.staged = arena_take(from, (size_t)(shape->size * planes + LANES) * sizeof(real));
     side.line_room = min_i64((shape->size / LINE_VALUES + spans) * channels, MAX_LINES);
-    side.lines = arena_take(from, (size_t)side.line_room * sizeof *side.lines);
+    side.lines = arena_take(from, (size_t)(side.line_room + LINE_GROUP) * sizeof *side.lines);
     return side;
 }
 
@@ -37,6 +37,7 @@ stencil_box box_take(arena *from, const stencil_plan *plan) {
     box.source = side_take(from, plan, &plan->source, plan->stencil.reads, plan->stencil.reads);
     box.result = side_take(from, plan, &plan->result, plan->stencil.filters, 1);
     box.blocks = arena_take(from, (size_t)plan->box_blocks * sizeof *box.blocks);
+    box.phase_ends = arena_take(from, (size_t)plan->stencil.phases * sizeof *box.phase_ends);
     box.source_row = plan->vector[plan->slide] * plan->source.axis[plan->slide].pitch;
     return box;
 }
@@ -154,6 +155,8 @@ static void list_lines(box_side *side, const side_view *view, int64_t channels, 
         view->strides->channel == 1 ? count : min_i64(count * channels, side->line_room);
     for (int64_t i = count; i < side->line_count; i++)
         side->lines[i] = side->lines[i - count] + channel_bytes;
+    for (; side->line_count % LINE_GROUP != 0; side->line_count++)
+        side->lines[side->line_count] = side->lines[0];
     side->lines_per_block = ceil_div(side->line_count, blocks);
 }
 
@@ -211,8 +214,7 @@ static void list_phase_blocks(stencil_box *box, const stencil_plan *plan, int64_
                               h * lines[AXIS_H].result_pitch + w * lines[AXIS_W].result_pitch,
                     .source = (int32_t)(d * source[AXIS_D].pitch + h * source[AXIS_H].pitch +
                                         w * source[AXIS_W].pitch),
-                    .phase = (int16_t)phase,
-                    .entry = (int16_t)(interleaved == 1
+                    .entry = (int32_t)(interleaved == 1
                                            ? 0
                                            : (box->results[AXIS_W].begin + w) % interleaved)};
             }
@@ -229,8 +231,10 @@ void box_move(stencil_box *box, const stencil_plan *plan, int64_t index, bool al
     box->in_place = allow_in_place && results_are_vectors(form) && blocks_fit(box, plan);
 
     box->block_count = 0;
-    for (int64_t phase = 0; phase < form->phases; phase++)
+    for (int64_t phase = 0; phase < form->phases; phase++) {
         list_phase_blocks(box, plan, phase);
+        box->phase_ends[phase] = box->block_count;
+    }
     int64_t blocks = box->block_count * form->filters;
     int64_t writes = form->lanes == LANES_ARE_CHANNELS ? LANES : form->writes;
 

@@ -24,6 +24,7 @@ static void fill_table(const image_job *job, real *table, int64_t unit, int64_t 
             table[term * pitch + entry] = weights[terms[term].weight];
         table[count * pitch + entry] = job->bias ? job->bias[channel] : 0;
     }
+    memset(table + (count + 1) * pitch, 0, (size_t)pitch * sizeof(real));
     for (int64_t term = 0; uniform && term <= count; term++)
         vec_store(table + term * pitch, vec_splat(table[term * pitch]));
 }

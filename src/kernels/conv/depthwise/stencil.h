@@ -64,7 +64,7 @@ typedef struct {
     int64_t boxes[AXES];
     int64_t box_blocks; /* At most. */
     staged_shape source, result;
-    /* A filter's table holds this many values for each term, and then for the bias. */
+    /* A filter's table holds this many values for each term, then for the bias, then zeros. */
     int64_t table_pitch;
     /* A place is a box of one batch item. A tile is some places in some units. */
     int64_t places, tile_places, place_tiles, tile_units, unit_tiles;
@@ -117,7 +117,7 @@ static inline int64_t table_channel(const stencil *form, int64_t unit, int64_t f
 
 /* Values in one filter's table. */
 static inline int64_t table_size(const stencil_plan *plan) {
-    return (plan->stencil.terms + 1) * plan->table_pitch;
+    return (plan->stencil.terms + 2) * plan->table_pitch;
 }
 
 /* Where the weights of a result channel start. */
