@@ -146,7 +146,7 @@ static bool is_square(const filter *of, int axes) {
 
 bool hint_weight_order(const step *self, const filter *of, const named_shape *weight,
                        int64_t channels, error *err) {
-    static const char *const patterns[] = {"*io", "*oi", "o*i", "oi*", "io*"};
+    static const char *const patterns[] = {"oi*", "io*", "*io", "*oi", "o*i"};
     int axes = self->op->axes;
     letters best = {""};
     int64_t fewest_taps = INT64_MAX;

@@ -1,0 +1,115 @@
+"""pad, im2col, col2im, gemm and the elementwise ops, against NumPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support import oracle
+from support.oracle import assert_same, integers
+
+
+def check_pad(daemon, x, pairs, mode, **fill):
+    params = {"pad": [amount for pair in pairs[::-1] for amount in pair], "mode": mode, **fill}
+    expected = oracle.pad(x, pairs, mode, **fill)
+    assert_same(daemon.run("pad", {"input": x}, **params)["output"], expected)
+    grad = integers(*expected.shape, dtype=x.dtype)
+    got = daemon.run("pad_backward", {"grad_output": grad}, **params)["grad_input"]
+    assert_same(got, oracle.pad_backward(grad, x.shape, pairs, mode))
+
+
+@pytest.mark.parametrize("mode", ["constant", *oracle.NUMPY_MODES])
+def test_pad_takes_every_mode_on_any_trailing_axes(daemon, mode):
+    for rank, dtype in ((1, np.float32), (3, np.float64), (5, np.float32)):
+        x = integers(*[2, 3, 2, 4, 5][-rank:], dtype=dtype)
+        widest = [[n - (mode == "reflect"), axis % 2] for axis, n in enumerate(x.shape)]
+        for count in range(rank + 1):
+            check_pad(daemon, x, widest[rank - count :], mode)
+            check_pad(daemon, x, [pair[::-1] for pair in widest[rank - count :]], mode)
+    check_pad(daemon, integers(2, 3000), [[2500, 2900]], mode)
+    check_pad(daemon, integers(*[2] * 8), [[1, 0]] * 8, mode)
+
+
+def test_pad_crops_and_fills(daemon):
+    x = integers(3, 4, 5)
+    check_pad(daemon, x, [[-1, 2], [1, -3], [-2, -1]], "constant", value=-1.5)
+    check_pad(daemon, x, [[-4, 2], [0, 0]], "constant", value=7)
+    check_pad(daemon, x, [[-2, -3]], "constant")
+    check_pad(daemon, x[:, :0], [[1, 1], [0, 1]], "constant", value=7)
+    scalar = daemon.run("pad", {"input": np.float32(3)}, pad=[])["output"]
+    assert_same(scalar, 3)
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_im2col_and_col2im(daemon, axes):
+    x = integers(2, 3, *[4, 5, 7][-axes:])
+    for params in (
+        {"kernel_size": 2},
+        {"kernel_size": [2, 1, 3][-axes:], "stride": [1, 3, 2][-axes:], "padding": [[4, 1]] * axes},
+        {"kernel_size": 2, "dilation": 3, "stride": 2, "padding": "same"},
+    ):
+        columns = oracle.im2col(x, **params)
+        assert_same(daemon.run("im2col", {"input": x}, **params)["output"], columns)
+        values = integers(*columns.shape)
+        image = oracle.col2im(values, x.shape, **params)
+        for part in (slice(None), 0):
+            got = daemon.run("col2im", {"input": values[part]}, output_size=x.shape[2:], **params)
+            assert_same(got["output"], image[part])
+    unbatched = daemon.run("im2col", {"input": x[0]}, kernel_size=[2] * axes)["output"]
+    assert_same(unbatched, oracle.im2col(x, 2)[0])
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "reference"])
+def test_gemm_transposes_and_broadcasts(daemon, algorithm):
+    shapes = [
+        ((3, 4), (4, 5), (5,)),
+        ((2, 1, 3, 4), (3, 4, 1), (2, 1, 3, 1)),
+        ((260, 520), (520, 259), ()),
+        ((1, 20000), (20000, 2), (1, 2)),
+        ((2, 0), (0, 3), (2, 3)),
+        ((0, 2, 3), (3, 2), (2,)),
+    ]
+    for sizes, trans_a, trans_b in itertools.product(shapes, (False, True), (False, True)):
+        a, b, c = (integers(*size, dtype=np.float64) for size in sizes)
+        stored = {
+            "a": a.swapaxes(-1, -2) if trans_a else a,
+            "b": b.swapaxes(-1, -2) if trans_b else b,
+        }
+        params = {"trans_a": trans_a, "trans_b": trans_b, "algorithm": algorithm, "alpha": 0.5}
+        if trans_a:
+            got = daemon.run("gemm", stored, dtype="float32", **params)
+            assert_same(got["output"], a @ b / 2)
+        else:
+            got = daemon.run("gemm", {**stored, "c": c}, beta=-2, **params)
+            assert_same(got["output"], a @ b / 2 - 2 * c)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "reference"])
+def test_gemm_does_not_read_what_is_scaled_by_zero(daemon, algorithm):
+    a, spoilt = integers(2, 2), np.full((2, 2), np.nan, np.float32)
+    got = daemon.run("gemm", {"a": a, "b": a, "c": spoilt}, beta=0, algorithm=algorithm)
+    assert_same(got["output"], a @ a)
+    got = daemon.run("gemm", {"a": spoilt, "b": a, "c": a}, alpha=0, algorithm=algorithm)
+    assert_same(got["output"], a)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_relu_keeps_nan_and_its_gradient_stops_at_zero(daemon, dtype):
+    x = np.array([-np.inf, -1, 0, 2, np.inf, np.nan], dtype)
+    assert_same(daemon.run("relu", {"input": x})["output"], [0, 0, 0, 2, np.inf, np.nan])
+    grad = np.array([np.nan, 2, 3, 4, 5, 6], dtype)
+    got = daemon.run("relu_backward", {"grad_output": grad, "input": x})["grad_input"]
+    assert_same(got, [0, 0, 0, 4, 5, 6])
+
+
+def test_add_broadcasts_both_ways(daemon):
+    shapes = [(), (1,), (4,), (3, 1), (2, 3, 4), (2, 1, 4), (5, 1, 1, 1), (0, 1, 3, 4)]
+    for first, second in itertools.product(shapes[:-2], shapes):
+        x, other, alpha = integers(*first), integers(*second, seed=1), 1 - len(second) % 2 * 3
+        got = daemon.run("add", {"input": x, "other": other}, alpha=alpha)["output"]
+        assert_same(got, x + alpha * other)
+
+
+def test_reshape(daemon):
+    for before, after in (((2, 6), [3, -1, 2]), ((1,), []), ((), [1, -1]), ((0, 3), [-1, 5])):
+        x = integers(*before)
+        assert_same(daemon.run("reshape", {"input": x}, shape=after)["output"], x.reshape(after))
