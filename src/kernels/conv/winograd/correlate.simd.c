@@ -24,7 +24,7 @@ static bool by_tiles(const winograd_plan *plan) {
 static seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
     int64_t column = block_planes(plan).column;
     seat_scratch seat;
-    seat.box = take_vectors(memory, winograd_strip_vectors(plan));
+    seat.box = take_vectors(memory, box_vectors(plan));
     seat.staged = take_vectors(memory, staged_vectors(plan));
     seat.filter = take_vectors(memory, winograd_filter_vectors(plan));
     seat.filter_row = take_vectors(memory, plan->axis[AXIS_W].points * filter_plane_stride(plan));
@@ -96,6 +96,18 @@ typedef struct {
     planes source;
 } panel_task;
 
+/* The next point of whichever operand streams from beyond L2. Long columns of the source are left
+ * to the processor, since two points of them would crowd L1. */
+static planes upcoming_planes(const winograd_plan *plan, const plane_product *product) {
+    enum { LONG_COLUMN_TILES = 48 };
+    planes next = planes_at(product->filter, 1, 0, 0);
+    if (by_tiles(plan))
+        return (planes){next.start, next.point, (int64_t)product->result_vectors * LANES};
+    if (product->tiles < LONG_COLUMN_TILES)
+        return planes_at(product->source, 1, 0, 0);
+    return (planes){.start = product->filter.start};
+}
+
 /* One block of the filter in one phase, at all points. `weights` is a packed block. */
 static void multiply_layer(const panel_task *task, const filter_block *block, vec *weights,
                            int64_t source_layer, int64_t result_layer) {
@@ -117,12 +129,14 @@ static void multiply_layer(const panel_task *task, const filter_block *block, ve
                                  .points = winograd_live_points(&filter, row),
                                  .tiles = range_size(task->tiles),
                                  .source_channels = range_size(block->channels),
-                                 .result_vectors = (int)range_size(block->vectors)};
+                                 .result_vectors = (int)range_size(block->vectors),
+                                 .accumulate = !first};
         if (by_tiles(plan))
             product.filter = packed_row(plan, block, weights, layer, row);
         else if (product.points)
             winograd_transform_filter_row(&filter, TRANSFORM_EVALUATE, row, product.filter);
-        winograd_multiply(&product, !first);
+        product.upcoming = upcoming_planes(plan, &product);
+        winograd_multiply(product);
         if (first)
             clear_planes(product.result, (range){product.points, width}, product.result_vectors,
                          product.tiles);

@@ -21,10 +21,6 @@ typedef struct {
     filter_view view[AXES];
 } filter_transform;
 
-static inline int64_t point_rows(const winograd_plan *plan) {
-    return (int64_t)plan->axis[AXIS_D].points * plan->axis[AXIS_H].points;
-}
-
 static inline int64_t filter_plane_stride(const winograd_plan *plan) {
     return spread_stride(most_block_lines(plan));
 }

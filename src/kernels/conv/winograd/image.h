@@ -12,7 +12,7 @@ typedef struct {
     range vectors;
     planes values;         /* Starts at the first of each. */
     int64_t layer_columns; /* Columns of `values` from one layer to the next. */
-    vec *box;              /* Of winograd_strip_vectors. */
+    vec *box;              /* Of box_vectors. */
 } image_block;
 
 /* Planes for a block of tiles, with no place yet. */

@@ -50,10 +50,9 @@ void winograd_transform_image(const winograd_plan *plan, const image_side *side,
                               const image_block *block) {
     transform_kind kind = side == &plan->source ? TRANSFORM_SAMPLES : TRANSFORM_EVALUATE;
     for (range tiles = block->tiles; range_size(tiles);) {
-        strip part = winograd_strip_at(plan, side, tiles);
+        strip part = winograd_strip_at(plan, side, block->group, block->first_layer, tiles);
         for (int64_t vector = block->vectors.begin; vector < block->vectors.end; vector++) {
-            strip_channels channels = {block->group, block->first_layer, vector};
-            winograd_load_strip(&part, channels, image, block->box);
+            winograd_load_strip(&part, vector, image, block->box);
             transform_depth(plan, kind, &part, block->box);
             transform_height(plan, kind, &part, block->box);
             transform_width(plan, kind, &part, block->box, strip_planes(block, vector, tiles.begin),
@@ -75,16 +74,16 @@ static void mark_damage(const result_image *image, const strip *part) {
 void winograd_collect_image(const winograd_plan *plan, const result_image *image,
                             const image_block *block) {
     for (range tiles = block->tiles; range_size(tiles);) {
-        strip part = winograd_strip_at(plan, &plan->result, tiles);
+        strip part =
+            winograd_strip_at(plan, &plan->result, block->group, block->first_layer, tiles);
         vec probe = vec_zero();
         for (int64_t vector = block->vectors.begin; vector < block->vectors.end; vector++) {
-            strip_channels channels = {block->group, block->first_layer, vector};
             transform_width(plan, TRANSFORM_COLLECT, &part, block->box,
                             strip_planes(block, vector, tiles.begin), block->layer_columns);
             transform_height(plan, TRANSFORM_COLLECT, &part, block->box);
             transform_depth(plan, TRANSFORM_COLLECT, &part, block->box);
             probe +=
-                winograd_store_strip(&part, channels, block->box, image->values, image->epilogue);
+                winograd_store_strip(&part, vector, block->box, image->values, image->epilogue);
         }
         if (!vec_probe_finite(probe))
             mark_damage(image, &part);

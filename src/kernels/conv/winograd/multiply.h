@@ -14,9 +14,9 @@ enum { LINE_VECTORS = CACHE_LINE / VEC_BYTES };
  * register, which limits those to eight. */
 enum {
     PANEL_VECTORS = VEC_REGISTERS == 32 && VEC_BYTES == 16 ? 4 : 2,
-    PANEL_CHANNELS = PANEL_VECTORS * LANES,
     TILE_ROWS = VEC_REGISTERS * 3 / 4 / PANEL_VECTORS,
-    CHANNEL_ROWS = TILE_ROWS < 8 ? TILE_ROWS : 8
+    CHANNEL_ROWS = TILE_ROWS < 8 ? TILE_ROWS : 8,
+    MAX_CHUNK_CHANNELS = 128
 };
 
 /* A matrix for each point, as columns of vectors. A column has one vector of channels for each
@@ -39,16 +39,18 @@ static inline void clear_planes(planes of, range points, int64_t columns, int64_
 
 typedef struct {
     planes source, filter, result;
+    planes upcoming; /* Prefetched in step with the reading of `source`. */
     int64_t points, tiles, source_channels;
     int result_vectors; /* At most PANEL_VECTORS. */
+    bool accumulate;    /* Adds to what `result` holds. */
 } plane_product;
 
-/* result = source x filter, added to what `result` holds if `accumulate`. */
+/* result = source x filter. */
 #define winograd_multiply SIMD_NAME(winograd_multiply)
-void winograd_multiply(const plane_product *product, bool accumulate);
+void winograd_multiply(plane_product product);
 
 /* filter = transposed source x result. */
 #define winograd_multiply_tiles SIMD_NAME(winograd_multiply_tiles)
-void winograd_multiply_tiles(const plane_product *product);
+void winograd_multiply_tiles(plane_product product);
 
 #endif

@@ -1,9 +1,22 @@
+/* When a core runs two threads, these loops are bound by the number of instructions and not by the
+ * multipliers. So they are unrolled far, and all that can be is hoisted out of them. */
 #include "kernels/conv/winograd/multiply.h"
 
 /* Steps of a sum between two turns of its loop. */
-enum { STEPS = LANES < 4 ? LANES : 4 };
+enum { LANE_STEPS = LANES < 8 ? LANES : 8, TILE_STEPS = 4 };
 
 typedef vec register_tile[TILE_ROWS][PANEL_VECTORS];
+
+/* As an instruction, since GCC otherwise moves the sums of an unrolled loop between registers. */
+SPECIALIZED void add_product(vec *sum, vec a, vec b) {
+#if (defined(USE_AVX2) || defined(USE_AVX512)) && defined(SIMD_F64)
+    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
+#elif defined(USE_AVX2) || defined(USE_AVX512)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
+#else
+    *sum = vec_fma(a, b, *sum);
+#endif
+}
 
 SPECIALIZED void clear_tile(register_tile sums, int rows, int vectors) {
     UNROLL
@@ -14,39 +27,38 @@ SPECIALIZED void clear_tile(register_tile sums, int rows, int vectors) {
     }
 }
 
-/* Adds the outer product of values `at` in each of `left`'s rows and one row of `right`. */
-SPECIALIZED void add_step(register_tile sums, int rows, int vectors, const real *const *left,
-                          int64_t at, const vec *right, int64_t right_column) {
+/* Adds the outer product of the values at `left` + `offsets` and one row of `right`. */
+SPECIALIZED void add_step(register_tile sums, int rows, int vectors, const real *left,
+                          const int64_t *offsets, const vec *right, int64_t right_column) {
+    vec columns[PANEL_VECTORS];
+    UNROLL
+    for (int column = 0; column < vectors; column++)
+        columns[column] = right[column * right_column];
     UNROLL
     for (int row = 0; row < rows; row++) {
-        vec value = vec_splat(left[row][at]);
+        vec value = vec_splat(left[offsets ? offsets[row] : (int64_t)row * LANES]);
         UNROLL
         for (int column = 0; column < vectors; column++)
-            sums[row][column] = vec_fma(value, right[column * right_column], sums[row][column]);
+            add_product(&sums[row][column], value, columns[column]);
     }
 }
 
-SPECIALIZED void store_tile(register_tile sums, int rows, int vectors, planes to, bool accumulate) {
+SPECIALIZED void store_tile(register_tile sums, int rows, int vectors, vec *to, int64_t to_column,
+                            bool accumulate) {
     if (accumulate) {
         UNROLL
         for (int column = 0; column < vectors; column++) {
             UNROLL
             for (int row = 0; row < rows; row++)
-                sums[row][column] += to.start[column * to.column + row];
+                sums[row][column] += (to + column * to_column)[row];
         }
     }
     UNROLL
     for (int column = 0; column < vectors; column++) {
         UNROLL
         for (int row = 0; row < rows; row++)
-            to.start[column * to.column + row] = sums[row][column];
+            (to + column * to_column)[row] = sums[row][column];
     }
-}
-
-SPECIALIZED void point_at_rows(const real **left, int rows, const vec *first) {
-    UNROLL
-    for (int row = 0; row < rows; row++)
-        left[row] = (const real *)(first + row);
 }
 
 SPECIALIZED void prefetch_vectors(const vec *first, int count) {
@@ -55,124 +67,131 @@ SPECIALIZED void prefetch_vectors(const vec *first, int count) {
         __builtin_prefetch(first + i);
 }
 
-/* Some tiles at one point. The operands stream from L2 or beyond, so it asks for the next point's.
- * Sums start from zero even when they accumulate, as short sums round less. */
-SPECIALIZED void multiply_rows(int rows, int vectors, const plane_product *product, int64_t point,
-                               int64_t tile, bool accumulate) {
-    planes source = planes_at(product->source, point, 0, tile);
-    planes filter = planes_at(product->filter, point, 0, 0);
+/* Some tiles at one point. Sums start from zero even to accumulate, as short sums round less. */
+SPECIALIZED void multiply_rows(int rows, int vectors, const plane_product *product,
+                               const vec *source, const vec *filter, vec *result,
+                               const vec *upcoming) {
     register_tile sums;
     clear_tile(sums, rows, vectors);
-    const real *left[TILE_ROWS];
-    int64_t remaining = product->source_channels;
-    for (; remaining >= LANES; remaining -= LANES, source.start += source.column) {
-        point_at_rows(left, rows, source.start);
-        prefetch_vectors(source.start + source.point, rows);
-        for (int lane = 0; lane < LANES; lane += STEPS) {
+    int64_t filter_column = product->filter.column;
+    const vec *end = filter + product->source_channels;
+    const vec *whole_end = filter + (product->source_channels & -LANES);
+    for (; filter != whole_end; source += product->source.column) {
+        prefetch_vectors(upcoming, rows);
+        upcoming += product->upcoming.column;
+        for (int lane = 0; lane < LANES; lane += LANE_STEPS) {
             UNROLL
-            for (int column = 0; column < vectors; column++)
-                prefetch_vectors(planes_at(filter, 1, column, 0).start, STEPS);
-            UNROLL
-            for (int step = 0; step < STEPS; step++)
-                add_step(sums, rows, vectors, left, lane + step, filter.start++, filter.column);
+            for (int step = 0; step < LANE_STEPS; step++)
+                add_step(sums, rows, vectors, (const real *)source + lane + step, NULL, filter++,
+                         filter_column);
         }
     }
-    point_at_rows(left, rows, source.start);
-    for (int lane = 0; lane < remaining; lane++)
-        add_step(sums, rows, vectors, left, lane, filter.start++, filter.column);
-    store_tile(sums, rows, vectors, planes_at(product->result, point, 0, tile), accumulate);
+    for (const real *left = (const real *)source; filter != end; left++)
+        add_step(sums, rows, vectors, left, NULL, filter++, filter_column);
+    store_tile(sums, rows, vectors, result, product->result.column, product->accumulate);
 }
 
-/* Some source channels at one point. */
-SPECIALIZED void multiply_channels(int rows, int vectors, const plane_product *product,
-                                   int64_t point, int64_t channel) {
-    planes result = planes_at(product->result, point, 0, 0);
-    const real *left[TILE_ROWS];
-    UNROLL
-    for (int row = 0; row < rows; row++) {
-        uint64_t at = (uint64_t)(channel + row);
-        left[row] =
-            (const real *)planes_at(product->source, point, (int64_t)(at / LANES), 0).start +
-            at % LANES;
+SPECIALIZED void multiply_tiles(int rows, int vectors, const plane_product *product, range tiles) {
+    for (int64_t point = 0; point < product->points; point++) {
+        const vec *source = planes_at(product->source, point, 0, 0).start;
+        const vec *filter = planes_at(product->filter, point, 0, 0).start;
+        vec *result = planes_at(product->result, point, 0, 0).start;
+        const vec *upcoming = planes_at(product->upcoming, point, 0, 0).start;
+        for (int64_t tile = tiles.begin; tile < tiles.end; tile += rows)
+            multiply_rows(rows, vectors, product, source + tile, filter, result + tile,
+                          upcoming + tile);
     }
-    const real *next_left = left[rows - 1] + product->source.point * LANES;
+}
+
+/* Some source channels at one point, summed over all tiles. */
+SPECIALIZED void sum_rows(int rows, int vectors, const plane_product *product, const vec *source,
+                          const int64_t *offsets, const vec *result, vec *filter) {
     register_tile sums;
     clear_tile(sums, rows, vectors);
-    int64_t tile = 0;
-    for (; tile + LINE_VECTORS <= product->tiles; tile += LINE_VECTORS) {
-        __builtin_prefetch(next_left + tile * LANES);
+    int64_t result_column = product->result.column;
+    const vec *end = result + product->tiles, *whole_end = result + (product->tiles & -TILE_STEPS);
+    for (; result != whole_end; source += TILE_STEPS, result += TILE_STEPS) {
         UNROLL
-        for (int column = 0; column < vectors; column++)
-            __builtin_prefetch(planes_at(result, 1, column, tile).start);
-        UNROLL
-        for (int step = 0; step < LINE_VECTORS; step++)
-            add_step(sums, rows, vectors, left, (tile + step) * LANES, result.start + tile + step,
-                     result.column);
+        for (int step = 0; step < TILE_STEPS; step++)
+            add_step(sums, rows, vectors, (const real *)(source + step), offsets, result + step,
+                     result_column);
     }
-    for (; tile < product->tiles; tile++)
-        add_step(sums, rows, vectors, left, tile * LANES, result.start + tile, result.column);
-    store_tile(sums, rows, vectors, planes_at(product->filter, point, 0, channel), false);
+    while (result != end)
+        add_step(sums, rows, vectors, (const real *)source++, offsets, result++, result_column);
+    store_tile(sums, rows, vectors, filter, product->filter.column, false);
 }
 
-typedef enum { WRITE_RESULT, ADD_TO_RESULT, WRITE_FILTER } product_target;
+SPECIALIZED void sum_channels(int rows, int vectors, const plane_product *product, range channels) {
+    int64_t offsets[MAX_CHUNK_CHANNELS];
+    for (uint64_t at = (uint64_t)channels.begin; at < (uint64_t)channels.end; at++)
+        offsets[at] =
+            (int64_t)(at & -(uint64_t)LANES) * product->source.column + (int64_t)(at % LANES);
+    for (int64_t point = 0; point < product->points; point++) {
+        const vec *source = planes_at(product->source, point, 0, 0).start;
+        const vec *result = planes_at(product->result, point, 0, 0).start;
+        vec *filter = planes_at(product->filter, point, 0, 0).start;
+        for (int64_t channel = channels.begin; channel < channels.end; channel += rows)
+            sum_rows(rows, vectors, product, source, offsets + channel, result, filter + channel);
+    }
+}
 
-SPECIALIZED void run_tile(product_target target, int rows, int vectors,
-                          const plane_product *product, int64_t point, int64_t first) {
-    if (target != WRITE_FILTER && rows <= TILE_ROWS)
-        multiply_rows(rows, vectors, product, point, first, target == ADD_TO_RESULT);
+typedef enum { WRITE_RESULT, WRITE_FILTER } product_target;
+
+SPECIALIZED void run_rows(product_target target, int rows, int vectors,
+                          const plane_product *product, range part) {
+    if (target == WRITE_RESULT && rows <= TILE_ROWS)
+        multiply_tiles(rows, vectors, product, part);
     if (target == WRITE_FILTER && rows <= CHANNEL_ROWS)
-        multiply_channels(rows, vectors, product, point, first);
+        sum_channels(rows, vectors, product, part);
 }
 
 // clang-format off
-SPECIALIZED void with_rows(product_target target, int rows, int vectors,
-                           const plane_product *product, int64_t point, int64_t first) {
+SPECIALIZED void with_rows(product_target target, int64_t rows, int vectors,
+                           const plane_product *product, range part) {
     switch (rows) {
-    case 1: run_tile(target, 1, vectors, product, point, first); break;
-    case 2: run_tile(target, 2, vectors, product, point, first); break;
-    case 3: run_tile(target, 3, vectors, product, point, first); break;
-    case 4: run_tile(target, 4, vectors, product, point, first); break;
-    case 5: run_tile(target, 5, vectors, product, point, first); break;
-    case 6: run_tile(target, 6, vectors, product, point, first); break;
-    case 7: run_tile(target, 7, vectors, product, point, first); break;
-    case 8: run_tile(target, 8, vectors, product, point, first); break;
-    case 9: run_tile(target, 9, vectors, product, point, first); break;
-    case 10: run_tile(target, 10, vectors, product, point, first); break;
-    case 11: run_tile(target, 11, vectors, product, point, first); break;
-    default: run_tile(target, 12, vectors, product, point, first);
+    case 1: run_rows(target, 1, vectors, product, part); break;
+    case 2: run_rows(target, 2, vectors, product, part); break;
+    case 3: run_rows(target, 3, vectors, product, part); break;
+    case 4: run_rows(target, 4, vectors, product, part); break;
+    case 5: run_rows(target, 5, vectors, product, part); break;
+    case 6: run_rows(target, 6, vectors, product, part); break;
+    case 7: run_rows(target, 7, vectors, product, part); break;
+    case 8: run_rows(target, 8, vectors, product, part); break;
+    case 9: run_rows(target, 9, vectors, product, part); break;
+    case 10: run_rows(target, 10, vectors, product, part); break;
+    case 11: run_rows(target, 11, vectors, product, part); break;
+    default: run_rows(target, 12, vectors, product, part);
     }
 }
 // clang-format on
 
-/* Rows are shared out evenly, since a last tile of one or two would wait on its own sums. */
-SPECIALIZED void run_points(product_target target, int vectors, const plane_product *product) {
+/* Rows are shared out evenly, since a last register tile of one or two would wait on its own sums.
+ * So some tiles have a row more than the rest. */
+SPECIALIZED void share_rows(product_target target, int vectors, const plane_product *product) {
     int64_t total = target == WRITE_FILTER ? product->source_channels : product->tiles;
-    int64_t parts = ceil_div(total, target == WRITE_FILTER ? CHANNEL_ROWS : TILE_ROWS);
-    int64_t least = total / parts, longer = total % parts;
-    for (int64_t point = 0; point < product->points; point++) {
-        for (int64_t part = 0, first = 0; part < parts; part++) {
-            int rows = (int)least + (part < longer);
-            with_rows(target, rows, vectors, product, point, first);
-            first += rows;
-        }
-    }
+    int64_t count = ceil_div(total, target == WRITE_FILTER ? CHANNEL_ROWS : TILE_ROWS);
+    int64_t rows = total / count + 1;
+    range part = {0, total % count * rows};
+    for (; part.begin < total; rows--, part = (range){part.end, total})
+        if (range_size(part))
+            with_rows(target, rows, vectors, product, part);
 }
 
 SPECIALIZED void with_vectors(product_target target, const plane_product *product) {
     if (product->result_vectors == PANEL_VECTORS)
-        run_points(target, PANEL_VECTORS, product);
+        share_rows(target, PANEL_VECTORS, product);
     else if (PANEL_VECTORS > 3 && product->result_vectors == 3)
-        run_points(target, PANEL_VECTORS - 1, product);
+        share_rows(target, PANEL_VECTORS - 1, product);
     else if (PANEL_VECTORS > 2 && product->result_vectors == 2)
-        run_points(target, 2, product);
+        share_rows(target, 2, product);
     else
-        run_points(target, 1, product);
+        share_rows(target, 1, product);
 }
 
-void winograd_multiply(const plane_product *product, bool accumulate) {
-    with_vectors(accumulate ? ADD_TO_RESULT : WRITE_RESULT, product);
+void winograd_multiply(plane_product product) {
+    with_vectors(WRITE_RESULT, &product);
 }
 
-void winograd_multiply_tiles(const plane_product *product) {
-    with_vectors(WRITE_FILTER, product);
+void winograd_multiply_tiles(plane_product product) {
+    with_vectors(WRITE_FILTER, &product);
 }

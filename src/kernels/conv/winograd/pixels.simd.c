@@ -115,31 +115,35 @@ SPECIALIZED void store_move(move_kind kind, real *to, int64_t stride, int64_t la
     }
 }
 
-/* Here and in store_rows, the last piece of a row overlaps the one before it. */
-SPECIALIZED void load_rows(move_kind kind, int64_t lanes, pixel_block block, const real *from,
-                           vec *staged) {
-    int width = pixels_per_move(kind);
-    for (int64_t row = 0; row < block.rows; row++) {
-        for (int64_t next = 0; next < block.count; next += width) {
-            int64_t first = width > 1 ? min_i64(next, block.count - width) : next;
-            vec pixels[PIECE];
-            load_move(kind, from + row * block.row + first * block.pixel, block.lane, lanes,
-                      pixels);
-            UNROLL
-            for (int i = 0; i < width; i++)
-                staged[row * block.staged_row + (first + i) * block.staged_pixel] = pixels[i];
-        }
+SPECIALIZED void load_at(move_kind kind, const pixel_block *block, const real *from, vec *staged) {
+    vec pixels[PIECE];
+    load_move(kind, from, block->lane, block->lanes, pixels);
+    UNROLL
+    for (int i = 0; i < pixels_per_move(kind); i++)
+        staged[i * block->staged_pixel] = pixels[i];
+}
+
+/* Here and in store_rows, the last move of a row may overlap the one before it. */
+SPECIALIZED void load_rows(move_kind kind, pixel_block block, const real *from, vec *staged) {
+    int64_t width = pixels_per_move(kind), last = block.count - width;
+    for (int64_t row = 0; row < block.rows; row++, from += block.row, staged += block.staged_row) {
+        for (int64_t i = 0; i < last; i += width)
+            load_at(kind, &block, from + i * block.pixel, staged + i * block.staged_pixel);
+        load_at(kind, &block, from + last * block.pixel, staged + last * block.staged_pixel);
     }
 }
 
-SPECIALIZED void finish_move(move_kind kind, const pixel_finish *finish, int64_t offset,
-                             int64_t stride, int64_t lanes, vec pixels[PIECE]) {
-    vec addends[PIECE];
+/* Returns the sum of the pixels with their bias, which is finite only if they all are. */
+SPECIALIZED vec store_at(move_kind kind, const pixel_block *block, const vec *staged, real *to,
+                         int64_t offset, const pixel_finish *finish) {
+    vec pixels[PIECE], addends[PIECE], sum = vec_zero();
     UNROLL
-    for (int i = 0; i < pixels_per_move(kind); i++)
-        pixels[i] += finish->bias;
+    for (int i = 0; i < pixels_per_move(kind); i++) {
+        pixels[i] = staged[i * block->staged_pixel] + finish->bias;
+        sum = i ? sum + pixels[i] : pixels[i];
+    }
     if (finish->addend) {
-        load_move(kind, finish->addend + offset, stride, lanes, addends);
+        load_move(kind, finish->addend + offset, block->lane, block->lanes, addends);
         UNROLL
         for (int i = 0; i < pixels_per_move(kind); i++)
             pixels[i] += addends[i];
@@ -149,28 +153,22 @@ SPECIALIZED void finish_move(move_kind kind, const pixel_finish *finish, int64_t
         for (int i = 0; i < pixels_per_move(kind); i++)
             pixels[i] = vec_relu(pixels[i]);
     }
+    store_move(kind, to + offset, block->lane, block->lanes, pixels);
+    return sum;
 }
 
-SPECIALIZED vec store_rows(move_kind kind, int64_t lanes, pixel_block block, const vec *staged,
-                           real *to, pixel_finish finish) {
-    int width = pixels_per_move(kind);
+SPECIALIZED vec store_rows(move_kind kind, pixel_block block, const vec *staged, real *to,
+                           pixel_finish finish) {
+    int64_t width = pixels_per_move(kind), last = block.count - width;
     vec probe = vec_zero();
-    for (int64_t row = 0; row < block.rows; row++) {
-        vec row_probe = vec_zero(); /* Rows don't wait on each other. */
-        for (int64_t next = 0; next < block.count; next += width) {
-            int64_t first = width > 1 ? min_i64(next, block.count - width) : next;
-            int64_t offset = row * block.row + first * block.pixel;
-            vec pixels[PIECE], sum = -vec_zero();
-            UNROLL
-            for (int i = 0; i < width; i++) {
-                pixels[i] = staged[row * block.staged_row + (first + i) * block.staged_pixel];
-                sum += pixels[i];
-            }
-            row_probe += sum - sum;
-            finish_move(kind, &finish, offset, block.lane, lanes, pixels);
-            store_move(kind, to + offset, block.lane, lanes, pixels);
-        }
-        probe += row_probe;
+    for (int64_t row = 0; row < block.rows; row++, staged += block.staged_row) {
+        vec sum = vec_zero();
+        for (int64_t i = 0; i < last; i += width)
+            sum += store_at(kind, &block, staged + i * block.staged_pixel, to,
+                            row * block.row + i * block.pixel, &finish);
+        sum += store_at(kind, &block, staged + last * block.staged_pixel, to,
+                        row * block.row + last * block.pixel, &finish);
+        probe = vec_probe(probe, sum);
     }
     return probe;
 }
@@ -181,31 +179,45 @@ static move_kind move_kind_of(const pixel_block *block) {
     return block->pixel == 1 && block->count >= PIECE ? MOVE_TRANSPOSED : MOVE_VALUES;
 }
 
+/* Most blocks have every lane and are staged without gaps, which is worth a copy of the loops. */
+static bool is_usual(const pixel_block *block) {
+    return block->lanes == LANES && block->staged_pixel == 1;
+}
+
+/* The same block, with what is known of it as constants. */
+SPECIALIZED pixel_block as_usual(move_kind kind, pixel_block block) {
+    block.lanes = LANES;
+    block.staged_pixel = 1;
+    block.pixel = kind == MOVE_TRANSPOSED ? 1 : block.pixel;
+    return block;
+}
+
 void winograd_load_pixels(const pixel_block *block, const real *from, vec *staged) {
     move_kind kind = move_kind_of(block);
-    if (kind == MOVE_VECTORS && block->lanes == LANES)
-        load_rows(MOVE_VECTORS, LANES, *block, from, staged);
+    if (kind == MOVE_VECTORS && is_usual(block))
+        load_rows(MOVE_VECTORS, as_usual(MOVE_VECTORS, *block), from, staged);
     else if (kind == MOVE_VECTORS)
-        load_rows(MOVE_VECTORS, block->lanes, *block, from, staged);
-    else if (kind == MOVE_TRANSPOSED && block->lanes == LANES)
-        load_rows(MOVE_TRANSPOSED, LANES, *block, from, staged);
+        load_rows(MOVE_VECTORS, *block, from, staged);
+    else if (kind == MOVE_TRANSPOSED && is_usual(block))
+        load_rows(MOVE_TRANSPOSED, as_usual(MOVE_TRANSPOSED, *block), from, staged);
     else if (kind == MOVE_TRANSPOSED)
-        load_rows(MOVE_TRANSPOSED, block->lanes, *block, from, staged);
+        load_rows(MOVE_TRANSPOSED, *block, from, staged);
     else
-        load_rows(MOVE_VALUES, block->lanes, *block, from, staged);
+        load_rows(MOVE_VALUES, *block, from, staged);
 }
 
 vec winograd_store_pixels(const pixel_block *block, const vec *staged, real *to,
                           const pixel_finish *finish) {
-    pixel_finish steps = finish ? *finish : (pixel_finish){0};
     move_kind kind = move_kind_of(block);
-    if (kind == MOVE_VECTORS && block->lanes == LANES)
-        return store_rows(MOVE_VECTORS, LANES, *block, staged, to, steps);
+    pixel_finish bias_only = {.bias = finish->bias};
+    if (kind == MOVE_VECTORS && is_usual(block))
+        return store_rows(MOVE_VECTORS, as_usual(MOVE_VECTORS, *block), staged, to, *finish);
     if (kind == MOVE_VECTORS)
-        return store_rows(MOVE_VECTORS, block->lanes, *block, staged, to, steps);
-    if (kind == MOVE_TRANSPOSED && block->lanes == LANES)
-        return store_rows(MOVE_TRANSPOSED, LANES, *block, staged, to, steps);
+        return store_rows(MOVE_VECTORS, *block, staged, to, *finish);
+    if (kind == MOVE_TRANSPOSED && is_usual(block) && !finish->addend && !finish->relu)
+        return store_rows(MOVE_TRANSPOSED, as_usual(MOVE_TRANSPOSED, *block), staged, to,
+                          bias_only);
     if (kind == MOVE_TRANSPOSED)
-        return store_rows(MOVE_TRANSPOSED, block->lanes, *block, staged, to, steps);
-    return store_rows(MOVE_VALUES, block->lanes, *block, staged, to, steps);
+        return store_rows(MOVE_TRANSPOSED, *block, staged, to, *finish);
+    return store_rows(MOVE_VALUES, *block, staged, to, *finish);
 }

@@ -14,6 +14,9 @@
 #include "kernels/conv/winograd/multiply.h"
 #include "kernels/conv/winograd/transform.h"
 
+/* What most processors with this instruction set have. */
+#define L2_BYTES (VEC_BYTES == 64 ? 1024.0 * KIB : 512.0 * KIB)
+
 typedef struct {
     int points, taps, outputs; /* n, r and m of F(m, r). */
     int64_t kernel, phases;    /* Late phases may have a tap fewer than `taps`. */
@@ -75,6 +78,11 @@ bool winograd_describe(const conv_problem *problem, winograd_plan *plan);
 
 #define winograd_set_points SIMD_NAME(winograd_set_points)
 void winograd_set_points(winograd_plan *plan, int axis, int points);
+
+/* Rows of points along the width, in one tile. */
+static inline int64_t point_rows(const winograd_plan *plan) {
+    return (int64_t)plan->axis[AXIS_D].points * plan->axis[AXIS_H].points;
+}
 
 static inline int64_t side_vectors(const image_side *side) {
     return side->layers * side->layer_vectors;

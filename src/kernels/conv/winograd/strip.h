@@ -3,47 +3,65 @@
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_STRIP_H
 #define CONVD_KERNELS_CONV_WINOGRAD_STRIP_H
 
+#include "kernels/conv/winograd/pixels.h"
 #include "kernels/conv/winograd/plan.h"
+
+/* The part of a box that lies in the image. */
+typedef struct {
+    range inside[AXES]; /* Slices, rows and columns of the box. */
+    int64_t offset;     /* Of its first pixel in the image, in the group's first channel. */
+    int64_t slice;      /* In the image. */
+    pixel_block block;  /* One slice. */
+} strip_window;
 
 typedef struct {
     const image_side *side;
-    int64_t item;
-    int64_t start[AXES], step[AXES]; /* Positions in the image of samples, in phase zero. */
+    int64_t item, group;
+    int64_t start[AXES], step[AXES]; /* Positions in the image of samples, in its first phase. */
     /* Its tiles are `along` neighbours in each of `images` dense images. */
     int64_t along, images;
     /* Each of `samples` along the width has `interleaved` columns: its images, or its phases. */
     int64_t samples, interleaved;
-    int64_t row, slice; /* Strides of the box. */
+    int64_t row, slice;  /* Strides of the box. */
+    strip_window window; /* Of its first run of adjacent pixels, which is usually all of it. */
 } strip;
 
 static inline int64_t strip_tiles(const strip *of) {
     return of->along * of->images;
 }
 
+/* Two thirds of a small L1, which leaves room for the lines that pass through. */
+enum { BOX_VECTORS = 20 * 1024 / VEC_BYTES };
+
+/* Shorter rows would waste too much on their overlap, so 3-D strips may spill into L2. */
+enum { LEAST_COLUMNS = 20 };
+
+static inline int64_t most_columns(const winograd_plan *plan) {
+    const tile_axis *width = &plan->axis[AXIS_W];
+    return max_i64(max_i64(BOX_VECTORS / point_rows(plan), LEAST_COLUMNS),
+                   width->points * width->phases);
+}
+
 /* Enough for any strip of the plan. */
-#define winograd_strip_vectors SIMD_NAME(winograd_strip_vectors)
-int64_t winograd_strip_vectors(const winograd_plan *plan);
+static inline int64_t box_vectors(const winograd_plan *plan) {
+    return point_rows(plan) * (most_columns(plan) + 1);
+}
 
 /* The longest strip that these tiles begin with. */
 #define winograd_strip_at SIMD_NAME(winograd_strip_at)
-strip winograd_strip_at(const winograd_plan *plan, const image_side *side, range tiles);
+strip winograd_strip_at(const winograd_plan *plan, const image_side *side, int64_t group,
+                        int64_t first_layer, range tiles);
 
-/* One vector of channels of one group, in all the phases along the width. */
-typedef struct {
-    int64_t group;
-    int64_t layer; /* The first of those phases. */
-    int64_t vector;
-} strip_channels;
-
+/* These two move one vector of channels. */
 #define winograd_load_strip SIMD_NAME(winograd_load_strip)
-void winograd_load_strip(const strip *part, strip_channels channels, const real *image, vec *box);
+void winograd_load_strip(const strip *part, int64_t vector, const real *image, vec *box);
 
 /* Returns the vec_probe of what it stored, before the epilogue. */
 #define winograd_store_strip SIMD_NAME(winograd_store_strip)
-vec winograd_store_strip(const strip *part, strip_channels channels, const vec *box, real *image,
+vec winograd_store_strip(const strip *part, int64_t vector, const vec *box, real *image,
                          const conv_epilogue *epilogue);
 
-/* The layers that one strip holds. */
+/* The layers that one strip holds: its phases along the width. */
 static inline int64_t strip_layers(const image_side *side) {
     return side->folded ? 1 : side->phases[AXIS_W];
 }

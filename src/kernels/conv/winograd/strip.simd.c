@@ -1,68 +1,11 @@
 #include "kernels/conv/winograd/strip.h"
 
-#include "kernels/conv/winograd/pixels.h"
-
-/* Two thirds of a small L1, which leaves room for the lines that pass through. */
-enum { BOX_VECTORS = 20 * 1024 / VEC_BYTES };
-
-/* Shorter rows would waste too much on their overlap, so 3-D strips may spill into L2. */
-enum { LEAST_COLUMNS = 20 };
-
-static int64_t box_rows(const winograd_plan *plan) {
-    return (int64_t)plan->axis[AXIS_D].points * plan->axis[AXIS_H].points;
-}
-
-static int64_t most_columns(const winograd_plan *plan) {
-    const tile_axis *width = &plan->axis[AXIS_W];
-    return max_i64(max_i64(BOX_VECTORS / box_rows(plan), LEAST_COLUMNS),
-                   width->points * width->phases);
-}
-
-int64_t winograd_strip_vectors(const winograd_plan *plan) {
-    return box_rows(plan) * (most_columns(plan) + 1);
-}
-
-strip winograd_strip_at(const winograd_plan *plan, const image_side *side, range tiles) {
-    strip part = {.side = side, .item = tiles.begin, .images = 1};
-    int64_t index[AXES];
-    for (int axis = AXES - 1; axis >= 0; axis--) {
-        const tile_axis *tiling = &plan->axis[axis];
-        index[axis] = part.item % tiling->tiles;
-        part.item /= tiling->tiles;
-        part.step[axis] = tiling->dilation * side->phases[axis];
-        part.start[axis] = side->origin[axis] + index[axis] % tiling->dilation +
-                           index[axis] / tiling->dilation * tiling->outputs * part.step[axis];
-    }
-    const tile_axis *width = &plan->axis[AXIS_W];
-    int64_t left = min_i64(range_size(tiles), width->tiles - index[AXIS_W]);
-    int64_t columns = most_columns(plan) / strip_layers(side), span = side->span[AXIS_W];
-    part.images =
-        min_i64(min_i64(left, columns / span), width->dilation - index[AXIS_W] % width->dilation);
-    part.along = 1;
-    if (part.images == width->dilation)
-        part.along =
-            min_i64(left / part.images, (columns / part.images - span) / width->outputs + 1);
-    part.samples = (part.along - 1) * width->outputs + span;
-    part.interleaved = part.images * strip_layers(side);
-    part.row = (part.samples * part.interleaved) | 1; /* Odd, to spread rows over the cache. */
-    part.slice = part.row * plan->axis[AXIS_H].points;
-    return part;
-}
-
 static range samples_inside(int64_t start, int64_t step, int64_t count, range valid) {
     if (step > 1)
         return steps_inside(start - valid.begin, step, count, range_size(valid));
     int64_t begin = clamp_i64(valid.begin - start, 0, count);
     return (range){begin, clamp_i64(valid.end - start, begin, count)};
 }
-
-/* The part of the box that lies in the image. */
-typedef struct {
-    range inside[AXES]; /* Slices, rows and columns of the box. */
-    int64_t offset;     /* Of its first pixel in the image. */
-    int64_t slice;      /* In the image. */
-    pixel_block block;  /* One slice. */
-} strip_window;
 
 /* A strip is one run of adjacent pixels, unless it leaves out some of the dense images. */
 static int64_t run_count(const strip *part) {
@@ -74,10 +17,11 @@ static int64_t run_length(const strip *part) {
 }
 
 static strip_window window_over(const strip *part, const int64_t start[AXES], int64_t step_w,
-                                int64_t columns, int64_t channel) {
+                                int64_t columns) {
     const image_side *side = part->side;
     const image_strides *strides = &side->strides;
-    strip_window window = {.offset = part->item * strides->batch + channel * strides->channel};
+    strip_window window = {.offset = part->item * strides->batch +
+                                     part->group * side->channels * strides->channel};
     int64_t stride[AXES];
     for (int axis = 0; axis < AXES; axis++) {
         int64_t step = axis == AXIS_W ? step_w : part->step[axis];
@@ -101,19 +45,51 @@ static strip_window window_over(const strip *part, const int64_t start[AXES], in
     return window;
 }
 
-static void phase_start(const strip *part, int64_t phase, int64_t start[AXES]) {
-    split_phase(part->side->phases, phase, start);
-    for (int axis = 0; axis < AXES; axis++)
-        start[axis] += part->start[axis];
+static strip_window run_window(const strip *part, int64_t run) {
+    int64_t start[AXES] = {part->start[AXIS_D], part->start[AXIS_H],
+                           part->start[AXIS_W] + run * part->step[AXIS_W]};
+    return window_over(part, start, 1, run_length(part));
 }
 
-static strip_window run_window(const strip *part, strip_channels channels, int64_t run) {
-    int64_t start[AXES], channel = channels.vector * LANES;
-    phase_start(part, channels.layer, start);
-    start[AXIS_W] += run * part->step[AXIS_W];
-    strip_window window = window_over(part, start, 1, run_length(part),
-                                      channels.group * part->side->channels + channel);
-    window.block.lanes = min_i64(LANES, part->side->channels - channel);
+/* As many tiles from number `first` along the width as fit the box, and at most `most`. */
+static void set_length(const winograd_plan *plan, strip *part, int64_t first, int64_t most) {
+    const tile_axis *width = &plan->axis[AXIS_W];
+    int64_t left = min_i64(most, width->tiles - first), span = part->side->span[AXIS_W];
+    int64_t columns = most_columns(plan) / strip_layers(part->side);
+    part->images =
+        min_i64(min_i64(left, columns / span), width->dilation - first % width->dilation);
+    part->along = 1;
+    if (part->images == width->dilation)
+        part->along =
+            min_i64(left / part->images, (columns / part->images - span) / width->outputs + 1);
+    part->samples = (part->along - 1) * width->outputs + span;
+    part->interleaved = part->images * strip_layers(part->side);
+    part->row = (part->samples * part->interleaved) | 1; /* Odd, to spread rows over the cache. */
+    part->slice = part->row * plan->axis[AXIS_H].points;
+}
+
+strip winograd_strip_at(const winograd_plan *plan, const image_side *side, int64_t group,
+                        int64_t first_layer, range tiles) {
+    strip part = {.side = side, .item = tiles.begin, .group = group};
+    split_phase(side->phases, first_layer, part.start);
+    for (int axis = AXES - 1; axis >= 0; axis--) {
+        const tile_axis *tiling = &plan->axis[axis];
+        int64_t index = part.item % tiling->tiles;
+        part.item /= tiling->tiles;
+        part.step[axis] = tiling->dilation * side->phases[axis];
+        part.start[axis] += side->origin[axis] + index % tiling->dilation +
+                            index / tiling->dilation * tiling->outputs * part.step[axis];
+        if (axis == AXIS_W)
+            set_length(plan, &part, index, range_size(tiles));
+    }
+    part.window = run_window(&part, 0);
+    return part;
+}
+
+static strip_window vector_window(const strip *part, int64_t vector, int64_t run) {
+    strip_window window = run ? run_window(part, run) : part->window;
+    window.offset += vector * LANES * part->side->strides.channel;
+    window.block.lanes = min_i64(LANES, part->side->channels - vector * LANES);
     return window;
 }
 
@@ -152,23 +128,25 @@ static void clear_padding(const strip *part, const strip_window *window, vec *bo
 }
 
 /* In a folded layer each lane has a phase of its own, so values move one at a time. */
-static strip_window lane_window(const strip *part, strip_channels channels, int lane,
-                                int64_t *channel) {
-    int64_t start[AXES], folded = channels.vector * LANES + lane;
-    *channel = channels.group * part->side->channels + folded % part->side->channels;
-    phase_start(part, folded / part->side->channels, start);
-    return window_over(part, start, part->step[AXIS_W], part->samples, *channel);
+static strip_window lane_window(const strip *part, int64_t folded_channel) {
+    const image_side *side = part->side;
+    int64_t start[AXES];
+    split_phase(side->phases, folded_channel / side->channels, start);
+    for (int axis = 0; axis < AXES; axis++)
+        start[axis] += part->start[axis];
+    strip_window window = window_over(part, start, part->step[AXIS_W], part->samples);
+    window.offset += folded_channel % side->channels * side->strides.channel;
+    return window;
 }
 
-static int64_t folded_lanes(const strip *part, strip_channels channels) {
-    return min_i64(LANES, part->side->layer_channels - channels.vector * LANES);
+static int64_t folded_lanes(const strip *part, int64_t vector) {
+    return min_i64(LANES, part->side->layer_channels - vector * LANES);
 }
 
-static void load_folded(const strip *part, strip_channels channels, const real *image, vec *box) {
+static void load_folded(const strip *part, int64_t vector, const real *image, vec *box) {
     memset(box, 0, (size_t)(part->side->span[AXIS_D] * part->slice) * sizeof(vec));
-    for (int lane = 0; lane < folded_lanes(part, channels); lane++) {
-        int64_t channel;
-        strip_window window = lane_window(part, channels, lane, &channel);
+    for (int lane = 0; lane < folded_lanes(part, vector); lane++) {
+        strip_window window = lane_window(part, vector * LANES + lane);
         pixel_block block = window.block;
         for (int64_t d = window.inside[AXIS_D].begin; d < window.inside[AXIS_D].end; d++) {
             for (int64_t row = 0; row < block.rows; row++) {
@@ -189,11 +167,12 @@ static real finished(real value, const conv_epilogue *epilogue, int64_t channel,
     return epilogue->relu && value < 0 ? 0 : value;
 }
 
-static vec store_folded(const strip *part, strip_channels channels, const vec *box, real *image,
+static vec store_folded(const strip *part, int64_t vector, const vec *box, real *image,
                         conv_epilogue epilogue) {
-    for (int lane = 0; lane < folded_lanes(part, channels); lane++) {
-        int64_t channel;
-        strip_window window = lane_window(part, channels, lane, &channel);
+    for (int lane = 0; lane < folded_lanes(part, vector); lane++) {
+        strip_window window = lane_window(part, vector * LANES + lane);
+        int64_t channel =
+            part->group * part->side->channels + (vector * LANES + lane) % part->side->channels;
         pixel_block block = window.block;
         for (int64_t d = window.inside[AXIS_D].begin; d < window.inside[AXIS_D].end; d++) {
             for (int64_t row = 0; row < block.rows; row++) {
@@ -213,13 +192,13 @@ static vec store_folded(const strip *part, strip_channels channels, const vec *b
     return probe;
 }
 
-void winograd_load_strip(const strip *part, strip_channels channels, const real *image, vec *box) {
+void winograd_load_strip(const strip *part, int64_t vector, const real *image, vec *box) {
     if (part->side->folded) {
-        load_folded(part, channels, image, box);
+        load_folded(part, vector, image, box);
         return;
     }
     for (int64_t run = 0; run < run_count(part); run++, box += part->interleaved) {
-        strip_window window = run_window(part, channels, run);
+        strip_window window = vector_window(part, vector, run);
         clear_padding(part, &window, box);
         for (int64_t d = window.inside[AXIS_D].begin; d < window.inside[AXIS_D].end; d++)
             winograd_load_pixels(&window.block, image + slice_offset(&window, d),
@@ -227,19 +206,19 @@ void winograd_load_strip(const strip *part, strip_channels channels, const real 
     }
 }
 
-vec winograd_store_strip(const strip *part, strip_channels channels, const vec *box, real *image,
+vec winograd_store_strip(const strip *part, int64_t vector, const vec *box, real *image,
                          const conv_epilogue *epilogue) {
     if (part->side->folded)
-        return store_folded(part, channels, box, image, *epilogue);
-    int64_t first = channels.vector * LANES;
+        return store_folded(part, vector, box, image, *epilogue);
+    int64_t first = vector * LANES;
     pixel_finish finish = {.relu = epilogue->relu};
     if (epilogue->bias)
         finish.bias = vec_load_first((const real *)epilogue->bias +
-                                         channels.group * part->side->channels + first,
+                                         part->group * part->side->channels + first,
                                      min_i64(LANES, part->side->channels - first));
     vec probe = vec_zero();
     for (int64_t run = 0; run < run_count(part); run++, box += part->interleaved) {
-        strip_window window = run_window(part, channels, run);
+        strip_window window = vector_window(part, vector, run);
         for (int64_t d = window.inside[AXIS_D].begin; d < window.inside[AXIS_D].end; d++) {
             int64_t offset = slice_offset(&window, d);
             finish.addend = epilogue->addend ? (const real *)epilogue->addend + offset : NULL;

@@ -11,7 +11,7 @@ static const double pair_points[MAX_POINTS + 1][MAX_PAIRS] = {
     [5] = {0.4375, 1.25},
     [6] = {0.6875, 1.5},
     [7] = {0.3125, 0.875, 1.6875},
-    [8] = {0.53125, 1, 1.875},
+    [8] = {1, 0.53125, 1.875},
     [9] = {0.25, 0.71875, 1.125, 2},
     [10] = {0.4375, 0.8125, 1.1875, 2.25},
 };
@@ -122,13 +122,10 @@ SPECIALIZED void evaluate(int n, int count, const vec *terms, vec *points, int64
 
 SPECIALIZED void collect(int n, int count, const vec *points, int64_t step, vec *terms) {
     int first = first_pair(n);
-    /* Adding to minus zero changes nothing, so the compiler drops each first addition. */
-    UNROLL
-    for (int i = 0; i < count; i++)
-        terms[i] = -vec_zero();
+    vec infinity = points[(n - 1) * step];
+    terms[count - 1] = infinity;
     if (first)
-        terms[0] = points[0];
-    terms[count - 1] += points[(n - 1) * step];
+        terms[0] = count == 1 ? points[0] + infinity : points[0];
     UNROLL
     for (int pair = 0; pair < pair_count(n); pair++) {
         vec plus = points[(first + 2 * pair) * step], minus = points[(first + 2 * pair + 1) * step];
@@ -136,7 +133,9 @@ SPECIALIZED void collect(int n, int count, const vec *points, int64_t step, vec 
         double power = 1;
         UNROLL
         for (int i = 0; i < count; i++) {
-            terms[i] = add_scaled(terms[i], power, i % 2 ? odd : even);
+            vec half = i % 2 ? odd : even;
+            bool begun = pair > 0 || i == count - 1 || (first && i == 0);
+            terms[i] = begun ? add_scaled(terms[i], power, half) : half * (real)power;
             power *= pair_points[n][pair];
         }
     }

@@ -24,7 +24,7 @@ typedef struct {
 
 static seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
     seat_scratch seat;
-    take_vectors(memory, winograd_strip_vectors(plan));
+    take_vectors(memory, box_vectors(plan));
     seat.staged = take_vectors(memory, staged_vectors(plan));
     seat.filter = take_vectors(memory, winograd_filter_vectors(plan));
     seat.filter_row = take_vectors(memory, plan->axis[AXIS_W].points * filter_plane_stride(plan));
@@ -89,7 +89,7 @@ static void collect_layer(const gradient *job, const filter_block *block, int64_
                                      range_size(wave_block_tiles(plan, &job->part, tile_block)),
                                  .source_channels = range_size(block->channels),
                                  .result_vectors = (int)range_size(block->vectors)};
-        winograd_multiply_tiles(&product);
+        winograd_multiply_tiles(product);
         clear_planes(product.filter, (range){product.points, width}, 1, block_lines(block));
         winograd_transform_filter_row(&filter, TRANSFORM_COLLECT, row, product.filter);
     }
