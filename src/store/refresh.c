@@ -111,6 +111,29 @@ static file_state examine(const store *bundles, const char *name, const shelf *k
     return vouched ? FILE_AS_KNOWN : FILE_CHANGED;
 }
 
+/* Replaces `name` with the next that the store knows. */
+static bool next_name(store *bundles, char name[MAX_BUNDLE_NAME + 1]) {
+    pthread_mutex_lock(&bundles->lock);
+    const shelf *next = shelf_after(bundles, name);
+    if (next)
+        memcpy(name, next->name, sizeof next->name);
+    pthread_mutex_unlock(&bundles->lock);
+    return next != NULL;
+}
+
+/* Gives back the room of bundles whose files are gone, and says if any were. Needs `changing`. */
+static bool forget_deleted(store *bundles) {
+    bool any = false;
+    for (char name[MAX_BUNDLE_NAME + 1] = ""; bundles->folder && next_name(bundles, name);) {
+        file_stamp seen;
+        if (examine(bundles, name, &(shelf){0}, &seen) == FILE_MISSING) {
+            shelf_set(bundles, name, NULL, NULL);
+            any = true;
+        }
+    }
+    return any;
+}
+
 static bundle *catch_up(store *bundles, const char *name, error *err) {
     shelf known = look_up(bundles, name);
     file_stamp seen;
@@ -141,6 +164,8 @@ bundle *store_refresh(store *bundles, const char *name, error *err) {
 
     pthread_mutex_lock(&bundles->changing);
     bundle *version = catch_up(bundles, name, err);
+    if (!version && err->code == ERR_STORE_FULL && forget_deleted(bundles))
+        version = catch_up(bundles, name, err);
     pthread_mutex_unlock(&bundles->changing);
     return version;
 }
@@ -151,21 +176,11 @@ static void refresh_quietly(void *context, const char *name) {
         bundle_release(store_refresh(context, name, &ignored));
 }
 
-/* Replaces `name` with the next that the store knows. */
-static bool next_name(store *bundles, char name[MAX_BUNDLE_NAME + 1]) {
-    pthread_mutex_lock(&bundles->lock);
-    const shelf *next = shelf_after(bundles, name);
-    if (next)
-        memcpy(name, next->name, sizeof next->name);
-    pthread_mutex_unlock(&bundles->lock);
-    return next != NULL;
-}
-
 bool store_refresh_all(store *bundles, error *err) {
     if (!bundles->folder)
         return true;
-    /* Known names go first, so that deleted files make room for new ones. */
-    for (char name[MAX_BUNDLE_NAME + 1] = ""; next_name(bundles, name);)
-        refresh_quietly(bundles, name);
+    pthread_mutex_lock(&bundles->changing);
+    forget_deleted(bundles);
+    pthread_mutex_unlock(&bundles->changing);
     return folder_scan(bundles->folder, refresh_quietly, bundles, err);
 }
