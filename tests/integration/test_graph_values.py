@@ -1,0 +1,170 @@
+"""Whatever a graph fuses, reorders or overwrites, it gives what its steps give as separate jobs."""
+
+import numpy as np
+import pytest
+from support.graphs import plan, put, run, step
+
+TOLERANCE = {"float64": 1e-11, "float32": 1e-4, "float16": 4e-3}
+
+
+class RandomGraph:
+    """Grows a graph, running each new step as a job of its own."""
+
+    def __init__(self, daemon, seed, dtype):
+        self.daemon, self.dtype = daemon, dtype
+        self.random = np.random.default_rng(seed)
+        self.axes = self.pick([1, 2, 2, 2, 3])
+        self.last = self.pick([False, False, False, True])
+        self.layout = {"layout": "channels_last" if self.last else "channels_first"}
+        self.inputs, self.values, self.steps = {}, {}, []
+        batch = self.pick([[2], [2], [1], [1], [], [0]])
+        self.images = [self.given(self.image_shape(batch, self.pick([3, 16]), 12 // self.axes))]
+
+    def pick(self, options):
+        return options[self.random.integers(len(options))]
+
+    def image_shape(self, batch, channels, size):
+        spatial = [size] * self.axes
+        return [*batch, *spatial, channels] if self.last else [*batch, channels, *spatial]
+
+    def channels(self, image):
+        return self.values[image].shape[-1 if self.last else -1 - self.axes]
+
+    def given(self, shape, scale=1):
+        name = f"in{len(self.inputs)}"
+        array = (self.random.standard_normal(shape) * scale).astype(self.dtype)
+        self.inputs[name] = self.values[name] = array
+        return name
+
+    def apply(self, op, inputs, outputs=("output",), **params):
+        op = op.replace("N", str(self.axes))
+        arrays = {port: self.values[name] for port, name in inputs.items()}
+        results = self.daemon.run(op, arrays, outputs=list(outputs), **params)
+        names = {port: f"s{len(self.steps)}.{port}" for port in outputs}
+        self.values.update({name: results[port] for port, name in names.items()})
+        self.steps.append(step(op, inputs, names, **params))
+        return names[outputs[0]]
+
+    def convolve(self, image):
+        channels, kernel = self.channels(image), self.pick([1, 3])
+        out = self.pick([channels, channels, 16, 24, 5])
+        groups = self.pick([1, 1, channels]) if out == channels else 1
+        transposed = self.pick([False, False, False, True])
+        shape = [channels, out // groups] if transposed else [out, channels // groups]
+        scale = (channels // groups * kernel**self.axes) ** -0.5
+        inputs = {"input": image, "weight": self.given(shape + [kernel] * self.axes, scale)}
+        if self.pick([True, False]):
+            inputs["bias"] = self.given([out])
+        params = {"groups": groups, "padding": kernel // 2, **self.layout}
+        params["algorithm"] = self.pick(["auto", "auto", "direct", "gemm", "reference"])
+        if not transposed:
+            params["padding_mode"] = self.pick(["zeros", "zeros", "replicate"])
+            params["stride"] = self.pick([1, 1, 1, 1, 2])
+        return self.apply("conv_transposeNd" if transposed else "convNd", inputs, **params)
+
+    def rectify(self, image):
+        return self.apply("relu", {"input": image})
+
+    def add(self, image):
+        shape = self.values[image].shape
+        pair = [image, self.pick([n for n in self.images if self.values[n].shape == shape])]
+        first, second = self.random.permutation(pair)
+        return self.apply("add", {"input": first, "other": second}, alpha=self.pick([1, 1, 1, -2]))
+
+    def shift(self, image):
+        per_channel = self.image_shape([], self.channels(image), 1)
+        shape = self.pick([per_channel, per_channel, self.values[image].shape[-1:], []])
+        return self.apply("add", {"input": image, "other": self.given(shape)})
+
+    def pool(self, image):
+        if self.pick([True, False, False]):
+            size = self.pick([1, 3])
+            params = {"output_size": size, **self.layout}
+            return self.apply("adaptive_avg_poolNd", {"input": image}, **params)
+        params = {"kernel_size": 3, "stride": self.pick([1, 2]), "padding": 1, **self.layout}
+        return self.apply(self.pick(["max_poolNd", "avg_poolNd"]), {"input": image}, **params)
+
+    def reshape(self, image):
+        shape = list(self.values[image].shape)
+        shape[-1], shape[-2] = shape[-2], shape[-1]
+        return self.apply("reshape", {"input": image}, shape=shape)
+
+    def differentiate(self, image):
+        weight = self.given([self.channels(image)] * 2 + [1] * self.axes, 0.2)
+        inputs = {"grad_output": image, "input": image, "weight": weight}
+        outputs = ("grad_input", "grad_weight", "grad_bias")[: self.pick([1, 2, 3])]
+        return self.apply("convNd_backward", inputs, outputs, **self.layout)
+
+    def grow(self):
+        usual = [self.convolve] * 4 + [self.rectify] * 3 + [self.add] * 3 + [self.shift, self.pool]
+        action = self.pick([*usual, self.pick([self.reshape, self.differentiate])])
+        self.images.append(action(self.pick(self.images[-1:] * 4 + self.images[-4:])))
+
+
+def assert_close(actual, expected, tolerance):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * float(scale))
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_random_graphs_match_separate_jobs(daemon, dtype):
+    fused = reordered = 0
+    for seed in range(30):
+        graph = RandomGraph(daemon, [seed, np.dtype(dtype).itemsize], dtype)
+        for _ in range(14):
+            graph.grow()
+        made = [name for name in graph.values if name not in graph.inputs]
+        for outputs in ([made[-1]], list({graph.pick(made): 0 for _ in range(3)}), made):
+            results = run(daemon, graph.inputs, graph.steps, outputs)
+            for name in outputs:
+                assert_close(results[name], graph.values[name], TOLERANCE[dtype])
+        shapes = {name: array.shape for name, array in graph.inputs.items()}
+        steps = plan(daemon, shapes, graph.steps, made[-1:], f"?dtype={dtype}")["steps"]
+        fused += sum("fused_into" in each for each in steps)
+        reordered += sum("kept_as" in each for each in steps)
+    assert min(fused, reordered) >= 5
+
+
+def test_a_16_bit_graph_rounds_after_each_step(daemon):
+    tensors = {"x": np.float16([2048]), "one": np.float16([1]), "w": np.float16([1])}
+    steps = [
+        step("conv1d", {"input": "x", "weight": "w"}, "a"),
+        step("add", {"input": "a", "other": "one"}, "b"),
+        step("add", {"input": "b", "other": "one"}, "y"),
+    ]
+    assert run(daemon, tensors, steps, ["y"])["y"] == 2048
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "direct", "gemm", "winograd", "reference"])
+def test_a_residual_block_keeps_nan_and_the_bytes_of_inline_weights(start_daemon, algorithm):
+    daemon, random = start_daemon(), np.random.default_rng(0)
+    x = random.standard_normal((2, 32, 20, 20), dtype="f4")
+    x[0, 3, 4, 5], x[1, 0, 19, 0] = np.nan, -np.inf
+    weights = {"w": random.standard_normal((32, 32, 3, 3), dtype="f4") / 17}
+    weights["b"] = random.standard_normal(32, dtype="f4")
+    params = {"padding": 1, "algorithm": algorithm}
+
+    def convolve(image):
+        return daemon.run("conv2d", {"input": image, "weight": weights["w"], "bias": weights["b"]},
+                          padding=1, algorithm="reference")["output"]  # fmt: skip
+
+    hidden = np.maximum(convolve(x), 0)
+    with np.errstate(invalid="ignore"):
+        expected = convolve(np.maximum(convolve(hidden) + hidden, 0))
+    steps = [
+        step("conv2d", {"input": "x", "weight": "w", "bias": "b"}, "a", **params),
+        step("relu", "a", "h"),
+        step("conv2d", {"input": "h", "weight": "w", "bias": "b"}, "c", **params),
+        step("add", {"input": "c", "other": "h"}, "sum"),
+        step("relu", "sum", "r"),
+        step("conv2d", {"input": "r", "weight": "w", "bias": "b"}, "y", **params),
+    ]
+    inline = run(daemon, {"x": x, **weights}, steps, ["y"])["y"]
+    assert 0 < np.isnan(expected).mean() < 0.2
+    assert_close(inline, expected, 1e-4)
+    put(daemon, "block", weights, steps, ["y"])
+    put(daemon, "image", {"x": x})
+    for _ in range(2):
+        stored = daemon.post("/v1/graph/block?x=image/x&format=safetensors", {}).tensors()["y"]
+        assert stored.tobytes() == inline.tobytes()
