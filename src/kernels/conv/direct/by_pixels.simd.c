@@ -91,6 +91,12 @@ SPECIALIZED void multiply_step(const real *values, const real *weights, int widt
     }
 }
 
+/* With no register to spare, GCC spills sums as soon as steps are unrolled. */
+SPECIALIZED bool fills_registers(int width) {
+    int vectors = strip_vectors(width);
+    return width * vectors + min_i64(width, vectors) + 1 >= VEC_REGISTERS;
+}
+
 SPECIALIZED void multiply_chunk(const tile_state *tile, strip_view strip, const real *weights,
                                 int width, register_tile *sums) {
     UNROLL
@@ -103,9 +109,18 @@ SPECIALIZED void multiply_chunk(const tile_state *tile, strip_view strip, const 
     lookahead *ahead = tile->buffers.ahead;
     const void **next_line = ahead->top;
     while (offset < end) {
-        UNROLL
-        for (int step = 0; step < STEPS_PER_FETCH; step++, weights += width)
-            multiply_step(strip.values + *offset++, weights, width, sums);
+        if (fills_registers(width)) {
+            const int64_t *stop = offset + STEPS_PER_FETCH;
+            __asm__("" : "+r"(stop)); /* Hides the count, so that the loop stays a loop. */
+            do {
+                multiply_step(strip.values + *offset++, weights, width, sums);
+                weights += width;
+            } while (offset < stop);
+        } else {
+            UNROLL
+            for (int step = 0; step < STEPS_PER_FETCH; step++, weights += width)
+                multiply_step(strip.values + *offset++, weights, width, sums);
+        }
         next_line = lookahead_fetch(ahead, next_line);
     }
     ahead->top = next_line;
