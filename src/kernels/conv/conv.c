@@ -62,7 +62,5 @@ const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algor
             }
         }
     }
-    if (!best && (algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_DIRECT))
-        return conv_choose(problem, ALGORITHM_GEMM);
     return best;
 }
