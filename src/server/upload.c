@@ -5,6 +5,8 @@
 
 #include "base/arith.h"
 
+#define DECODED_BLOCK (64 * KIB)
+
 /* libmicrohttpd has already checked the digits, and ignores them beside a Transfer-Encoding. */
 static size_t declared_length(const upload_headers *headers) {
     bool declared = headers->content_length && !headers->transfer_encoding;
@@ -33,24 +35,48 @@ bool upload_begin(upload *self, const upload_headers *headers, size_t max_body, 
         return FAIL(err, ERR_MALFORMED_BODY, NULL,
                     "Transfer-Encoding must be chunked, but it is '%.100s'",
                     headers->transfer_encoding);
-    if (headers->content_encoding && strcasecmp(headers->content_encoding, "identity") != 0)
-        return FAIL(err, ERR_UNSUPPORTED_MEDIA_TYPE, NULL, "Content-Encoding is not supported");
-    if (!check_size(self, declared_length(headers), "", err))
+    if (!inflater_create(&self->decoder, headers->content_encoding, err))
         return false;
-    body_begin(&self->content, declared_length(headers));
+    size_t expected = self->decoder ? 0 : declared_length(headers);
+    if (!check_size(self, expected, "", err))
+        return false;
+    body_begin(&self->content, expected);
+    return true;
+}
+
+static bool keep(upload *self, span bytes, error *err) {
+    self->decoded = size_add(self->decoded, bytes.size);
+    return check_size(self, self->decoded, "at least ", err) &&
+           body_append(&self->content, bytes, err);
+}
+
+static bool decode_and_keep(upload *self, span bytes, error *err) {
+    /* Compression adds little to data that it can't shrink, but a stream of empty blocks can go on
+     * for ever. */
+    if (self->received > size_add(self->max_body, self->max_body / 8 + MIB))
+        return check_size(self, self->received, "at least ", err);
+    char block[DECODED_BLOCK];
+    size_t written;
+    do {
+        if (!inflater_run(self->decoder, &bytes, block, sizeof block, &written, err) ||
+            !keep(self, (span){block, written}, err))
+            return false;
+    } while (written == sizeof block);
     return true;
 }
 
 bool upload_append(upload *self, span bytes, error *err) {
     self->received = size_add(self->received, bytes.size);
-    return check_size(self, self->received, "at least ", err) &&
-           body_append(&self->content, bytes, err);
+    return self->decoder ? decode_and_keep(self, bytes, err) : keep(self, bytes, err);
 }
 
 bool upload_finish(upload *self, error *err) {
-    return body_finish(&self->content, err);
+    return body_finish(&self->content, err) &&
+           (!self->decoder || inflater_finish(self->decoder, err));
 }
 
 void upload_free(upload *self) {
+    inflater_free(self->decoder);
+    self->decoder = NULL;
     body_free(&self->content);
 }

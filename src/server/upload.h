@@ -2,6 +2,7 @@
 #ifndef CONVD_SERVER_UPLOAD_H
 #define CONVD_SERVER_UPLOAD_H
 
+#include "codec/inflate.h"
 #include "server/body.h"
 
 /* Each is NULL if it wasn't sent. */
@@ -13,7 +14,8 @@ typedef struct {
 typedef struct {
     body content;
     size_t max_body;
-    size_t received; /* As sent, before decoding. */
+    inflater *decoder; /* NULL unless the body is compressed. */
+    size_t received, decoded;
 } upload;
 
 /* Whether the headers announce a body. */
