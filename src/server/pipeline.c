@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
-#include "base/clock.h"
 #include "server/job_run.h"
 #include "server/metrics.h"
 #include "server/outflow.h"
@@ -12,23 +11,23 @@
 struct job_run {
     request *req;
     job *job;
-    const job_summary *summary;
+    job_summary summary;
     team *crew;
     bool stream;
     double timeout;
     size_t reply_charge; /* What the budget holds for sending the result. */
     bool queued;         /* Counted in the server's jobs. */
+    bool counted;        /* Counted in the metrics. */
     size_t bytes_taken;
-    double last_taken;
 };
 
 static size_t admission_bytes(const job_run *run) {
-    return size_add(run->summary->memory_bytes, outflow_cost(run->summary->result_bytes));
+    return size_add(run->summary.memory_bytes, outflow_cost(run->summary.result_bytes));
 }
 
 static bool check_limits(const job_run *run, error *err) {
     const config *settings = &run->req->server->settings;
-    const job_summary *summary = run->summary;
+    const job_summary *summary = &run->summary;
     if (summary->result_bytes > settings->max_result)
         return FAIL(err, ERR_TOO_LARGE, NULL, "the result has %zu bytes, but --max-result is %zu",
                     summary->result_bytes, settings->max_result);
@@ -70,7 +69,7 @@ job *pipeline_plan(request *req, const job_order *order, error *err) {
                          : job_plan_graph(order->model, &wanted, err);
     if (!run->job)
         return NULL;
-    run->summary = job_summarize(run->job);
+    run->summary = *job_summarize(run->job);
     return check_limits(run, err) ? run->job : NULL;
 }
 
@@ -95,17 +94,23 @@ static bool join_queue(job_run *run, error *err) {
 }
 
 /* A job leaves with its last computed value, so its client finds the place free again. */
-static void leave_queue(job_run *run, bool finished) {
-    if (!run->queued)
-        return;
+static void leave_queue(job_run *run) {
+    if (run->queued)
+        run->req->server->jobs--;
     run->queued = false;
-    run->req->server->jobs--;
-    if (finished)
-        metrics_count_job(team_timing(run->crew), run->summary->flops);
-    else if (run->req->failure.code == ERR_DEADLINE_EXCEEDED)
+}
+
+/* Call it only when no thread is computing, so that the team's times are final. */
+static void count_outcome(job_run *run) {
+    if (!run->crew || run->counted)
+        return;
+    run->counted = true;
+    error_code failure = run->req->failure.code;
+    if (!run->queued)
+        metrics_count_job(team_timing(run->crew), run->summary.flops);
+    else if (failure == ERR_DEADLINE_EXCEEDED)
         metrics_add(COUNTER_TIMED_OUT, 1);
-    else if (run->req->failure.code == ERR_CANCELLED ||
-             run->req->failure.code == ERR_REQUEST_TIMEOUT)
+    else if (failure == ERR_CANCELLED || failure == ERR_REQUEST_TIMEOUT)
         metrics_add(COUNTER_CANCELLED, 1);
 }
 
@@ -125,19 +130,16 @@ static bool explain_stop(const job_run *run, error *err) {
 
 static bool take_values(void *context, span *values, error *err) {
     job_run *run = context;
-    if (run->queued)
-        team_extend_deadline(run->crew, clock_now() - run->last_taken);
     if (!job_next(run->job, values, err))
         return explain_stop(run, err);
-    run->last_taken = clock_now();
     run->bytes_taken += values->size;
-    if (run->bytes_taken >= run->summary->result_bytes)
-        leave_queue(run, true);
+    if (run->bytes_taken >= run->summary.result_bytes)
+        leave_queue(run);
     return true;
 }
 
 encoder *pipeline_encoder(request *req, const encoder_options *options, error *err) {
-    const job_summary *summary = req->run->summary;
+    const job_summary *summary = &req->run->summary;
     encoder_options complete = *options;
     complete.tensors = summary->outputs;
     complete.tensor_count = summary->output_count;
@@ -147,7 +149,7 @@ encoder *pipeline_encoder(request *req, const encoder_options *options, error *e
 
 static bool take_memory(void *context) {
     job_run *run = context;
-    size_t charge = outflow_cost(run->summary->result_bytes);
+    size_t charge = outflow_cost(run->summary.result_bytes);
     if (!budget_charge(charge))
         return false;
     error no_room;
@@ -170,10 +172,7 @@ static bool start(job_run *run, error *err) {
     run->crew = team_create(req->server->workers, &options);
     if (!run->crew)
         return FAIL_OUT_OF_MEMORY(err);
-    if (!job_start(run->job, run->crew, err))
-        return explain_stop(run, err);
-    run->last_taken = clock_now();
-    return true;
+    return job_start(run->job, run->crew, err) || explain_stop(run, err);
 }
 
 bool pipeline_run(request *req, error *err) {
@@ -182,11 +181,12 @@ bool pipeline_run(request *req, error *err) {
         !body_claim(&req->upload.content, admission_bytes(run), take_memory, run, err) ||
         !start(run, err))
         return false;
-    if (!run->summary->streams) {
+    if (!run->summary.streams) {
         team_times times = team_timing(run->crew);
         reply_header(req, "Server-Timing", "queue;dur=%.3f, compute;dur=%.3f", times.queue * 1e3,
                      times.compute * 1e3);
-        leave_queue(run, true);
+        leave_queue(run);
+        count_outcome(run);
     }
     return reply_encoded(req, err);
 }
@@ -202,7 +202,8 @@ void job_run_abort(job_run *run) {
         return;
     job_free(run->job);
     run->job = NULL;
-    leave_queue(run, false);
+    count_outcome(run);
+    leave_queue(run);
     budget_refund(run->reply_charge);
     run->reply_charge = 0;
 }

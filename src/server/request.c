@@ -142,6 +142,7 @@ const message *request_message(request *req, bool ignore_metadata_params, error 
     message_options options = {
         .content_type = request_header(req, MHD_HTTP_HEADER_CONTENT_TYPE),
         .ignore_metadata_params = ignore_metadata_params,
+        .budgeted = true,
     };
     req->parsed = true;
     return message_parse(&req->message, request_body(req), &options, err) ? &req->message : NULL;
