@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/arith.h"
 #include "base/text.h"
 
 const char *const log_level_names[LEVEL_COUNT] = {"debug", "info", "warn", "error"};
@@ -54,10 +55,12 @@ static void put_escaped(line *out, const char *value) {
     memcpy(text, value, length);
     text[length] = '\0';
     text_repair_utf8(text);
+    /* Escapes count too, so that one value can't crowd out those after it. */
+    size_t end = min_size(out->size + VALUE_LIMIT, sizeof out->text - RESERVE);
     for (size_t i = 0; i < length; i++) {
         unsigned char byte = (unsigned char)text[i];
         bool starts_character = (byte & 0xC0) != 0x80;
-        if (starts_character && out->size >= sizeof out->text - RESERVE)
+        if (starts_character && out->size >= end)
             return;
         char piece[8] = {text[i]};
         if (byte < ' ' || byte == 0x7F)
