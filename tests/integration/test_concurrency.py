@@ -1,0 +1,65 @@
+"""Jobs, cancellations, shedding and shutdown all at once. Run it with SANITIZE=thread too."""
+
+import http.client
+import random
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from support import wire
+from support.commands import wait_until
+from support.mixed_load import ACTIONS
+from support.traffic import CONV, assert_serves, ramp, wait_for_metric
+
+CLIENTS = 8
+
+
+def test_concurrent_jobs_give_the_bytes_of_a_lone_one(start_daemon):
+    daemon = start_daemon("--threads", 4)
+    rng = np.random.default_rng(1)
+    bodies = [
+        wire.pack({"input": rng.random((2, 8, n, n), np.float32), "weight": ramp(16, 8, 3, 3)})
+        for n in (8, 24, 48, 64)
+    ]
+    alone = [daemon.post(CONV, body).body for body in bodies]
+    assert all(wire.unpack(result)["output"].min() > 0 for result in alone)
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        together = list(clients.map(lambda body: daemon.post(CONV, body).body, bodies * 12))
+    assert together == alone * 12
+
+
+def test_mixed_traffic_leaves_nothing_behind(start_daemon):
+    daemon = start_daemon("--threads", 3, "--max-memory", "64M", "--max-queue", 5)
+    actions = [*ACTIONS, lambda _: daemon.process.send_signal(signal.SIGHUP)] * 10
+    random.Random(2).shuffle(actions)
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        list(clients.map(lambda action: action(daemon), actions))
+    for name, value in [("connections", 1), ("queue_depth", 0), ("memory_in_use_bytes", 0)]:
+        wait_for_metric(daemon, name, value)
+    assert_serves(daemon)
+
+
+def test_stopping_in_the_middle_of_mixed_traffic(start_daemon):
+    daemon = start_daemon("--threads", 3, "--drain-delay", "50ms", "--drain-timeout", "20ms")
+    stopping = threading.Event()
+    done = []
+
+    def keep_going(seed):
+        rng = random.Random(seed)
+        try:
+            while daemon.process.poll() is None:
+                done.append(rng.choice(ACTIONS)(daemon))
+        except (OSError, http.client.HTTPException):
+            assert stopping.is_set()
+
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        running = [clients.submit(keep_going, seed) for seed in range(CLIENTS)]
+        try:
+            wait_until(lambda: len(done) >= 30)
+        finally:
+            stopping.set()
+            daemon.process.terminate()
+        for client in running:
+            client.result()
+    assert daemon.process.wait(60) == 0
