@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import oracle
-from support.oracle import assert_same, channels_last, integers
+from support.oracle import assert_same, channels_last, integers, noise
 
 every_rank = pytest.mark.parametrize("axes", [1, 2, 3])
 SIZE, KERNEL = [4, 5, 7], [2, 3, 4]
@@ -203,3 +203,46 @@ def test_the_plan_gives_padding_flops_and_the_algorithm(daemon):
         "algorithm": "gemm",
         "flops": 2 * (2 * 6 * 4 * 5) * (2 * 3 * 3),
     }
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "input_shape", "weight_shape"),
+    [
+        ("winograd", (2, 24, 301), (20, 24, 3)),
+        ("winograd", (2, 24, 29, 31), (20, 24, 3, 3)),
+        ("winograd", (1, 16, 6, 11, 13), (16, 16, 3, 3, 3)),
+        ("fft", (2, 2, 5000), (2, 2, 129)),
+        ("fft", (1, 1, 90, 100), (2, 1, 17, 19)),
+    ],
+)
+def test_a_transform_keeps_non_finite_values_local(daemon, algorithm, input_shape, weight_shape):
+    op = f"conv{len(input_shape) - 2}d"
+    x, w = noise(*input_shape), noise(*weight_shape)
+    grad = noise(input_shape[0], weight_shape[0], *input_shape[2:])
+    x.flat[[7, x.size // 2 + 40]] = np.nan, np.inf
+    grad.flat[[grad.size // 3, -50]] = -np.inf, np.nan
+    for name, inputs in ((op, {}), (f"{op}_backward", {"grad_output": grad})):
+        inputs |= {"input": x, "weight": w}
+        got = daemon.run(name, inputs, padding="same", algorithm=algorithm)
+        for output, exact in daemon.run(
+            name, inputs, padding="same", algorithm="reference"
+        ).items():
+            finite = np.isfinite(exact)
+            assert not finite.all()
+            assert finite.any() or output in ("grad_weight", "grad_bias")
+            tolerance = 1e-4 * np.abs(exact[finite]).max(initial=0)
+            np.testing.assert_allclose(got[output], exact, rtol=0, atol=tolerance)
+
+
+def test_integers_come_out_exact_unless_a_large_job_takes_a_transform(daemon):
+    for batch, algorithms in ((1, ["auto"]), (4, ["direct", "gemm"])):
+        x, w = integers(batch, 32, 22, 22) * 37, integers(32, 32, 3, 3) * 11
+        output, grad = oracle.conv(x, w, padding=1), integers(batch, 32, 22, 22, seed=1)
+        grad_input, grad_weight = oracle.conv_backward(grad, x, w, padding=1)
+        for algorithm in algorithms:
+            inputs, params = {"input": x, "weight": w}, {"padding": 1, "algorithm": algorithm}
+            assert np.array_equal(daemon.run("conv2d", inputs, **params)["output"], output)
+            for name, exact in (("grad_input", grad_input), ("grad_weight", grad_weight)):
+                inputs["grad_output"] = grad
+                got = daemon.run("conv2d_backward", inputs, outputs=[name], **params)
+                assert np.array_equal(got[name], exact)

@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from support import wire
 from support.daemon import SANITIZED, Daemon
-from support.oracle import assert_same, integers
+from support.oracle import assert_same, integers, noise
 
 HEADERS = {"Content-Type": wire.SAFETENSORS}
 MIB = 2**20
@@ -46,7 +47,7 @@ LARGE = {
     "pad_backward": lambda: ({"grad_output": COLUMN}, {"pad": [0, 1 - SIDE]},
                              np.pad(COLUMN, [(0, 0), (0, SIDE - 1)])),
     "im2col": lambda: ({"input": ROW[None]}, {"kernel_size": SIDE, "padding": "causal"},
-                       np.lib.stride_tricks.sliding_window_view(np.pad(ROW[0], (SIDE - 1, 0)), SIDE)),
+                       sliding_window_view(np.pad(ROW[0], (SIDE - 1, 0)), SIDE)),
     "col2im": lambda: ({"input": ROW}, {"kernel_size": 1, "stride": SIDE, "output_size": [SIDE**2]},
                        first_of_each_window()),
     "gemm": lambda: ({"a": COLUMN, "b": ROW, "c": ROW}, {}, COLUMN * ROW + ROW),
@@ -76,10 +77,6 @@ def other_daemons():
         yield one, seven
 
 
-def noise(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
-
-
 @pytest.mark.parametrize(("dtype", "batch"), [("float32", 9), ("float16", 17)])
 def test_bytes_depend_on_neither_streaming_nor_threads(daemon, other_daemons, dtype, batch):
     inputs = {"input": noise(batch, 2, 128, 128), "weight": noise(64, 2, 2, 1), "bias": noise(64)}
@@ -94,12 +91,14 @@ def test_bytes_depend_on_neither_streaming_nor_threads(daemon, other_daemons, dt
 
 def test_bytes_depend_on_neither_outputs_nor_threads(daemon, other_daemons):
     x, w = noise(3, 16, 30, 30), noise(24, 16, 3, 3)
+    backward = {"grad_output": noise(3, 24, 30, 30), "input": x, "weight": w}
     jobs = [
-        (
-            "conv2d_backward",
-            {"grad_output": noise(3, 24, 30, 30), "input": x, "weight": w},
-            {"padding": 1, "padding_mode": "reflect"},
+        ("conv2d_backward", backward, {"padding": 1, "padding_mode": "reflect"}),
+        *(
+            ("conv2d_backward", backward, {"padding": 1, "algorithm": algorithm})
+            for algorithm in ("direct", "gemm", "winograd", "fft")
         ),
+        ("conv2d_backward", {**backward, "weight": w[:, :2]}, {"padding": 1, "groups": 8}),
         ("max_pool2d", {"input": x}, {"kernel_size": 3, "return_indices": True}),
         ("avg_pool2d", {"input": x}, {"kernel_size": 5, "stride": 1}),
         ("gemm", {"a": noise(300, 700), "b": noise(700, 280)}, {}),

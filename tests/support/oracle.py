@@ -200,6 +200,10 @@ def channels_last(array):
     return np.moveaxis(array, 1, -1)
 
 
+def noise(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
 def assert_same(actual, expected):
     """Equal in shape too, which NumPy's assertion lets broadcast."""
     assert actual.shape == np.shape(expected)
