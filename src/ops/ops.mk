@@ -1,6 +1,8 @@
 .PHONY: generated
 
+# The daemon embeds the document, so it is linked again afterwards.
 generated: $(BUILD)/convd ## Rewrite api/openapi.json and the op reference from the op table
-	python3 api/generate.py $<
+	$(PYTHON) api/generate.py $<
+	@$(MAKE) --no-print-directory $<
 
 $(BUILD)/tests/unit/test_slabs: TEST_LDFLAGS = -Wl,--wrap=slab_cut_make

@@ -1,0 +1,64 @@
+"""An op's request and result schemas, from its entry in GET /v1/ops."""
+
+from schemas import (
+    BOOLEAN,
+    FLOAT_DTYPES,
+    INTEGER,
+    STRING,
+    Json,
+    any_of,
+    described,
+    list_of,
+    nullable,
+    one_word,
+    record,
+    ref,
+)
+
+
+def value_schema(op: Json, param: Json) -> Json:
+    integer = {**INTEGER, "minimum": param["minimum"]} if "minimum" in param else INTEGER
+    item = nullable(integer) if param.get("null_items") else integer
+    axes, words = op.get("spatial_axes"), one_word(param.get("words", []))
+    return {
+        "boolean": BOOLEAN,
+        "integer": integer,
+        "number": ref("Number"),
+        "word": words,
+        "letters": STRING,
+        "dtype": one_word(FLOAT_DTYPES),
+        "per_axis": any_of(integer, list_of(item, axes)),
+        "padding": any_of(integer, list_of(any_of(integer, list_of(integer, 2)), axes), words),
+        "integers": list_of(item),
+        "outputs": {**list_of(one_word(port["name"] for port in op["outputs"])), "minItems": 1},
+    }[param["type"]]
+
+
+def param_schema(op: Json, param: Json) -> Json:
+    default = {} if param["default"] is None else {"default": param["default"]}
+    return {**value_schema(op, param), **default}
+
+
+def members(entries: list[Json], schemas: list[Json]) -> Json:
+    """An object with a key for each entry. Null leaves an optional one out."""
+    required, optional = {}, {}
+    for entry, schema in zip(entries, schemas):
+        if entry["required"]:
+            required[entry["name"]] = described(schema, entry["description"])
+        else:
+            default = {"default": schema.pop("default")} if "default" in schema else {}
+            optional[entry["name"]] = described(nullable(schema) | default, entry["description"])
+    return record(required, optional)
+
+
+def job_schema(op: Json) -> Json:
+    inputs = members(op["inputs"], [ref("Tensor") for _ in op["inputs"]])
+    params = members(op["params"], [param_schema(op, param) for param in op["params"]])
+    if "required" in params:
+        return record({"inputs": inputs, "params": params})
+    return record({"inputs": inputs}, {"params": params})
+
+
+def result_schema(op: Json) -> Json:
+    ports = {port["name"]: described(ref("Output"), port["description"]) for port in op["outputs"]}
+    return record({"outputs": record({}, ports)})

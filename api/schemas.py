@@ -1,0 +1,239 @@
+"""The JSON Schemas that don't depend on an op, and the words to build schemas with."""
+
+from collections.abc import Iterable
+from typing import Any
+
+Json = dict[str, Any]
+
+STRING: Json = {"type": "string"}
+BOOLEAN: Json = {"type": "boolean"}
+INTEGER: Json = {"type": "integer"}
+NUMBER: Json = {"type": "number"}
+COUNT: Json = {"type": "integer", "minimum": 0}
+OBJECT: Json = {"type": "object"}
+
+FLOAT_DTYPES = ["float32", "float64", "float16", "bfloat16"]
+ERROR_CODES = {
+    400: ["malformed_body"],
+    401: ["unauthorized"],
+    403: ["forbidden", "read_only"],
+    404: ["not_found"],
+    405: ["method_not_allowed"],
+    406: ["not_acceptable"],
+    408: ["request_timeout"],
+    413: ["too_large"],
+    415: ["unsupported_media_type"],
+    422: ["invalid_shape", "invalid_param", "invalid_input"],
+    500: ["internal"],
+    503: ["overloaded", "draining"],
+    504: ["deadline_exceeded"],
+    507: ["store_full"],
+}
+
+
+def ref(name: str, section: str = "schemas") -> Json:
+    return {"$ref": f"#/components/{section}/{name}"}
+
+
+def described(schema: Json, description: str) -> Json:
+    return {**schema, "description": description}
+
+
+def any_of(*schemas: Json) -> Json:
+    return {"anyOf": list(schemas)}
+
+
+def nullable(schema: Json) -> Json:
+    return any_of(*schema.get("anyOf", [schema]), {"type": "null"})
+
+
+def one_word(words: Iterable[str]) -> Json:
+    return {"type": "string", "enum": list(words)}
+
+
+def list_of(item: Json, length: int | None = None) -> Json:
+    bounds = {} if length is None else {"minItems": length, "maxItems": length}
+    return {"type": "array", "items": item, **bounds}
+
+
+def map_of(value: Json) -> Json:
+    return {"type": "object", "additionalProperties": value}
+
+
+def record(required: Json, optional: Json | None = None) -> Json:
+    """An object with these keys and no others."""
+    return {
+        "type": "object",
+        "properties": {**required, **(optional or {})},
+        **({"required": list(required)} if required else {}),
+        "additionalProperties": False,
+    }
+
+
+DTYPE = described(STRING, "NumPy's name, such as `float32` or `uint8`. `f32` and `FP32` work too.")
+SHAPED = {"dtype": STRING, "shape": ref("Shape")}
+TENSORS = {
+    "Shape": {**list_of(COUNT), "maxItems": 8},
+    "Number": any_of(NUMBER, one_word(["NaN", "Infinity", "-Infinity"])),
+    "Values": described(
+        any_of(ref("Number"), list_of(ref("Values"))), "Row-major values, flat or nested."
+    ),
+    "Tensor": any_of(
+        ref("Values"),
+        record({"data": ref("Values")}, {"shape": ref("Shape"), "dtype": DTYPE}),
+        record(
+            {
+                "shape": ref("Shape"),
+                "dtype": DTYPE,
+                "base64": described(STRING, "Little-endian, row-major bytes."),
+            }
+        ),
+        record({"ref": described(STRING, "A stored tensor, as `bundle/tensor`.")}),
+    ),
+    "PlanTensor": any_of(ref("Tensor"), record({"shape": ref("Shape")}, {"dtype": DTYPE})),
+    "Output": record({**SHAPED, "data": ref("Values")}),
+    "Safetensors": {
+        "contentMediaType": "application/x-safetensors",
+        "description": "Tensors by name. `__metadata__` may hold `params` or `graph` as JSON text.",
+    },
+    "Multipart": described(
+        OBJECT,
+        "A `.npy` or JSON part for each tensor, a JSON `params` or `graph`, or plain fields.",
+    ),
+}
+
+STEP_PLAN = {
+    "outputs": map_of(record(SHAPED, {"name": described(STRING, "Its name in a graph.")})),
+    "padding": described(list_of(list_of(INTEGER, 2)), "[before, after] for each padded axis."),
+    "algorithm": STRING,
+    "flops": described(NUMBER, "Textbook operations, two for a multiply-add."),
+}
+JOBS = {
+    "Job": record({"inputs": map_of(nullable(ref("Tensor")))}, {"params": OBJECT}),
+    "PlanJob": record({"inputs": map_of(nullable(ref("PlanTensor")))}, {"params": OBJECT}),
+    "Result": record({"outputs": map_of(ref("Output"))}),
+    "Plan": record({**STEP_PLAN, "memory_bytes": NUMBER}),
+}
+
+STEP = record(
+    {
+        "op": ref("OpName"),
+        "inputs": described(
+            map_of(nullable(STRING)),
+            "Each is a request's tensor, an earlier step's output, or `bundle/tensor`.",
+        ),
+        "outputs": described(map_of(nullable(STRING)), "The names that the results get."),
+    },
+    {"params": OBJECT},
+)
+GRAPH_PARAMS = record({}, {"dtype": one_word(FLOAT_DTYPES)})
+PLANNED_STEP = record(
+    {"op": ref("OpName"), **STEP_PLAN},
+    {
+        "fused_into": described(COUNT, "The step that does this one's work."),
+        "kept_as": described(STRING, "The layout in which the result passes to later steps."),
+    },
+)
+GRAPHS = {
+    "Graph": record({"steps": list_of(STEP), "outputs": list_of(STRING)}),
+    "GraphJob": record(
+        {"graph": ref("Graph")}, {"inputs": map_of(ref("Tensor")), "params": GRAPH_PARAMS}
+    ),
+    "GraphPlanJob": record(
+        {"graph": ref("Graph")}, {"inputs": map_of(ref("PlanTensor")), "params": GRAPH_PARAMS}
+    ),
+    "GraphPlan": record(
+        {
+            "outputs": map_of(record(SHAPED)),
+            "steps": list_of(PLANNED_STEP),
+            "flops": NUMBER,
+            "memory_bytes": NUMBER,
+        }
+    ),
+}
+
+BUNDLES = {
+    "BundleContents": record(
+        {}, {"inputs": map_of(ref("Tensor")), "params": OBJECT, "graph": ref("Graph")}
+    ),
+    "Bundle": record(
+        {
+            "name": STRING,
+            "bytes": COUNT,
+            "etag": STRING,
+            "model": described(BOOLEAN, "Whether it holds a graph."),
+            "tensors": map_of(record(SHAPED)),
+        }
+    ),
+    "Bundles": record({"bundles": list_of(ref("Bundle"))}),
+}
+
+NAMED = {"name": STRING, "description": STRING}
+PARAM = record(
+    {**NAMED, "type": STRING, "required": BOOLEAN, "default": {}},
+    {"words": list_of(STRING), "minimum": INTEGER, "null_items": BOOLEAN},
+)
+SERVICE = {
+    "Op": record(
+        {
+            "name": ref("OpName"),
+            "summary": STRING,
+            "inputs": list_of(record({**NAMED, "required": BOOLEAN}, {"dtype": STRING})),
+            "params": list_of(PARAM),
+            "outputs": list_of(record({**NAMED, "default": BOOLEAN}, {"dtype": STRING})),
+            "example": ref("Job"),
+        },
+        {"spatial_axes": COUNT},
+    ),
+    "Ops": record({"ops": list_of(ref("Op"))}),
+    "Health": record({"status": {"const": "ok"}}),
+    "Info": {
+        **record(
+            {
+                **dict.fromkeys(["version", "isa", "openblas_core", "device"], STRING),
+                "threads": COUNT,
+                "limits": map_of(NUMBER),
+            }
+        ),
+        "additionalProperties": True,
+    },
+    "Problem": record(
+        {
+            "status": {"type": "integer", "enum": list(ERROR_CODES)},
+            "title": STRING,
+            "code": one_word(code for codes in ERROR_CODES.values() for code in codes),
+            "detail": described(STRING, "What was expected and what came."),
+        },
+        {"field": described(STRING, "The part at fault, such as `inputs.weight`.")},
+    ),
+}
+
+V2_PORT = {"name": STRING, "datatype": STRING, "shape": list_of(INTEGER)}
+V2_PORTS = list_of(record(V2_PORT, {"optional": BOOLEAN}))
+V2_TENSORS = list_of(record(V2_PORT, {"data": ref("Values"), "parameters": OBJECT}))
+INFERENCE = {
+    "InferenceServer": record({"name": STRING, "version": STRING, "extensions": list_of(STRING)}),
+    "InferenceModel": record(
+        {
+            "name": STRING,
+            "versions": list_of(STRING),
+            "platform": STRING,
+            "inputs": V2_PORTS,
+            "outputs": V2_PORTS,
+        }
+    ),
+    "InferenceRequest": record(
+        {"inputs": V2_TENSORS},
+        {
+            "id": STRING,
+            "parameters": described(OBJECT, "The op's params. A list is a string, as in a query."),
+            "outputs": list_of(record({"name": STRING}, {"parameters": OBJECT})),
+        },
+    ),
+    "InferenceResponse": record(
+        {"model_name": STRING, "model_version": STRING, "outputs": V2_TENSORS}, {"id": STRING}
+    ),
+    "InferenceError": record({"error": STRING}),
+}
+
+COMMON = {**TENSORS, **JOBS, **GRAPHS, **BUNDLES, **SERVICE, **INFERENCE}
