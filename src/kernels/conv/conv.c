@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "kernels/conv/memo.h"
 #include "kernels/conv/reference.h"
 #include "kernels/kernel_set.h"
 
@@ -45,10 +46,8 @@ static bool may_run(const conv_kernel *kernel, const conv_problem *problem, conv
                       : kernel->algorithm == ALGORITHM_DIRECT;
 }
 
-const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm) {
-    if (algorithm == ALGORITHM_REFERENCE)
-        return &conv_reference_kernel;
-    const kernel_set *set = kernels_for(problem->dtype);
+static const conv_kernel *cheapest(const kernel_set *set, const conv_problem *problem,
+                                   conv_algorithm algorithm) {
     const conv_kernel *best = NULL;
     double best_cost = INFINITY;
     for (int family = 0; family < CONV_FAMILIES; family++) {
@@ -61,6 +60,19 @@ const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algor
                 best_cost = cost;
             }
         }
+    }
+    return best;
+}
+
+const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm) {
+    if (algorithm == ALGORITHM_REFERENCE)
+        return &conv_reference_kernel;
+    const kernel_set *set = kernels_for(problem->dtype);
+    memo_question question = {.topic = set, .detail = algorithm, .problem = *problem};
+    const conv_kernel *best;
+    if (!memo_recall(&question, &best, sizeof(conv_kernel *))) {
+        best = cheapest(set, problem, algorithm);
+        memo_keep(&question, &best, sizeof(conv_kernel *));
     }
     return best;
 }

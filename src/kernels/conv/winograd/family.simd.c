@@ -1,15 +1,24 @@
+#include <math.h>
+
+#include "kernels/conv/memo.h"
 #include "kernels/conv/winograd/passes.h"
 #include "kernels/kernel_set.h"
 
+static const conv_kernel winograd;
+
 static winograd_plan plan_of(const conv_problem *problem) {
+    _Static_assert(sizeof(winograd_plan) <= MAX_MEMO_BYTES, "a plan must fit the memo");
+    memo_question question = {.topic = &winograd, .problem = *problem};
     winograd_plan plan;
-    winograd_plan_for(problem, &plan);
+    if (!memo_recall(&question, &plan, sizeof plan)) {
+        winograd_plan_for(problem, &plan);
+        memo_keep(&question, &plan, sizeof plan);
+    }
     return plan;
 }
 
 static bool supports(const conv_problem *problem) {
-    winograd_plan plan;
-    return winograd_plan_for(problem, &plan);
+    return !isinf(plan_of(problem).cycles);
 }
 
 static double cost(const conv_problem *problem) {
