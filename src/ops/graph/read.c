@@ -11,16 +11,22 @@
 static const char *const graph_keys[] = {"steps", "outputs", NULL};
 static const char *const step_keys[] = {"op", "inputs", "params", "outputs", NULL};
 
+static bool is_among(const char *key, const char *const *known) {
+    while (*known && strcmp(*known, key) != 0)
+        known++;
+    return *known != NULL;
+}
+
 /* `op` is the step's, if it is known, and tells where a misplaced key belongs. */
 static bool check_keys(json_t *object, const char *const *known, const op_def *op, error *err) {
     const char *key;
     const json_t *member;
     json_object_foreach(object, key, member) {
+        if (is_among(key, known))
+            continue;
         nearest_name search = {.given = key};
         for (size_t i = 0; known[i]; i++)
             nearest_name_offer(&search, known[i]);
-        if (strcmp(search.best, key) == 0)
-            continue;
         error_set(err, ERR_INVALID_INPUT, key, "unknown key \"%.100s\"; ", key);
         if (op && op_param(op, key, NULL))
             error_append(err, "it belongs in \"params\"");
