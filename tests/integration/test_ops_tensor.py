@@ -26,6 +26,9 @@ def test_pad_takes_every_mode_on_any_trailing_axes(daemon, mode):
             check_pad(daemon, x, widest[rank - count :], mode)
             check_pad(daemon, x, [pair[::-1] for pair in widest[rank - count :]], mode)
     check_pad(daemon, integers(2, 3000), [[2500, 2900]], mode)
+    for pixel in (3, 2100):
+        check_pad(daemon, integers(2, 4, 9, pixel), [[2, 1], [3, 8], [0, 0]], mode)
+    check_pad(daemon, integers(900, 3, 1), [[800, 700], [0, 0], [0, 0]], mode)
     check_pad(daemon, integers(*[2] * 8), [[1, 0]] * 8, mode)
 
 
@@ -33,6 +36,7 @@ def test_pad_crops_and_fills(daemon):
     x = integers(3, 4, 5)
     check_pad(daemon, x, [[-1, 2], [1, -3], [-2, -1]], "constant", value=-1.5)
     check_pad(daemon, x, [[-4, 2], [0, 0]], "constant", value=7)
+    check_pad(daemon, x, [[2, -1], [-1, 3], [0, 0]], "constant", value=7)
     check_pad(daemon, x, [[-2, -3]], "constant")
     check_pad(daemon, x[:, :0], [[1, 1], [0, 1]], "constant", value=7)
     scalar = daemon.run("pad", {"input": np.float32(3)}, pad=[])["output"]
@@ -64,6 +68,7 @@ def test_gemm_transposes_and_broadcasts(daemon, algorithm):
         ((3, 4), (4, 5), (5,)),
         ((2, 1, 3, 4), (3, 4, 1), (2, 1, 3, 1)),
         ((260, 520), (520, 259), ()),
+        ((150, 70), (70, 131), (150, 1)),
         ((1, 20000), (20000, 2), (1, 2)),
         ((2, 0), (0, 3), (2, 3)),
         ((0, 2, 3), (3, 2), (2,)),

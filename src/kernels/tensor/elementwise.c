@@ -79,30 +79,36 @@ typedef struct {
     void *target;
 } sum_work;
 
-static row row_of(const sum_work *work, const broadcast *view, const box_run *run) {
-    return (row){view->values, work->sum->dtype, strided_offset(run->at, view->strides, work->rank),
-                 view->strides[work->rank - 1]};
+static const void *first_of(const sum_work *work, const broadcast *view, const box_run *run) {
+    return element_at(view->values, work->sum->dtype,
+                      strided_offset(run->at, view->strides, work->rank));
 }
 
+/* A term advances by 1, or by 0 where it is broadcast. */
+static inline void add_rows(void *target, dtype type, const void *first, int64_t first_step,
+                            const void *second, int64_t second_step, double alpha, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        scalar_store(target, type, i,
+                     scalar_load(first, type, i * first_step) +
+                         alpha * scalar_load(second, type, i * second_step));
+}
+
+/* Constant steps let each float32 loop vectorise. */
 static void add_run(const void *context, const box_run *run) {
     const sum_work *work = context;
     const scaled_sum *sum = work->sum;
-    row first = row_of(work, &sum->first, run), second = row_of(work, &sum->second, run);
+    const void *a = first_of(work, &sum->first, run), *b = first_of(work, &sum->second, run);
+    int64_t a_step = sum->first.strides[work->rank - 1];
+    int64_t b_step = sum->second.strides[work->rank - 1];
     void *target = element_at(work->target, sum->dtype, run->offset);
-    int64_t count = run->count;
-    /* A plain sum rounds to the same float32 without the detour through float64. */
-    if (sum->dtype == DTYPE_F32 && sum->alpha == 1 && first.stride == 1 && second.stride == 1) {
-        const float *a = (const float *)first.values + first.start;
-        const float *b = (const float *)second.values + second.start;
-        for (int64_t i = 0; i < count; i++)
-            ((float *)target)[i] = a[i] + b[i];
-        return;
-    }
-    double sums[MAX_RUN];
-    row_fill(sums, DTYPE_F64, -0.0, count);
-    row_accumulate(sums, first, 1, count);
-    row_accumulate(sums, second, sum->alpha, count);
-    row_store(target, sum->dtype, sums, count);
+    if (sum->dtype == DTYPE_F64)
+        add_rows(target, DTYPE_F64, a, a_step, b, b_step, sum->alpha, run->count);
+    else if (a_step && b_step)
+        add_rows(target, DTYPE_F32, a, 1, b, 1, sum->alpha, run->count);
+    else if (a_step)
+        add_rows(target, DTYPE_F32, a, 1, b, 0, sum->alpha, run->count);
+    else
+        add_rows(target, DTYPE_F32, a, 0, b, b_step, sum->alpha, run->count);
 }
 
 void add_scaled(team *crew, const scaled_sum *sum, const box *part, void *target) {

@@ -7,7 +7,10 @@ enum {
     BLOCK = 256,             /* The most rows, and columns, in one call. */
     TILE_PRODUCTS = 1 << 25, /* Multiply-adds in a tile. */
     MAX_DEPTH = 1 << 14,     /* In one call, which bounds the length of its running sums. */
-    MAX_BLOCKS_IN_TILE = 1024
+    MAX_BLOCKS_IN_TILE = 1024,
+    FEW_BLOCKS = 4,      /* With fewer than this, workers would stand idle. */
+    SMALLEST_BLOCK = 64, /* Below this, packing outweighs the gain in workers. */
+    TINY_PRODUCTS = 128  /* Up to this, a call to OpenBLAS costs more than plain loops. */
 };
 
 typedef struct {
@@ -16,7 +19,7 @@ typedef struct {
     void *target;
     range depths;
     /* For OpenBLAS. */
-    int64_t row_blocks, column_blocks, blocks, blocks_in_tile;
+    int64_t block_height, block_width, row_blocks, column_blocks, blocks, blocks_in_tile;
 } matmul_work;
 
 /* Where a factor's element is, by its row and column once transposed. */
@@ -58,20 +61,42 @@ static blas_matrix blas_factor(const matmul_factor *factor, dtype type, int64_t 
                          factor->transposed};
 }
 
+static double blas_value(const blas_matrix *of, dtype type, int64_t row_index, int64_t column) {
+    return scalar_load(of->data, type,
+                       of->transposed ? column * of->row_stride + row_index
+                                      : row_index * of->row_stride + column);
+}
+
+/* As blas_multiply, with a `beta` of 0 or 1. */
+static void multiply_tiny(const blas_product *product) {
+    dtype type = product->dtype;
+    for (int64_t i = 0; i < product->rows; i++) {
+        for (int64_t j = 0; j < product->columns; j++) {
+            double sum = 0;
+            for (int64_t k = 0; k < product->depth; k++)
+                sum += blas_value(&product->a, type, i, k) * blas_value(&product->b, type, k, j);
+            int64_t at = i * product->c_row_stride + j;
+            double held = product->beta != 0 ? scalar_load(product->c, type, at) : 0;
+            scalar_store(product->c, type, at, held + product->alpha * sum);
+        }
+    }
+}
+
 static void multiply_block(const matmul_work *work, int64_t block) {
     const matmul_problem *problem = work->problem;
     int leading = work->part->rank - 2;
     int64_t height = range_size(work->part->axis[leading]);
     int64_t width = range_size(work->part->axis[leading + 1]);
-    range columns = range_piece(block % work->column_blocks, BLOCK, width);
-    range rows = range_piece(block / work->column_blocks % work->row_blocks, BLOCK, height);
+    range columns = range_piece(block % work->column_blocks, work->block_width, width);
+    range rows =
+        range_piece(block / work->column_blocks % work->row_blocks, work->block_height, height);
     int64_t matrix = block / work->column_blocks / work->row_blocks;
     int64_t offset = (matrix * height + rows.begin) * width + columns.begin;
     int64_t at[MAX_RANK], k = work->depths.begin;
     box_locate(work->part, offset, at);
 
     dtype type = problem->dtype;
-    blas_multiply(&(blas_product){
+    blas_product product = {
         .dtype = type,
         .rows = range_size(rows),
         .columns = range_size(columns),
@@ -83,7 +108,11 @@ static void multiply_block(const matmul_work *work, int64_t block) {
         .b = blas_factor(&problem->b, type,
                          factor_offset(&problem->b, at, leading, k, at[leading + 1])),
         .c = element_at(work->target, type, offset),
-        .c_row_stride = width});
+        .c_row_stride = width};
+    if (product.rows * product.columns * product.depth <= TINY_PRODUCTS)
+        multiply_tiny(&product);
+    else
+        blas_multiply(&product);
 }
 
 static void multiply_tile(const void *context, int64_t tile, int seat) {
@@ -94,16 +123,31 @@ static void multiply_tile(const void *context, int64_t tile, int seat) {
         multiply_block(work, block);
 }
 
-/* Adds the product to beta * c, one stretch of the depth at a time. */
-static void multiply_with_blas(team *crew, matmul_work *work) {
+/* In whole cache lines, so that workers seldom write to the same one. */
+static int64_t even_block(int64_t size, int64_t most) {
+    int64_t even = ceil_div(size, ceil_div(size, most));
+    return min_i64(ceil_div(even, 16) * 16, size);
+}
+
+/* Cuts each matrix evenly, and more finely if the product has few blocks. */
+static void cut_into_blocks(matmul_work *work) {
     const box *part = work->part;
     int64_t height = range_size(part->axis[part->rank - 2]);
     int64_t width = range_size(part->axis[part->rank - 1]);
-    int64_t area = min_i64(height, BLOCK) * min_i64(width, BLOCK), depth = work->problem->depth;
+    for (int64_t side = BLOCK; side >= SMALLEST_BLOCK && work->blocks < FEW_BLOCKS; side /= 2) {
+        work->block_height = even_block(height, side);
+        work->block_width = even_block(width, side);
+        work->row_blocks = ceil_div(height, work->block_height);
+        work->column_blocks = ceil_div(width, work->block_width);
+        work->blocks = box_count(part) / (height * width) * work->row_blocks * work->column_blocks;
+    }
+}
+
+/* Adds the product to beta * c, one stretch of the depth at a time. */
+static void multiply_with_blas(team *crew, matmul_work *work) {
+    cut_into_blocks(work);
+    int64_t area = work->block_height * work->block_width, depth = work->problem->depth;
     int64_t stretch = min_i64(min_i64(TILE_PRODUCTS / area, MAX_DEPTH), depth);
-    work->row_blocks = ceil_div(height, BLOCK);
-    work->column_blocks = ceil_div(width, BLOCK);
-    work->blocks = box_count(part) / (height * width) * work->row_blocks * work->column_blocks;
     /* Thin blocks are bound by memory, so fewer go in a tile than their products would allow. */
     work->blocks_in_tile = clamp_i64(TILE_PRODUCTS / 64 / (area * stretch), 1, MAX_BLOCKS_IN_TILE);
     for (int64_t index = 0; index < ceil_div(depth, stretch); index++) {
