@@ -1,6 +1,7 @@
 rule_files: [../../deploy/prometheus/alerts.yml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'up{job="convd", instance="gone"}', values: 0x20}
       - {series: 'up{job="convd", instance="well"}', values: 1x20}
       - {series: 'convd_requests_total{instance="well", op="conv2d", status="200"}', values: 0+99x20}
