@@ -20,17 +20,8 @@ typedef struct {
     error *err;
 } value_reader;
 
-static shape index_of(const shape *of, size_t offset) {
-    shape index = {.rank = of->rank};
-    for (int axis = of->rank - 1; axis >= 0; axis--) {
-        index.dim[axis] = (int64_t)(offset % (size_t)of->dim[axis]);
-        offset /= (size_t)of->dim[axis];
-    }
-    return index;
-}
-
 static bool refuse_value(const value_reader *reader, size_t in_block, span text, dtype type) {
-    shape index = index_of(&reader->tensor->shape, reader->done + in_block);
+    shape index = shape_index(&reader->tensor->shape, reader->done + in_block);
     error_set(reader->err, ERR_INVALID_INPUT, NULL, "the value %.*s at %s is %s %s",
               span_quoted_length(text), text.data, shape_text(&index).text,
               dtype_is_float(type) ? "too large for" : "not a whole number in the range of",
@@ -102,7 +93,7 @@ static bool read_text_integers(value_reader *reader, char *block, size_t count) 
 
 static void gather_column_major(const value_reader *reader, char *block, size_t count) {
     const shape *of = &reader->tensor->shape;
-    shape index = index_of(of, reader->done);
+    shape index = shape_index(of, reader->done);
     size_t size = dtype_size(reader->type), offset = 0, strides[MAX_RANK];
     for (int axis = 0; axis < of->rank; axis++) {
         strides[axis] = axis == 0 ? size : strides[axis - 1] * (size_t)of->dim[axis - 1];

@@ -16,7 +16,4 @@ bool scan_tensor(scanner *scan, const char *name, size_t position);
 /* Reads a dtype's name. */
 bool scan_dtype(scanner *scan, dtype *type);
 
-/* Adds the likeliest cause of a binary body that makes no sense. */
-void hint_at_data_binary(error *err);
-
 #endif

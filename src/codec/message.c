@@ -4,7 +4,7 @@
 #include "codec/npy.h"
 #include "codec/unicode.h"
 
-void hint_at_data_binary(error *err) {
+static void hint_at_data_binary(error *err) {
     error_append(err,
                  "; curl -d @FILE strips bytes from a binary file, so use --data-binary @FILE");
 }
@@ -77,5 +77,7 @@ bool message_parse(message *out, span body, const message_options *options, erro
         return true;
     if (out->format == FORMAT_JSON && err->code == ERR_MALFORMED_BODY)
         hint_at_format(body, declared != FORMAT_UNKNOWN, err);
+    else if (out->held.cut_short)
+        hint_at_data_binary(err);
     return false;
 }

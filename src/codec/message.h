@@ -57,7 +57,7 @@ typedef struct {
         const wire_tensor **by_name;
         struct message_block *blocks;
         size_t body_size, bytes, charged;
-        bool budgeted;
+        bool budgeted, cut_short;
     } held;
 } message;
 

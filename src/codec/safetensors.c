@@ -58,7 +58,7 @@ static bool read_entry_member(scanner *scan, const member *found, void *context)
     return read_offsets(scan, entry);
 }
 
-static bool attach_values(const header_entry *entry, span data, error *err) {
+static bool attach_values(message *out, const header_entry *entry, span data, error *err) {
     wire_tensor *tensor = entry->tensor;
     for (int key = 0; key < KEY_COUNT; key++)
         if (!entry->given[key])
@@ -71,13 +71,12 @@ static bool attach_values(const header_entry *entry, span data, error *err) {
                     "] give %" PRId64,
                     shape_text(&tensor->shape).text, dtype_name(tensor->dtype), needed,
                     entry->begin, entry->end, entry->end - entry->begin);
-    if ((size_t)entry->end > data.size) {
-        error_set(err, ERR_MALFORMED_BODY, NULL,
-                  "its values end at byte %" PRId64 " of the data, which is cut short at %zu bytes",
-                  entry->end, data.size);
-        hint_at_data_binary(err);
-        return false;
-    }
+    out->held.cut_short = (size_t)entry->end > data.size;
+    if (out->held.cut_short)
+        return FAIL(err, ERR_MALFORMED_BODY, NULL,
+                    "its values end at byte %" PRId64
+                    " of the data, which is cut short at %zu bytes",
+                    entry->end, data.size);
     tensor->encoding = VALUES_BINARY;
     tensor->values = (span){data.data + entry->begin, needed};
     return true;
@@ -91,7 +90,7 @@ static bool read_header_member(scanner *scan, const member *found, void *data) {
     if (!entry.tensor)
         return false;
     return (scan_object(scan, entry_keys, read_entry_member, &entry) &&
-            attach_values(&entry, *(span *)data, scan->err)) ||
+            attach_values(scan->owner, &entry, *(span *)data, scan->err)) ||
            blame_tensor(found->key, scan->err);
 }
 
@@ -162,13 +161,13 @@ static bool refuse_length(span body, uint64_t length, error *err) {
                   length, body.size - WORD_SIZE);
     if (span_starts_with(body, "{\""))
         error_append(err, "; if the body is JSON, its Content-Type is application/json");
-    hint_at_data_binary(err);
     return false;
 }
 
 bool safetensors_parse(message *out, span body, const message_options *options, error *err) {
     uint64_t length = word_load(body.data, span_end(body));
-    if (body.size < WORD_SIZE || length > body.size - WORD_SIZE)
+    out->held.cut_short = body.size < WORD_SIZE || length > body.size - WORD_SIZE;
+    if (out->held.cut_short)
         return refuse_length(body, length, err);
     if (length > MAX_SAFETENSORS_HEADER)
         return FAIL(err, ERR_TOO_LARGE, NULL,

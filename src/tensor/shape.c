@@ -30,6 +30,15 @@ void shape_strides(const shape *of, int64_t strides[MAX_RANK]) {
     }
 }
 
+shape shape_index(const shape *of, size_t offset) {
+    shape index = {.rank = of->rank};
+    for (int axis = of->rank - 1; axis >= 0; axis--) {
+        index.dim[axis] = (int64_t)(offset % (size_t)of->dim[axis]);
+        offset /= (size_t)of->dim[axis];
+    }
+    return index;
+}
+
 shape_string shape_text(const shape *of) {
     shape_string out = {"["};
     size_t used = 1;

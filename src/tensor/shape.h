@@ -29,6 +29,9 @@ bool shape_equal(const shape *a, const shape *b);
 /* Row-major strides, in elements. They saturate too. */
 void shape_strides(const shape *of, int64_t strides[MAX_RANK]);
 
+/* Where the element at a row-major offset is, on each axis. */
+shape shape_index(const shape *of, size_t offset);
+
 /* "[1,3,32,32]", returned by value for use within one call: printf("%s", shape_text(&s).text). */
 typedef struct {
     char text[MAX_RANK * 21 + 3];

@@ -1,0 +1,60 @@
+/* convctl bundle. */
+#include <stdlib.h>
+
+#include "convctl/order.h"
+#include "convctl/process.h"
+#include "convctl/saving.h"
+
+int command_bundle_list(const invocation *call) {
+    char *json;
+    require_success(call->client, convd_bundle_list(call->client, &json));
+    if (option_text(call->line, OPTION_JSON)) {
+        answer_print(json);
+        return EXIT_SUCCESS;
+    }
+    size_t index;
+    json_t *bundle, *bundles = json_object_get(answer_parse(json), "bundles");
+    printf("%-32s %-7s %8s %14s\n", "NAME", "KIND", "TENSORS", "BYTES");
+    json_array_foreach(bundles, index, bundle) {
+        printf("%-32s %-7s %8zu %14.0f\n", member_text(bundle, "name"),
+               json_is_true(json_object_get(bundle, "model")) ? "model" : "tensors",
+               json_object_size(json_object_get(bundle, "tensors")),
+               json_number_value(json_object_get(bundle, "bytes")));
+    }
+    return EXIT_SUCCESS;
+}
+
+int command_bundle_put(const invocation *call) {
+    const char *name = call->words[0];
+    order *contents = order_for_bundle(call->words + 1);
+    const input_file *file = contents->last_file;
+    bool is_checkpoint = !call->words[2] && file && file->contents.format == FORMAT_SAFETENSORS;
+    /* A lone checkpoint goes as it is, to keep its metadata. */
+    require_success(
+        call->client,
+        is_checkpoint ? convd_bundle_upload(call->client, name, file->bytes.data, file->bytes.size)
+                      : convd_bundle_put(call->client, name, order_job(contents, NULL, false)));
+    return EXIT_SUCCESS;
+}
+
+int command_bundle_get(const invocation *call) {
+    const char *name = call->words[0];
+    saving to = saving_open(call->line, FILE_SAFETENSORS);
+    if (to.count == 1 && !to.names[0] && to.files[0]->type == FILE_SAFETENSORS) {
+        require_success(call->client,
+                        convd_bundle_download(call->client, name, output_file_write, to.files[0]));
+    } else {
+        convd_result *result;
+        require_success(call->client, convd_bundle_get(call->client, name, &result));
+        saving_write(&to, result,
+                     (image_style){.normalize = option_text(call->line, OPTION_NORMALIZE) != NULL});
+        convd_result_free(result);
+    }
+    saving_commit(&to);
+    return EXIT_SUCCESS;
+}
+
+int command_bundle_delete(const invocation *call) {
+    require_success(call->client, convd_bundle_delete(call->client, call->words[0]));
+    return EXIT_SUCCESS;
+}

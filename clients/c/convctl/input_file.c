@@ -1,0 +1,184 @@
+#include "convctl/input_file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/arith.h"
+#include "base/text.h"
+#include "codec/formats.h"
+#include "codec/json_tree.h"
+#include "codec/npy.h"
+#include "codec/text_buffer.h"
+#include "codec/unicode.h"
+#include "convctl/file_type.h"
+#include "convctl/image.h"
+#include "convctl/process.h"
+
+static span read_stream(FILE *file, const char *path) {
+    text_buffer *held = lasting(sizeof *held);
+    while (!feof(file)) {
+        if (!text_reserve(held, MIB))
+            fail("%s: out of memory", path);
+        held->size += fread(held->data + held->size, 1, MIB, file);
+        if (ferror(file))
+            fail("%s: %s", path, strerror(errno));
+    }
+    return (span){held->data, held->size};
+}
+
+static span read_bytes(const char *path) {
+    if (strcmp(path, "-") == 0)
+        return read_stream(stdin, path);
+    FILE *file = fopen(path, "rb");
+    struct stat status;
+    if (!file || fstat(fileno(file), &status) != 0)
+        fail("%s: %s", path, strerror(errno));
+    size_t size = (size_t)status.st_size;
+    const char *mapped = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
+    span bytes = mapped == MAP_FAILED ? read_stream(file, path) : (span){mapped, size};
+    fclose(file);
+    return bytes;
+}
+
+/* What the keys of a JSON object say that it is. Later ones outrank earlier ones. */
+typedef enum { JSON_IS_TENSOR, JSON_IS_RESULT, JSON_IS_GRAPH, JSON_IS_JOB } json_kind;
+
+static const char *const telling_keys[] = {"outputs", "steps", "inputs", "params", "graph", NULL};
+static const json_kind told_kinds[] = {JSON_IS_RESULT, JSON_IS_GRAPH, JSON_IS_JOB, JSON_IS_JOB,
+                                       JSON_IS_JOB};
+
+static bool note_key(scanner *scan, const member *found, void *context) {
+    json_kind *kind = context;
+    if (found->index != UNKNOWN_KEY && told_kinds[found->index] > *kind)
+        *kind = told_kinds[found->index];
+    return scan_skip(scan);
+}
+
+static json_kind classify(scanner scan) {
+    json_kind kind = JSON_IS_TENSOR;
+    if (scan_peek(&scan) == '{')
+        scan_object(&scan, telling_keys, note_key, &kind);
+    return kind;
+}
+
+static bool read_bare_json(scanner *scan, void *name) {
+    return scan_tensor(scan, name, 0);
+}
+
+static bool parse_json(input_file *file, const char *name, error *err) {
+    message *contents = &file->contents;
+    span text = file->bytes;
+    if (!text_to_utf8(contents, &text, err))
+        return false;
+    scanner scan = scanner_over(text, "it", contents, err);
+    json_kind kind = classify(scan);
+    file->is_bare = kind == JSON_IS_TENSOR;
+    if (kind == JSON_IS_TENSOR)
+        return scan_document(&scan, read_bare_json, (void *)name);
+    if (kind == JSON_IS_GRAPH)
+        return parse_tree(contents, text, "it", TREE_GRAPH, err);
+    message_options options = {.response = kind == JSON_IS_RESULT};
+    return json_body_parse(contents, text, &options, err) && builder_finish(contents, err);
+}
+
+static bool parse_safetensors(input_file *file, error *err) {
+    file->contents.format = FORMAT_SAFETENSORS;
+    message_options options = {.ignore_metadata_params = true};
+    return safetensors_parse(&file->contents, file->bytes, &options, err);
+}
+
+static bool parse_bare_binary(input_file *file, const char *name, error *err) {
+    file->is_bare = true;
+    wire_tensor *tensor = builder_add_tensor(&file->contents, span_of(name), 0, err);
+    if (tensor && file->is_image)
+        image_read(tensor, file->bytes, file->path);
+    return tensor && (file->is_image || npy_parse(tensor, file->bytes, err));
+}
+
+static void refuse_foreign(const input_file *file) {
+    static const struct {
+        const char *start, *advice;
+    } kinds[] = {
+        {"PK\x03\x04", "a zip archive (.npz or .pt): save its tensors as .npy or safetensors"},
+        {"\x80", "a pickle: save its tensors as .npy or safetensors"},
+        {"\xFF\xD8\xFF", "a JPEG image: convert it to PNG"},
+        {"\x1F\x8B", "compressed with gzip: unpack it"},
+    };
+    if (file->bytes.size == 0)
+        fail("%s is empty", file->path);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (span_starts_with(file->bytes, kinds[i].start))
+            fail("%s is %s", file->path, kinds[i].advice);
+}
+
+static input_file *parse(const char *path, span bytes, const char *name) {
+    input_file *file = lasting(sizeof *file);
+    *file = (input_file){.path = path, .bytes = bytes, .is_image = image_recognise(bytes)};
+    error err;
+    bool parsed;
+    if (file->is_image || npy_recognise(bytes)) {
+        parsed = parse_bare_binary(file, name, &err);
+    } else if (safetensors_recognise(bytes)) {
+        parsed = parse_safetensors(file, &err);
+    } else {
+        refuse_foreign(file);
+        parsed = parse_json(file, name, &err);
+    }
+    if (!parsed)
+        fail("%s: %s", path, err.detail);
+    return file;
+}
+
+input_file *input_file_read(const char *path, const char *name) {
+    path += path[0] == '@';
+    return parse(path, read_bytes(path), name);
+}
+
+input_file *input_file_from_text(const char *text, const char *name) {
+    return parse(name, span_of(text), name);
+}
+
+/* The colon of FILE:TENSOR, or NULL. */
+static const char *find_selector(const char *value) {
+    for (const char *colon = value; (colon = strchr(colon, ':')); colon++)
+        if (file_type_of(lasting_text("%.*s", (int)(colon - value), value)) != FILE_UNKNOWN)
+            return colon;
+    return NULL;
+}
+
+bool names_file(const char *value) {
+    return value[0] == '@' || strcmp(value, "-") == 0 || file_type_of(value) != FILE_UNKNOWN ||
+           find_selector(value);
+}
+
+wire_tensor *input_file_pick(const char *value, const char *name, const input_file **from) {
+    const char *colon = find_selector(value), *wanted = colon ? colon + 1 : name;
+    *from =
+        input_file_read(colon ? lasting_text("%.*s", (int)(colon - value), value) : value, name);
+    const message *contents = &(*from)->contents;
+    if (contents->tensor_count == 1 && !colon)
+        return contents->tensors;
+    nearest_name search = {.given = wanted};
+    for (size_t i = 0; i < contents->tensor_count; i++) {
+        if (strcmp(contents->tensors[i].name, wanted) == 0)
+            return &contents->tensors[i];
+        nearest_name_offer(&search, contents->tensors[i].name);
+    }
+    if (!search.best)
+        fail("%s holds no tensor", (*from)->path);
+    fail("%s has no tensor \"%s\"; choose one, as in %s=%s:%s", (*from)->path, wanted, name,
+         (*from)->path, search.best);
+}
+
+const void *tensor_values(const wire_tensor *tensor, dtype type) {
+    const void *in_place = wire_tensor_in_place(tensor, type);
+    if (in_place)
+        return in_place;
+    void *values = lasting(shape_bytes(&tensor->shape, type));
+    error err;
+    if (!wire_tensor_decode(tensor, type, values, &err))
+        fail("%s", err.detail);
+    return values;
+}

@@ -1,0 +1,55 @@
+/* A job as the command line describes it. */
+#ifndef CONVCTL_ORDER_H
+#define CONVCTL_ORDER_H
+
+#include "convctl/command.h"
+#include "convctl/image.h"
+#include "convctl/input_file.h"
+
+typedef struct order_input {
+    struct order_input *next;
+    wire_tensor tensor;
+    bool is_image;
+} order_input;
+
+typedef struct {
+    const char *target; /* As convd_run takes it; NULL for a bundle's contents. */
+    bool is_op;
+    order_input *inputs, *last_input;
+    json_t *names;  /* All that the inputs and pairs have taken. */
+    json_t *pairs;  /* NAME=VALUE, for the query string. */
+    json_t *params; /* From files. A pair overrides one. */
+    const json_t *graph;
+    const input_file *last_file; /* Of those given whole. */
+    image_style images;          /* How the job's PNG files are laid out, and how deep they are. */
+    convd_job *job;              /* The last that was made of it. */
+} order;
+
+/* Reads "OP ARGUMENT...", or "graph" and what order_for_graph reads. */
+order *order_for_target(char **words);
+/* Reads "FILE|MODEL ARGUMENT...". */
+order *order_for_graph(char **words);
+/* Reads "ARGUMENT...". */
+order *order_for_bundle(char **words);
+
+/* Whether it has the param, from a pair or a file. */
+bool order_has(const order *self, const char *param);
+void order_set(order *self, const char *param, const char *value);
+
+/* Has an op compute the named outputs, unless the order itself says which it wants. */
+void order_ask_for(order *self, const char *const *outputs, size_t count);
+
+/* The daemon's plan, as text to free. */
+char *order_plan(order *self, convd_client *client);
+
+/* The job with its values. With `invent`, an input that has only a shape gets random ones. */
+const convd_job *order_job(order *self, convd_client *client, bool invent);
+
+/* Cuts NAME=VALUE in two. The name is NULL if there is none, or it would be a folder's. */
+typedef struct {
+    const char *name, *value;
+} assignment;
+
+assignment split_assignment(const char *word);
+
+#endif

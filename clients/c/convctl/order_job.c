@@ -1,0 +1,84 @@
+/* From an order to the library's job. */
+#include <stdlib.h>
+
+#include "convctl/order.h"
+#include "convctl/process.h"
+#include "library/tensor.h"
+#include "tensor/convert.h"
+
+static convd_job *begin_job(order *self) {
+    convd_job_free(self->job);
+    convd_job *job = self->job = allocated(convd_job_create());
+    const char *name;
+    json_t *value;
+    json_object_foreach(self->pairs, name, value) {
+        convd_job_set(job, name, json_string_value(value));
+    }
+    if (json_object_size(self->params) > 0)
+        convd_job_set_params(job, lasting_json_text(self->params));
+    if (self->graph)
+        convd_job_set_graph(job, lasting_json_text(self->graph));
+    return job;
+}
+
+static void add_tensor(convd_job *job, const wire_tensor *tensor, dtype type, const void *values) {
+    convd_tensor added = public_tensor(&(tensor_info){tensor->name, type, tensor->shape}, values);
+    convd_job_add(job, &added);
+}
+
+char *order_plan(order *self, convd_client *client) {
+    convd_job *job = begin_job(self);
+    for (const order_input *input = self->inputs; input; input = input->next)
+        add_tensor(job, &input->tensor, input->tensor.dtype, NULL);
+    char *plan;
+    require_success(client, convd_plan(client, self->target, job, &plan));
+    return plan;
+}
+
+/* JSON data without a dtype is read in the job's, which may hang on a stored tensor, so only the
+ * daemon knows it. A bundle stores such data as float32. */
+static dtype dtype_for_untyped(order *self, convd_client *client) {
+    const order_input *input = self->inputs;
+    while (input && input->tensor.dtype != DTYPE_NONE)
+        input = input->next;
+    if (!input || !self->target)
+        return DTYPE_F32;
+    const char *name;
+    json_t *output, *outputs = json_object_get(answer_parse(order_plan(self, client)), "outputs");
+    json_object_foreach(outputs, name, output) {
+        dtype type = dtype_parse(member_text(output, "dtype"));
+        if (dtype_is_float(type))
+            return type;
+    }
+    return DTYPE_F64;
+}
+
+/* From -1 to 1, and the same on every run. Integers are all 0, which is valid as an index. */
+static const void *invented_values(const shape *of, dtype type) {
+    static unsigned short state[3] = {1, 2, 3};
+    char *values = lasting(shape_bytes(of, type));
+    size_t count = dtype_is_float(type) ? (size_t)shape_count(of) : 0;
+    for (size_t i = 0; i < count; i++) {
+        double value = 2 * erand48(state) - 1;
+        convert_values(values + i * dtype_size(type), type, &value, DTYPE_F64, 1);
+    }
+    return values;
+}
+
+const convd_job *order_job(order *self, convd_client *client, bool invent) {
+    dtype untyped = dtype_for_untyped(self, client);
+    convd_job *job = begin_job(self);
+    for (const order_input *input = self->inputs; input; input = input->next) {
+        const wire_tensor *tensor = &input->tensor;
+        dtype type = tensor->dtype;
+        if (type == DTYPE_NONE)
+            type = strcmp(tensor->name, "indices") == 0 ? DTYPE_I64 : untyped;
+        bool is_absent = tensor->encoding == VALUES_ABSENT;
+        if (is_absent && !invent)
+            fail_usage("%s has a shape but no values, which only plan and bench allow",
+                       tensor->name);
+        add_tensor(job, tensor, type,
+                   is_absent ? invented_values(&tensor->shape, type) : tensor_values(tensor, type));
+    }
+    return job;
+}

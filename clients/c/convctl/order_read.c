@@ -1,0 +1,190 @@
+/* From the words of the command line to an order. */
+#include <stdlib.h>
+
+#include "codec/json_tree.h"
+#include "convctl/file_type.h"
+#include "convctl/order.h"
+#include "convctl/process.h"
+
+assignment split_assignment(const char *word) {
+    size_t length = strcspn(word, "=");
+    bool is_path = word[0] == '@' || word[0] == '/' || word[0] == '.';
+    if (!word[length] || length == 0 || is_path)
+        return (assignment){NULL, word};
+    return (assignment){lasting_text("%.*s", (int)length, word), word + length + 1};
+}
+
+static void take_name(order *self, const char *name) {
+    if (json_object_get(self->names, name))
+        fail_usage("%s is given twice", name);
+    if (json_object_set_new(self->names, name, json_true()) != 0)
+        fail_usage("the name %s is not UTF-8", name);
+}
+
+void order_set(order *self, const char *param, const char *value) {
+    json_object_del(self->params, param);
+    if (json_object_set_new(self->pairs, param, json_string(value)) != 0)
+        fail_usage("the value of %s is not UTF-8", param);
+}
+
+static const json_t *find_param(const order *self, const char *param) {
+    const json_t *pair = json_object_get(self->pairs, param);
+    return pair ? pair : json_object_get(self->params, param);
+}
+
+bool order_has(const order *self, const char *param) {
+    return find_param(self, param) && !json_is_null(find_param(self, param));
+}
+
+void order_ask_for(order *self, const char *const *outputs, size_t count) {
+    if (!self->is_op || order_has(self, "outputs"))
+        return;
+    json_t *names = json_array();
+    for (size_t i = 0; i < count; i++) {
+        size_t first = 0;
+        while (strcmp(outputs[first], outputs[i]) != 0)
+            first++;
+        if (first == i)
+            json_array_append_new(names, json_string(outputs[i]));
+    }
+    order_set(self, "outputs", lasting_json_text(names));
+    json_decref(names);
+}
+
+static void add_input(order *self, const char *name, const wire_tensor *tensor, bool is_image) {
+    take_name(self, name);
+    if (tensor->encoding == VALUES_REF) {
+        order_set(self, name, tensor->ref);
+        return;
+    }
+    order_input *added = lasting(sizeof *added);
+    *added = (order_input){.tensor = *tensor, .is_image = is_image};
+    added->tensor.name = name;
+    *(self->last_input ? &self->last_input->next : &self->inputs) = added;
+    self->last_input = added;
+}
+
+/* A checkpoint may keep something other than a job's params under that key. */
+static void add_params(order *self, input_file *file) {
+    message *contents = &file->contents;
+    const char *text = json_string_value(json_object_get(contents->metadata, "params"));
+    error err;
+    if (text && self->target &&
+        !parse_tree(contents, span_of(text), "__metadata__.params", TREE_PARAMS, &err))
+        fail("%s: %s", file->path, err.detail);
+    const char *name;
+    json_t *value;
+    json_object_foreach(contents->params, name, value) {
+        if (json_object_get(self->params, name))
+            fail_usage("%s is given in two files", name);
+        if (!json_object_get(self->pairs, name))
+            json_object_set(self->params, name, value);
+    }
+}
+
+static void add_whole_file(order *self, const char *path) {
+    input_file *file = input_file_read(path, "the tensor");
+    const message *contents = &file->contents;
+    if (file->is_bare)
+        fail_usage("%s doesn't name its tensor, so give it as NAME=FILE, such as input=%s", path,
+                   path);
+    if (contents->graph && self->graph)
+        fail_usage("%s holds a second graph", path);
+    if (contents->graph)
+        self->graph = contents->graph;
+    self->last_file = file;
+    add_params(self, file);
+    for (size_t i = 0; i < contents->tensor_count; i++)
+        add_input(self, contents->tensors[i].name, &contents->tensors[i], false);
+}
+
+/* Such as 8x3x224x224. */
+static bool read_shape(const char *text, shape *out) {
+    out->rank = 0;
+    for (char *end; out->rank < MAX_RANK && *text >= '0' && *text <= '9'; text = end + 1) {
+        out->dim[out->rank++] = strtoll(text, &end, 10);
+        if (*end != 'x')
+            return *end == '\0';
+    }
+    return false;
+}
+
+static void add_assignment(order *self, assignment given) {
+    bool is_tensor = self->is_op ? is_input_name(given.name) : strcmp(given.name, "timeout") != 0;
+    wire_tensor outline = {.encoding = VALUES_ABSENT};
+    if (names_file(given.value)) {
+        const input_file *file;
+        const wire_tensor *tensor = input_file_pick(given.value, given.name, &file);
+        add_input(self, given.name, tensor, file->is_image);
+    } else if (is_tensor && (given.value[0] == '[' || given.value[0] == '{')) {
+        const message *contents = &input_file_from_text(given.value, given.name)->contents;
+        if (contents->tensor_count != 1)
+            fail_usage("the value of %s is not one tensor", given.name);
+        add_input(self, given.name, contents->tensors, false);
+    } else if (is_tensor && read_shape(given.value, &outline.shape)) {
+        add_input(self, given.name, &outline, false);
+    } else {
+        take_name(self, given.name);
+        order_set(self, given.name, given.value);
+    }
+}
+
+/* The daemon checks the word itself. Of those that it takes, these end as no other does. */
+static bool is_channels_last(const char *layout) {
+    size_t length = layout ? strlen(layout) : 0;
+    return length > 0 &&
+           (strcasecmp(layout, "channels_last") == 0 || (layout[length - 1] | 0x20) == 'c');
+}
+
+/* A convolution with a bare filter must be told its input's layout, which for an image we know. */
+static void lay_out_images(order *self) {
+    self->images.channels_last = is_channels_last(json_string_value(find_param(self, "layout")));
+    for (order_input *input = self->inputs; input; input = input->next) {
+        if (!input->is_image)
+            continue;
+        self->images.deep |= input->tensor.dtype == DTYPE_U16;
+        if (!self->images.channels_last)
+            image_put_channels_first(&input->tensor);
+        if (self->is_op && span_starts_with(span_of(self->target), "conv") &&
+            !order_has(self, "layout"))
+            order_set(self, "layout", "channels_first");
+    }
+}
+
+static order *read_order(const char *target, bool is_op, char **words) {
+    order *self = lasting(sizeof *self);
+    *self = (order){.target = target,
+                    .is_op = is_op,
+                    .names = allocated(json_object()),
+                    .pairs = allocated(json_object()),
+                    .params = allocated(json_object())};
+    for (; *words; words++) {
+        assignment given = split_assignment(*words);
+        if (given.name)
+            add_assignment(self, given);
+        else
+            add_whole_file(self, given.value);
+    }
+    lay_out_images(self);
+    return self;
+}
+
+order *order_for_graph(char **words) {
+    if (!words[0] || split_assignment(words[0]).name)
+        fail_usage("name the graph's file, or a stored model, first");
+    if (names_file(words[0]))
+        return read_order("graph", false, words);
+    return read_order(lasting_text("graph/%s", words[0]), false, words + 1);
+}
+
+order *order_for_target(char **words) {
+    if (strchr(words[0], '=') || names_file(words[0]))
+        fail_usage("name the op first, before %s; 'convctl ops' lists them", words[0]);
+    if (strcmp(words[0], "graph") == 0)
+        return order_for_graph(words + 1);
+    return read_order(words[0], true, words + 1);
+}
+
+order *order_for_bundle(char **words) {
+    return read_order(NULL, false, words);
+}

@@ -1,0 +1,28 @@
+/* A file that appears whole or not at all. */
+#ifndef CONVCTL_OUTPUT_FILE_H
+#define CONVCTL_OUTPUT_FILE_H
+
+#include <stdio.h>
+
+#include "convctl/file_type.h"
+#include "convd/client.h"
+
+typedef struct {
+    const char *path;
+    file_type type;
+    FILE *stream;
+    /* Both NULL for standard output, a pipe or a device, which can't be replaced. */
+    const char *draft, *destination;
+} output_file;
+
+/* "-" is standard output. */
+output_file *output_file_open(const char *path, file_type type);
+
+/* Its context is the file. */
+convd_bytes_callback output_file_write;
+
+/* Finish all of a command's files before committing any. Until then the old ones are untouched. */
+void output_file_finish(output_file *file);
+void output_file_commit(const output_file *file);
+
+#endif

@@ -1,0 +1,263 @@
+"""convctl's commands, against the real daemon."""
+
+import json
+import re
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from support import wire
+from support.convctl import convctl
+from support.daemon import ROOT
+
+RNG = np.random.default_rng(7)
+X = RNG.integers(-4, 5, (2, 3, 6, 7)).astype(np.float32)
+W = RNG.integers(-4, 5, (4, 3, 3, 3)).astype(np.float32)
+Y = np.einsum("nchwij,ocij->nohw", np.lib.stride_tricks.sliding_window_view(X, (3, 3), (2, 3)), W)
+JOB = "conv2d", "input=x.npy", "weight=w.npy"
+GRAPH = {
+    "steps": [
+        {"op": "conv2d", "inputs": {"input": "x", "weight": "w"}, "outputs": {"output": "h"}},
+        {"op": "relu", "inputs": {"input": "h"}, "outputs": {"output": "y"}},
+    ],
+    "outputs": ["y"],
+}
+
+
+@pytest.fixture
+def ctl(daemon, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "w.npy", W)
+    return lambda *words, **options: convctl(daemon.url, *words, cwd=tmp_path, **options)
+
+
+def printed(done, name="output"):
+    return wire.from_json(json.loads(done.stdout)["outputs"][name])
+
+
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_run_writes_each_format(ctl, tmp_path):
+    assert_same(printed(ctl("run", *JOB)), Y)
+    readers = {
+        "npy": np.load,
+        "safetensors": lambda path: wire.unpack(path.read_bytes())["output"],
+        "JSON": lambda path: wire.from_json(json.loads(path.read_text())["outputs"]["output"]),
+    }
+    for extension, read in readers.items():
+        ctl("run", *JOB, "stride=1,2", "-o", f"all.{extension}")
+        ctl("run", *JOB, "stride=1,2", "-o", f"output=one.{extension}")
+        for name in "all", "one":
+            assert_same(read(tmp_path / f"{name}.{extension}"), Y[..., ::2])
+
+
+def test_run_reads_each_format(ctl, tmp_path):
+    np.save(tmp_path / "fortran.npy", np.asfortranarray(X.astype(">f4")))
+    (tmp_path / "w.txt").write_text(json.dumps(W.tolist()), encoding="utf-16")
+    (tmp_path / "net.safetensors").write_bytes(wire.pack({"a:b": W, "input": X}))
+    (tmp_path / "job.safetensors").write_bytes(wire.pack({"input": X, "weight": W}, {"stride": 2}))
+    job = {"inputs": {"input": X.tolist(), "weight": W.tolist()}, "params": {"stride": 2}}
+    (tmp_path / "job.json").write_text(json.dumps(job))
+    for words, expected in [
+        (["input=@fortran.npy", "weight=@w.txt"], Y),
+        (["input=net.safetensors", "weight=net.safetensors:a:b"], Y),
+        (["input=x.npy", f"weight={W.tolist()}"], Y),
+        (["job.safetensors"], Y[..., ::2, ::2]),
+        (["job.json"], Y[..., ::2, ::2]),
+        (["stride=1", "job.json"], Y),
+        (["job.safetensors", "stride=1"], Y),
+    ]:
+        assert_same(printed(ctl("run", "conv2d", *words)), expected)
+
+
+def test_one_run_pipes_into_the_next(ctl):
+    for format in "json", "npy", "safetensors":
+        first = ctl("run", *JOB, "--format", format, text=False)
+        second = ctl("run", "relu", "input=-", input=first.stdout, text=False)
+        assert_same(printed(second), np.maximum(Y, 0))
+
+
+def test_json_without_a_dtype_takes_that_of_a_stored_tensor(ctl):
+    ctl("bundle", "put", "ctl-wide", 'one={"dtype":"float64","shape":[1],"data":[1]}')
+    assert_same(
+        printed(ctl("run", "conv1d", "input=[0.1]", "weight=ctl-wide/one")), np.array([0.1])
+    )
+    ctl("bundle", "delete", "ctl-wide")
+
+
+def test_named_outputs_are_asked_for_and_split(ctl, tmp_path):
+    pool = "run", "max_pool1d", "input=[1,5,7,2]", "kernel_size=2"
+    ctl(*pool, "-o", "indices=i.npy", "-o", "output=y.npy")
+    assert_same(np.load(tmp_path / "i.npy"), np.array([1, 2]))
+    assert_same(np.load(tmp_path / "y.npy"), np.float32([5, 7]))
+    assert "-o NAME=FILE" in ctl(*pool, "return_indices=true", "-o", "y.npy", status=1).stderr
+
+
+def test_plan_takes_files_or_shapes(ctl):
+    plan = json.loads(ctl("plan", "conv2d", "input=80x3x9x9", "weight=w.npy", "stride=2").stdout)
+    assert plan["outputs"] == {"output": {"dtype": "float32", "shape": [80, 4, 4, 4]}}
+    assert plan["flops"] == 2 * 80 * 4 * 16 * 27
+
+
+def test_ops_lists_and_describes(ctl, daemon):
+    catalog = daemon.get("/v1/ops").json()
+    assert json.loads(ctl("ops", "--json").stdout) == catalog
+    listed = [line.split()[0] for line in ctl("ops").stdout.splitlines()]
+    assert listed == [op["name"] for op in catalog["ops"]]
+    assert re.search(r"^  groups .* Default: 1\.$", ctl("ops", "conv2d").stdout, re.MULTILINE)
+
+
+def test_a_checkpoint_is_stored_and_fetched_as_it_is(ctl, tmp_path):
+    checkpoint = wire.pack({"odd": np.uint8([1, 2, 3]), "w": W}, metadata={"params": "11M"})
+    (tmp_path / "net.safetensors").write_bytes(checkpoint)
+    ctl("bundle", "put", "ctl-net", "net.safetensors")
+    assert f"ctl-net tensors 2 {len(checkpoint)}" in " ".join(ctl("bundle", "list").stdout.split())
+    assert_same(printed(ctl("run", "conv2d", "input=x.npy", "weight=ctl-net/w")), Y)
+    assert ctl("bundle", "get", "ctl-net", text=False).stdout == checkpoint
+    ctl("bundle", "get", "ctl-net", "-o", "w=back.npy")
+    assert_same(np.load(tmp_path / "back.npy"), W)
+    ctl("bundle", "delete", "ctl-net")
+    assert "404 not_found" in ctl("bundle", "delete", "ctl-net", status=1).stderr
+
+
+def test_a_graph_runs_from_its_file_and_as_a_model(ctl, tmp_path):
+    (tmp_path / "graph.json").write_text(json.dumps(GRAPH))
+    assert_same(printed(ctl("graph", "graph.json", "x=x.npy", "w=w.npy"), "y"), np.maximum(Y, 0))
+    ctl("bundle", "put", "ctl-model", "graph.json", "w=w.npy")
+    assert_same(printed(ctl("graph", "ctl-model", f"x={X.tolist()}"), "y"), np.maximum(Y, 0))
+    plan = json.loads(ctl("plan", "graph", "ctl-model", "x=9x3x5x5").stdout)
+    assert plan["outputs"]["y"]["shape"] == [9, 4, 3, 3]
+    ctl("bundle", "delete", "ctl-model")
+
+
+def test_bench_times_a_job_of_shapes(ctl):
+    job = "bench", "conv2d", "input=1x8x16x16", "weight=8x8x3x3", "-n", 3
+    report = json.loads(ctl(*job, "--json").stdout)
+    assert (report["runs"], report["flops"]) == (3, 2 * 8 * 14 * 14 * 72)
+    compute, total = report["compute_ms"], report["end_to_end_ms"]
+    assert 0 < compute["best"] <= compute["median"] <= compute["worst"] <= total["worst"]
+    assert "GFLOP/s" in ctl(*job).stdout
+
+
+@pytest.mark.parametrize(
+    ("dtype", "change", "flags", "status", "said"),
+    [
+        ("float32", 0, [], 0, "every value is the same"),
+        ("float32", 2**-10, [], 0, "ok: the largest error is 0.000977 at [1,2,0,3]"),
+        ("float64", 2**-10, [], 3, "DIFFERENT: the largest error is 0.000977 at [1,2,0,3]"),
+        ("float32", 0.5, [], 3, "DIFFERENT: the largest error is 0.5 at [1,2,0,3]"),
+        ("float32", 0.5, ["--tolerance", "0.1"], 0, "the tolerance is 0.1"),
+        ("float32", np.nan, ["--tolerance", "9"], 3, "at [1,2,0,3], where nan should be"),
+    ],
+)
+def test_compare_finds_the_largest_error(ctl, tmp_path, dtype, change, flags, status, said):
+    mine = Y.astype(dtype)
+    mine[1, 2, 0, 3] += change
+    np.save(tmp_path / "mine.npy", mine)
+    assert said in ctl("compare", *JOB, "--result", "mine.npy", *flags, status=status).stdout
+
+
+def test_compare_checks_shapes_and_every_named_output(ctl, tmp_path):
+    assert "should be [2,4,4,5]" in ctl("compare", *JOB, "-r", "x.npy", status=3).stdout
+    mine = {"output": np.float32([5, np.nan]), "indices": np.int64([1, 2])}
+    (tmp_path / "mine.safetensors").write_bytes(wire.pack(mine))
+    pool = "max_pool1d", "input=[1,5,7,NaN]", "kernel_size=2"
+    lines = ctl("compare", *pool, "-r", "mine.safetensors", status=3).stdout.splitlines()
+    assert lines[0].startswith("output: ok")
+    assert lines[1] == "indices: DIFFERENT: the largest error is 1 at [1], where 2 should be 3"
+
+
+def png(rows, width, depth, colour_type, **chunks):
+    """A PNG file of unfiltered rows."""
+    header = struct.pack(">IIBBBBB", width, len(rows), depth, colour_type, 0, 0, 0)
+    data = zlib.compress(b"".join(b"\0" + bytes(row) for row in rows))
+    file = b"\x89PNG\r\n\x1a\n"
+    for name, body in {"IHDR": header, **chunks, "IDAT": data, "IEND": b""}.items():
+        tagged = name.encode() + body
+        file += struct.pack(">I", len(body)) + tagged + struct.pack(">I", zlib.crc32(tagged))
+    return file
+
+
+RGB = [[[1, 4]], [[2, 5]], [[3, 6]]]
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        (png([[0, 9], [200, 255]], 2, 8, 0, gAMA=struct.pack(">I", 100000)), [[0, 9], [200, 255]]),
+        (png([[0b10000000]], 2, 1, 0), [[255, 0]]),
+        (png([[1, 2, 255, 255]], 2, 16, 0), [[258, 65535]]),
+        (png([[1, 2, 3, 4, 5, 6]], 2, 8, 2), RGB),
+        (png([[1, 0]], 2, 8, 3, PLTE=bytes([4, 5, 6, 1, 2, 3])), RGB),
+        (png([[1, 2, 3, 255, 4, 5, 6, 255]], 2, 8, 6), RGB),
+        (png([[1, 2, 3, 255, 4, 5, 6, 7]], 2, 8, 6), [*RGB, [[255, 7]]]),
+    ],
+    ids=["gamma", "one bit", "16 bits", "colour", "palette", "opaque", "transparent"],
+)
+def test_an_image_is_read_as_its_samples_and_written_back(ctl, tmp_path, file, expected):
+    (tmp_path / "in.png").write_bytes(file)
+    assert printed(ctl("run", "relu", "input=in.png")).tolist() == expected
+    ctl("run", "conv2d", "input=in.png", "weight=[[1]]", "-o", "out.png")
+    assert printed(ctl("run", "relu", "input=out.png")).tolist() == expected
+
+
+def test_an_image_follows_the_layout_and_is_clipped_or_stretched(ctl, tmp_path):
+    (tmp_path / "in.png").write_bytes(png([[1, 2, 3, 4, 5, 6]], 2, 8, 2))
+    job = "run", "conv2d", "input=in.png", "weight=[[60]]", "layout=NHWC"
+    assert printed(ctl(*job)).tolist() == [[[60, 120, 180], [240, 300, 360]]]
+    assert "2 values of output are outside 0 to 255" in ctl(*job, "-o", "clipped.png").stderr
+    assert ctl(*job, "-o", "stretched.png", "--normalize").stderr == ""
+    for name, expected in [
+        ("clipped", [60, 240, 120, 255, 180, 255]),
+        ("stretched", [0, 153, 51, 204, 102, 255]),
+    ]:
+        assert printed(ctl("run", "relu", f"input={name}.png")).ravel().tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ("rnu conv2d", 2, 'the nearest is "run"'),
+        ("run input=x.npy", 2, "name the op first"),
+        ("run relu x.npy", 2, "such as input=x.npy"),
+        ("run relu input=x.npy input=w.npy", 2, "input is given twice"),
+        ("run relu input=2x2", 2, "only plan and bench"),
+        ("run relu input=x.npy -o y.csv", 2, "--format"),
+        ("run relu input=x.npy --retries many", 2, "--retries must be a number"),
+        ("plan relu input=x.npy -o y.npy", 2, "plan takes no --output"),
+        ("health --frobnicate", 2, "unknown option --frobnicate"),
+        ("run relu input=missing.npy", 1, "missing.npy: No such file"),
+        ("run relu input=cut.npy", 1, "needs 1008 bytes"),
+        ("run relu input=cut.png", 1, "cut.png: the PNG file is cut short"),
+        ("run relu input=@arrays.npz", 1, "zip archive"),
+        ("run relu input=[[1,2],[3]]", 1, "input"),
+        ("run relu input=x.npy -o y.png", 1, "output is [2,3,6,7]"),
+        ("run relu input=x.npy -o /dev/full", 1, "No space left"),
+        ("run conv2 input=x.npy", 1, "conv2d"),
+        ("run conv2d input=x.npy weight=w.npy strid=a&b#c", 1, "at params.strid"),
+        ("run conv2d input=x.npy weight=w.npy groups=3", 1, "422 invalid_"),
+        ("bundle put a/../b w=w.npy", 1, "422 invalid_param"),
+        ("bundle put ctl-none w=w.npy v=other/w", 1, '"v" is neither'),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_no_file(ctl, tmp_path, words, status, said):
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
+    (tmp_path / "cut.png").write_bytes(png([[1, 2]], 2, 8, 0)[:45])
+    np.savez(tmp_path / "arrays.npz", X)
+    before = set(tmp_path.iterdir())
+    assert said in ctl(*words.split(), status=status).stderr
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_the_manual_has_every_command_and_option(ctl):
+    manual = (ROOT / "clients/c/convctl.1").read_text().replace("\\-", "-").replace('"', "")
+    commands, options = ctl("--help").stdout.split("Options:")
+    names = re.findall(r"^  ([a-z]+(?: [a-z]+)?) ", commands.split("A JOB")[0], re.MULTILINE)
+    assert len(names) > 10
+    for name in names:
+        assert re.search(rf"^\.B[IR]? {name}\b", manual, re.MULTILINE), name
+    for option in re.findall(r"--[a-z-]+", options):
+        assert option in manual
