@@ -94,7 +94,7 @@ static bool read_text_integers(value_reader *reader, char *block, size_t count) 
 static void gather_column_major(const value_reader *reader, char *block, size_t count) {
     const shape *of = &reader->tensor->shape;
     shape index = shape_index(of, reader->done);
-    size_t size = dtype_size(reader->type), offset = 0, strides[MAX_RANK];
+    size_t size = dtype_size(reader->type), offset = 0, strides[MAX_RANK] = {0};
     for (int axis = 0; axis < of->rank; axis++) {
         strides[axis] = axis == 0 ? size : strides[axis - 1] * (size_t)of->dim[axis - 1];
         offset += strides[axis] * (size_t)index.dim[axis];

@@ -28,7 +28,7 @@ bool scan_document(scanner *scan, value_reader *read, void *context);
 static inline char scan_peek(scanner *scan) {
     while (scan->at < scan->end && is_space(*scan->at))
         scan->at++;
-    return scan->at < scan->end ? *scan->at : '\0';
+    return (char)(scan->at < scan->end ? *scan->at : '\0');
 }
 
 /* Takes `word` if it comes next. */

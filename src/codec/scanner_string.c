@@ -84,7 +84,7 @@ char *unescape(char *target, span raw) {
 }
 
 bool scan_string(scanner *scan, const char **text) {
-    span raw;
+    span raw = {0};
     bool has_escapes;
     if (!scan_raw_string(scan, &raw, &has_escapes))
         return false;

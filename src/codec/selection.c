@@ -7,8 +7,9 @@
 #include "base/text.h"
 
 static bool select_named(selection *out, const inference_output *wanted, error *err) {
+    const inference_output *asked = out->options->inference->request->outputs;
     for (size_t i = 0; i < out->count; i++)
-        if (!strcmp(out->outputs[i].tensor->name, wanted->name))
+        if (!strcmp(asked[i].name, wanted->name))
             return FAIL(err, ERR_INVALID_PARAM, "outputs", "the output \"%.100s\" is named twice",
                         wanted->name);
     const tensor_info *tensors = out->options->tensors;
@@ -49,24 +50,28 @@ void selection_free(selection *chosen) {
     free(chosen->runs);
 }
 
-static bool gather_run(selection *chosen, error *err) {
+static bool gather_run(selection *chosen, size_t *gathered, error *err) {
     size_t count = chosen->run_count;
-    bool is_full = (count & (count - 1)) == 0;
+    bool is_full = !chosen->runs || (count & (count - 1)) == 0;
     if (is_full) {
         span *runs = reallocarray(chosen->runs, max_size(2 * count, 1), sizeof *runs);
         if (!runs)
             return FAIL_OUT_OF_MEMORY(err);
         chosen->runs = runs;
     }
-    return chosen->source.next(chosen->source.context, &chosen->runs[chosen->run_count++], err);
+    span *run = &chosen->runs[chosen->run_count++];
+    if (!chosen->source.next(chosen->source.context, run, err))
+        return false;
+    *gathered += run->size;
+    return true;
 }
 
 static bool gather(selection *chosen, error *err) {
     for (size_t i = 0; i < chosen->options->tensor_count; i++) {
         const tensor_info *tensor = &chosen->options->tensors[i];
         size_t first_run = chosen->run_count, bytes = shape_bytes(&tensor->shape, tensor->dtype);
-        for (size_t got = 0; got < bytes; got += chosen->runs[chosen->run_count - 1].size)
-            if (!gather_run(chosen, err))
+        for (size_t got = 0; got < bytes;)
+            if (!gather_run(chosen, &got, err))
                 return false;
         for (size_t k = 0; k < chosen->count; k++) {
             if (chosen->outputs[k].tensor == tensor) {
@@ -82,7 +87,8 @@ static bool next_reordered(void *context, span *values, error *err) {
     selection *chosen = context;
     if (!chosen->runs && !gather(chosen, err))
         return false;
-    for (; chosen->turn < 2 * chosen->count; chosen->turn++, chosen->runs_given = 0) {
+    for (; chosen->runs && chosen->turn < 2 * chosen->count;
+         chosen->turn++, chosen->runs_given = 0) {
         const selected_output *output = &chosen->outputs[chosen->turn % chosen->count];
         bool binary_turn = chosen->turn >= chosen->count;
         if (output->binary == binary_turn &&

@@ -165,7 +165,7 @@ static void fuzz_compressed(span body, const char *encoding) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    char line[FIRST_LINE_ROOM];
+    char line[FIRST_LINE_ROOM] = "";
     span body = take_first_line(data, size, line);
     if (!strcmp(line, "gzip") || !strcmp(line, "deflate"))
         fuzz_compressed(body, line);

@@ -30,9 +30,16 @@ void convd_job_free(convd_job *job) {
     free(job);
 }
 
+static bool is_text(const char *bytes) {
+    json_t *checked = json_string(bytes);
+    bool valid = checked != NULL;
+    json_decref(checked);
+    return valid;
+}
+
 static bool check_tensor(const convd_tensor *tensor, failure *fault) {
-    if (!tensor->name)
-        return FAILURE(fault, CONVD_INVALID, "a tensor needs a name");
+    if (!is_text(tensor->name))
+        return FAILURE(fault, CONVD_INVALID, "a tensor needs a name, in UTF-8");
     if ((unsigned)tensor->dtype > CONVD_INT64)
         return FAILURE(fault, CONVD_INVALID, "%s: %d is not a convd_dtype", tensor->name,
                        (int)tensor->dtype);
@@ -102,7 +109,7 @@ static json_t *describe(const convd_tensor *tensor) {
 static json_t *add_entry(json_t *list, const convd_tensor *tensor, failure *fault) {
     if (json_object_get(list, tensor->name))
         failure_set(fault, CONVD_INVALID, "the name \"%s\" is taken twice", tensor->name);
-    else if (json_object_set_new_nocheck(list, tensor->name, describe(tensor)) != 0)
+    else if (json_object_set_new(list, tensor->name, describe(tensor)) != 0)
         (void)FAILURE_NO_MEMORY(fault);
     return fault->status == CONVD_OK ? json_object_get(list, tensor->name) : NULL;
 }
@@ -153,7 +160,7 @@ static bool write_header(job_body *out, const json_t *header, failure *fault) {
     enum { ALIGNMENT = 64 };
     size_t text_size = json_dumpb(header, NULL, 0, JSON_COMPACT);
     if (text_size == 0)
-        return FAILURE(fault, CONVD_INVALID, "a tensor's name must be UTF-8");
+        return FAILURE_NO_MEMORY(fault);
     size_t size = size_round_up(sizeof(uint64_t) + text_size, ALIGNMENT);
     uint64_t length = size - sizeof length;
     out->head = malloc(size);

@@ -165,7 +165,9 @@ int result_reader_take(void *context, const void *bytes, size_t size) {
     span input = {bytes, size};
     if (!reader->buffer && !take_length(reader, &input))
         return 1;
-    if (reader->buffer && !reader->result && !take_header(reader, &input))
+    if (!reader->buffer)
+        return 0;
+    if (!reader->result && !take_header(reader, &input))
         return 1;
     return reader->result && !take_values(reader, input);
 }

@@ -31,8 +31,8 @@ typedef struct {
     size_t current, done; /* The entry that is arriving, and its bytes so far. */
 } result_reader;
 
-/* A convd_bytes_callback. */
-int result_reader_take(void *reader, const void *bytes, size_t size);
+/* Its context is the reader. */
+convd_bytes_callback result_reader_take;
 
 /* Frees the reader. Gives the result, or NULL if there was a failure or the answer isn't whole. */
 convd_result *result_reader_finish(result_reader *reader);
