@@ -60,3 +60,13 @@ void text_add_shape(text_buffer *text, const shape *of) {
     }
     text_add(text, "]");
 }
+
+static int add_dumped(const char *bytes, size_t size, void *text) {
+    text_add_bytes(text, (span){bytes, size});
+    return 0;
+}
+
+void text_add_json(text_buffer *text, const json_t *value) {
+    if (json_dump_callback(value, add_dumped, text, JSON_COMPACT | JSON_ENCODE_ANY) != 0)
+        text->failed = true;
+}

@@ -3,6 +3,8 @@
 #ifndef CONVD_CODEC_TEXT_BUFFER_H
 #define CONVD_CODEC_TEXT_BUFFER_H
 
+#include <jansson.h>
+
 #include "base/span.h"
 #include "tensor/shape.h"
 
@@ -22,5 +24,8 @@ void text_add_count(text_buffer *text, uint64_t count);
 /* These add JSON. */
 void text_add_string(text_buffer *text, const char *utf8);
 void text_add_shape(text_buffer *text, const shape *of);
+
+/* Use it in place of json_dumps, which can drop a key silently when an allocation fails. */
+void text_add_json(text_buffer *text, const json_t *value);
 
 #endif

@@ -1,5 +1,6 @@
 /* Reads one param's value from a query string: as JSON, a comma list or a word. */
 #include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,7 +56,13 @@ static json_t *plain_items(char *text) {
 static json_t *json_items(const char *text) {
     char list[MAX_TEXT + 2];
     snprintf(list, sizeof list, "[%s]", text);
+    errno = 0;
     json_t *items = json_loads(list, 0, NULL);
+    /* jansson reports a failed allocation as bad syntax, or not at all. */
+    if (errno == ENOMEM) {
+        json_decref(items);
+        return NULL;
+    }
     return items ? items : json_pack("[s]", text);
 }
 

@@ -1,8 +1,9 @@
 #include "server/reply.h"
 
 #include <stdarg.h>
-#include <stdlib.h>
+#include <stdio.h>
 
+#include "codec/text_buffer.h"
 #include "server/outflow.h"
 #include "server/respond.h"
 
@@ -39,26 +40,15 @@ bool reply_bytes(request *req, const char *content_type, span bytes, error *err)
     return reply_in_place(req, MHD_HTTP_OK, content_type, bytes, err);
 }
 
-/* Measured first, because json_dumps can drop a piece silently when an allocation fails. */
-static char *dump_line(const json_t *value, size_t *size) {
-    size_t length = json_dumpb(value, NULL, 0, JSON_COMPACT);
-    char *text = length > 0 ? malloc(length + 1) : NULL;
-    if (!text || json_dumpb(value, text, length, JSON_COMPACT) != length) {
-        free(text);
-        return NULL;
-    }
-    text[length] = '\n';
-    *size = length + 1;
-    return text;
-}
-
 bool reply_json(request *req, unsigned status, json_t *value, error *err) {
-    req->reply_text = dump_line(value, &req->reply_size);
+    text_buffer text = {0};
+    text_add_json(&text, value);
+    text_add(&text, "\n");
     json_decref(value);
-    if (!req->reply_text)
+    req->reply_text = text.data;
+    if (text.failed)
         return FAIL_OUT_OF_MEMORY(err);
-    return reply_in_place(req, status, "application/json", (span){req->reply_text, req->reply_size},
-                          err);
+    return reply_in_place(req, status, "application/json", (span){text.data, text.size}, err);
 }
 
 encoder *reply_encoder(request *req, const encoder_options *options, value_source source,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codec/encoder.h"
+#include "codec/text_buffer.h"
 #include "store/internal.h"
 
 typedef struct {
@@ -90,9 +91,11 @@ static bool decode_next(void *context, span *values, error *err) {
 static bool set_as_text(json_t *metadata, const char *key, const json_t *value) {
     if (!value)
         return true;
-    char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
-    bool set = text && json_object_set_new(metadata, key, json_string(text)) == 0;
-    free(text);
+    text_buffer text = {0};
+    text_add_json(&text, value);
+    bool set =
+        !text.failed && json_object_set_new(metadata, key, json_stringn(text.data, text.size)) == 0;
+    free(text.data);
     return set;
 }
 
