@@ -6,15 +6,17 @@
 #include <strings.h>
 
 #include "base/arith.h"
+#include "codec/media_type.h"
+#include "codec/slice.h"
 #include "server/units.h"
 
 static const struct {
     wire_format format;
     const char *name, *media_type;
 } formats[] = {
-    {FORMAT_JSON, "json", "application/json"},
-    {FORMAT_SAFETENSORS, "safetensors", "application/x-safetensors"},
-    {FORMAT_NPY, "npy", "application/x-npy"},
+    {FORMAT_JSON, "json", MEDIA_JSON},
+    {FORMAT_SAFETENSORS, "safetensors", MEDIA_SAFETENSORS},
+    {FORMAT_NPY, "npy", MEDIA_NPY},
 };
 
 static bool read_format(job_options *out, const char *text) {
@@ -97,16 +99,15 @@ typedef struct {
     match closeness;
 } liking;
 
-static bool span_is(span text, const char *word) {
-    return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
-}
-
 static match match_range(span range, size_t index) {
-    if (span_is(range, formats[index].media_type))
+    if (span_equals_any_case(range, formats[index].media_type))
         return MATCH_EXACT;
-    if (span_is(range, "application/octet-stream") && formats[index].format != FORMAT_JSON)
+    if (span_equals_any_case(range, "application/octet-stream") &&
+        formats[index].format != FORMAT_JSON)
         return MATCH_BINARY;
-    return span_is(range, "*/*") || span_is(range, "application/*") ? MATCH_WILDCARD : MATCH_NONE;
+    return span_equals_any_case(range, "*/*") || span_equals_any_case(range, "application/*")
+               ? MATCH_WILDCARD
+               : MATCH_NONE;
 }
 
 static double read_quality(const char *item, const char *end) {
