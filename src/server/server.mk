@@ -20,3 +20,15 @@ install: install-daemon-manual
 
 install-daemon-manual: $(BUILD)/convd.1
 	install -D -m 644 $< $(DESTDIR)$(PREFIX)/share/man/man1/convd.1
+
+soak: $(BUILD)/convd ## Check that memory, threads and descriptors stay flat under mixed load
+	$(TEST_ENV) PYTHONPATH=tests $(PYTHON) -m bench.soak $(SOAK_ARGS)
+
+FALLIBLE := malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup \
+    open_memstream free mmap pthread_create MHD_add_response_header
+
+test-integration: $(BUILD)/tests/convd-fallible
+
+$(BUILD)/tests/convd-fallible: $(BUILD)/obj/src/server/main.o $(BUILD)/obj/tests/faults/allocator.o $(CORE)
+	@mkdir -p $(@D)
+	@$(LINK) $(FALLIBLE:%=-Wl,--wrap=%) -o $@ $^ $(DAEMON_LIBS)

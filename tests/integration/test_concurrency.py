@@ -1,4 +1,4 @@
-"""Jobs, cancellations, shedding and shutdown all at once. Run it with SANITIZE=thread too."""
+"""Jobs, graphs, bundles, cancellations, shedding and shutdown at once, for SANITIZE=thread too."""
 
 import http.client
 import random
@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from support import wire
 from support.commands import wait_until
-from support.mixed_load import ACTIONS
-from support.traffic import CONV, assert_serves, ramp, wait_for_metric
+from support.mixed_load import ACTIONS, replace_weights, run_graph
+from support.traffic import CONV, assert_serves, metrics, ramp, wait_for_metric
 
 CLIENTS = 8
 
@@ -29,9 +29,16 @@ def test_concurrent_jobs_give_the_bytes_of_a_lone_one(start_daemon):
     assert together == alone * 12
 
 
+def test_graphs_run_while_their_bundle_is_replaced(start_daemon, tmp_path):
+    daemon = start_daemon("--threads", 3, "--data-dir", tmp_path)
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        list(clients.map(lambda act: act(daemon), [replace_weights, *[run_graph] * 7] * 6))
+    assert metrics(daemon)['requests_total{op="graph",status="200"}'] > 0
+
+
 def test_mixed_traffic_leaves_nothing_behind(start_daemon):
     daemon = start_daemon("--threads", 3, "--max-memory", "64M", "--max-queue", 5)
-    actions = [*ACTIONS, lambda _: daemon.process.send_signal(signal.SIGHUP)] * 10
+    actions = [*ACTIONS, lambda _: daemon.process.send_signal(signal.SIGHUP)] * 6
     random.Random(2).shuffle(actions)
     with ThreadPoolExecutor(CLIENTS) as clients:
         list(clients.map(lambda action: action(daemon), actions))

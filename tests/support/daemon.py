@@ -36,12 +36,14 @@ class Reply:
 class Daemon:
     """A context manager. On the way out it requires a clean exit, so sanitizer reports fail."""
 
-    def __init__(self, *flags, env=None, listen="127.0.0.1:0", wrapper=(), **popen_options):
+    def __init__(
+        self, *flags, env=None, listen="127.0.0.1:0", wrapper=(), program="convd", **popen_options
+    ):
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._killed = False
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("CONVD_")}
         self.process = subprocess.Popen(
-            [*wrapper, BUILD / "convd", "--listen", listen, *map(str, flags)],
+            [*wrapper, BUILD / program, "--listen", listen, *map(str, flags)],
             stdout=subprocess.PIPE,
             stderr=self._log,
             env={**inherited, **(env or {})},

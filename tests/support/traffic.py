@@ -3,9 +3,7 @@
 import functools
 import http.client
 import json
-import os
 import socket
-from pathlib import Path
 
 import numpy as np
 
@@ -65,11 +63,6 @@ def metrics(daemon):
 
 def wait_for_metric(daemon, name, value):
     wait_until(lambda: metrics(daemon).get(name) == value)
-
-
-def cpu_seconds(daemon):
-    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def assert_serves(daemon, headers=None):

@@ -1,0 +1,147 @@
+"""Each allocation of a request fails in turn: the answer is right or a 503, and nothing leaks."""
+
+import gzip
+import http.client
+import io
+import itertools
+import json
+import socket
+
+import numpy as np
+import pytest
+from support import wire
+from support.daemon import Daemon
+from support.traffic import CONV, TINY, RawClient, assert_serves, metrics, ramp, wait_for_metric
+
+COUNTDOWN, BLOCKS = range(2)  # The fields of fault_state, in tests/faults/allocator.c.
+
+TENSORS = {"input": ramp(1, 8, 48, 48), "weight": ramp(8, 8, 3, 3)}
+STEPS = [
+    {
+        "op": "conv2d",
+        "inputs": {"input": "x", "weight": "net/weight"},
+        "params": {"padding": [1, 1]},
+        "outputs": {"output": "h"},
+    },
+    {"op": "relu", "inputs": {"input": "h"}, "outputs": {"output": "y"}},
+]
+GRAPH = {"steps": STEPS, "outputs": ["y"]}
+SMALL = {"x": ramp(1, 8, 4, 4)}
+
+
+def form(**parts):
+    head = b'--b\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n'
+    return b"".join(head % (name.encode(), part) for name, part in parts.items()) + b"--b--\r\n"
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def as_json(**fields):
+    return json.dumps(fields).encode()
+
+
+FORM = form(input=npy(ramp(4, 4)), weight=b"[[1,2]]", stride=b"2", params=b'{"padding":"same"}')
+GRAPH_BODY = as_json(inputs={"x": SMALL["x"].tolist()}, graph=GRAPH)
+MODEL = wire.pack({"weight": TENSORS["weight"]}, metadata={"graph": json.dumps(GRAPH)})
+COPY = as_json(inputs={"a": [1], "b": {"ref": "net/weight"}}, graph=GRAPH)
+STREAMED = as_json(inputs={"input": [1]}, params={"pad": [0, 33 << 18]})
+
+# Each is a method, a path, a body and headers.
+REQUESTS = {
+    "json": ("POST", CONV + "?nested=true&stride=1,2&padding=[[0,1],[1,0]]", TINY),
+    "gzip": ("POST", CONV, gzip.compress(TINY), {"Content-Encoding": "gzip"}),
+    "safetensors": ("POST", CONV, wire.pack(TENSORS, {"padding": 1, "dtype": "float16"})),
+    "multipart": ("POST", CONV, FORM, {"Content-Type": "multipart/form-data; boundary=b"}),
+    "streamed": ("POST", "/v1/ops/pad?format=npy", STREAMED),
+    "refused": ("POST", CONV + "?strid=1", TINY),
+    "plan": ("POST", "/v1/plan/conv2d", TINY),
+    "reference": ("POST", CONV + "?weight=net/weight", wire.pack({"input": TENSORS["input"]})),
+    "graph": ("POST", "/v1/graph", GRAPH_BODY),
+    "graph plan": ("POST", "/v1/plan/graph", GRAPH_BODY),
+    "model": ("POST", "/v1/graph/model", wire.pack(SMALL)),
+    "put model": ("PUT", "/v1/bundles/model", MODEL),
+    "put json": ("PUT", "/v1/bundles/copy", COPY),
+    "get bundle": ("GET", "/v1/bundles/net"),
+    "list bundles": ("GET", "/v1/bundles"),
+    "op": ("GET", "/v1/ops/relu"),
+    "info": ("GET", "/v1/info"),
+}
+
+
+@pytest.fixture
+def fallible(tmp_path):
+    state = np.memmap(tmp_path / "state", np.int64, "w+", shape=2)
+    flags = "--data-dir", tmp_path / "bundles", "--threads", 2
+    environment = {"FAULT_FILE": tmp_path / "state"}
+    with Daemon(*flags, env=environment, program="tests/convd-fallible") as daemon:
+        for name, body in [("net", wire.pack(TENSORS)), ("model", MODEL)]:
+            assert daemon.request("PUT", f"/v1/bundles/{name}", body).status == 201
+        yield daemon, state
+    assert state[BLOCKS] == 0, "the daemon exited without freeing all that it allocated"
+
+
+class Client:
+    """Sends one request again and again, on one connection for as long as the daemon keeps it."""
+
+    def __init__(self, daemon, state, method, path, body=b"", headers=None):
+        self.daemon, self.state, self.link = daemon, state, None
+        self.head = {"Content-Length": len(body), **(headers or {})}, path, method
+        self.body = body
+
+    def ask(self, failing=0):
+        """Gives the reply, and whether the request made as many as `failing` allocations."""
+        if not self.link:
+            self.link = RawClient(self.daemon)
+            self.link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            self.link.begin({}, "/healthz", "GET").reply()
+        self.state[COUNTDOWN] = failing
+        reply = self.link.begin(*self.head).send(self.body).reply()
+        reached, self.state[COUNTDOWN] = self.state[COUNTDOWN] <= 0, 0
+        if reply.headers["Connection"] == "close":
+            self.close()
+        return reply, reached
+
+    def close(self):
+        self.link.close()
+        self.link = None
+
+
+def gist(reply):
+    """A refusal may lose its detail, and a bundle's ETag changes each time that it is stored."""
+    if reply.status != 200:
+        return reply.status, reply.json()["code"]
+    return reply.body.replace(reply.headers.get("ETag", "").strip('"').encode(), b"")
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_each_allocation_of_a_request(fallible, name):
+    daemon, state = fallible
+    client = Client(daemon, state, *REQUESTS[name])
+    client.ask()
+    right, _ = client.ask()
+    assert right.status == (422 if name == "refused" else 200), right.body
+    refusals = 0
+    for failing in itertools.count(1):
+        reply, reached = client.ask(failing)
+        if reply.status == 503:
+            assert (reply.json()["code"], reply.headers["Retry-After"]) == ("overloaded", "1")
+            refusals += 1
+        else:
+            assert gist(reply) == gist(right), failing
+        if not reached:
+            break
+    client.close()
+    assert refusals > 0
+    wait_for_metric(daemon, "memory_in_use_bytes", 0)
+    assert metrics(daemon)["queue_depth"] == 0
+
+
+def test_a_connection_that_gets_no_memory_is_closed(fallible):
+    daemon, state = fallible
+    state[COUNTDOWN] = 1
+    with pytest.raises((ConnectionError, http.client.HTTPException)):
+        daemon.post(CONV, TINY)
+    assert_serves(daemon)
