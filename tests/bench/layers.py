@@ -23,24 +23,11 @@ from bench.contenders import (
     torch_backward,
     torch_forward,
 )
+from bench.report import milliseconds, print_head, print_row
 from support.daemon import BUILD, Daemon
 
 DIRECTIONS = ("forward", "backward")
 TABLES = {"layers": "layers.json", "other": "other-layers.json"}
-
-
-def print_row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_head(title, *columns):
-    print(f"\n### {title}\n")
-    print_row(*columns)
-    print("|---" * len(columns) + "|")
-
-
-def milliseconds(seconds):
-    return f"{seconds * 1000:.2f}"
 
 
 class Bench:
