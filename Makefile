@@ -10,7 +10,7 @@ VERSION := $(shell sed -n 's/.*CONVD_VERSION "\(.*\)"/\1/p' src/base/version.h)
 BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 SANITIZE_address := -fsanitize=address,undefined -fno-sanitize-recover=all -DCONVD_POISON
 SANITIZE_thread := -fsanitize=thread
-SANITIZE_FLAGS := $(if $(SANITIZE),$(SANITIZE_$(SANITIZE)) -O1 -g1 -DSIMD_COMPACT)
+SANITIZE_FLAGS = $(if $(SANITIZE),$(SANITIZE_$(SANITIZE)) -O1 -g1 -DSIMD_COMPACT)
 
 # The instruction sets that each *.simd.c file is compiled for. "emulated512" in place of "avx512"
 # runs the 512-bit kernels on any processor, for testing.
