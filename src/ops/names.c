@@ -44,6 +44,7 @@ static const char *const synonyms[][2] = {
     {"ksize", "kernel_size"},
     {"pool_size", "kernel_size"},
     {"data_format", "layout"},
+    {"padding_out", "output_padding"},
     {"transpose_a", "trans_a"},
     {"transpose_b", "trans_b"},
 };
@@ -106,6 +107,9 @@ static const char *proper_place(const op_def *op, name_kind kind, const char *na
         return "it is a tensor, and belongs in \"inputs\"";
     if (kind == KIND_INPUT && find_name(op, KIND_PARAM, name) >= 0)
         return "it is a param, and belongs in \"params\"";
+    if (kind == KIND_PARAM && op->family->convolves &&
+        (strcmp(name, "kernel_size") == 0 || strcmp(name, "kernel_shape") == 0))
+        return "the kernel's size comes from the shape of \"weight\"";
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 /* The op table. */
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "ops/op.h"
@@ -78,17 +79,39 @@ const char *op_name(const op_def *op) {
     return op->name;
 }
 
+static const char *likely_op(const char *name) {
+    /* What other frameworks call them. */
+    static const char *const synonyms[][2] = {
+        {"unfold", "im2col"},
+        {"fold", "col2im"},
+        {"matmul", "gemm"},
+        {"linear", "gemm"},
+        {"addmm", "gemm"},
+        {"mm", "gemm"},
+        {"bmm", "gemm"},
+        {"flatten", "reshape"},
+        {"view", "reshape"},
+        {"deconv2d", "conv_transpose2d"},
+        {"conv2d_transpose", "conv_transpose2d"},
+        {"depthwise_conv2d", "conv2d"},
+    };
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+        if (strcasecmp(synonyms[i][0], name) == 0)
+            return synonyms[i][1];
+    nearest_name search = {.given = name};
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        nearest_name_offer(&search, ops[i].name);
+    return search.best;
+}
+
 const op_def *op_find(const char *name, error *err) {
     for (size_t i = 0; i < COUNT_OF(ops); i++)
         if (strcmp(ops[i].name, name) == 0)
             return &ops[i];
     if (!err)
         return NULL;
-    nearest_name search = {.given = name};
-    for (size_t i = 0; i < COUNT_OF(ops); i++)
-        nearest_name_offer(&search, ops[i].name);
     error_set(err, ERR_NOT_FOUND, NULL,
               "there is no op \"%.64s\"; did you mean \"%s\"? GET /v1/ops lists them all", name,
-              search.best);
+              likely_op(name));
     return NULL;
 }
