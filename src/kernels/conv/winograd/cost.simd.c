@@ -64,7 +64,7 @@ static void count_image(work *total, const winograd_plan *plan, const image_side
     count_lines(total, columns * span[AXIS_H], axes[AXIS_D].points, span[AXIS_D]);
     count_lines(total, columns * axes[AXIS_D].points, axes[AXIS_H].points, span[AXIS_H]);
     count_lines(total, tiles * (double)point_rows(plan), axes[AXIS_W].points, span[AXIS_W]);
-    bool shared_out = plan->schedule == SCHEDULE_BY_PANELS || side_bytes(plan, side) > L2_BYTES / 2;
+    bool shared_out = side_bytes(plan, side) > L2_BYTES / 2;
     if (plan->pass == PASS_WEIGHT_GRAD || (side == &plan->source && shared_out)) {
         double readers = side == &plan->source ? (double)(plan->panels * plan->result.layers)
                                                : (double)(plan->chunks * plan->source.layers);
@@ -92,7 +92,7 @@ static double filter_lines(const winograd_plan *plan) {
 static void count_filter(work *total, const winograd_plan *plan, double blocks) {
     const tile_axis *d = &plan->axis[AXIS_D], *h = &plan->axis[AXIS_H], *w = &plan->axis[AXIS_W];
     double lines = filter_lines(plan);
-    if (plan->schedule == SCHEDULE_BY_TILES) {
+    if (plan->keeps_filter) {
         total->amount[WORK_FAR_WRITE] += lines * live_points(plan);
         if (lines * live_points(plan) * VEC_BYTES > L2_BYTES / 4 * (double)plan->groups)
             total->amount[WORK_FAR_READ] += lines * live_points(plan) * blocks;

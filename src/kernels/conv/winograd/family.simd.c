@@ -47,9 +47,9 @@ static conv_packing packing(const conv_problem *problem) {
     if (problem->pass == PASS_WEIGHT_GRAD)
         return (conv_packing){0};
     winograd_plan plan = plan_of(problem);
-    uint64_t variant = (uint64_t)plan.chunk_channels << 1 | (plan.schedule == SCHEDULE_BY_TILES);
+    uint64_t variant = (uint64_t)plan.chunk_channels << 1 | plan.keeps_filter;
     for (int axis = 0; axis < AXES; axis++) {
-        int points = plan.schedule == SCHEDULE_BY_TILES ? plan.axis[axis].points : 0;
+        int points = plan.keeps_filter ? plan.axis[axis].points : 0;
         variant = variant << 16 | (uint64_t)plan.axis[axis].phases << 8 | (uint64_t)points;
     }
     return (conv_packing){size_mul((size_t)winograd_packed_vectors(&plan), sizeof(vec)), variant};

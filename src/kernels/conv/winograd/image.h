@@ -15,11 +15,15 @@ typedef struct {
     vec *box;              /* Of box_vectors. */
 } image_block;
 
-/* Planes for a block of tiles, with no place yet. */
-static inline planes block_planes(const winograd_plan *plan) {
-    int64_t point = spread_stride(plan->block_tiles);
-    return (planes){.point = point, .column = spread_stride(plan->points * point)};
+static inline planes take_planes(arena *from, const winograd_plan *plan, int64_t columns) {
+    int64_t point = spread_stride(plan->block_tiles), column = spread_stride(plan->points * point);
+    return (planes){take_vectors(from, count_mul(columns, column)), point, column};
 }
+
+/* All channels of these tiles. */
+#define winograd_transform_source SIMD_NAME(winograd_transform_source)
+void winograd_transform_source(const winograd_plan *plan, const real *image, int64_t group,
+                               range tiles, planes values, vec *box);
 
 /* `side` is the plan's source or, for the weight gradient, its result. */
 #define winograd_transform_image SIMD_NAME(winograd_transform_image)

@@ -62,6 +62,21 @@ void winograd_transform_image(const winograd_plan *plan, const image_side *side,
     }
 }
 
+void winograd_transform_source(const winograd_plan *plan, const real *image, int64_t group,
+                               range tiles, planes values, vec *box) {
+    const image_side *source = &plan->source;
+    for (int64_t layer = 0; layer < source->layers; layer += strip_layers(source)) {
+        image_block part = {.tiles = tiles,
+                            .group = group,
+                            .first_layer = layer,
+                            .vectors = {0, source->layer_vectors},
+                            .values = planes_at(values, 0, layer * source->layer_vectors, 0),
+                            .layer_columns = source->layer_vectors,
+                            .box = box};
+        winograd_transform_image(plan, source, image, &part);
+    }
+}
+
 static void mark_damage(const result_image *image, const strip *part) {
     range box[AXES];
     for (int axis = 0; axis < AXES; axis++) {

@@ -12,7 +12,7 @@ scratch_size winograd_correlate_scratch(const winograd_plan *plan);
 void winograd_correlate(const winograd_plan *plan, const conv_problem *problem,
                         const conv_operands *operands, conv_damage *damage, const workspace *space);
 
-/* Packed weights are transformed if the schedule is by tiles, and else only staged. */
+/* Packed weights are transformed if the plan keeps its filter, and else only staged. */
 #define winograd_packed_vectors SIMD_NAME(winograd_packed_vectors)
 int64_t winograd_packed_vectors(const winograd_plan *plan);
 #define winograd_pack SIMD_NAME(winograd_pack)

@@ -44,27 +44,20 @@ typedef struct {
     bool reversed[AXES];
 } filter_side;
 
-typedef enum {
-    /* The filter is transformed once, and each task takes a block of tiles through all stages. */
-    SCHEDULE_BY_TILES,
-    /* A wave of tiles is transformed once, and each task takes a panel of the filter through all
-     * stages. The transformed filter, many times the size of the weights, never leaves the cache.
-     */
-    SCHEDULE_BY_PANELS
-} winograd_schedule;
-
 typedef struct {
     conv_pass pass;
     tile_axis axis[AXES];
     image_side source, result;
     filter_side filter;
     int64_t batch, groups;
-    int64_t points, tiles; /* Over all axes, and tiles over the batch too. */
-    winograd_schedule schedule;
+    int64_t points, tiles;  /* Over all axes, and tiles over the batch too. */
     int64_t chunk_channels; /* Source channels in one product. */
     int64_t chunks, panels; /* Of one layer of the source, and of the result. */
     int64_t block_tiles;    /* Tiles in one product. */
-    int64_t wave_blocks, wave_groups;
+    int64_t blocks;         /* Of one group. */
+    /* The filter is transformed once for all blocks. Otherwise each block transforms it as it goes,
+     * and the transform, many times the size of the weights, never leaves the cache. */
+    bool keeps_filter;
     double cycles;
 } winograd_plan;
 
@@ -82,6 +75,14 @@ void winograd_set_points(winograd_plan *plan, int axis, int points);
 /* Rows of points along the width, in one tile. */
 static inline int64_t point_rows(const winograd_plan *plan) {
     return (int64_t)plan->axis[AXIS_D].points * plan->axis[AXIS_H].points;
+}
+
+static inline range tiles_of_block(const winograd_plan *plan, int64_t block) {
+    return range_piece(block, plan->block_tiles, plan->tiles);
+}
+
+static inline double block_cycles(const winograd_plan *plan) {
+    return plan->cycles / (double)plan->groups / (double)plan->blocks;
 }
 
 static inline int64_t side_vectors(const image_side *side) {

@@ -66,4 +66,8 @@ static inline int64_t strip_layers(const image_side *side) {
     return side->folded ? 1 : side->phases[AXIS_W];
 }
 
+static inline int64_t layer_strips(const image_side *side) {
+    return side->layers / strip_layers(side);
+}
+
 #endif

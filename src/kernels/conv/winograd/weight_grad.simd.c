@@ -1,62 +1,62 @@
-/* The weight gradient: transform both images a wave at a time, sum their products over the tiles
- * of a block, and collect those sums into taps. Blocks are added up as taps, which are far fewer
- * than points and round far less. */
+/* The weight gradient: transform a block of both images, sum their products over its tiles, and
+ * collect those sums into taps. Blocks are added up as taps, which are far fewer than points and
+ * round far less. */
+#include "kernels/conv/winograd/blocks.h"
 #include "kernels/conv/winograd/filter.h"
+#include "kernels/conv/winograd/image.h"
 #include "kernels/conv/winograd/passes.h"
-#include "kernels/conv/winograd/wave.h"
 
-enum { SOURCE, RESULT, IMAGES };
+/* A wave is the blocks that run at once, each adding to taps of its own. There are enough to keep
+ * many cores busy, and few enough that their taps stay in a share of L3. */
+enum { WAVE_BLOCKS = 32, WAVE_VECTORS = 4 * MIB / VEC_BYTES };
+
+typedef struct {
+    int64_t groups, blocks;
+} wave_size;
 
 typedef struct {
     const winograd_plan *plan;
-    const workspace *space;
-    real *weight;
+    const conv_operands *operands;
     conv_damage *damage;
-    wave_image images[IMAGES];
-    /* [block of the wave][block of the filter], so that each task adds to sums of its own. */
-    vec *sums;
-    wave part;
+    wave_size most;
+    range groups, blocks; /* Of the present wave. */
+    vec *sums;            /* [group][block][panel][chunk]; unused if there is only one block. */
 } gradient;
 
 typedef struct {
-    vec *staged, *filter, *filter_row;
+    vec *box, *staged, *filter, *filter_row;
+    planes source, result;
 } seat_scratch;
 
 static seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
     seat_scratch seat;
-    take_vectors(memory, box_vectors(plan));
+    seat.box = take_vectors(memory, box_vectors(plan));
     seat.staged = take_vectors(memory, staged_vectors(plan));
     seat.filter = take_vectors(memory, winograd_filter_vectors(plan));
     seat.filter_row = take_vectors(memory, plan->axis[AXIS_W].points * filter_plane_stride(plan));
+    seat.result = take_planes(memory, plan, PANEL_VECTORS);
+    seat.source = take_planes(memory, plan, side_vectors(&plan->source));
     return seat;
 }
 
-static bool has_one_block(const winograd_plan *plan) {
-    return plan->tiles <= plan->block_tiles;
+static int64_t group_vectors(const winograd_plan *plan) {
+    return count_mul(count_mul(plan->panels, plan->chunks), staged_vectors(plan));
 }
 
-static int64_t wave_filter_blocks(const winograd_plan *plan) {
-    return count_mul(plan->wave_groups, count_mul(plan->panels, plan->chunks));
+static wave_size wave_size_of(const winograd_plan *plan) {
+    if (plan->blocks == 1)
+        return (wave_size){plan->groups, 1};
+    int64_t room = clamp_i64(WAVE_VECTORS / group_vectors(plan) & -2, 1, WAVE_BLOCKS);
+    int64_t blocks = min_i64(plan->blocks, room);
+    return (wave_size){min_i64(plan->groups, room / blocks), blocks};
 }
 
-static void shared_layout(gradient *job, arena *memory) {
+/* `group` and `block` count from the start of the wave. */
+static vec *sums_of(const gradient *job, int64_t group, int64_t block, int64_t panel,
+                    int64_t chunk) {
     const winograd_plan *plan = job->plan;
-    job->images[SOURCE].values = take_vectors(memory, wave_vectors(plan, &plan->source));
-    job->images[RESULT].values = take_vectors(memory, wave_vectors(plan, &plan->result));
-    int64_t sums = count_mul(wave_filter_blocks(plan), plan->wave_blocks * staged_vectors(plan));
-    job->sums = take_vectors(memory, has_one_block(plan) ? 0 : sums);
-}
-
-/* Neighbouring tasks take different panels, and so write far apart in the usual layout. */
-static filter_block numbered_block(const gradient *job, int64_t index) {
-    const winograd_plan *plan = job->plan;
-    return filter_block_at(plan, job->part.groups.begin + index / plan->panels / plan->chunks,
-                           index % plan->panels, index / plan->panels % plan->chunks);
-}
-
-static vec *sums_of(const gradient *job, int64_t tile_block, int64_t index) {
-    return job->sums +
-           (tile_block * wave_filter_blocks(job->plan) + index) * staged_vectors(job->plan);
+    return job->sums + (group * job->most.blocks + block) * group_vectors(plan) +
+           (panel * plan->chunks + chunk) * staged_vectors(plan);
 }
 
 static void add_staged(const gradient *job, const filter_block *block, const vec *from, vec *to) {
@@ -66,27 +66,23 @@ static void add_staged(const gradient *job, const filter_block *block, const vec
 }
 
 static void store_block(const gradient *job, const filter_block *block, const vec *staged) {
-    if (!winograd_store_weights(job->plan, block, staged, job->weight))
+    if (!winograd_store_weights(job->plan, block, staged, job->operands->weight))
         conv_damage_mark_all(job->damage);
 }
 
 /* The taps of one phase, from one block of tiles. */
-static void collect_layer(const gradient *job, const filter_block *block, int64_t tile_block,
-                          int64_t layer, const seat_scratch *scratch) {
-    const winograd_plan *plan = job->plan;
-    int64_t group = block->group - job->part.groups.begin, width = plan->axis[AXIS_W].points;
-    planes source = wave_planes(plan, &job->images[SOURCE], group, tile_block);
-    planes result = wave_planes(plan, &job->images[RESULT], group, tile_block);
+static void collect_layer(const winograd_plan *plan, const filter_block *block, int64_t tiles,
+                          int64_t layer, const seat_scratch *scratch, vec *taps) {
+    int64_t width = plan->axis[AXIS_W].points;
     int64_t source_column = layer * plan->source.layer_vectors + block->channels.begin / LANES;
-    filter_transform filter =
-        winograd_filter_transform(plan, block, layer, scratch->staged, scratch->filter);
+    filter_transform filter = winograd_filter_transform(plan, block, layer, taps, scratch->filter);
     for (int64_t row = 0; row < point_rows(plan); row++) {
-        plane_product product = {.source = planes_at(source, row * width, source_column, 0),
+        plane_product product = {.source =
+                                     planes_at(scratch->source, row * width, source_column, 0),
                                  .filter = filter_planes(plan, block, scratch->filter_row),
-                                 .result = planes_at(result, row * width, block->vectors.begin, 0),
+                                 .result = planes_at(scratch->result, row * width, 0, 0),
                                  .points = winograd_live_points(&filter, row),
-                                 .tiles =
-                                     range_size(wave_block_tiles(plan, &job->part, tile_block)),
+                                 .tiles = tiles,
                                  .source_channels = range_size(block->channels),
                                  .result_vectors = (int)range_size(block->vectors)};
         winograd_multiply_tiles(product);
@@ -96,39 +92,75 @@ static void collect_layer(const gradient *job, const filter_block *block, int64_
     winograd_transform_filter_columns(&filter, TRANSFORM_COLLECT);
 }
 
-static int64_t filter_blocks_now(const gradient *job) {
-    return range_size(job->part.groups) * job->plan->panels * job->plan->chunks;
+static void transform_block(const void *context, int64_t index, void *memory) {
+    const gradient *job = context;
+    int64_t group = index / range_size(job->blocks), block = index % range_size(job->blocks);
+    seat_scratch scratch = seat_layout(job->plan, &(arena){.base = memory});
+    winograd_transform_source(job->plan, job->operands->input, job->groups.begin + group,
+                              tiles_of_block(job->plan, job->blocks.begin + block), scratch.source,
+                              scratch.box);
 }
 
-static void multiply_task(const void *context, int64_t task, int seat) {
+static void sum_panel(const void *context, int64_t index, int64_t panel, void *memory) {
     const gradient *job = context;
     const winograd_plan *plan = job->plan;
-    int64_t tile_block = task / filter_blocks_now(job), index = task % filter_blocks_now(job);
-    filter_block block = numbered_block(job, index);
-    seat_scratch scratch = seat_layout(plan, &(arena){.base = workspace_seat(job->space, seat)});
-    bool first_wave = job->part.tiles.begin == 0;
-    if (first_wave && !has_one_block(plan))
-        scratch.staged = sums_of(job, tile_block, index);
-    for (int64_t layer = 0; layer < plan->source.layers; layer++)
-        collect_layer(job, &block, tile_block, layer, &scratch);
-    if (has_one_block(plan))
-        store_block(job, &block, scratch.staged);
-    else if (!first_wave)
-        add_staged(job, &block, scratch.staged, sums_of(job, tile_block, index));
+    int64_t group = index / range_size(job->blocks), block = index % range_size(job->blocks);
+    seat_scratch scratch = seat_layout(plan, &(arena){.base = memory});
+    image_block result = {.tiles = tiles_of_block(plan, job->blocks.begin + block),
+                          .group = job->groups.begin + group,
+                          .vectors = filter_block_at(plan, 0, panel, 0).vectors,
+                          .values = scratch.result,
+                          .box = scratch.box};
+    winograd_transform_image(plan, &plan->result, job->operands->output, &result);
+    bool starts_sums = plan->blocks > 1 && job->blocks.begin == 0;
+    for (int64_t chunk = 0; chunk < plan->chunks; chunk++) {
+        filter_block part = filter_block_at(plan, result.group, panel, chunk);
+        vec *taps = starts_sums ? sums_of(job, group, block, panel, chunk) : scratch.staged;
+        for (int64_t layer = 0; layer < plan->source.layers; layer++)
+            collect_layer(plan, &part, range_size(result.tiles), layer, &scratch, taps);
+        if (plan->blocks == 1)
+            store_block(job, &part, taps);
+        else if (!starts_sums)
+            add_staged(job, &part, taps, sums_of(job, group, block, panel, chunk));
+    }
 }
 
-static void total_task(const void *context, int64_t index, int seat) {
+/* Neighbouring tasks take different panels, and so write far apart in the usual layout. */
+static void total_task(const void *context, int64_t task, int seat) {
     (void)seat;
     const gradient *job = context;
-    filter_block block = numbered_block(job, index);
-    for (int64_t tile_block = 1; tile_block < job->plan->wave_blocks; tile_block++)
-        add_staged(job, &block, sums_of(job, tile_block, index), sums_of(job, 0, index));
-    store_block(job, &block, sums_of(job, 0, index));
+    const winograd_plan *plan = job->plan;
+    int64_t panel = task % plan->panels, chunk = task / plan->panels % plan->chunks;
+    int64_t group = task / plan->panels / plan->chunks;
+    filter_block part = filter_block_at(plan, job->groups.begin + group, panel, chunk);
+    vec *total = sums_of(job, group, 0, panel, chunk);
+    for (int64_t block = 1; block < job->most.blocks; block++)
+        add_staged(job, &part, sums_of(job, group, block, panel, chunk), total);
+    store_block(job, &part, total);
+}
+
+static void sum_groups(gradient *job, const workspace *space) {
+    const winograd_plan *plan = job->plan;
+    for (int64_t wave = 0; wave * job->most.blocks < plan->blocks; wave++) {
+        job->blocks = range_piece(wave, job->most.blocks, plan->blocks);
+        block_work work = {.blocks = range_size(job->groups) * range_size(job->blocks),
+                           .pieces = plan->panels,
+                           .block_cycles = block_cycles(plan),
+                           .prepare = transform_block,
+                           .run_piece = sum_panel,
+                           .context = job};
+        block_work_run(&work, space);
+    }
+    if (plan->blocks > 1)
+        team_run(space->team, range_size(job->groups) * plan->panels * plan->chunks, total_task,
+                 job);
 }
 
 scratch_size winograd_weight_grad_scratch(const winograd_plan *plan) {
-    arena shared = {0}, seat = {0};
-    shared_layout(&(gradient){.plan = plan}, &shared);
+    arena shared = {0}, seat = {.used = BLOCK_WORK_BYTES};
+    wave_size most = wave_size_of(plan);
+    if (plan->blocks > 1)
+        take_vectors(&shared, count_mul(most.groups * most.blocks, group_vectors(plan)));
     seat_layout(plan, &seat);
     return (scratch_size){shared.used, seat.used};
 }
@@ -136,17 +168,12 @@ scratch_size winograd_weight_grad_scratch(const winograd_plan *plan) {
 void winograd_weight_grad(const winograd_plan *plan, const conv_operands *operands,
                           conv_damage *damage, const workspace *space) {
     gradient job = {.plan = plan,
-                    .space = space,
-                    .weight = operands->weight,
+                    .operands = operands,
                     .damage = damage,
-                    .images = {[SOURCE] = {.side = &plan->source, .image = operands->input},
-                               [RESULT] = {.side = &plan->result, .image = operands->output}}};
-    shared_layout(&job, &(arena){.base = space->shared});
-    while (winograd_next_wave(plan, &job.part)) {
-        winograd_transform_wave(plan, &job.part, job.images, IMAGES, space);
-        team_run(space->team, wave_blocks(plan, &job.part) * filter_blocks_now(&job), multiply_task,
-                 &job);
-        if (job.part.tiles.end == plan->tiles && !has_one_block(plan))
-            team_run(space->team, filter_blocks_now(&job), total_task, &job);
+                    .most = wave_size_of(plan),
+                    .sums = (vec *)space->shared};
+    for (int64_t index = 0; index * job.most.groups < plan->groups; index++) {
+        job.groups = range_piece(index, job.most.groups, plan->groups);
+        sum_groups(&job, space);
     }
 }
