@@ -6,7 +6,7 @@ import re
 
 from schemas import Json
 
-MARKER = "<!-- `make generated` writes the rest of this page from the op table. -->\n"
+MARKER = "<!-- `make generate` writes the rest of this page from the op table. -->\n"
 COMMON_PARAMS = ("dtype", "algorithm", "outputs")
 TYPE_NAMES = {
     "per_axis": "per axis",

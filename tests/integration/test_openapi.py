@@ -20,7 +20,7 @@ def test_the_generated_files_are_current(daemon, monkeypatch):
     files = importlib.import_module("generate").generated_files(f"{daemon.host}:{daemon.port}")
     assert DOCUMENT in files
     stale = [path.name for path, text in files.items() if path.read_text() != text]
-    assert not stale, "run 'make generated'"
+    assert not stale, "run 'make generate'"
 
 
 def test_the_daemon_serves_the_document(daemon, document):
