@@ -38,10 +38,26 @@ conv_extent conv_result_extent(const conv_problem *problem) {
     return (conv_extent){all_out_channels, problem->in_channels, {d->kernel, h->kernel, w->kernel}};
 }
 
+/* Strides and dilations can step over the whole input. Only the first windows are tried. */
+static bool meets_input(const window_axis *axis) {
+    enum { MOST_WINDOWS_TRIED = 1024 };
+    range over = window_outputs_over(axis, (range){0, axis->in});
+    for (int64_t i = 0; i < min_i64(range_size(over), MOST_WINDOWS_TRIED); i++) {
+        if (range_size(window_taps(axis, over.begin + i)) > 0)
+            return true;
+    }
+    return false;
+}
+
 static bool may_run(const conv_kernel *kernel, const conv_problem *problem, conv_algorithm asked) {
+    bool transforms = kernel->algorithm == ALGORITHM_WINOGRAD || kernel->algorithm == ALGORITHM_FFT;
+    /* A result that is all zeros would be all rounding error after a transform. */
+    for (int axis = 0; transforms && axis < AXES; axis++) {
+        if (!meets_input(&problem->axis[axis]))
+            return false;
+    }
     if (asked != ALGORITHM_AUTO)
         return kernel->algorithm == asked;
-    bool transforms = kernel->algorithm == ALGORITHM_WINOGRAD || kernel->algorithm == ALGORITHM_FFT;
     return transforms ? conv_flops(problem) >= MIN_TRANSFORM_FLOPS
                       : kernel->algorithm == ALGORITHM_DIRECT;
 }
