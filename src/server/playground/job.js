@@ -117,7 +117,8 @@ function tapFrom(text) {
   if (!top || rest.length || !Number.isFinite(Math.fround(value))) {
     throw filterError(`“${text}” is not a number or a fraction.`);
   }
-  return value;
+  // The job runs in float32, and further digits would only lengthen the snippets.
+  return Number(value.toPrecision(8));
 }
 
 /** @param {string} detail */

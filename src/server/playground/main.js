@@ -44,7 +44,7 @@ async function refresh() {
     if (signal.aborted) return;
     clearErrors();
     showPass("output", output, "");
-    showPass("gradient", gradient, "\nof the loss ½ Σ output²");
+    showPass("gradient", gradient, "\nloss = ½ Σ output²");
     shownJob = job;
     showSnippet();
     closeSignIn();
