@@ -121,6 +121,8 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:
+        if ctx.maps[0].call.op.startswith("adaptive") and ctx.maps[0].indices is not None:
+            raise NotImplementedError("adaptive max pooling has no second gradient here")
         return None, None, _Linear.apply(*ctx.maps, gradients[0])
 
 

@@ -59,6 +59,9 @@ def _read(proto: onnx.ModelProto) -> Model:
             constants[node.outputs[0]] = np.asarray(value)
         elif node.op == "Identity" and node.inputs[0] in constants:
             constants[node.outputs[0]] = constants[node.inputs[0]]
+        elif node.op == "Transpose" and node.inputs[0] in constants:
+            order = node.attributes.get("perm")
+            constants[node.outputs[0]] = constants[node.inputs[0]].transpose(order)
         else:
             nodes.append(node)
     inputs = {v.name: v.name.replace("/", "_") for v in graph.input if v.name not in constants}
