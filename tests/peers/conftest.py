@@ -15,7 +15,8 @@ def client(daemon):
 
 
 def pytest_terminal_summary(terminalreporter):
-    """Shows what the passing tests recorded: how much they covered, and what they left out."""
-    for report in terminalreporter.stats.get("passed", []):
+    """Shows what the tests recorded: how much they covered, and what they left out."""
+    stats = terminalreporter.stats
+    for report in stats.get("passed", []) + stats.get("skipped", []):
         for name, value in report.user_properties:
             terminalreporter.write_line(f"{name}: {value}")

@@ -64,9 +64,7 @@ def test_random_jobs_match_pytorch(daemon, op, record_property):
 
 
 def test_the_sweep_covers_every_op(daemon, record_property):
-    paths = daemon.get("/openapi.json").json()["paths"]
-    served = {path.removeprefix("/v1/ops/") for path in paths if path.startswith("/v1/ops/")}
-    assert served - {"{op}"} == JOB_COUNTS.keys()
+    assert {op["name"] for op in daemon.get("/v1/ops").json()["ops"]} == JOB_COUNTS.keys()
     record_property("random jobs in a sweep", sum(JOB_COUNTS.values()))
 
 

@@ -1,0 +1,99 @@
+"""The JavaScript client, in Node, against the real daemon."""
+
+import json
+
+from support.commands import output_of
+from support.daemon import ROOT
+from support.faulty_proxy import FaultyProxy
+
+PRELUDE = f"""
+import assert from "node:assert/strict";
+import {{ Client, ConvdError }} from {json.dumps((ROOT / "clients/js/convd.js").as_uri())};
+const client = new Client();
+const vector = (...values) => ({{ shape: [values.length], data: new Float32Array(values) }});
+const long = {{ shape: [1000], data: new Float32Array(1000).fill(2) }};
+"""
+
+
+def node(url, program, token=""):
+    command = ["node", "--input-type=module", "--eval", PRELUDE + program]
+    output_of(*command, env={"CONVD_URL": url, "CONVD_TOKEN": token}, timeout=120)
+
+
+def test_jobs_and_plans(daemon):
+    program = """
+    const input = { shape: [3], data: new Uint8ClampedArray([9, 1, 2, 4]).subarray(1) };
+    const weight = { shape: [2], data: new Float64Array([1, -1]) };
+    let times;
+    const onTiming = (given) => (times = given);
+    assert.deepEqual(await client.run("conv1d", { input, weight, bias: null }, {}, { onTiming }),
+      { output: { dtype: "float64", shape: [2], data: new Float64Array([-1, -2]) } });
+    assert.deepEqual(Object.keys(times), ["queue", "compute"]);
+
+    const pooled = await client.run("max_pool1d", { input: vector(1, NaN, 5, 2) },
+      { kernel_size: 2, return_indices: true }, { timeout: 60 });
+    assert.deepEqual([...pooled.output.data, ...pooled.indices.data], [NaN, 5, 1n, 2n]);
+    const padded = await client.run("pad", { input: vector(1) }, { pad: [1, 0], value: -Infinity });
+    assert.deepEqual([...padded.output.data], [-Infinity, 1]);
+
+    const { output: half } = await client.run("relu", { input: vector(1) }, { dtype: "float16" });
+    assert.deepEqual(half.data, new Uint16Array([0x3c00]));
+    const sum = await client.run("add", { input: half, other: vector(2) });
+    assert.deepEqual([...sum.output.data], [3]);
+
+    const plan = await client.plan("conv1d", { input: { shape: [99] }, weight }, { stride: 2 });
+    assert.deepEqual(plan.outputs.output, { dtype: "float64", shape: [49] });
+    assert.ok((await client.info()).version);
+    """
+    node(daemon.url, program)
+
+
+def test_bundles_and_graphs(daemon):
+    program = """
+    const inputs = { input: "x", weight: "a b&é" };
+    const step = { op: "conv1d", inputs, outputs: { output: "y" } };
+    const graph = { steps: [step], outputs: ["y"] };
+    const [x, weights] = [vector(1, 2, 4), { "a b&é": vector(1, 1) }];
+    await client.putBundle("js", weights, graph);
+    assert.match(JSON.stringify(await client.bundles()), /"js"/);
+    assert.deepEqual([...(await client.getBundle("js"))["a b&é"].data], [1, 1]);
+    const results = [
+      (await client.run("conv1d", { input: x, weight: "js/a b&é" })).output,
+      (await client.runGraph("js", { x })).y,
+      (await client.runGraph(graph, { x, ...weights }, { dtype: "float64" })).y,
+    ];
+    assert.deepEqual(results.map(({ data }) => [...data]), Array(3).fill([3, 6]));
+    assert.equal(results[2].dtype, "float64");
+    await client.deleteBundle("js");
+    await assert.rejects(client.getBundle("js"), { status: 404, code: "not_found" });
+    """
+    node(daemon.url, program)
+
+
+def test_refusals_and_tokens(start_daemon, tmp_path):
+    (tmp_path / "tokens").write_text("sesame\n")
+    program = """
+    await assert.rejects(client.run("max_pool1d", { input: long }, { kernel_size: 0 }),
+      { status: 422, code: "invalid_param", field: "params.kernel_size", message: /kernel_size/ });
+    await assert.rejects(new Client({ token: "wrong" }).info(), { status: 401 });
+    await assert.rejects(client.run("relu", { input: [1, 2] }), /input must be {shape, data}/);
+    await assert.rejects(client.run("relu", { input: { ...long, shape: [3] } }), /needs 3 values/);
+    await assert.rejects(client.run("relu", { input: long }, {}, { signal: AbortSignal.abort() }),
+      { name: "AbortError" });
+    """
+    node(start_daemon("--token-file", tmp_path / "tokens").url, program, token="sesame")
+
+
+def test_retries_and_cut_streams(daemon):
+    program = """
+    const job = (client) => client.run("relu", { input: long });
+    assert.deepEqual((await job(client)).output.data, long.data);
+    await assert.rejects(job(new Client({ retries: 0 })), { message: "the queue is full" });
+    await assert.rejects(job(client), { status: 502, message: /Bad gateway/ });
+    for (let count = 0; count < 3; count++) await assert.rejects(job(client), ConvdError);
+    """
+    with FaultyProxy(daemon) as proxy:
+        proxy.faults = ["busy", None, "busy", "html", "cut", "chunked", "unframed"]
+        node(proxy.url, program)
+        assert not proxy.faults
+        assert proxy.arrivals[1] - proxy.arrivals[0] >= 0.99

@@ -1,0 +1,140 @@
+"""convd.dask, against the unsplit result."""
+
+import re
+import time
+
+import convd.dask
+import dask
+import dask.array as da
+import distributed
+import numpy as np
+import pytest
+import torch
+from peers.sweep import exchange, jobs
+from support.commands import wait_until
+
+OPS = [
+    f"{family}{rank}d{suffix}"
+    for family in ("conv", "conv_transpose", "max_pool", "avg_pool")
+    for rank in (1, 2, 3)
+    for suffix in ("", "_backward")
+]
+ACTIVATIONS = ("input", "grad_output")
+
+
+def chunked(dice, array):
+    """Cut at random, often more finely than a window is wide."""
+    chunks = []
+    for size in array.shape:
+        cuts = (
+            sorted(dice.sample(range(1, size), min(dice.randint(0, 2), size - 1))) if size else []
+        )
+        chunks.append(tuple(np.diff([0, *cuts, size]).tolist()))
+    return da.from_array(array, chunks=tuple(chunks))
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_random_jobs_cut_at_random(client, op):
+    functions, checked, refused = convd.dask.Functions([client]), 0, 0
+    for number in range(1, 1000):
+        job, dice = jobs.draw(op, number)
+        if job.large or "indices" in job.inputs:
+            continue
+        arrays = {name: tensor.double().numpy() for name, tensor in job.inputs.items()}
+        inputs = {n: chunked(dice, a) if n in ACTIVATIONS else a for n, a in arrays.items()}
+        params = {n: v for n, v in job.params.items() if n not in ("dtype", "algorithm", "outputs")}
+        try:
+            lazy = functions._run(op, inputs, params, list(job.expected))
+        except ValueError as error:
+            refused += 1
+            assert "no window" in str(error) and refused <= 2, f"#{number}"
+            continue
+        (results,) = dask.compute(lazy, scheduler="synchronous")
+        for name, expected in job.expected.items():
+            fault = exchange.difference(torch.from_numpy(results[name].copy()), expected)
+            assert fault is None, f"#{number}: {name} {fault}, with {params} on {inputs}"
+        if (checked := checked + 1) == 12:
+            return
+    pytest.fail("too few jobs were drawn")
+
+
+def jobs_served(daemon):
+    text = daemon.get("/metrics").body.decode()
+    return sum(map(float, re.findall(r'^\w+_total\{[^}]*op="conv2d[^}]*\} (\S+)', text, re.M)))
+
+
+def test_a_cluster_outlives_one_of_its_daemons(start_daemon, client, tmp_path):
+    doomed, survivor = start_daemon("--threads", 1), start_daemon("--threads", 1)
+    random = np.random.default_rng(0)
+    x, weight = random.standard_normal((4, 3, 90, 70)), random.standard_normal((5, 3, 3, 5))
+    params = {"stride": 2, "dilation": (2, 1), "padding": "same"}
+    gate = tmp_path / "killed"
+
+    def held_back(block, block_id=None):
+        """The second half of the batch waits, so that the kill always falls midway."""
+        if block_id[0] >= 2 and not gate.exists():
+            distributed.secede()
+            while not gate.exists():
+                time.sleep(0.05)
+            distributed.rejoin()
+        return block
+
+    source = da.from_array(x, chunks=(1, 3, 32, 24)).map_blocks(held_back, meta=x)
+    functions = convd.dask.Functions([doomed.url, survivor.url])
+    output = functions.conv2d(source, weight, **params)
+    gradients = functions.conv2d_backward(output, source, weight, **params)
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", local_directory=tmp_path, **options) as cluster,
+        distributed.Client(cluster, timeout=120) as scheduler,
+    ):
+        before = max(jobs_served(doomed), jobs_served(survivor))
+        futures = scheduler.compute([output, *gradients.values()])
+        try:
+            wait_until(lambda: min(jobs_served(doomed), jobs_served(survivor)) >= before + 3, 120)
+            doomed.kill()
+            assert not any(future.done() for future in futures)
+        finally:
+            gate.touch()
+        actual = scheduler.gather(futures)
+
+    whole = client.conv2d(x, weight, **params)
+    whole_gradients = client.conv2d_backward(whole, x, weight, **params)
+    for result, expected in zip(actual, [whole, *(whole_gradients[name] for name in gradients)]):
+        assert exchange.difference(torch.from_numpy(result), torch.from_numpy(expected)) is None
+
+
+def test_no_request_holds_more_than_a_block(start_daemon, client):
+    small = start_daemon("--max-body", "64K", "--max-result", "64K")
+    functions = convd.dask.Functions(small.url)
+    image = np.random.default_rng(0).integers(0, 256, (400, 300, 3), np.uint8)
+    convd.Client(small.url).put_bundle("filters", {"box": np.ones((5, 5), np.float32)})
+    params = {"layout": "channels_last", "padding": "same", "padding_mode": "circular"}
+    actual = functions.conv2d(da.from_array(image, chunks=(64, 64, 3)), "filters/box", **params)
+    assert actual.dtype == np.float32
+    np.testing.assert_array_equal(
+        actual.compute(), client.conv2d(image, np.ones((5, 5)), algorithm="direct", **params)
+    )
+
+
+def test_mistakes_show_before_anything_is_computed(client):
+    functions, x = convd.dask.Functions([client]), da.ones((2, 3, 8, 8), chunks=4)
+    with pytest.raises(convd.RequestError, match="channels"):
+        functions.conv2d(x, np.ones((4, 2, 3, 3)))
+    with pytest.raises(convd.RequestError, match="stride"):
+        functions.conv2d(x, np.ones((4, 3, 3, 3)), strides=2)
+    with pytest.raises(ValueError, match=r"grad_output must be \[2, 4, 6, 6\]"):
+        functions.conv2d_backward(da.ones((2, 4, 8, 8)), x, np.ones((4, 3, 3, 3)))
+    with pytest.raises(ValueError, match="needs a layout"):
+        functions.conv2d(x, np.ones((3, 3)))
+    with pytest.raises(NotImplementedError, match="gemm"):
+        functions.gemm(x, x)
+
+
+def test_a_computation_fails_when_no_daemon_is_left(start_daemon):
+    only = start_daemon()
+    pooled = convd.dask.Functions(only.url).max_pool1d(da.ones((1, 1, 8), chunks=4), 2)
+    only.kill()
+    with pytest.raises(convd.TransportError):
+        pooled.compute()

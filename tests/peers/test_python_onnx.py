@@ -1,0 +1,120 @@
+"""from_onnx, against ONNX Runtime."""
+
+import io
+
+import convd
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+import torchvision
+from convd._onnx.reader import convert
+from torch import nn
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+def exported(network, shape):
+    """With its batch norms still in place, on statistics that matter, for any batch size."""
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+            for tensor in (module.weight, module.running_var):
+                nn.init.uniform_(tensor, 0.5, 1.5)
+            for tensor in (module.bias, module.running_mean):
+                nn.init.normal_(tensor, 0, 0.3)
+    file = io.BytesIO()
+    torch.onnx.export(
+        network.eval(),
+        (torch.zeros(shape),),
+        file,
+        dynamo=False,
+        do_constant_folding=False,
+        input_names=["image"],
+        output_names=["scores"],
+        dynamic_axes={"image": {0: "batch"}},
+    )
+    return onnx.load_from_string(file.getvalue())
+
+
+def assert_matches_onnx_runtime(client, name, model, shape):
+    inputs = {"image": np.random.default_rng(0).standard_normal(shape, np.float32)}
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    actual = client.run_graph(name, inputs)
+    for output, expected in zip(session.get_outputs(), session.run(None, inputs)):
+        np.testing.assert_allclose(actual[output.name], expected, 0, 1e-4 * np.abs(expected).max())
+    client.delete_bundle(name)
+
+
+def parsed(signature, body):
+    return onnx.parser.parse_model(
+        f'<ir_version: 9, opset_import: ["": 19]> g {signature} {{{body}}}'
+    )
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def test_resnet18(client, tmp_path):
+    model = exported(torchvision.models.resnet18(), (1, 3, 224, 224))
+    assert sum(node.op_type == "BatchNormalization" for node in model.graph.node) == 20
+    onnx.save(model, tmp_path / "resnet18.onnx")
+
+    convd.from_onnx(client, "resnet18", tmp_path / "resnet18.onnx")
+
+    steps = convert(model)[0].to_dict()["steps"]
+    assert sum(step["op"] == "conv2d" for step in steps) == 20
+    assert_matches_onnx_runtime(client, "resnet18", model, (2, 3, 224, 224))
+
+
+def test_batch_norms_wherever_they_stand(client):
+    network = nn.Sequential(
+        nn.BatchNorm2d(4),
+        nn.ConvTranspose2d(4, 6, 3, stride=2, padding=1, output_padding=1, groups=2),
+        nn.BatchNorm2d(6),
+        nn.ReLU(),
+        nn.BatchNorm2d(6),
+        nn.AvgPool2d(3, 2, 1, count_include_pad=False),
+        nn.Dropout(),
+        nn.Flatten(),
+        nn.Linear(6 * 25, 7, bias=False),
+        nn.BatchNorm1d(7),
+    )
+    model = exported(network, (1, 4, 5, 5))
+    convd.from_onnx(client, "norms", model)
+    assert_matches_onnx_runtime(client, "norms", model, (3, 4, 5, 5))
+
+
+def test_shapes_with_an_unknown_batch_and_outputs_that_are_copies(client):
+    model = parsed(
+        "(float[N,2,3,4] image) => (float[N,24] flat, float[N,2] mean, float[N,2] twin,"
+        " float[N,2,3,4] same, float[N,2,3,4] less)",
+        """target = Constant<value = int64[2] {0, -1}>()
+           flat = Reshape(image, target)
+           axes = Constant<value = int64[2] {-1, -2}>()
+           mean = ReduceMean<keepdims = 0>(image, axes)
+           twin = Identity(mean)
+           same = Identity(image)
+           half = Constant<value_float = 0.5>()
+           less = Sub(image, half)""",
+    )
+    convd.from_onnx(client, "shapes", model)
+    assert_matches_onnx_runtime(client, "shapes", model, (5, 2, 3, 4))
+
+
+def test_every_node_that_cannot_be_expressed_is_named(client):
+    model = parsed(
+        "(float[1,2,4,4] image) => (float[1,1,4,4] out)",
+        """gate = Sigmoid(image)
+           kept = Relu(gate)
+           axes = Constant<value = int64[1] {1}>()
+           out = ReduceMean(kept, axes)""",
+    )
+    with pytest.raises(ValueError, match=r"Sigmoid node 'gate'.*\n.*ReduceMean node 'out'"):
+        convd.from_onnx(client, "refused", model)
+    with pytest.raises(convd.RequestError, match="404"):
+        client.get_bundle("refused")
