@@ -1,44 +1,15 @@
 /* Running, planning and describing ops and graphs. */
-#include <stdlib.h>
-
 #include "ops/catalog.h"
 #include "server/job_options.h"
 #include "server/metrics.h"
 #include "server/pipeline.h"
 #include "server/request.h"
 
-typedef struct {
-    query_pair *pairs;
-    size_t count;
-} query_list;
-
-static enum MHD_Result collect_pair(void *context, enum MHD_ValueKind kind, const char *key,
-                                    const char *value) {
-    (void)kind;
-    query_list *query = context;
-    /* A stray & leaves a pair with nothing in it. */
-    if (key[0] || value)
-        query->pairs[query->count++] = (query_pair){key, value ? value : ""};
-    return MHD_YES;
-}
-
-static bool read_query(request *req, query_list *out, error *err) {
-    *out = (query_list){0};
-    int count = MHD_get_connection_values(req->http, MHD_GET_ARGUMENT_KIND, NULL, NULL);
-    if (count <= 0)
-        return true;
-    out->pairs = calloc((size_t)count, sizeof *out->pairs);
-    if (!out->pairs)
-        return FAIL_OUT_OF_MEMORY(err);
-    request_defer(req, free, out->pairs);
-    MHD_get_connection_values(req->http, MHD_GET_ARGUMENT_KIND, collect_pair, out);
-    return true;
-}
-
 /* Completes `order` from the request. */
 static job *plan(request *req, job_order *order, job_options *options, error *err) {
     query_list query;
-    if (!read_query(req, &query, err) || !job_options_take(options, query.pairs, &query.count, err))
+    if (!request_query(req, &query, err) ||
+        !job_options_take(options, query.pairs, &query.count, err))
         return NULL;
     order->message = request_message(req, false, err);
     order->query = query.pairs;

@@ -132,6 +132,29 @@ const char *request_header(const request *req, const char *name) {
     return MHD_lookup_connection_value(req->http, MHD_HEADER_KIND, name);
 }
 
+static enum MHD_Result collect_pair(void *context, enum MHD_ValueKind kind, const char *key,
+                                    const char *value) {
+    (void)kind;
+    query_list *query = context;
+    /* A stray & leaves a pair with nothing in it. */
+    if (key[0] || value)
+        query->pairs[query->count++] = (query_pair){key, value ? value : ""};
+    return MHD_YES;
+}
+
+bool request_query(request *req, query_list *out, error *err) {
+    *out = (query_list){0};
+    int count = MHD_get_connection_values(req->http, MHD_GET_ARGUMENT_KIND, NULL, NULL);
+    if (count <= 0)
+        return true;
+    out->pairs = calloc((size_t)count, sizeof *out->pairs);
+    if (!out->pairs)
+        return FAIL_OUT_OF_MEMORY(err);
+    request_defer(req, free, out->pairs);
+    MHD_get_connection_values(req->http, MHD_GET_ARGUMENT_KIND, collect_pair, out);
+    return true;
+}
+
 span request_body(const request *req) {
     static const _Alignas(CACHE_LINE) char nothing[1];
     const body *content = &req->upload.content;

@@ -36,6 +36,14 @@ const char *request_argument(const request *req, size_t index);
 /* NULL if it wasn't sent. */
 const char *request_header(const request *req, const char *name);
 
+typedef struct {
+    query_pair *pairs;
+    size_t count;
+} query_list;
+
+/* The decoded pairs, which last until the request ends. Call it once. */
+bool request_query(request *req, query_list *out, error *err);
+
 /* Decoded, if it came compressed, and aligned to CACHE_LINE. Valid until the request ends. */
 span request_body(const request *req);
 
