@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "base/decimal.h"
 #include "base/text.h"
 
 const char *const log_level_names[LEVEL_COUNT] = {"debug", "info", "warn", "error"};
@@ -44,25 +45,39 @@ void log_configure(log_level least, log_format format) {
     sink.to_file = fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+static void put_bytes(line *out, const char *bytes, size_t count) {
+    count = min_size(count, sizeof out->text - out->size);
+    memcpy(out->text + out->size, bytes, count);
+    out->size += count;
+}
+
 static void put(line *out, const char *text) {
-    while (*text && out->size < sizeof out->text)
-        out->text[out->size++] = *text++;
+    put_bytes(out, text, strlen(text));
+}
+
+static bool is_plain(char byte) {
+    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
 }
 
 static void put_escaped(line *out, const char *value) {
-    char text[VALUE_LIMIT];
-    size_t length = strnlen(value, sizeof text - 1);
-    memcpy(text, value, length);
-    text[length] = '\0';
-    text_repair_utf8(text);
     /* Escapes count too, so that one value can't crowd out those after it. */
     size_t end = min_size(out->size + VALUE_LIMIT, sizeof out->text - RESERVE);
-    for (size_t i = 0; i < length; i++) {
-        unsigned char byte = (unsigned char)text[i];
+    size_t size = out->size;
+    while (size < end && is_plain(*value))
+        out->text[size++] = *value++;
+    out->size = size;
+    if (!*value)
+        return;
+
+    char rest[VALUE_LIMIT];
+    *(char *)mempcpy(rest, value, strnlen(value, sizeof rest - 1)) = '\0';
+    text_repair_utf8(rest);
+    for (const char *at = rest; *at; at++) {
+        unsigned char byte = (unsigned char)*at;
         bool starts_character = (byte & 0xC0) != 0x80;
         if (starts_character && out->size >= end)
             return;
-        char piece[8] = {text[i]};
+        char piece[8] = {*at};
         if (byte < ' ' || byte == 0x7F)
             snprintf(piece, sizeof piece, "\\u%04x", byte);
         else if (byte == '"' || byte == '\\')
@@ -73,13 +88,7 @@ static void put_escaped(line *out, const char *value) {
 
 static void put_value(line *out, const log_field *field) {
     if (!field->text) {
-        char digits[32];
-        long long whole = (long long)field->number;
-        if ((double)whole == field->number)
-            snprintf(digits, sizeof digits, "%lld", whole);
-        else
-            snprintf(digits, sizeof digits, "%.3f", field->number);
-        put(out, digits);
+        put(out, decimal_text(field->number).text);
         return;
     }
     bool bare = sink.format == LOG_AS_TEXT && field->text[0] && !strpbrk(field->text, " =\"");
@@ -88,14 +97,20 @@ static void put_value(line *out, const log_field *field) {
     put(out, bare ? "" : "\"");
 }
 
+/* Each thread formats a second only once. */
 static void put_time(line *out) {
+    static _Thread_local time_t second;
+    static _Thread_local char text[32];
     struct timespec now;
-    struct tm parts;
-    char text[48];
     clock_gettime(CLOCK_REALTIME, &now);
-    size_t length = strftime(text, sizeof text, "%FT%T", gmtime_r(&now.tv_sec, &parts));
-    snprintf(text + length, sizeof text - length, ".%03dZ", (int)(now.tv_nsec / 1000000));
+    if (!text[0] || now.tv_sec != second) {
+        second = now.tv_sec;
+        strftime(text, sizeof text, "%FT%T.", gmtime_r(&second, &(struct tm){0}));
+    }
+    long milliseconds = now.tv_nsec / 1000000;
     put(out, text);
+    put(out, decimal_text((double)(1000 + milliseconds)).text + 1);
+    put(out, "Z");
 }
 
 static void compose(line *out, log_level level, const char *message, const log_field *fields,

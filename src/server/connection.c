@@ -1,5 +1,6 @@
 #include "server/connection.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <linux/tcp.h>
 #include <math.h>
@@ -28,6 +29,7 @@ typedef struct {
 
 struct connection {
     int socket;
+    char client[INET6_ADDRSTRLEN];
     const config *settings;
     LIST_ENTRY(connection) siblings;
     bool admitted; /* Under the registry's lock. */
@@ -59,11 +61,21 @@ static void dismiss(connection *link) {
     link->admitted = false;
 }
 
-connection *connection_create(int socket, const config *settings) {
+static void name_client(connection *link, const struct sockaddr *address) {
+    if (address && address->sa_family == AF_INET)
+        inet_ntop(AF_INET, &((const struct sockaddr_in *)address)->sin_addr, link->client,
+                  sizeof link->client);
+    else if (address && address->sa_family == AF_INET6)
+        inet_ntop(AF_INET6, &((const struct sockaddr_in6 *)address)->sin6_addr, link->client,
+                  sizeof link->client);
+}
+
+connection *connection_create(int socket, const struct sockaddr *client, const config *settings) {
     connection *link = malloc(sizeof *link);
     if (!link)
         return NULL;
     *link = (connection){.socket = socket, .settings = settings, .started = clock_now()};
+    name_client(link, client);
     pthread_mutex_init(&link->lock, NULL);
     pthread_mutex_lock(&registry.lock);
     LIST_INSERT_HEAD(&registry.all, link, siblings);
@@ -83,6 +95,10 @@ void connection_free(connection *link) {
     pthread_mutex_unlock(&registry.lock);
     pthread_mutex_destroy(&link->lock);
     free(link);
+}
+
+const char *connection_client(const connection *link) {
+    return link->client[0] ? link->client : "unix";
 }
 
 bool connection_admit(connection *link, error *err) {

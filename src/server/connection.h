@@ -5,6 +5,8 @@
 #ifndef CONVD_SERVER_CONNECTION_H
 #define CONVD_SERVER_CONNECTION_H
 
+#include <sys/socket.h>
+
 #include "server/config.h"
 
 typedef struct connection connection;
@@ -17,8 +19,11 @@ typedef enum {
 } connection_phase;
 
 /* NULL if out of memory. The socket stays the caller's, and must be open until connection_free. */
-connection *connection_create(int socket, const config *settings);
+connection *connection_create(int socket, const struct sockaddr *client, const config *settings);
 void connection_free(connection *link);
+
+/* Its IP address, or "unix". */
+const char *connection_client(const connection *link);
 
 /* False, with ERR_OVERLOADED, while it is beyond --max-connections. */
 bool connection_admit(connection *link, error *err);

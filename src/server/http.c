@@ -19,7 +19,9 @@ static void track_connection(void *context, struct MHD_Connection *http, void **
         return;
     }
     int socket = MHD_get_connection_info(http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    *slot = connection_create(socket, &endpoint->owner->settings);
+    const struct sockaddr *client =
+        MHD_get_connection_info(http, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    *slot = connection_create(socket, client, &endpoint->owner->settings);
     if (!*slot)
         shutdown(socket, SHUT_RDWR);
 }

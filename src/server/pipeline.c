@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
+#include "base/decimal.h"
 #include "server/job_run.h"
 #include "server/metrics.h"
 #include "server/outflow.h"
@@ -183,8 +184,8 @@ bool pipeline_run(request *req, error *err) {
         return false;
     if (!run->summary.streams) {
         team_times times = team_timing(run->crew);
-        reply_header(req, "Server-Timing", "queue;dur=%.3f, compute;dur=%.3f", times.queue * 1e3,
-                     times.compute * 1e3);
+        reply_header(req, "Server-Timing", "queue;dur=%s, compute;dur=%s",
+                     decimal_text(times.queue * 1e3).text, decimal_text(times.compute * 1e3).text);
         leave_queue(run);
         count_outcome(run);
     }

@@ -1,6 +1,5 @@
 #include "server/request.h"
 
-#include <arpa/inet.h>
 #include <assert.h>
 #include <ctype.h>
 #include <inttypes.h>
@@ -10,16 +9,19 @@
 
 #include "base/arena.h"
 #include "base/clock.h"
+#include "base/decimal.h"
 #include "base/log.h"
 #include "server/job_run.h"
 #include "server/metrics.h"
 #include "server/outflow.h"
 
-static uint64_t id_prefix;
+static char id_prefix[16];
 
 static void draw_id_prefix(void) {
-    if (getrandom(&id_prefix, sizeof id_prefix, GRND_NONBLOCK) < 0)
-        id_prefix = (uint64_t)(clock_now() * 1e9);
+    uint64_t bits;
+    if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) < 0)
+        bits = (uint64_t)(clock_now() * 1e9);
+    snprintf(id_prefix, sizeof id_prefix, "%012" PRIx64 "-", bits & 0xFFFFFFFFFFFF);
 }
 
 static bool is_sane_id(const char *id) {
@@ -37,7 +39,7 @@ static void choose_id(request *req) {
     if (given && is_sane_id(given))
         snprintf(req->id, sizeof req->id, "%s", given);
     else
-        snprintf(req->id, sizeof req->id, "%012" PRIx64 "-%" PRIx64, id_prefix >> 16, ++serial);
+        stpcpy(stpcpy(req->id, id_prefix), decimal_text((double)++serial).text);
 }
 
 request *request_create(server *owner, struct MHD_Connection *http, connection *link,
@@ -60,26 +62,13 @@ request *request_create(server *owner, struct MHD_Connection *http, connection *
     return req;
 }
 
-static const char *client_address(const request *req, char text[INET6_ADDRSTRLEN]) {
-    const struct sockaddr *address =
-        MHD_get_connection_info(req->http, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
-    if (address && address->sa_family == AF_INET)
-        return inet_ntop(AF_INET, &((const struct sockaddr_in *)address)->sin_addr, text,
-                         INET6_ADDRSTRLEN);
-    if (address && address->sa_family == AF_INET6)
-        return inet_ntop(AF_INET6, &((const struct sockaddr_in6 *)address)->sin6_addr, text,
-                         INET6_ADDRSTRLEN);
-    return "unix";
-}
-
 static void log_request(const request *req) {
     const error *failure = &req->failure;
-    char address[INET6_ADDRSTRLEN];
     team_times times;
     bool ran = job_run_times(req->run, &times);
     const log_field fields[] = {
         {"request_id", .text = req->id},
-        {"client", .text = client_address(req, address)},
+        {"client", .text = connection_client(req->link)},
         {"method", .text = req->method},
         {"path", .text = req->path},
         {"status", .number = req->status},

@@ -68,6 +68,8 @@ static void fit_descriptor_limit(config *settings) {
 static void tune_allocator(const config *settings) {
 #ifdef __GLIBC__
     mallopt(M_ARENA_MAX, (int)min_size(settings->threads + 1, 16));
+    mallopt(M_MXFAST,
+            0); /* Or each request's larger blocks would first merge all the small ones. */
     mallopt(M_MMAP_THRESHOLD, (int)MIB);
     mallopt(M_TRIM_THRESHOLD, (int)(4 * MIB));
 #else
