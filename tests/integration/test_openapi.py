@@ -40,8 +40,7 @@ def test_the_document_has_every_route_and_knows_which_need_no_token(document):
         for verb, operation in item.items()
         if verb != "parameters" and not re.fullmatch(r"/v1/ops/\w+", path)
     }
-    assert len(served) >= 18
-    assert not served - documented, "add them to api/routes.py"
+    assert served == documented, "see api/routes.py"
 
 
 def test_the_document_has_every_error_code(document):

@@ -132,3 +132,20 @@ def test_the_service_routes(exchange):
         "/",
     ):
         exchange("GET", path)
+
+
+def test_the_inference_protocol(exchange):
+    for path in ("/v2", "/v2/health/live", "/v2/health/ready"):
+        exchange("GET", path)
+    request = {
+        "id": "one",
+        "inputs": [{"name": "input", "datatype": "FP32", "shape": [4], "data": [1, 3, 2, 4]}],
+        "parameters": {"kernel_size": "2"},
+        "outputs": [{"name": "indices"}],
+    }
+    for model in ("/v2/models/max_pool1d", "/v2/models/max_pool1d/versions/1"):
+        exchange("GET", model)
+        exchange("GET", f"{model}/ready")
+        exchange("POST", f"{model}/infer", request)
+    exchange("GET", "/v2/models/conv2d")
+    exchange("POST", "/v2/models/nothing/infer", request, 404)
