@@ -1,4 +1,6 @@
 /* Picks the kernels and the scratch for a convolution's slabs, and runs them. */
+#include <string.h>
+
 #include "kernels/conv/channel_sum.h"
 #include "kernels/tensor/elementwise.h"
 #include "kernels/tensor/row.h"
@@ -64,8 +66,19 @@ static void need(conv_output_plan *output, scratch_size size) {
     output->kernel_scratch = scratch_max(output->kernel_scratch, size);
 }
 
+static void measure_problem(const step *self, conv_output_plan *output, const conv_problem *problem,
+                            bool skips_slabs) {
+    const conv_kernel *kernel = choose(self, problem);
+    if (!output->first_kernel)
+        output->first_kernel = kernel;
+    need(output, kernel->scratch(problem));
+    if (skips_slabs)
+        need(output, conv_choose(problem, ALGORITHM_REFERENCE)->scratch(problem));
+}
+
+/* Most slabs repeat the `last` problem that was measured. */
 static void measure_slab(const step *self, conv_output_plan *output, const slab_cut *slabs,
-                         int64_t index) {
+                         int64_t index, conv_problem *last) {
     const conv_plan *plan = self->state;
     slab part = slab_at(slabs, index);
     int64_t pieces = min_i64(conv_piece_count(plan, output->pass, &part), MAX_PIECES_MEASURED);
@@ -73,13 +86,10 @@ static void measure_slab(const step *self, conv_output_plan *output, const slab_
         conv_piece piece;
         if (!conv_piece_at(plan, output->pass, &part, i, &piece))
             continue;
-        const conv_problem *problem = &piece.part.problem;
-        const conv_kernel *kernel = choose(self, problem);
-        if (!output->first_kernel)
-            output->first_kernel = kernel;
-        need(output, kernel->scratch(problem));
-        if (slabs->count > MAX_SLABS_MEASURED)
-            need(output, conv_choose(problem, ALGORITHM_REFERENCE)->scratch(problem));
+        if (memcmp(last, &piece.part.problem, sizeof *last) != 0) {
+            *last = piece.part.problem;
+            measure_problem(self, output, last, slabs->count > MAX_SLABS_MEASURED);
+        }
         if (plan->mode != PAD_CONSTANT)
             output->padded_bytes = max_size(output->padded_bytes, padded_bytes(plan, &piece));
     }
@@ -104,9 +114,10 @@ static scratch_size settle_output(step *self, int slot) {
     int64_t stride = slabs->axis == 0 && output->pass != PASS_WEIGHT_GRAD
                          ? slabs->count
                          : ceil_div(slabs->count, MAX_SLABS_MEASURED);
+    conv_problem last = {0};
     for (int64_t index = 0; index < slabs->count - 1; index += stride)
-        measure_slab(self, output, slabs, index);
-    measure_slab(self, output, slabs, slabs->count - 1);
+        measure_slab(self, output, slabs, index, &last);
+    measure_slab(self, output, slabs, slabs->count - 1, &last);
     scratch_size size = output->kernel_scratch;
     size.shared = size_add(size.shared, lay_out_staging(plan, output, NULL).bytes);
     return size;
