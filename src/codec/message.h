@@ -65,6 +65,8 @@ typedef struct {
     const char *content_type; /* May be NULL. */
     /* Set for a checkpoint, whose __metadata__.params need not be a job's. */
     bool ignore_metadata_params;
+    /* Set where tensors may have any name, so that numbers in a form are never a param. */
+    bool any_names;
     /* Set for a response, whose JSON has its tensors under "outputs". */
     bool response;
     /* Charges what a large message holds besides its body to the budget, until message_free. */

@@ -11,6 +11,7 @@ enum { MAX_BOUNDARY = 200, MAX_NAME = 1024, MAX_FIELDS = 256, MAX_FIELD = 4096 }
 typedef struct {
     span body;
     span delimiter; /* "\n--" and the boundary. */
+    bool any_names;
     bool has_params, has_graph;
     message *out;
     error *err;
@@ -135,12 +136,13 @@ static bool refuse_content(const form *whole, const form_part *part) {
 }
 
 /* `padding=[1,2]` is a param and `bias=[1,2]` a tensor, and only their names tell them apart. */
-static bool is_json_tensor(const form_part *part, span text) {
+static bool is_json_tensor(const form *whole, const form_part *part, span text) {
+    bool names_tensor = whole->any_names || is_input_name(part->name);
     if (span_starts_with(text, "{"))
         return true;
     if (span_starts_with(text, "["))
-        return part->is_file || is_input_name(part->name) || text.size > MAX_FIELD;
-    return is_input_name(part->name) &&
+        return part->is_file || names_tensor || text.size > MAX_FIELD;
+    return names_tensor &&
            (span_equals(text, "null") || number_end(text.data, span_end(text)) == span_end(text));
 }
 
@@ -165,7 +167,7 @@ static bool add_part(form *whole, span raw) {
     if (!strcmp(part.name, "graph"))
         return add_tree(whole, &part, text, TREE_GRAPH);
     span trimmed = span_trim(text);
-    if (is_json_tensor(&part, trimmed))
+    if (is_json_tensor(whole, &part, trimmed))
         return add_json_tensor(whole, &part, text);
     return is_field(&part, trimmed) ? add_field(whole, part.name, trimmed)
                                     : refuse_content(whole, &part);
@@ -222,7 +224,7 @@ static bool read_parts(form *whole) {
 }
 
 bool multipart_parse(message *out, span body, const message_options *options, error *err) {
-    form whole = {.body = body, .out = out, .err = err};
+    form whole = {.body = body, .any_names = options->any_names, .out = out, .err = err};
     span boundary, lines = body;
     if (!options->content_type ||
         !header_parameter(span_of(options->content_type), "boundary", &boundary))

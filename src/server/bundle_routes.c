@@ -6,6 +6,7 @@
 #include "ops/graph/model.h"
 #include "ops/json.h"
 #include "server/reply.h"
+#include "server/request.h"
 
 static const char *name_of(const request *req) {
     return request_argument(req, 0);
@@ -13,6 +14,14 @@ static const char *name_of(const request *req) {
 
 static bool check_name(request *req, error *err) {
     return store_check_name(name_of(req), err);
+}
+
+/* In a job, ?dtype= or ?weight= would change the tensors, so ignoring them here would mislead. */
+static bool check_put(request *req, error *err) {
+    return check_name(req, err) &&
+           (MHD_get_connection_values(req->http, MHD_GET_ARGUMENT_KIND, NULL, NULL) <= 0 ||
+            FAIL(err, ERR_INVALID_PARAM, NULL,
+                 "a bundle is stored as its body gives it, so a PUT takes no query string"));
 }
 
 static json_t *describe_bundle(const bundle *held) {
@@ -52,7 +61,7 @@ static bool check_model(const message *contents, error *err) {
 }
 
 static bool put_bundle(request *req, error *err) {
-    const message *contents = request_message(req, true, err);
+    const message *contents = request_message(req, BODY_FOR_BUNDLE, err);
     if (!contents || !check_model(contents, err))
         return false;
     bool replaced;
@@ -90,7 +99,7 @@ static bool delete_bundle(request *req, error *err) {
 const route bundle_routes[] = {
     {"GET", "/v1/bundles", 0, list_bundles, NULL},
     {"GET", "/v1/bundles/{name...}", 0, get_bundle, check_name},
-    {"PUT", "/v1/bundles/{name...}", ROUTE_BODY, put_bundle, check_name},
+    {"PUT", "/v1/bundles/{name...}", ROUTE_BODY, put_bundle, check_put},
     {"DELETE", "/v1/bundles/{name...}", 0, delete_bundle, check_name},
     {0},
 };

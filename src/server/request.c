@@ -150,10 +150,11 @@ span request_body(const request *req) {
     return (span){content->memory.data ? content->memory.data : nothing, content->size};
 }
 
-const message *request_message(request *req, bool ignore_metadata_params, error *err) {
+const message *request_message(request *req, body_purpose purpose, error *err) {
     message_options options = {
         .content_type = request_header(req, MHD_HTTP_HEADER_CONTENT_TYPE),
-        .ignore_metadata_params = ignore_metadata_params,
+        .ignore_metadata_params = purpose == BODY_FOR_BUNDLE,
+        .any_names = purpose != BODY_FOR_OP,
         .budgeted = true,
     };
     req->parsed = true;

@@ -47,8 +47,10 @@ bool request_query(request *req, query_list *out, error *err);
 /* Decoded, if it came compressed, and aligned to CACHE_LINE. Valid until the request ends. */
 span request_body(const request *req);
 
+typedef enum { BODY_FOR_OP, BODY_FOR_GRAPH, BODY_FOR_BUNDLE } body_purpose;
+
 /* The body as a message that lives as long as the request. NULL on failure. Call it once. */
-const message *request_message(request *req, bool ignore_metadata_params, error *err);
+const message *request_message(request *req, body_purpose purpose, error *err);
 
 store *request_store(const request *req);
 
