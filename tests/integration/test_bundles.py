@@ -2,14 +2,16 @@
 
 import io
 import json
-import re
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from select import select
 
 import numpy as np
 import pytest
 from support import wire
-from support.graphs import BINARY, put, refusal
+from support.commands import wait_until
+from support.graphs import BINARY, put, refusal, step
+from support.traffic import RawClient, metrics
 
 RANDOM = np.random.default_rng(6)
 
@@ -27,9 +29,7 @@ def names(daemon):
 
 
 def store_bytes(daemon):
-    return float(
-        re.search(rb"^convd_store_in_use_bytes (\S+)", daemon.get("/metrics").body, re.M)[1]
-    )
+    return metrics(daemon)["store_in_use_bytes"]
 
 
 @pytest.fixture
@@ -106,10 +106,12 @@ def test_json_and_multipart_bodies_are_stored(fresh):
     array, npy = np.asfortranarray(normal(3, 4)).astype(">f4"), io.BytesIO()
     np.save(npy, array)
     form = b'--b\r\nContent-Disposition: form-data; name="w"; filename="w.npy"\r\n\r\n'
-    form += npy.getvalue() + b"\r\n--b--\r\n"
+    form += npy.getvalue() + b'\r\n--b\r\nContent-Disposition: form-data; name="v"\r\n\r\n[1,2]'
+    form += b"\r\n--b--\r\n"
     headers = {"Content-Type": "multipart/form-data; boundary=b"}
     assert fresh.request("PUT", "/v1/bundles/m", form, headers).status == 201
     np.testing.assert_array_equal(fresh.get("/v1/bundles/m").tensors()["w"], array)
+    assert fresh.get("/v1/bundles/m").tensors()["v"].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +134,12 @@ def test_a_refused_body_leaves_the_old_bundle(daemon, request_body, expected):
     assert daemon.get("/v1/bundles/kept").tensors()["w"][0] == 7
     assert store_bytes(daemon) <= before
     daemon.request("DELETE", "/v1/bundles/kept")
+
+
+def test_a_put_refuses_a_query_that_it_would_ignore(daemon):
+    reply = daemon.request("PUT", "/v1/bundles/half?dtype=float16", wire.pack(filled(1)))
+    assert refusal(reply) == (422, "invalid_param")
+    assert "half" not in names(daemon)
 
 
 def test_unknown_references_are_not_found(fresh):
@@ -230,3 +238,19 @@ def test_a_streaming_job_outlives_its_bundle(fresh):
     assert fresh.request("DELETE", "/v1/bundles/net").status == 204
     assert (wire.unpack(response.read())["output"] == 3).all()
     connection.close()
+
+
+def test_a_running_model_keeps_its_version(start_daemon):
+    daemon = start_daemon("--threads", "1")
+    steps = [step("conv2d", {"input": f"h{i}", "weight": "w"}, f"h{i + 1}") for i in range(9)]
+    identity = np.eye(64, dtype=np.float32).reshape(64, 64, 1, 1)
+    put(daemon, "net", {"w": 2 * identity}, steps, ["h9"])
+    request = wire.pack({"h0": np.ones((1, 64, 64, 64), np.float32)})
+    with RawClient(daemon) as client:
+        client.post(request, "/v1/graph/net")
+        wait_until(lambda: metrics(daemon)["queue_depth"] or select([client.socket], [], [], 0)[0])
+        put(daemon, "net", {"w": identity}, steps, ["h9"])
+        assert (daemon.post("/v1/graph/net", request).tensors()["h9"] == 1).all()
+        daemon.request("DELETE", "/v1/bundles/net")
+        assert (client.reply().tensors()["h9"] == 2**9).all()
+    wait_until(lambda: store_bytes(daemon) == 0)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import fcntl
 import http.client
 import os
 import resource
@@ -178,6 +179,15 @@ def test_two_daemons_share_a_folder(start_daemon, tmp_path):
     assert pair[0].request("DELETE", "/v1/bundles/net").status == 204
     assert pair[1].get("/v1/bundles/net").status == 404
     assert os.listdir(tmp_path) == []
+
+
+def test_a_start_removes_only_the_drafts_of_dead_writers(start_daemon, tmp_path):
+    for name in (".convd-draft-dead", "notes.txt"):
+        (tmp_path / name).touch()
+    with open(tmp_path / ".convd-draft-alive", "w") as draft:
+        fcntl.flock(draft, fcntl.LOCK_EX)
+        start_daemon("--data-dir", tmp_path)
+    assert sorted(os.listdir(tmp_path)) == [".convd-draft-alive", "notes.txt"]
 
 
 def test_no_name_reaches_outside_the_folder(start_daemon, tmp_path):

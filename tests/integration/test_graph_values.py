@@ -62,6 +62,10 @@ class RandomGraph:
             params["stride"] = self.pick([1, 1, 1, 1, 2])
         return self.apply("conv_transposeNd" if transposed else "convNd", inputs, **params)
 
+    def filter(self, image):
+        inputs = {"input": image, "weight": self.given([3] * self.axes, 0.3)}
+        return self.apply("convNd", inputs, padding="same", **self.layout)
+
     def rectify(self, image):
         return self.apply("relu", {"input": image})
 
@@ -97,7 +101,7 @@ class RandomGraph:
 
     def grow(self):
         usual = [self.convolve] * 4 + [self.rectify] * 3 + [self.add] * 3 + [self.shift, self.pool]
-        action = self.pick([*usual, self.pick([self.reshape, self.differentiate])])
+        action = self.pick([*usual, self.pick([self.filter, self.reshape, self.differentiate])])
         self.images.append(action(self.pick(self.images[-1:] * 4 + self.images[-4:])))
 
 
@@ -124,6 +128,26 @@ def test_random_graphs_match_separate_jobs(daemon, dtype):
         fused += sum("fused_into" in each for each in steps)
         reordered += sum("kept_as" in each for each in steps)
     assert min(fused, reordered) >= 5
+
+
+def test_fusion_spans_slabs(daemon):
+    """Each activation is too large for one slab, and the last is streamed."""
+    x = np.random.default_rng(0).integers(-9, 9, (4, 1, 500, 600)).astype("f4")
+    spread = np.arange(-8, 8, dtype="f4").reshape(16, 1, 1, 1)
+    shift_up = np.tile(np.float32([[0], [0], [1]]), (16, 1, 1, 1))
+    steps = [
+        step("conv2d", {"input": "x", "weight": "spread"}, "h"),
+        step("conv2d", {"input": "h", "weight": "up"}, "c", padding="same", groups=16),
+        step("add", {"input": "c", "other": "h"}, "sum"),
+        step("relu", "sum", "y"),
+        step("max_pool2d", "y", "columns", kernel_size=[500, 1]),
+    ]
+    tensors = {"x": x, "spread": spread, "up": shift_up}
+    total = x + np.pad(x[:, :, 1:], [(0, 0), (0, 0), (0, 1), (0, 0)])
+    expected = np.maximum(total * spread.reshape(16, 1, 1), 0)
+    assert np.array_equal(run(daemon, tensors, steps[:-1], ["y"])["y"], expected)
+    columns = run(daemon, tensors, steps, ["columns"])["columns"]
+    assert np.array_equal(columns, expected.max(2, keepdims=True))
 
 
 def test_a_16_bit_graph_rounds_after_each_step(daemon):

@@ -1,11 +1,12 @@
 """Graphs: validation, plans, models and limits."""
 
-import socket
+import json
 
 import numpy as np
 import pytest
-from support.commands import wait_until
+from support.daemon import SANITIZED
 from support.graphs import BINARY, body, plan, put, refusal, run, step
+from support.traffic import RawClient, metrics, wait_for_metric
 
 RELU = step("relu", "x", "y")
 MIB = 2**20
@@ -37,6 +38,29 @@ def test_outputs_come_in_the_graphs_order_and_may_be_inputs(daemon):
         ("flat", [1, -2, 3, 4]),
         ("y", [[1, 0], [3, 4]]),
     ]
+
+
+def test_any_op_can_be_a_step(daemon):
+    ops = daemon.get("/v1/ops").json()["ops"]
+    assert len(ops) > 40
+    for op in ops:
+        example = op["example"]
+        alone = daemon.post(f"/v1/ops/{op['name']}", example).json()["outputs"]
+        inputs, outputs = {name: name for name in example["inputs"]}, {name: name for name in alone}
+        only = step(op["name"], inputs, outputs, **example.get("params", {}))
+        reply = post(daemon, [only], list(outputs), inputs=example["inputs"])
+        assert reply.json() == {"outputs": alone}, op["name"]
+
+
+def test_a_graph_in_a_form(daemon):
+    parts = {"x": [-1, 2], "graph": {"steps": [RELU], "outputs": ["y"]}}
+    form = "".join(
+        f'--b\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{json.dumps(value)}\r\n'
+        for name, value in parts.items()
+    )
+    headers = {"Content-Type": "multipart/form-data; boundary=b"}
+    reply = daemon.post("/v1/graph?format=json", f"{form}--b--\r\n".encode(), headers)
+    assert reply.tensors()["y"].tolist() == [0, 2]
 
 
 POOL = step("max_pool2d", "x", {"indices": "i"}, kernel_size=1)
@@ -166,9 +190,15 @@ def test_limits_count_the_whole_graph(start_daemon):
     assert "--max-flops" in reply.json()["detail"]
 
 
-def endless():
+def endless(*more_steps):
     tensors = {"x": np.ones((1, 64, 96, 96), "f4"), "w": np.zeros((64, 64, 9, 9), "f4")}
-    return body(tensors, *chain(4000, lambda a, b: conv(a, "w", b, padding=4, algorithm="direct")))
+    steps, outputs = chain(4000, lambda a, b: conv(a, "w", b, padding=4, algorithm="direct"))
+    return body(tensors, [*steps, *more_steps], outputs)
+
+
+def test_no_step_runs_before_the_last_is_validated(daemon):
+    reply = daemon.post("/v1/graph", endless(step("reshape", "x", "z", shape=[7])), BINARY)
+    assert reply.json()["field"] == "graph.steps[4000].params.shape"
 
 
 def test_a_deadline_stops_a_graph(daemon):
@@ -177,21 +207,37 @@ def test_a_deadline_stops_a_graph(daemon):
 
 
 def test_small_jobs_pass_a_graph_and_leaving_cancels_it(start_daemon):
-    daemon = start_daemon("--threads", "1", "--max-queue", "2")
-
-    def wait_for_jobs(count):
-        wait_until(lambda: f"\nconvd_queue_depth {count}\n" in daemon.get("/metrics").body.decode())
-
-    request = endless()
-    with socket.create_connection((daemon.host, daemon.port)) as client:
-        head = (
-            f"POST /v1/graph HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(request)}\r\n\r\n"
-        )
-        client.sendall(head.encode() + request)
-        wait_for_jobs(1)
+    daemon = start_daemon("--threads", "1")
+    with RawClient(daemon) as client:
+        client.post(endless(), "/v1/graph")
+        wait_for_metric(daemon, "queue_depth", 1)
         assert post(daemon, [RELU]).status == 200
-        wait_for_jobs(1)
-    wait_for_jobs(0)
+        wait_for_metric(daemon, "queue_depth", 1)
+    wait_for_metric(daemon, "queue_depth", 0)
+    wait_for_metric(daemon, "memory_in_use_bytes", 0)
+
+
+def test_the_planned_peak_is_reserved_and_is_enough(start_daemon):
+    daemon = start_daemon("--threads", "2")
+    tensors = {"x": np.ones((1, 1, 256, 256), "f4"), "w": np.ones((32, 1, 1, 1), "f4")}
+    shapes = {name: array.shape for name, array in tensors.items()}
+
+    def blocks(count):
+        steps = [conv("x", "w", "h0")]
+        for i in range(count):
+            steps += [conv(f"h{i}", "w", f"c{i}", groups=32), add(f"c{i}", f"h{i}", f"h{i + 1}")]
+        return [*steps, step("adaptive_avg_pool2d", f"h{count}", "y", output_size=1)], ["y"]
+
+    peak = plan(daemon, shapes, *blocks(10))["memory_bytes"]
+    assert 16 * MIB <= peak < 24 * MIB
+    before = daemon.status_kib("VmRSS")
+    assert (run(daemon, tensors, *blocks(10))["y"] == 1024).all()
+    assert SANITIZED or (daemon.status_kib("VmHWM") - before) * 1024 < peak + 6 * MIB
+
+    with RawClient(daemon) as client:
+        client.post(body(tensors, *blocks(2000)), "/v1/graph")
+        wait_for_metric(daemon, "queue_depth", 1)
+        assert metrics(daemon)["memory_in_use_bytes"] >= peak
 
 
 def test_a_large_last_step_streams(start_daemon):
