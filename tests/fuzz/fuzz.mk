@@ -22,11 +22,15 @@ fuzz-run: $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz/fuzz_%)
 
 $(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(CORE)
 	@mkdir -p $(@D)
-	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
+	@$(LINK) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(CORE) $(DAEMON_LIBS)
 
 $(BUILD)/tests/fuzz/replay_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/obj/tests/fuzz/replay.o $(CORE)
 	@mkdir -p $(@D)
-	@$(LINK) -o $@ $^ $(DAEMON_LIBS)
+	@$(LINK) -o $@ $(filter %.o,$^) $(CORE) $(DAEMON_LIBS)
+
+$(BUILD)/obj/tests/fuzz/fuzz_answer.o: FILE_FLAGS = -Itests -Iclients/c
+$(BUILD)/tests/fuzz/fuzz_answer $(BUILD)/tests/fuzz/replay_answer: \
+    $(call objects_of,$(addprefix clients/c/library/,result.c failure.c))
 
 test-unit: test-fuzz-inputs
 

@@ -1,10 +1,7 @@
 /* Plans a graph, and runs it if it is small. If the first line starts with "model", the body is
  * stored and run as one. Otherwise it is a request, and the line, if any, is its ?dtype=. */
-#include "base/arith.h"
-#include "fuzz/fuzz.h"
-#include "kernels/kernels.h"
+#include "fuzz/jobs.h"
 #include "ops/graph/model.h"
-#include "ops/job.h"
 #include "store/store.h"
 
 #define LARGEST_MEMORY (2 * MIB)
@@ -12,8 +9,6 @@
 
 static const char stored_text[] = "{\"inputs\":{\"w\":[[[[1,2],[3,4]]]],\"b\":[1]}}";
 static const char request_text[] = "{\"inputs\":{\"x\":[[[[1,2,3],[4,-5,6],[7,8,9]]]]}}";
-
-static pool *workers;
 
 static bool parse(message *out, span body, error *err) {
     return message_parse(out, body, &(message_options){0}, err);
@@ -34,30 +29,15 @@ static bool put(store *bundles, const char *name, span body, error *err) {
     return true;
 }
 
-static bool run(job *planned, team *crew, error *err) {
-    require(job_admit(planned, err), "a small job is admitted");
-    if (!job_start(planned, crew, err))
-        return false;
-    for (size_t left = job_summarize(planned)->result_bytes; left > 0;) {
-        span values;
-        require(job_next(planned, &values, err), "a started job gives its values");
-        require(values.size > 0 && values.size <= left, "they are as many as it announced");
-        left -= values.size;
-    }
-    return true;
-}
-
 static bool plan_and_run(const char *model, const job_request *request, error *err) {
     job *planned = job_plan_graph(model, request, err);
     if (!planned)
         return false;
-    json_t *plan = job_describe(planned);
-    require(plan != NULL, "a planned graph can be described");
-    json_decref(plan);
+    require_description(planned);
     const job_summary *summary = job_summarize(planned);
     bool small = summary->memory_bytes <= LARGEST_MEMORY && summary->flops <= MOST_FLOPS;
-    team *crew = team_create(workers, &(team_options){0});
-    bool ok = request->plan_only || !small || run(planned, crew, err);
+    team *crew = new_team();
+    bool ok = request->plan_only || !small || run_to_end(planned, crew, NULL, err);
     job_free(planned);
     team_free(crew);
     return ok;
@@ -83,15 +63,12 @@ static void try_request(store *bundles, const char *model, span body, const char
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    if (!workers) {
-        kernels_init(ISA_GENERIC);
-        workers = pool_create(1);
-    }
+    start_workers();
     char line[FIRST_LINE_ROOM];
     span body = take_first_line(data, size, line);
     error err;
     store *bundles = store_open(&(store_options){.max_bytes = GIB}, &err);
-    require(workers && bundles && put(bundles, "net", span_of(stored_text), &err), "it can start");
+    require(bundles && put(bundles, "net", span_of(stored_text), &err), "it can start");
     if (!span_starts_with(span_of(line), "model"))
         try_request(bundles, NULL, body, line);
     else if (put(bundles, "model", body, &err))
