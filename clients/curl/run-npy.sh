@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Runs an op on .npy files, and answers with one.
+#
+#     run-npy.sh -o y.npy conv2d input=@x.npy weight=@w.npy stride=2
+# shellcheck source=clients/curl/common.sh
+source "$(dirname "$0")/common.sh"
+
+(($# >= 2)) || usage 'OP NAME=@FILE... [PARAM=VALUE...]'
+request_with_form "/v1/ops/$1" "${@:2}"

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Runs a JSON or safetensors job, and answers in the same format.
+#
+#     run.sh 'conv2d?stride=2' job.json
+# shellcheck source=clients/curl/common.sh
+source "$(dirname "$0")/common.sh"
+
+(($# == 2)) || usage 'OP[?QUERY] JOB_FILE'
+request "/v1/ops/$1" --data-binary "@$2"
