@@ -62,7 +62,7 @@ def test_run_reads_each_format(ctl, tmp_path):
     job = {"inputs": {"input": X.tolist(), "weight": W.tolist()}, "params": {"stride": 2}}
     (tmp_path / "job.json").write_text(json.dumps(job))
     for words, expected in [
-        (["input=@fortran.npy", "weight=@w.txt"], Y),
+        (["input=@fortran.npy", "weight=w.txt"], Y),
         (["input=net.safetensors", "weight=net.safetensors:a:b"], Y),
         (["input=x.npy", f"weight={W.tolist()}"], Y),
         (["job.safetensors"], Y[..., ::2, ::2]),
@@ -71,6 +71,10 @@ def test_run_reads_each_format(ctl, tmp_path):
         (["job.safetensors", "stride=1"], Y),
     ]:
         assert_same(printed(ctl("run", "conv2d", *words)), expected)
+
+
+def test_a_number_is_a_tensor_with_no_axes(ctl):
+    assert printed(ctl("run", "add", "input=[1,2]", "other=3")).tolist() == [4, 5]
 
 
 def test_one_run_pipes_into_the_next(ctl):
@@ -97,7 +101,9 @@ def test_named_outputs_are_asked_for_and_split(ctl, tmp_path):
 
 
 def test_plan_takes_files_or_shapes(ctl):
-    plan = json.loads(ctl("plan", "conv2d", "input=80x3x9x9", "weight=w.npy", "stride=2").stdout)
+    plan = json.loads(
+        ctl("plan", "conv2d", "input=80x3x9x9", "weight=w.npy", "bias=4x", "stride=2").stdout
+    )
     assert plan["outputs"] == {"output": {"dtype": "float32", "shape": [80, 4, 4, 4]}}
     assert plan["flops"] == 2 * 80 * 4 * 16 * 27
 
@@ -233,7 +239,7 @@ def test_an_image_follows_the_layout_and_is_clipped_or_stretched(ctl, tmp_path):
         ("run relu input=cut.npy", 1, "needs 1008 bytes"),
         ("run relu input=cut.png", 1, "cut.png: the PNG file is cut short"),
         ("run relu input=@arrays.npz", 1, "zip archive"),
-        ("run relu input=[[1,2],[3]]", 1, "input"),
+        ("run relu input=[[1,2],[3]]", 1, "convctl: input: the array is ragged"),
         ("run relu input=x.npy -o y.png", 1, "output is [2,3,6,7]"),
         ("run relu input=x.npy -o /dev/full", 1, "No space left"),
         ("run conv2 input=x.npy", 1, "conv2d"),

@@ -126,9 +126,12 @@ static input_file *parse(const char *path, span bytes, const char *name) {
         refuse_foreign(file);
         parsed = parse_json(file, name, &err);
     }
-    if (!parsed)
-        fail("%s: %s", path, err.detail);
-    return file;
+    if (parsed)
+        return file;
+    /* The path already says which tensor a bare one is. */
+    const char *label = lasting_text("%s: ", name);
+    bool is_labelled = file->is_bare && span_starts_with(span_of(err.detail), label);
+    fail("%s: %s", path, err.detail + (is_labelled ? strlen(label) : 0));
 }
 
 input_file *input_file_read(const char *path, const char *name) {

@@ -53,7 +53,7 @@ static void print_help(void) {
          "  weight=net.safetensors:w1  one tensor of several in a file\n"
          "  weight='[[1,0],[0,-1]]'    a tensor in JSON\n"
          "  weight=net/w1              a tensor of a stored bundle\n"
-         "  input=8x3x224x224          only a shape, for plan and bench\n"
+         "  input=8x3x224x224          only a shape, for plan and bench; one axis is 64x\n"
          "  stride=2  padding=1,2      a param\n"
          "  job.json                   all the tensors, params and graph of a file\n\nOptions:");
     options_print_help();
@@ -72,6 +72,8 @@ static const command *find_command(char ***words) {
             return row;
         nearest_name_offer(&search, row->name);
     }
+    if (search.distance > 2)
+        fail_usage("there is no command \"%s\"", name);
     fail_usage("there is no command \"%s\"; the nearest is \"%s\"", name, search.best);
 }
 

@@ -1,8 +1,9 @@
 /* From the words of the command line to an order. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "codec/json_tree.h"
-#include "convctl/file_type.h"
+#include "codec/number.h"
 #include "convctl/order.h"
 #include "convctl/process.h"
 
@@ -98,38 +99,53 @@ static void add_whole_file(order *self, const char *path) {
         add_input(self, contents->tensors[i].name, &contents->tensors[i], false);
 }
 
-/* Such as 8x3x224x224. */
+/* Such as 8x3x224x224, or for one axis 64x. */
 static bool read_shape(const char *text, shape *out) {
-    out->rank = 0;
-    for (char *end; out->rank < MAX_RANK && *text >= '0' && *text <= '9'; text = end + 1) {
+    bool has_separator = strchr(text, 'x') != NULL;
+    for (out->rank = 0; out->rank < MAX_RANK && is_digit(*text);) {
+        char *end;
         out->dim[out->rank++] = strtoll(text, &end, 10);
-        if (*end != 'x')
-            return *end == '\0';
+        text = end + (*end == 'x');
     }
-    return false;
+    return has_separator && *text == '\0';
+}
+
+static bool is_json_tensor(const char *text) {
+    const char *end = text + strlen(text);
+    return text[0] == '[' || text[0] == '{' || number_end(text, end) == end;
+}
+
+static void add_from_file(order *self, assignment given) {
+    const input_file *file;
+    const wire_tensor *tensor = input_file_pick(given.value, given.name, &file);
+    add_input(self, given.name, tensor, file->is_image);
+}
+
+static void add_from_json(order *self, assignment given) {
+    const message *contents = &input_file_from_text(given.value, given.name)->contents;
+    if (contents->tensor_count != 1)
+        fail_usage("the value of %s is not one tensor", given.name);
+    add_input(self, given.name, contents->tensors, false);
 }
 
 static void add_assignment(order *self, assignment given) {
-    bool is_tensor = self->is_op ? is_input_name(given.name) : strcmp(given.name, "timeout") != 0;
+    bool is_tensor = self->is_op
+                         ? is_input_name(given.name)
+                         : strcmp(given.name, "timeout") != 0 && strcmp(given.name, "dtype") != 0;
     wire_tensor outline = {.encoding = VALUES_ABSENT};
-    if (names_file(given.value)) {
-        const input_file *file;
-        const wire_tensor *tensor = input_file_pick(given.value, given.name, &file);
-        add_input(self, given.name, tensor, file->is_image);
-    } else if (is_tensor && (given.value[0] == '[' || given.value[0] == '{')) {
-        const message *contents = &input_file_from_text(given.value, given.name)->contents;
-        if (contents->tensor_count != 1)
-            fail_usage("the value of %s is not one tensor", given.name);
-        add_input(self, given.name, contents->tensors, false);
+    if (is_tensor && is_json_tensor(given.value)) {
+        add_from_json(self, given);
     } else if (is_tensor && read_shape(given.value, &outline.shape)) {
         add_input(self, given.name, &outline, false);
+    } else if (names_file(given.value) || (is_tensor && access(given.value, F_OK) == 0)) {
+        add_from_file(self, given);
     } else {
         take_name(self, given.name);
         order_set(self, given.name, given.value);
     }
 }
 
-/* The daemon checks the word itself. Of those that it takes, these end as no other does. */
+/* NHWC and its kin end in C. The daemon checks the rest of the word. */
 static bool is_channels_last(const char *layout) {
     size_t length = layout ? strlen(layout) : 0;
     return length > 0 &&
