@@ -31,7 +31,7 @@ def first_of_each_window():
 LARGE = {
     "conv1d": lambda: ({"input": ROW.T, "weight": COLUMN[..., None]}, {"layout": "NWC"},
                        ROW.T * COLUMN.T),
-    "conv_transpose1d": lambda: ({"input": COLUMN[..., None], "weight": ROW[None]}, {},
+    "conv_transpose1d": lambda: ({"input": COLUMN[..., None], "weight": ROW[..., None]}, {},
                                  COLUMN * ROW),
     "conv1d_backward": lambda: ({"grad_output": COLUMN, "input": ROW.T},
                                 {"weight_shape": [SIDE, SIDE, 1]}, COLUMN * ROW),
