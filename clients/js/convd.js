@@ -10,6 +10,7 @@
  * @property {string} [dtype] NumPy's name. By default, that of `data`.
  *
  * @typedef {Tensor | string | null | undefined} Input Values, or a stored "bundle/tensor".
+ * @typedef {Input | {shape: number[], dtype?: string}} Outline What a plan needs of a tensor.
  * @typedef {Record<string, unknown>} Params
  * @typedef {{op: string, inputs: Record<string, string>, params?: Params,
  *   outputs: Record<string, string>}} Step
@@ -99,22 +100,13 @@ export class Client {
   /**
    * What `run` would do. A tensor needs only its shape.
    * @param {string} op
-   * @param {Record<string, Input | {shape: number[], dtype?: string}>} inputs
+   * @param {Record<string, Outline>} inputs
    * @param {Params} [params]
    * @param {{signal?: AbortSignal}} [options]
    * @returns {Promise<Plan>}
    */
   plan(op, inputs, params = {}, options = {}) {
-    const outlines = Object.entries(inputs).map(([name, input]) => {
-      if (input == null) return [name, undefined];
-      if (typeof input === "string") return [name, { ref: input }];
-      const dtype = "data" in input ? dtypeOf(name, input)[0] : input.dtype;
-      return [name, { shape: input.shape, dtype }];
-    });
-    const { signal } = options;
-    const body = toJson({ inputs: Object.fromEntries(outlines), params });
-    const headers = { "Content-Type": "application/json" };
-    return this.#json(route("plan", op), { method: "POST", headers, body, signal });
+    return this.#plan(route("plan", op), { inputs: outlines(inputs), params }, options.signal);
   }
 
   /**
@@ -128,6 +120,19 @@ export class Client {
     return typeof graph === "string"
       ? this.#compute(route("graph", graph), inputs, {}, query, options)
       : this.#compute(route("graph"), inputs, { graph }, query, options);
+  }
+
+  /**
+   * What `runGraph` would do.
+   * @param {Graph | string} graph
+   * @param {Record<string, Outline>} inputs
+   * @param {{signal?: AbortSignal, dtype?: string}} [options]
+   */
+  planGraph(graph, inputs, options = {}) {
+    const stored = typeof graph === "string";
+    const path = route("plan", "graph", ...(stored ? [graph] : []));
+    const job = { inputs: outlines(inputs), graph: stored ? undefined : graph };
+    return this.#plan(path + search({ dtype: options.dtype }), job, options.signal);
   }
 
   /**
@@ -157,6 +162,14 @@ export class Client {
     return this.#json(route("bundles"));
   }
 
+  /**
+   * The inputs, params, outputs and an example of one op, or of all.
+   * @param {string} [op]
+   */
+  ops(op) {
+    return this.#json(op ? route("ops", op) : route("ops"));
+  }
+
   /** The daemon's version, instruction set, threads and limits. */
   info() {
     return this.#json(route("info"));
@@ -170,18 +183,15 @@ export class Client {
    * @param {CallOptions} options
    */
   async #compute(path, inputs, metadata, settings, { signal, timeout, onTiming }) {
-    /** @type {[string, unknown][]} */
-    const query = Object.entries({ ...settings, timeout, stream: onTiming && false });
+    /** @type {Record<string, unknown>} */
+    const query = { ...settings, timeout, stream: onTiming && false };
     /** @type {[string, Tensor][]} */
     const tensors = [];
     for (const [name, input] of Object.entries(inputs)) {
-      if (typeof input === "string") query.push([name, input]);
+      if (typeof input === "string") query[name] = input;
       else if (input != null) tensors.push([name, input]);
     }
-    const search = query
-      .filter(([, value]) => value !== undefined)
-      .map((pair) => pair.map((part) => encodeURIComponent(String(part))).join("="));
-    const { response, content } = await this.#request(`${path}?${search.join("&")}`, {
+    const { response, content } = await this.#request(path + search(query), {
       method: "POST",
       headers: { "Content-Type": SAFETENSORS, Accept: SAFETENSORS },
       body: encode(tensors, metadata),
@@ -190,6 +200,16 @@ export class Client {
     const times = (response.headers.get("Server-Timing") ?? "").matchAll(/(\w+);dur=([\d.]+)/g);
     onTiming?.(Object.fromEntries([...times].map(([, name, time]) => [name, Number(time)])));
     return decode(content);
+  }
+
+  /**
+   * @param {string} path
+   * @param {object} job
+   * @param {AbortSignal} [signal]
+   */
+  #plan(path, job, signal) {
+    const headers = { "Content-Type": "application/json" };
+    return this.#json(path, { method: "POST", headers, body: toJson(job), signal });
   }
 
   /**
@@ -228,6 +248,25 @@ export class Client {
 /** @param {string[]} segments */
 function route(...segments) {
   return `/v1/${segments.map(encodeURIComponent).join("/")}`;
+}
+
+/** @param {Record<string, unknown>} query */
+function search(query) {
+  const pairs = Object.entries(query)
+    .filter(([, value]) => value !== undefined)
+    .map((pair) => pair.map((part) => encodeURIComponent(String(part))).join("="));
+  return pairs.length ? `?${pairs.join("&")}` : "";
+}
+
+/** @param {Record<string, Outline>} inputs */
+function outlines(inputs) {
+  const entries = Object.entries(inputs).map(([name, input]) => {
+    if (input == null) return [name, undefined];
+    if (typeof input === "string") return [name, { ref: input }];
+    const dtype = "data" in input ? dtypeOf(name, input)[0] : input.dtype;
+    return [name, { shape: input.shape, dtype }];
+  });
+  return Object.fromEntries(entries);
 }
 
 /**

@@ -44,6 +44,7 @@ def test_jobs_and_plans(daemon):
     const plan = await client.plan("conv1d", { input: { shape: [99] }, weight }, { stride: 2 });
     assert.deepEqual(plan.outputs.output, { dtype: "float64", shape: [49] });
     assert.ok((await client.info()).version);
+    assert.deepEqual((await client.ops()).ops[0], await client.ops("conv1d"));
     """
     node(daemon.url, program)
 
@@ -64,6 +65,11 @@ def test_bundles_and_graphs(daemon):
     ];
     assert.deepEqual(results.map(({ data }) => [...data]), Array(3).fill([3, 6]));
     assert.equal(results[2].dtype, "float64");
+    const shapes = { x: { shape: [9] } };
+    for (const [which, given] of [["js", shapes], [graph, { ...shapes, ...weights }]]) {
+      const { outputs } = await client.planGraph(which, given, { dtype: "float64" });
+      assert.deepEqual(outputs.y, { dtype: "float64", shape: [8] });
+    }
     await client.deleteBundle("js");
     await assert.rejects(client.getBundle("js"), { status: 404, code: "not_found" });
     """
