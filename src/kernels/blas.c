@@ -2,6 +2,7 @@
 
 #include <cblas.h>
 #include <semaphore.h>
+#include <string.h>
 
 #include "kernels/kernels.h"
 
@@ -27,11 +28,15 @@ static CBLAS_TRANSPOSE transposition(const blas_matrix *matrix) {
     return matrix->transposed ? CblasTrans : CblasNoTrans;
 }
 
+static void wait_for_turn(void) {
+    while (sem_wait(&free_callers) != 0) {
+    }
+}
+
 void blas_multiply(const blas_product *product) {
     const blas_matrix *a = &product->a, *b = &product->b;
     int rows = (int)product->rows, columns = (int)product->columns, depth = (int)product->depth;
-    while (sem_wait(&free_callers) != 0) {
-    }
+    wait_for_turn();
     if (product->dtype == DTYPE_F64)
         cblas_dgemm(CblasRowMajor, transposition(a), transposition(b), rows, columns, depth,
                     product->alpha, a->data, (int)a->row_stride, b->data, (int)b->row_stride,
@@ -40,5 +45,20 @@ void blas_multiply(const blas_product *product) {
         cblas_sgemm(CblasRowMajor, transposition(a), transposition(b), rows, columns, depth,
                     (float)product->alpha, a->data, (int)a->row_stride, b->data, (int)b->row_stride,
                     (float)product->beta, product->c, (int)product->c_row_stride);
+    sem_post(&free_callers);
+}
+
+void blas_multiply_row(const blas_product *product) {
+    const blas_matrix *a = &product->a, *b = &product->b;
+    CBLAS_TRANSPOSE flip = b->transposed ? CblasNoTrans : CblasTrans;
+    int height = (int)(b->transposed ? product->columns : product->depth);
+    int width = (int)(b->transposed ? product->depth : product->columns);
+    int step = a->transposed ? (int)a->row_stride : 1;
+    /* Some versions of gemv multiply by a `beta` of 0, which would keep a NaN. */
+    if (product->beta == 0)
+        memset(product->c, 0, (size_t)product->columns * sizeof(float));
+    wait_for_turn();
+    cblas_sgemv(CblasRowMajor, flip, height, width, (float)product->alpha, b->data,
+                (int)b->row_stride, a->data, step, (float)product->beta, product->c, 1);
     sem_post(&free_callers);
 }

@@ -27,6 +27,10 @@ typedef struct {
 
 void blas_multiply(const blas_product *product);
 
+/* The same for one row of float32, which is faster without packing `b`. Not for float64, where the
+ * last bits on OpenBLAS's fallback core change with the operands' alignment. */
+void blas_multiply_row(const blas_product *product);
+
 void blas_init(void);
 
 #endif

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from support import oracle
-from support.oracle import assert_same, integers
+from support.oracle import assert_same, integers, noise
 
 
 def check_pad(daemon, x, pairs, mode, **fill):
@@ -69,6 +69,7 @@ def test_gemm_transposes_and_broadcasts(daemon, algorithm):
         ((2, 1, 3, 4), (3, 4, 1), (2, 1, 3, 1)),
         ((260, 520), (520, 259), ()),
         ((150, 70), (70, 131), (150, 1)),
+        ((2, 1, 90), (90, 301), (301,)),
         ((1, 20000), (20000, 2), (1, 2)),
         ((2, 0), (0, 3), (2, 3)),
         ((0, 2, 3), (3, 2), (2,)),
@@ -95,6 +96,19 @@ def test_gemm_does_not_read_what_is_scaled_by_zero(daemon, algorithm):
     assert_same(got["output"], a @ a)
     got = daemon.run("gemm", {"a": spoilt, "b": a, "c": a}, alpha=0, algorithm=algorithm)
     assert_same(got["output"], a)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_gemm_of_one_row_is_right_and_the_same_at_any_alignment(start_daemon, dtype):
+    daemon = start_daemon(env={"OPENBLAS_CORETYPE": "Prescott"})
+    a, b, c = (noise(*shape).astype(dtype) / 3 for shape in ((1, 301), (301, 301), (1,)))
+    for trans_b in (False, True):
+        first, *rest = (
+            daemon.run("gemm", dict(order), trans_b=trans_b)["output"]
+            for order in itertools.permutations([("a", a), ("b", b), ("c", c)])
+        )
+        np.testing.assert_allclose(first, a @ (b.T if trans_b else b) + c, atol=1e-4)
+        assert {other.tobytes() for other in rest} == {first.tobytes()}
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])

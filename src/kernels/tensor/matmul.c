@@ -111,6 +111,8 @@ static void multiply_block(const matmul_work *work, int64_t block) {
         .c_row_stride = width};
     if (product.rows * product.columns * product.depth <= TINY_PRODUCTS)
         multiply_tiny(&product);
+    else if (product.rows == 1 && type == DTYPE_F32)
+        blas_multiply_row(&product);
     else
         blas_multiply(&product);
 }
