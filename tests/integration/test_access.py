@@ -44,7 +44,14 @@ def test_tokens(start_daemon, token_file):
         assert_problem(reply, 401, "unauthorized")
         assert reply.headers["WWW-Authenticate"] == "Bearer"
     assert_problem(daemon.post(CONV, bytes(24 * MIB)), 401, "unauthorized")
-    for path in ["/healthz", "/readyz", "/openapi.json", "/"]:
+    for path in [
+        "/healthz",
+        "/readyz",
+        "/v2/health/live",
+        "/v2/health/ready",
+        "/openapi.json",
+        "/",
+    ]:
         assert daemon.get(path).status == 200
     for path in ["/metrics", "/v1/info", "/v1/ops", "/v1/bundles", "/v2", "/nothing"]:
         assert daemon.get(path).status == 401
@@ -68,6 +75,12 @@ def test_sighup_without_tokens_is_harmless(daemon):
     daemon.process.send_signal(signal.SIGHUP)
     wait_until(lambda: "SIGHUP" in daemon.log())
     assert_serves(daemon)
+
+
+def test_no_auth_allows_any_address(start_daemon):
+    daemon = start_daemon("--no-auth", listen="0.0.0.0:0")
+    daemon.host = "127.0.0.1"
+    assert_serves(daemon, {"Host": "any.example.com"})
 
 
 def test_hosts(start_daemon):

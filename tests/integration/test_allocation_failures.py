@@ -2,7 +2,6 @@
 
 import gzip
 import http.client
-import io
 import itertools
 import json
 import socket
@@ -11,7 +10,18 @@ import numpy as np
 import pytest
 from support import wire
 from support.daemon import Daemon
-from support.traffic import CONV, TINY, RawClient, assert_serves, metrics, ramp, wait_for_metric
+from support.traffic import (
+    CONV,
+    FORM_HEADERS,
+    TINY,
+    RawClient,
+    assert_serves,
+    form,
+    metrics,
+    npy,
+    ramp,
+    wait_for_metric,
+)
 
 COUNTDOWN, BLOCKS = range(2)  # The fields of fault_state, in tests/faults/allocator.c.
 
@@ -29,16 +39,6 @@ GRAPH = {"steps": STEPS, "outputs": ["y"]}
 SMALL = {"x": ramp(1, 8, 4, 4)}
 
 
-def form(**parts):
-    head = b'--b\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n'
-    return b"".join(head % (name.encode(), part) for name, part in parts.items()) + b"--b--\r\n"
-
-
-def npy(array):
-    np.save(file := io.BytesIO(), array)
-    return file.getvalue()
-
-
 def as_json(**fields):
     return json.dumps(fields).encode()
 
@@ -47,6 +47,7 @@ FORM = form(input=npy(ramp(4, 4)), weight=b"[[1,2]]", stride=b"2", params=b'{"pa
 GRAPH_BODY = as_json(inputs={"x": SMALL["x"].tolist()}, graph=GRAPH)
 MODEL = wire.pack({"weight": TENSORS["weight"]}, metadata={"graph": json.dumps(GRAPH)})
 COPY = as_json(inputs={"a": [1], "b": {"ref": "net/weight"}}, graph=GRAPH)
+INFERRED = {"name": "input", "shape": [2], "datatype": "FP32", "data": [-1, 1]}
 STREAMED = as_json(inputs={"input": [1]}, params={"pad": [0, 33 << 18]})
 
 # Each is a method, a path, a body and headers.
@@ -54,7 +55,7 @@ REQUESTS = {
     "json": ("POST", CONV + "?nested=true&stride=1,2&padding=[[0,1],[1,0]]", TINY),
     "gzip": ("POST", CONV, gzip.compress(TINY), {"Content-Encoding": "gzip"}),
     "safetensors": ("POST", CONV, wire.pack(TENSORS, {"padding": 1, "dtype": "float16"})),
-    "multipart": ("POST", CONV, FORM, {"Content-Type": "multipart/form-data; boundary=b"}),
+    "multipart": ("POST", CONV, FORM, FORM_HEADERS),
     "streamed": ("POST", "/v1/ops/pad?format=npy", STREAMED),
     "refused": ("POST", CONV + "?strid=1", TINY),
     "plan": ("POST", "/v1/plan/conv2d", TINY),
@@ -66,6 +67,7 @@ REQUESTS = {
     "put json": ("PUT", "/v1/bundles/copy", COPY),
     "get bundle": ("GET", "/v1/bundles/net"),
     "list bundles": ("GET", "/v1/bundles"),
+    "inference": ("POST", "/v2/models/relu/infer", as_json(inputs=[INFERRED])),
     "op": ("GET", "/v1/ops/relu"),
     "info": ("GET", "/v1/info"),
 }
@@ -127,7 +129,7 @@ def test_each_allocation_of_a_request(fallible, name):
     for failing in itertools.count(1):
         reply, reached = client.ask(failing)
         if reply.status == 503:
-            assert (reply.json()["code"], reply.headers["Retry-After"]) == ("overloaded", "1")
+            assert reply.json() and reply.headers["Retry-After"] == "1"
             refusals += 1
         else:
             assert gist(reply) == gist(right), failing

@@ -204,6 +204,17 @@ def test_deadlines(start_daemon):
     assert metrics(daemon)["jobs_timed_out_total"] == 2
 
 
+def test_waiting_on_a_reader_does_not_count_against_the_deadline(daemon):
+    body, check = streamed_job()
+    started = time.monotonic()
+    check(daemon.post(CONV, body).body)
+    ample = 0.5 + 3 * (time.monotonic() - started)
+    with RawClient(daemon) as client:
+        response = client.post(body, f"{CONV}?timeout={ample}").response()
+        time.sleep(ample)
+        check(response.read())
+
+
 def test_a_job_that_fails_after_its_status_line_is_cut(start_daemon):
     daemon = start_daemon("--drain-timeout", 0)
     with RawClient(daemon) as client:

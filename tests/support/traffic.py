@@ -2,6 +2,7 @@
 
 import functools
 import http.client
+import io
 import json
 import socket
 
@@ -13,10 +14,21 @@ from support.daemon import Reply
 
 MIB = 1 << 20
 CONV = "/v1/ops/conv2d"
+FORM_HEADERS = {"Content-Type": "multipart/form-data; boundary=b"}
 TINY = json.dumps(
     {"inputs": {"input": [[1, 2, 3], [4, 5, 6], [7, 8, 9]], "weight": [[1, 0], [0, -1]]}}
 ).encode()
 TINY_ANSWER = {"outputs": {"output": {"dtype": "float32", "shape": [2, 2], "data": [-4] * 4}}}
+
+
+def form(**parts):
+    head = b'--b\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n'
+    return b"".join(head % (name.encode(), part) for name, part in parts.items()) + b"--b--\r\n"
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
 
 
 def ramp(*shape):
