@@ -1,5 +1,6 @@
 """What the daemon promises about time and memory, measured."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,16 +16,13 @@ from support.traffic import (
     RawClient,
     assert_problem,
     assert_serves,
+    metrics,
     ramp,
     scaling_job,
     wait_for_metric,
 )
 
-# Jobs that take every worker for many seconds: the input's shape, the weight's, and the params.
-LONG_JOBS = {
-    algorithm: ([1, 64, 256, 256], [64, 64, 63, 63], {"padding": "same", "algorithm": algorithm})
-    for algorithm in ("direct", "gemm", "reference")
-}
+ALGORITHMS = ("direct", "gemm", "fft", "reference")
 
 
 def cpu_seconds(daemon):
@@ -45,7 +43,7 @@ def measure_idle(daemon):
 
 def tiny_job_p95(daemon):
     seconds = []
-    for _ in range(100):
+    for _ in range(40):
         time.sleep(0.003)
         start = time.perf_counter()
         assert daemon.post(CONV, TINY).json() == TINY_ANSWER
@@ -53,20 +51,51 @@ def tiny_job_p95(daemon):
     return np.percentile(seconds, 95)
 
 
+def beside_a_long_job(daemon, algorithm):
+    """A tiny job's p95, and the time from leaving to the end of the long job's last tile."""
+    tensors = {"input": ramp(8, 64, 256, 256), "weight": ramp(64, 64, 63, 63)}
+    with RawClient(daemon) as client:
+        params = {"padding": "same", "algorithm": algorithm}
+        client.post(wire.pack(tensors, params), CONV + "?stream=false")
+        wait_for_metric(daemon, "queue_depth", 1)
+        wait = tiny_job_p95(daemon)
+        assert metrics(daemon)["queue_depth"] == 1, "the long job was not long enough"
+        left = time.perf_counter()
+    wait_for_metric(daemon, "queue_depth", 0)
+    return wait, time.perf_counter() - left
+
+
 def measure_beside_long_jobs(daemon):
-    """A job leaves the queue only once its last tile has finished."""
-    waits, stops = [], []
-    for image, weight, params in LONG_JOBS.values():
-        with RawClient(daemon) as client:
-            client.post(wire.pack({"input": ramp(*image), "weight": ramp(*weight)}, params))
-            wait_for_metric(daemon, "queue_depth", 1)
-            waits.append(tiny_job_p95(daemon))
-            wait_for_metric(daemon, "queue_depth", 1)
-            left = time.perf_counter()
-        wait_for_metric(daemon, "queue_depth", 0)
-        stops.append(time.perf_counter() - left)
-    print_row("A tiny job's p95 beside a long one", f"{max(waits) * 1e3:.1f} ms", "under 20 ms")
-    print_row("A job stops after its client leaves", f"{max(stops) * 1e3:.0f} ms", "under 100 ms")
+    waits, stops = (
+        ", ".join(f"{name} {seconds * 1e3:.0f} ms" for name, seconds in zip(ALGORITHMS, column))
+        for column in zip(*(beside_a_long_job(daemon, name) for name in ALGORITHMS))
+    )
+    print_row("A tiny job's p95 beside a long one", waits, "under 20 ms")
+    print_row("A job stops after its client leaves", stops, "under 100 ms")
+
+
+def best_seconds(daemon, body):
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        assert daemon.post("/v1/ops/relu", body).status in (200, 422)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure_growth(daemon):
+    """The body with many tensors is read whole before it is refused."""
+    bodies = {
+        "values": lambda scale: {"input": [0.25] * 100_000 * scale},
+        "rows": lambda scale: {"input": [[0.25]] * 100_000 * scale},
+        "tensors": lambda scale: {f"t{i}": [1] for i in range(6000 * scale)},
+    }
+    for name, inputs in bodies.items():
+        small, large = (
+            best_seconds(daemon, json.dumps({"inputs": inputs(scale)}).encode())
+            for scale in (1, 10)
+        )
+        print_row(f"Time for JSON with 10x the {name}", f"{large / small:.1f}x", "about 10x")
 
 
 def measure_crowd(threads):
@@ -90,4 +119,5 @@ def report(threads):
     with Daemon("--threads", threads) as daemon:
         measure_idle(daemon)
         measure_beside_long_jobs(daemon)
+        measure_growth(daemon)
     measure_crowd(threads)

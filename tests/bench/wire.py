@@ -83,16 +83,17 @@ class Exchange:
 
 
 def race_tiny_jobs(daemon, options):
-    """The peer runs a process for each thread, as it would for such a load."""
+    """Against one process of the peer, and against one for each of convd's threads."""
     layer = conv_layer([1, 1, 5, 5], [1, 1, 3, 3])
     for name in ("input", "weight"):
         layer.tensors[name] = layer.tensors[name].round()
-    with fastapi_server(options.threads, 1) as port:
-        pair = Exchange(daemon.port, layer, JSON), Exchange(port, layer, JSON)
-        laps = [[each.jobs_a_second(1) for each in pair] for _ in range(options.rounds)]
-    ours, theirs = map(max, zip(*laps))
-    figures = f"{ours:,.0f}/s", "FastAPI", f"{theirs:,.0f}/s", f"**{ours / theirs:.2f}x**"
-    print_row("Tiny JSON jobs, 64 connections", *figures)
+    with fastapi_server(1, 1) as one, fastapi_server(options.threads, 1) as many:
+        exchanges = [Exchange(port, layer, JSON) for port in (daemon.port, one, many)]
+        laps = [[each.jobs_a_second(1) for each in exchanges] for _ in range(options.rounds)]
+    ours, *peers = map(max, zip(*laps))
+    for name, theirs in zip(["FastAPI", f"FastAPI, {options.threads} processes"], peers):
+        figures = f"{ours:,.0f}/s", name, f"{theirs:,.0f}/s", f"**{ours / theirs:.2f}x**"
+        print_row("Tiny JSON jobs, 64 connections", *figures)
 
 
 def print_race(title, ours, peer_name, peer, rounds):
