@@ -27,7 +27,7 @@ enum {
 static struct {
     log_level least;
     log_format format;
-    bool to_file;
+    bool may_stall;
     pthread_mutex_t lock;
     size_t dropped;
 } sink = {.least = LEVEL_INFO, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -42,7 +42,8 @@ void log_configure(log_level least, log_format format) {
     struct stat status;
     sink.least = least;
     sink.format = format;
-    sink.to_file = fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode);
+    sink.may_stall = fstat(STDERR_FILENO, &status) != 0 || S_ISFIFO(status.st_mode) ||
+                     S_ISSOCK(status.st_mode) || isatty(STDERR_FILENO);
 }
 
 static void put_bytes(line *out, const char *bytes, size_t count) {
@@ -164,10 +165,10 @@ void log_event(log_level level, const char *message, const log_field *fields, si
         return;
     line out;
     compose(&out, level, message, fields, count);
-    if (sink.to_file)
-        write_line(&out);
-    else
+    if (sink.may_stall)
         write_unless_stalled(&out);
+    else
+        write_line(&out);
 }
 
 void log_message(log_level level, const char *format, ...) {
