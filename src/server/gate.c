@@ -71,6 +71,12 @@ static bool check_capacity(const request *req, error *err) {
     return !(req->route->flags & ROUTE_JOB) || job_run_check_queue(req->server, err);
 }
 
+/* Routes that need no token take no body, so a client without one can hold none of the budget. */
+static bool begin_upload(request *req, const upload_headers *headers, error *err) {
+    req->upload.discards = !(req->route->flags & ROUTE_BODY);
+    return upload_begin(&req->upload, headers, req->server->settings.max_body, err);
+}
+
 bool gate_admit(request *req, listener_reach reach, error *err) {
     upload_headers headers = {
         .content_length = request_header(req, MHD_HTTP_HEADER_CONTENT_LENGTH),
@@ -80,7 +86,5 @@ bool gate_admit(request *req, listener_reach reach, error *err) {
     req->body_pending = upload_is_announced(&headers);
     return check_host(req, reach, err) && check_origin(req, err) &&
            connection_admit(req->link, err) && find_permitted_route(req, err) &&
-           (!req->body_pending ||
-            upload_begin(&req->upload, &headers, req->server->settings.max_body, err)) &&
-           check_capacity(req, err);
+           (!req->body_pending || begin_upload(req, &headers, err)) && check_capacity(req, err);
 }

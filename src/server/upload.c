@@ -35,6 +35,8 @@ bool upload_begin(upload *self, const upload_headers *headers, size_t max_body, 
         return FAIL(err, ERR_MALFORMED_BODY, NULL,
                     "Transfer-Encoding must be chunked, but it is '%.100s'",
                     headers->transfer_encoding);
+    if (self->discards)
+        return true;
     if (!inflater_create(&self->decoder, headers->content_encoding, err))
         return false;
     size_t expected = self->decoder ? 0 : declared_length(headers);
@@ -67,6 +69,8 @@ static bool decode_and_keep(upload *self, span bytes, error *err) {
 
 bool upload_append(upload *self, span bytes, error *err) {
     self->received = size_add(self->received, bytes.size);
+    if (self->discards)
+        return check_size(self, self->received, "at least ", err);
     return self->decoder ? decode_and_keep(self, bytes, err) : keep(self, bytes, err);
 }
 

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     body content;
     size_t max_body;
+    bool discards;     /* Set it before upload_begin, for a body that nothing will read. */
     inflater *decoder; /* NULL unless the body is compressed. */
     size_t received, decoded;
 } upload;

@@ -69,6 +69,14 @@ def test_a_declared_length_holds_no_memory(start_daemon):
         check(daemon.post(CONV, body).body)
 
 
+def test_a_route_that_takes_no_body_keeps_none(start_daemon):
+    daemon = start_daemon()
+    with RawClient(daemon) as client:
+        client.begin({"Content-Length": 24 * MIB + 1}, "/healthz", "GET").send(bytes(24 * MIB))
+        assert metrics(daemon)["memory_in_use_bytes"] < MIB
+        assert client.send(b"x").reply().status == 200
+
+
 def test_the_newest_upload_is_shed_so_that_the_oldest_finishes(start_daemon):
     daemon = start_daemon("--max-memory", "24M", "--threads", 1)
     body, check = scaling_job(8)
