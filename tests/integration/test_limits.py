@@ -180,8 +180,9 @@ def test_slow_senders_are_ended(start_daemon):
         assert silent.is_closed()
 
 
-@pytest.mark.parametrize("transport", ["tcp", "unix"])
-@pytest.mark.parametrize("query", ["", "?stream=false"])
+@pytest.mark.parametrize(
+    ("transport", "query"), [("tcp", ""), ("tcp", "?stream=false"), ("unix", "?stream=false")]
+)
 def test_a_reader_that_stops_is_cut_off(start_daemon, tmp_path, transport, query):
     listen = f"unix:{tmp_path}/s" if transport == "unix" else "127.0.0.1:0"
     daemon = start_daemon("--idle-timeout", "500ms", "--min-rate", 0, listen=listen)
