@@ -99,7 +99,7 @@ static planes upcoming_planes(const winograd_plan *plan, const plane_product *pr
 
 /* One block of the filter in one phase, at all points. `weights` is a packed block. */
 static void multiply_layer(const panel_task *task, const filter_block *block, vec *weights,
-                           int64_t source_layer, int64_t result_layer) {
+                           int64_t source_layer, int64_t result_layer, prefetcher *ahead) {
     const winograd_plan *plan = task->job->plan;
     int64_t layer = source_layer + result_layer, width = plan->axis[AXIS_W].points;
     bool first = block->channels.begin == 0 && source_layer == 0;
@@ -120,11 +120,13 @@ static void multiply_layer(const panel_task *task, const filter_block *block, ve
             .source_channels = range_size(block->channels),
             .result_vectors = (int)range_size(block->vectors),
             .accumulate = !first};
+        prefetch_burst(ahead);
         if (plan->keeps_filter)
             product.filter = packed_row(plan, block, weights, layer, row);
         else if (product.points)
             winograd_transform_filter_row(&filter, TRANSFORM_EVALUATE, row, product.filter);
         product.upcoming = upcoming_planes(plan, &product);
+        prefetch_burst(ahead);
         winograd_multiply(product);
         if (first)
             clear_planes(product.result, (range){product.points, width}, product.result_vectors,
@@ -132,30 +134,49 @@ static void multiply_layer(const panel_task *task, const filter_block *block, ve
     }
 }
 
-static void run_panel(const panel_task *task) {
+/* `index` counts the blocks of one group's filter, in the order in which they are used. */
+static vec *packed_block(const correlation *job, int64_t group, int64_t index) {
+    const winograd_plan *plan = job->plan;
+    return job->packed + (group * plan->panels * plan->chunks + index) * packed_block_vectors(plan);
+}
+
+static prefetcher weights_prefetcher(const correlation *job, int64_t group, int64_t index) {
+    const winograd_plan *plan = job->plan;
+    if (plan->keeps_filter || index == plan->panels * plan->chunks)
+        return (prefetcher){0};
+    if (job->packed)
+        return prefetcher_over(packed_block(job, group, index), 1, staged_vectors(plan) * VEC_BYTES,
+                               0, bursts_per_block(plan));
+    filter_block block = filter_block_at(plan, group, index / plan->chunks, index % plan->chunks);
+    return winograd_weights_prefetcher(plan, &block, job->weight);
+}
+
+static void multiply_chunk(const panel_task *task, int64_t chunk) {
     const correlation *job = task->job;
     const winograd_plan *plan = job->plan;
-    filter_block block = {0};
-    for (int64_t chunk = 0; chunk < plan->chunks; chunk++) {
-        block = filter_block_at(plan, task->group, task->panel, chunk);
-        int64_t index = (task->group * plan->panels + task->panel) * plan->chunks + chunk;
-        vec *weights = task->scratch.staged;
-        if (job->packed)
-            weights = job->packed + index * packed_block_vectors(plan);
-        else
-            winograd_load_weights(plan, &block, job->weight, weights);
-        for (int64_t source = 0; source < plan->source.layers; source++)
-            for (int64_t result = 0; result < strip_layers(&plan->result); result++)
-                multiply_layer(task, &block, weights, source, task->first_layer + result);
-    }
+    filter_block block = filter_block_at(plan, task->group, task->panel, chunk);
+    int64_t index = task->panel * plan->chunks + chunk;
+    vec *weights = job->packed ? packed_block(job, task->group, index) : task->scratch.staged;
+    if (!job->packed)
+        winograd_load_weights(plan, &block, job->weight, weights);
+    prefetcher ahead = weights_prefetcher(job, task->group, index + 1);
+    for (int64_t source = 0; source < plan->source.layers; source++)
+        for (int64_t result = 0; result < strip_layers(&plan->result); result++)
+            multiply_layer(task, &block, weights, source, task->first_layer + result, &ahead);
+}
+
+static void run_panel(const panel_task *task) {
+    const winograd_plan *plan = task->job->plan;
+    for (int64_t chunk = 0; chunk < plan->chunks; chunk++)
+        multiply_chunk(task, chunk);
     image_block sums = {.tiles = task->tiles,
                         .group = task->group,
                         .first_layer = task->first_layer,
-                        .vectors = block.vectors,
+                        .vectors = filter_block_at(plan, 0, task->panel, 0).vectors,
                         .values = task->scratch.sums,
                         .layer_columns = PANEL_VECTORS,
                         .box = task->scratch.box};
-    winograd_collect_image(plan, &job->result, &sums);
+    winograd_collect_image(plan, &task->job->result, &sums);
 }
 
 static void transform_block(const void *context, int64_t block, void *memory) {

@@ -8,4 +8,9 @@
 #define winograd_cycles SIMD_NAME(winograd_cycles)
 double winograd_cycles(const winograd_plan *plan);
 
+/* What two cores lose on top of that: to work done twice, to waiting, and to each other's caches.
+ */
+#define winograd_sharing_cycles SIMD_NAME(winograd_sharing_cycles)
+double winograd_sharing_cycles(const winograd_plan *plan);
+
 #endif

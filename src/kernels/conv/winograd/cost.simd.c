@@ -1,32 +1,48 @@
 #include "kernels/conv/winograd/cost.h"
 
+#include <math.h>
+
 #include "kernels/conv/winograd/filter.h"
 #include "kernels/conv/winograd/strip.h"
 
 /* Most are counted in vectors. */
 typedef enum {
     WORK_PRODUCT,
-    WORK_OPERAND,      /* Loaded for products. */
-    WORK_SUM,          /* Leaves a register tile. */
-    WORK_POINT_ROW,    /* One call for the products of a row of points. */
-    WORK_LINE_VALUE,   /* A point of a line, along one axis. */
-    WORK_LINE_TERM,    /* The same, for each term of the line. */
-    WORK_PIXEL,        /* Moved to or from an image. */
-    WORK_FOLDED_VALUE, /* One value of an image or a filter, moved alone. */
-    WORK_STRIP,        /* One vector of channels of a strip. */
-    WORK_TAP,          /* Moved to or from the weights. */
-    WORK_FAR_WRITE,    /* Of planes that don't stay in L2. */
-    WORK_FAR_READ,
+    WORK_OPERAND,    /* Loaded for products. */
+    WORK_SUM,        /* Leaves a register tile. */
+    WORK_POINT_ROW,  /* One call for the products of a row of points. */
+    WORK_LINE_VALUE, /* A point of a line, along one axis. */
+    WORK_LINE_TERM,  /* The same, for each term of the line. */
+    WORK_PIXEL,      /* Moved to or from an image. */
+    WORK_LONE_VALUE, /* One value of an image or a filter, moved alone. */
+    WORK_STRIP,      /* One vector of channels of a strip. */
+    WORK_STRIP_ROW,  /* The same, for each row of points. */
+    WORK_TAP,        /* Moved to or from the weights. */
+    WORK_TENSOR,     /* Of a tensor that doesn't stay in the caches. */
+    WORK_KEPT,       /* Of a transformed filter that is written out. */
+    WORK_L3_WRITE,   /* Of planes that don't stay in L3. */
+    WORK_L3_READ,
     WORK_KINDS
 } work_kind;
 
 /* Fitted by least squares to timings of varied layers and plans, with AVX2 on Zen 3. */
 static const double cycles_each[WORK_KINDS] = {
-    // FIT
-    0.5, 0.1, 1, 100, 0.8, 0.2, 3,
-    1,   200, 2, 1.5, 0.3
-    // END
-};
+    [WORK_PRODUCT] = 0.54,    [WORK_OPERAND] = 0.084,  [WORK_SUM] = 1.9,    [WORK_POINT_ROW] = 110,
+    [WORK_LINE_VALUE] = 0.28, [WORK_LINE_TERM] = 0.36, [WORK_PIXEL] = 2,    [WORK_LONE_VALUE] = 2.2,
+    [WORK_STRIP] = 210,       [WORK_STRIP_ROW] = 5,    [WORK_TAP] = 2.1,    [WORK_TENSOR] = 5,
+    [WORK_KEPT] = 2.5,        [WORK_L3_WRITE] = 3.7,   [WORK_L3_READ] = 1.9};
+
+/* What one core can count on. */
+#define L3_BYTES (8.0 * MIB)
+
+/* Caches and memory move bytes no faster for a wider vector. */
+#define TRAFFIC_SCALE (VEC_BYTES / 32.0)
+
+/* For a vector that one core writes and another reads. */
+#define CROSSING_CYCLES 6.0
+
+/* Fewer sums than this in a register tile wait on the multipliers' latency. */
+enum { BUSY_SUMS = 8 };
 
 typedef struct {
     double amount[WORK_KINDS];
@@ -39,49 +55,79 @@ static void count_lines(work *total, double lines, int points, int terms) {
     total->amount[WORK_LINE_TERM] += lines * points * terms;
 }
 
-static double side_bytes(const winograd_plan *plan, const image_side *side) {
-    return (double)plan->points * (double)plan->block_tiles * (double)side_vectors(side) *
-           VEC_BYTES;
+/* The share of repeated visits to these vectors that miss L3. */
+static double miss_rate(double vectors) {
+    return fmin(1, fmax(0, vectors * VEC_BYTES / L3_BYTES - 0.25));
+}
+
+static double tile_vectors(const winograd_plan *plan, const image_side *side) {
+    return (double)plan->groups * (double)plan->tiles * (double)side_vectors(side);
+}
+
+static double tiles_per_strip(const winograd_plan *plan, const image_side *side) {
+    const tile_axis *width = &plan->axis[AXIS_W];
+    double fitting = (double)most_columns(plan) / (double)(strip_layers(side) * width->outputs);
+    double in_row = (double)width->tiles;
+    if (point_rows(plan) == 1)
+        in_row *= (double)plan->axis[AXIS_H].tiles;
+    return 1 / (1 / in_row + 1 / fitting + 1 / (double)plan->block_tiles);
+}
+
+static void count_pixels(work *total, const image_side *side, double pixels) {
+    if (side->folded) {
+        total->amount[WORK_LONE_VALUE] +=
+            pixels * (double)side->layer_channels / (double)side->layer_vectors;
+        return;
+    }
+    total->amount[WORK_PIXEL] += pixels;
+    if (side->strides.channel != 1 && range_size(side->valid[AXIS_W]) < PIXELS_PER_TRANSPOSE)
+        total->amount[WORK_LONE_VALUE] += pixels * LANES / 2;
 }
 
 static void count_image(work *total, const winograd_plan *plan, const image_side *side) {
     const tile_axis *axes = plan->axis;
     const int *span = side->span;
-    double tiles = (double)plan->groups * (double)plan->tiles * (double)side_vectors(side);
-    double fitting =
-        (double)most_columns(plan) / (double)(strip_layers(side) * axes[AXIS_W].outputs);
-    double in_row = (double)min_i64(axes[AXIS_W].tiles, plan->block_tiles);
-    double strips = tiles * (1 / in_row + 1 / fitting);
-    double shared = axes[AXIS_W].dilation > 1 ? tiles : strips;
-    double columns = tiles * axes[AXIS_W].outputs + shared * (span[AXIS_W] - axes[AXIS_W].outputs);
-    double pixels = columns * span[AXIS_D] * span[AXIS_H];
-    total->amount[WORK_STRIP] += strips * span[AXIS_D];
-    if (side->folded)
-        total->amount[WORK_FOLDED_VALUE] +=
-            pixels * (double)side->layer_channels / (double)side->layer_vectors;
-    else
-        total->amount[WORK_PIXEL] += pixels;
+    double tiles = tile_vectors(plan, side), strips = tiles / tiles_per_strip(plan, side);
+    double overlaps =
+        axes[AXIS_W].dilation > 1 ? tiles : fmax(strips, tiles / (double)axes[AXIS_W].tiles);
+    double columns =
+        tiles * axes[AXIS_W].outputs + overlaps * (span[AXIS_W] - axes[AXIS_W].outputs);
+    total->amount[WORK_STRIP] += strips;
+    total->amount[WORK_STRIP_ROW] += strips * (double)point_rows(plan);
+    count_pixels(total, side, columns * span[AXIS_D] * span[AXIS_H]);
     count_lines(total, columns * span[AXIS_H], axes[AXIS_D].points, span[AXIS_D]);
     count_lines(total, columns * axes[AXIS_D].points, axes[AXIS_H].points, span[AXIS_H]);
     count_lines(total, tiles * (double)point_rows(plan), axes[AXIS_W].points, span[AXIS_W]);
-    bool shared_out = side_bytes(plan, side) > L2_BYTES / 2;
-    if (plan->pass == PASS_WEIGHT_GRAD || (side == &plan->source && shared_out)) {
-        double readers = side == &plan->source ? (double)(plan->panels * plan->result.layers)
-                                               : (double)(plan->chunks * plan->source.layers);
-        total->amount[WORK_FAR_WRITE] += tiles * (double)plan->points;
-        total->amount[WORK_FAR_READ] += tiles * (double)plan->points * readers;
-    }
 }
 
-/* Products for each tile and pair of channels. A short phase skips the point at infinity. */
-static double live_points(const winograd_plan *plan) {
-    double points = 1;
-    for (int index = 0; index < AXES; index++) {
-        const tile_axis *axis = &plan->axis[index];
-        points *= (double)(is_folded(plan) ? axis->points
-                                           : axis->kernel + (axis->outputs - 1) * axis->phases);
-    }
-    return points;
+static void count_tensor(work *total, double values) {
+    total->amount[WORK_TENSOR] += values / LANES * miss_rate(2 * values / LANES) * TRAFFIC_SCALE;
+}
+
+static double image_values(const winograd_plan *plan, const image_side *side) {
+    double values = (double)plan->batch * (double)plan->groups * (double)side->channels;
+    for (int axis = 0; axis < AXES; axis++)
+        values *= (double)range_size(side->valid[axis]);
+    return values;
+}
+
+/* These vectors are each written once and read `reads` times, and `live` are in use at once. */
+static void count_traffic(work *total, double vectors, double reads, double live) {
+    double missed = vectors * miss_rate(live) * TRAFFIC_SCALE;
+    total->amount[WORK_L3_WRITE] += missed;
+    total->amount[WORK_L3_READ] += missed * reads;
+}
+
+/* Each panel reads all of the source's planes, and each chunk goes over the panel's. */
+static void count_planes(work *total, const winograd_plan *plan) {
+    double points = (double)plan->points, block = points * (double)plan->block_tiles;
+    double panel = block * (double)(strip_layers(&plan->result) *
+                                    min_i64(PANEL_VECTORS, plan->result.layer_vectors));
+    count_traffic(total, points * tile_vectors(plan, &plan->source),
+                  (double)(plan->panels * plan->result.layers),
+                  block * (double)side_vectors(&plan->source) + panel);
+    count_traffic(total, points * tile_vectors(plan, &plan->result),
+                  (double)(plan->chunks * plan->source.layers), 2 * panel);
 }
 
 static double filter_lines(const winograd_plan *plan) {
@@ -89,54 +135,80 @@ static double filter_lines(const winograd_plan *plan) {
            (double)plan->result.layer_vectors;
 }
 
-static void count_filter(work *total, const winograd_plan *plan, double blocks) {
+/* Of the transformed filter, less the points at infinity that short phases skip. */
+static double live_vectors(const winograd_plan *plan) {
+    double vectors = filter_lines(plan);
+    for (const tile_axis *axis = plan->axis; axis < plan->axis + AXES; axis++)
+        vectors *= (double)(is_folded(plan) ? axis->points
+                                            : axis->kernel + (axis->outputs - 1) * axis->phases);
+    return vectors;
+}
+
+static void count_filter(work *total, const winograd_plan *plan) {
     const tile_axis *d = &plan->axis[AXIS_D], *h = &plan->axis[AXIS_H], *w = &plan->axis[AXIS_W];
-    double lines = filter_lines(plan);
+    double lines = filter_lines(plan) * (plan->keeps_filter ? 1 : (double)plan->blocks);
     if (plan->keeps_filter) {
-        total->amount[WORK_FAR_WRITE] += lines * live_points(plan);
-        if (lines * live_points(plan) * VEC_BYTES > L2_BYTES / 4 * (double)plan->groups)
-            total->amount[WORK_FAR_READ] += lines * live_points(plan) * blocks;
-    } else {
-        lines *= blocks;
+        double kept = live_vectors(plan);
+        total->amount[WORK_KEPT] += kept * TRAFFIC_SCALE;
+        count_traffic(total, kept, (double)plan->blocks, kept);
     }
     double taps = lines * (double)staged_taps(plan);
     total->amount[WORK_TAP] += taps;
-    total->amount[WORK_FOLDED_VALUE] += is_folded(plan) ? taps * LANES : 0;
+    total->amount[WORK_LONE_VALUE] += is_folded(plan) ? taps * LANES : 0;
     lines *= (double)(plan->source.layers * plan->result.layers);
     count_lines(total, lines * h->taps * w->taps, d->points, d->taps);
     count_lines(total, lines * d->points * w->taps, h->points, h->taps);
     count_lines(total, lines * d->points * h->points, w->points, w->taps);
 }
 
-static void count_products(work *total, const winograd_plan *plan, double blocks) {
+static void count_products(work *total, const winograd_plan *plan) {
     bool gradient = plan->pass == PASS_WEIGHT_GRAD;
     int64_t rows = gradient ? plan->chunk_channels : plan->block_tiles;
+    int64_t steps = gradient ? plan->block_tiles : plan->chunk_channels;
     double tile_rows = (double)rows / (double)ceil_div(rows, gradient ? CHANNEL_ROWS : TILE_ROWS);
-    double filter = filter_lines(plan) * live_points(plan), products = filter * (double)plan->tiles;
     double panel_vectors = (double)plan->result.layer_vectors / (double)plan->panels;
-    total->amount[WORK_PRODUCT] = products;
+    double products = live_vectors(plan) * (double)plan->tiles;
+    total->amount[WORK_PRODUCT] = products * fmax(1, BUSY_SUMS / (tile_rows * panel_vectors));
     total->amount[WORK_OPERAND] = products * (1 / tile_rows + 1 / panel_vectors);
-    total->amount[WORK_SUM] =
-        products / (double)(gradient ? plan->block_tiles : plan->chunk_channels);
-    total->amount[WORK_POINT_ROW] = (double)plan->groups * blocks * (double)plan->panels *
-                                    (double)plan->chunks * (double)point_rows(plan) *
-                                    (double)(plan->source.layers * plan->result.layers);
+    total->amount[WORK_SUM] = products / (double)steps;
+    total->amount[WORK_POINT_ROW] =
+        (double)plan->groups * (double)plan->blocks * (double)plan->panels * (double)plan->chunks *
+        (double)(point_rows(plan) * plan->source.layers * plan->result.layers);
 }
 
 static work work_of(const winograd_plan *plan) {
-    double blocks = (double)ceil_div(plan->tiles, plan->block_tiles);
     work total = {0};
-    count_products(&total, plan, blocks);
+    count_products(&total, plan);
     count_image(&total, plan, &plan->source);
     count_image(&total, plan, &plan->result);
-    count_filter(&total, plan, blocks);
+    count_filter(&total, plan);
+    count_planes(&total, plan);
+    count_tensor(&total, image_values(plan, &plan->source));
+    count_tensor(&total, image_values(plan, &plan->result));
+    count_tensor(&total, filter_lines(plan) * LANES * (double)staged_taps(plan));
     return total;
+}
+
+static double cycles_of(const work *total) {
+    double cycles = 0;
+    for (int kind = 0; kind < WORK_KINDS; kind++)
+        cycles += total->amount[kind] * cycles_each[kind];
+    return cycles;
 }
 
 double winograd_cycles(const winograd_plan *plan) {
     work total = work_of(plan);
-    double cycles = 0;
-    for (int kind = 0; kind < WORK_KINDS; kind++)
-        cycles += total.amount[kind] * cycles_each[kind];
-    return cycles;
+    return cycles_of(&total);
+}
+
+double winograd_sharing_cycles(const winograd_plan *plan) {
+    if (plan->keeps_filter)
+        return live_vectors(plan) * TRAFFIC_SCALE * CROSSING_CYCLES;
+    if (plan->groups > 1 || plan->blocks > 1)
+        return 0;
+    if (plan->panels * layer_strips(&plan->result) == 1)
+        return plan->cycles;
+    work again = {0};
+    count_image(&again, plan, &plan->source);
+    return cycles_of(&again);
 }

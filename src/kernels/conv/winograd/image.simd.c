@@ -27,6 +27,10 @@ static void transform_width(const winograd_plan *plan, transform_kind kind, cons
                       .points = {values.start, values.point, 1, width->points * values.point},
                       .inner = part->along,
                       .outer = (int64_t)plan->axis[AXIS_D].points * plan->axis[AXIS_H].points};
+    if (part->tile_rows > 1) {
+        lines.outer = part->tile_rows;
+        lines.points.outer = width->tiles;
+    }
     int64_t calls = part->interleaved, next_terms = 1, next_points = layer_columns * values.column;
     if (part->images > 1) {
         lines.terms.inner = 1;
@@ -79,10 +83,9 @@ void winograd_transform_source(const winograd_plan *plan, const real *image, int
 
 static void mark_damage(const result_image *image, const strip *part) {
     range box[AXES];
-    for (int axis = 0; axis < AXES; axis++) {
-        int64_t samples = axis == AXIS_W ? part->samples : part->side->span[axis];
-        box[axis] = (range){part->start[axis], part->start[axis] + samples * part->step[axis]};
-    }
+    for (int axis = 0; axis < AXES; axis++)
+        box[axis] = (range){part->start[axis],
+                            part->start[axis] + strip_samples(part, axis) * part->step[axis]};
     conv_damage_mark(image->damage, image->problem, (range){part->item, part->item + 1}, box);
 }
 

@@ -4,6 +4,14 @@
 
 #include "kernels/simd/vec.h"
 
+/* Where pixels are adjacent and channels are not, they are transposed a few at a time. On x86 that
+ * is four: rows are often short, and loads and stores then do the moves between quarters. */
+#if (defined(USE_AVX2) || defined(USE_AVX512)) && !defined(SIMD_F64)
+#define PIXELS_PER_TRANSPOSE 4
+#else
+#define PIXELS_PER_TRANSPOSE LANES
+#endif
+
 /* `rows` runs of `count` pixels. Strides in the tensor are in elements, and in scratch in vectors.
  */
 typedef struct {

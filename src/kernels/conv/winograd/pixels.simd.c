@@ -3,11 +3,9 @@
 #include "base/arith.h"
 #include "kernels/simd/shuffle.h"
 
-/* Where pixels are adjacent and channels are not, they are transposed a few at a time. On x86 that
- * is four: rows are often short, and loads and stores then do the moves between quarters. */
-#if (defined(USE_AVX2) || defined(USE_AVX512)) && !defined(SIMD_F64)
+enum { PIECE = PIXELS_PER_TRANSPOSE };
 
-enum { PIECE = 4 };
+#if PIXELS_PER_TRANSPOSE < LANES
 
 #if defined(USE_AVX2)
 #define WIDE(operation) _mm256_##operation
@@ -52,8 +50,6 @@ SPECIALIZED void store_pieces(real *to, int64_t stride, int64_t first, int64_t l
 }
 
 #else
-
-enum { PIECE = LANES };
 
 SPECIALIZED void transpose_pieces(vec rows[PIECE]) {
     vec_transpose(rows);

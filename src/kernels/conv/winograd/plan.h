@@ -14,9 +14,6 @@
 #include "kernels/conv/winograd/multiply.h"
 #include "kernels/conv/winograd/transform.h"
 
-/* What most processors with this instruction set have. */
-#define L2_BYTES (VEC_BYTES == 64 ? 1024.0 * KIB : 512.0 * KIB)
-
 typedef struct {
     int points, taps, outputs; /* n, r and m of F(m, r). */
     int64_t kernel, phases;    /* Late phases may have a tap fewer than `taps`. */
@@ -58,7 +55,7 @@ typedef struct {
     /* The filter is transformed once for all blocks. Otherwise each block transforms it as it goes,
      * and the transform, many times the size of the weights, never leaves the cache. */
     bool keeps_filter;
-    double cycles;
+    double cycles, sharing_cycles;
 } winograd_plan;
 
 /* False if no transform fits the problem. */
@@ -87,6 +84,15 @@ static inline double block_cycles(const winograd_plan *plan) {
 
 static inline int64_t side_vectors(const image_side *side) {
     return side->layers * side->layer_vectors;
+}
+
+/* The layers that one strip of an image holds: its phases along the width. */
+static inline int64_t strip_layers(const image_side *side) {
+    return side->folded ? 1 : side->phases[AXIS_W];
+}
+
+static inline int64_t layer_strips(const image_side *side) {
+    return side->layers / strip_layers(side);
 }
 
 static inline void split_phase(const int64_t phases[AXES], int64_t index, int64_t phase[AXES]) {

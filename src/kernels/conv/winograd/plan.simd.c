@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "kernels/conv/winograd/cost.h"
-#include "kernels/conv/winograd/strip.h"
 
 /* A transform of n points magnifies the variance of rounding errors by about this, divided by the
  * number of products that each of its results stands for. The factors of the axes multiply. */
@@ -16,13 +15,19 @@ static const double error_growth[MAX_POINTS + 1] = {0, 1, 2, 4, 5, 10, 22, 50, 1
 #define MAX_ERROR_GROWTH 14000.0
 #define MAX_GRADIENT_ERROR_GROWTH 9000.0
 
+/* The bound for float64, 1e-12, is five times as many units in the last place. */
+#define ERROR_ALLOWANCE (sizeof(real) == sizeof(double) ? 8 : 1)
+
 enum {
-    /* Source channels in one product: a panel's row of points is then about the size of L1. */
-    CHUNK_CHANNELS = 64,
-    /* The weight gradient sums over tiles, so its chunks are shorter. */
-    GRADIENT_CHUNK_CHANNELS = 32,
-    /* With fewer tiles, a block would use the filter faster than L3 supplies it. */
-    LEAST_BLOCK_TILES = 24,
+    /* Source channels in one product. Longer chunks write their sums less often. But with few
+     * tiles, most of the work is the transform of the filter, and a row of its points must stay in
+     * L1, as must the weight gradient's. */
+    SHORT_CHUNK = 32,
+    USUAL_CHUNK = 64,
+    KEPT_CHUNK = MAX_CHUNK_CHANNELS,
+    FEW_TILES = 16,
+    /* A block is from two register tiles up, in steps that double. */
+    LEAST_BLOCK_TILES = 2 * TILE_ROWS,
     MOST_BLOCK_TILES = 96
 };
 
@@ -35,7 +40,7 @@ static bool rounds_too_much(const winograd_plan *plan) {
     double growth = 1;
     for (const tile_axis *axis = plan->axis; axis < plan->axis + AXES; axis++)
         growth *= error_growth[axis->points] / (gradient ? axis->outputs : axis->taps);
-    return growth > (gradient ? MAX_GRADIENT_ERROR_GROWTH : MAX_ERROR_GROWTH);
+    return growth > ERROR_ALLOWANCE * (gradient ? MAX_GRADIENT_ERROR_GROWTH : MAX_ERROR_GROWTH);
 }
 
 static double tile_bytes(const winograd_plan *plan, int64_t vectors) {
@@ -45,6 +50,13 @@ static double tile_bytes(const winograd_plan *plan, int64_t vectors) {
 /* The size of the fewest equal pieces of at most `most`. */
 static int64_t even_piece(int64_t total, int64_t most) {
     return ceil_div(total, ceil_div(total, most));
+}
+
+static int64_t longest_chunk(const winograd_plan *plan) {
+    if (plan->keeps_filter)
+        return KEPT_CHUNK;
+    bool short_rows = plan->pass == PASS_WEIGHT_GRAD || plan->block_tiles <= FEW_TILES;
+    return short_rows ? SHORT_CHUNK : USUAL_CHUNK;
 }
 
 static void set_chunks(winograd_plan *plan, int64_t most) {
@@ -66,8 +78,10 @@ static bool may_keep_filter(const winograd_plan *plan) {
 }
 
 static void consider(winograd_plan *candidate, winograd_plan *best) {
+    set_chunks(candidate, longest_chunk(candidate));
     candidate->cycles = winograd_cycles(candidate);
-    if (candidate->cycles < best->cycles)
+    candidate->sharing_cycles = winograd_sharing_cycles(candidate);
+    if (candidate->cycles + candidate->sharing_cycles < best->cycles + best->sharing_cycles)
         *best = *candidate;
 }
 
@@ -120,8 +134,6 @@ bool winograd_plan_for(const conv_problem *problem, winograd_plan *plan) {
     *plan = (winograd_plan){.cycles = INFINITY};
     if (!winograd_describe(problem, &candidate))
         return false;
-    set_chunks(&candidate,
-               problem->pass == PASS_WEIGHT_GRAD ? GRADIENT_CHUNK_CHANNELS : CHUNK_CHANNELS);
     search(&candidate, AXIS_D, plan);
     return !isinf(plan->cycles);
 }

@@ -20,6 +20,8 @@ typedef struct {
     int64_t start[AXES], step[AXES]; /* Positions in the image of samples, in its first phase. */
     /* Its tiles are `along` neighbours in each of `images` dense images. */
     int64_t along, images;
+    /* If only the width is transformed, a strip may also hold several whole rows of tiles. */
+    int64_t tile_rows;
     /* Each of `samples` along the width has `interleaved` columns: its images, or its phases. */
     int64_t samples, interleaved;
     int64_t row, slice;  /* Strides of the box. */
@@ -27,7 +29,12 @@ typedef struct {
 } strip;
 
 static inline int64_t strip_tiles(const strip *of) {
-    return of->along * of->images;
+    return of->along * of->images * of->tile_rows;
+}
+
+static inline int64_t strip_samples(const strip *of, int axis) {
+    return axis == AXIS_W ? of->samples
+                          : of->side->span[axis] * (axis == AXIS_H ? of->tile_rows : 1);
 }
 
 /* Two thirds of a small L1, which leaves room for the lines that pass through. */
@@ -60,14 +67,5 @@ void winograd_load_strip(const strip *part, int64_t vector, const real *image, v
 #define winograd_store_strip SIMD_NAME(winograd_store_strip)
 vec winograd_store_strip(const strip *part, int64_t vector, const vec *box, real *image,
                          const conv_epilogue *epilogue);
-
-/* The layers that one strip holds: its phases along the width. */
-static inline int64_t strip_layers(const image_side *side) {
-    return side->folded ? 1 : side->phases[AXIS_W];
-}
-
-static inline int64_t layer_strips(const image_side *side) {
-    return side->layers / strip_layers(side);
-}
 
 #endif

@@ -25,7 +25,7 @@ static strip_window window_over(const strip *part, const int64_t start[AXES], in
     int64_t stride[AXES];
     for (int axis = 0; axis < AXES; axis++) {
         int64_t step = axis == AXIS_W ? step_w : part->step[axis];
-        int64_t count = axis == AXIS_W ? columns : side->span[axis];
+        int64_t count = axis == AXIS_W ? columns : strip_samples(part, axis);
         range inside = samples_inside(start[axis], step, count, side->valid[axis]);
         if (!range_size(inside))
             return (strip_window){0};
@@ -65,7 +65,16 @@ static void set_length(const winograd_plan *plan, strip *part, int64_t first, in
     part->samples = (part->along - 1) * width->outputs + span;
     part->interleaved = part->images * strip_layers(part->side);
     part->row = (part->samples * part->interleaved) | 1; /* Odd, to spread rows over the cache. */
-    part->slice = part->row * plan->axis[AXIS_H].points;
+}
+
+/* As many rows of tiles from number `first` as fit the box, with at most `most` tiles. */
+static void set_height(const winograd_plan *plan, strip *part, int64_t first, int64_t most) {
+    int64_t row_tiles = plan->axis[AXIS_W].tiles;
+    part->tile_rows = 1;
+    if (point_rows(plan) == 1 && strip_tiles(part) == row_tiles)
+        part->tile_rows = min_i64(min_i64(most / row_tiles, plan->axis[AXIS_H].tiles - first),
+                                  box_vectors(plan) / part->row);
+    part->slice = part->row * part->tile_rows * plan->axis[AXIS_H].points;
 }
 
 strip winograd_strip_at(const winograd_plan *plan, const image_side *side, int64_t group,
@@ -81,6 +90,8 @@ strip winograd_strip_at(const winograd_plan *plan, const image_side *side, int64
                             index / tiling->dilation * tiling->outputs * part.step[axis];
         if (axis == AXIS_W)
             set_length(plan, &part, index, range_size(tiles));
+        if (axis == AXIS_H)
+            set_height(plan, &part, index, range_size(tiles));
     }
     part.window = run_window(&part, 0);
     return part;
@@ -110,14 +121,14 @@ static bool holds(range of, int64_t index) {
  */
 static void clear_columns(const strip *part, range columns, vec *slice) {
     for (int64_t column = columns.begin; column < columns.end; column++)
-        for (int64_t row = 0; row < part->side->span[AXIS_H]; row++)
+        for (int64_t row = 0; row < strip_samples(part, AXIS_H); row++)
             slice[row * part->row + column] = vec_zero();
 }
 
 static void clear_padding(const strip *part, const strip_window *window, vec *box) {
     int64_t columns = run_length(part);
     for (int64_t slice = 0; slice < part->side->span[AXIS_D]; slice++, box += part->slice) {
-        for (int64_t row = 0; row < part->side->span[AXIS_H]; row++)
+        for (int64_t row = 0; row < strip_samples(part, AXIS_H); row++)
             if (!holds(window->inside[AXIS_D], slice) || !holds(window->inside[AXIS_H], row))
                 memset(box + row * part->row, 0, (size_t)columns * sizeof(vec));
         if (holds(window->inside[AXIS_D], slice)) {
@@ -152,6 +163,7 @@ static void load_folded(const strip *part, int64_t vector, const real *image, ve
             for (int64_t row = 0; row < block.rows; row++) {
                 const real *from = image + slice_offset(&window, d) + row * block.row;
                 real *to = (real *)(box + box_offset(part, &window, d) + row * part->row) + lane;
+#pragma GCC unroll 4
                 for (int64_t i = 0; i < block.count; i++)
                     to[i * LANES] = from[i * block.pixel];
             }
@@ -159,37 +171,50 @@ static void load_folded(const strip *part, int64_t vector, const real *image, ve
     }
 }
 
-static real finished(real value, const conv_epilogue *epilogue, int64_t channel, int64_t offset) {
-    if (epilogue->bias)
-        value += ((const real *)epilogue->bias)[channel];
-    if (epilogue->addend)
-        value += ((const real *)epilogue->addend)[offset];
-    return epilogue->relu && value < 0 ? 0 : value;
+static void store_folded_row(const real *from, const pixel_block *block, real *to,
+                             const real *addend, real bias, bool relu) {
+    if (!addend && !relu) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < block->count; i++)
+            to[i * block->pixel] = from[i * LANES] + bias;
+        return;
+    }
+    for (int64_t i = 0; i < block->count; i++) {
+        real value = from[i * LANES] + bias + (addend ? addend[i * block->pixel] : 0);
+        to[i * block->pixel] = relu && value < 0 ? 0 : value;
+    }
 }
 
-static vec store_folded(const strip *part, int64_t vector, const vec *box, real *image,
-                        conv_epilogue epilogue) {
+static vec probe_box(const strip *part, const vec *box) {
+    vec probe = vec_zero();
+    for (int64_t d = 0; d < part->side->span[AXIS_D]; d++) {
+        for (int64_t row = 0; row < strip_samples(part, AXIS_H); row++) {
+            vec sum = vec_zero();
+            for (int64_t i = 0; i < part->samples; i++)
+                sum += box[d * part->slice + row * part->row + i];
+            probe = vec_probe(probe, sum);
+        }
+    }
+    return probe;
+}
+
+static void store_folded(const strip *part, int64_t vector, const vec *box, real *image,
+                         const conv_epilogue *epilogue) {
+    const real *addend = epilogue->addend, *biases = epilogue->bias;
+    int64_t channels = part->side->channels;
     for (int lane = 0; lane < folded_lanes(part, vector); lane++) {
         strip_window window = lane_window(part, vector * LANES + lane);
-        int64_t channel =
-            part->group * part->side->channels + (vector * LANES + lane) % part->side->channels;
-        pixel_block block = window.block;
+        real bias =
+            biases ? biases[part->group * channels + (vector * LANES + lane) % channels] : 0;
         for (int64_t d = window.inside[AXIS_D].begin; d < window.inside[AXIS_D].end; d++) {
-            for (int64_t row = 0; row < block.rows; row++) {
-                const real *from =
-                    (const real *)(box + box_offset(part, &window, d) + row * part->row) + lane;
-                int64_t at = slice_offset(&window, d) + row * block.row;
-                for (int64_t i = 0; i < block.count; i++, at += block.pixel)
-                    image[at] = finished(from[i * LANES], &epilogue, channel, at);
+            const vec *from = box + box_offset(part, &window, d);
+            for (int64_t row = 0; row < window.block.rows; row++, from += part->row) {
+                int64_t at = slice_offset(&window, d) + row * window.block.row;
+                store_folded_row((const real *)from + lane, &window.block, image + at,
+                                 addend ? addend + at : NULL, bias, epilogue->relu);
             }
         }
     }
-    vec probe = vec_zero();
-    for (int64_t d = 0; d < part->side->span[AXIS_D]; d++)
-        for (int64_t row = 0; row < part->side->span[AXIS_H]; row++)
-            for (int64_t i = 0; i < part->samples; i++)
-                probe += box[d * part->slice + row * part->row + i] * 0;
-    return probe;
 }
 
 void winograd_load_strip(const strip *part, int64_t vector, const real *image, vec *box) {
@@ -208,8 +233,10 @@ void winograd_load_strip(const strip *part, int64_t vector, const real *image, v
 
 vec winograd_store_strip(const strip *part, int64_t vector, const vec *box, real *image,
                          const conv_epilogue *epilogue) {
-    if (part->side->folded)
-        return store_folded(part, vector, box, image, *epilogue);
+    if (part->side->folded) {
+        store_folded(part, vector, box, image, epilogue);
+        return probe_box(part, box);
+    }
     int64_t first = vector * LANES;
     pixel_finish finish = {.relu = epilogue->relu};
     if (epilogue->bias)

@@ -6,6 +6,7 @@
 #define CONVD_KERNELS_CONV_WINOGRAD_WEIGHTS_H
 
 #include "kernels/conv/winograd/plan.h"
+#include "kernels/conv/winograd/prefetch.h"
 
 /* A chunk of source channels by a panel of result channels. */
 typedef struct {
@@ -58,6 +59,16 @@ static inline void filter_phase(const winograd_plan *plan, int64_t image_phase,
 #define winograd_load_weights SIMD_NAME(winograd_load_weights)
 void winograd_load_weights(const winograd_plan *plan, const filter_block *block, const real *weight,
                            vec *staged);
+
+/* Two for each row of points that a block of the filter goes through. */
+static inline int64_t bursts_per_block(const winograd_plan *plan) {
+    return 2 * point_rows(plan) * plan->source.layers * strip_layers(&plan->result);
+}
+
+/* Fetches nothing unless the block is a few long runs, as it is in the usual layouts. */
+#define winograd_weights_prefetcher SIMD_NAME(winograd_weights_prefetcher)
+prefetcher winograd_weights_prefetcher(const winograd_plan *plan, const filter_block *block,
+                                       const real *weight);
 
 /* False if a value isn't finite. */
 #define winograd_store_weights SIMD_NAME(winograd_store_weights)

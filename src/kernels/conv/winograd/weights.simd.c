@@ -20,8 +20,8 @@ static void move_pixels(transfer *move, const pixel_block *pixels, int64_t offse
         winograd_load_pixels(pixels, move->weight + offset, move->staged + at);
 }
 
-static bool taps_are_adjacent(const winograd_plan *plan) {
-    int64_t expected = 1;
+static bool taps_step_by(const winograd_plan *plan, int64_t step) {
+    int64_t expected = step;
     for (int axis = AXES - 1; axis >= 0; expected *= plan->axis[axis--].kernel)
         if (plan->axis[axis].kernel > 1 && plan->filter.tap[axis] != expected)
             return false;
@@ -37,7 +37,7 @@ static void move_vector(transfer *move, int64_t vector, int64_t at) {
                      move->block->channels.begin * filter->source_channel;
     pixel_block pixels = {.lanes = min_i64(LANES, plan->result.channels - vector * LANES),
                           .lane = filter->result_channel};
-    if (taps_are_adjacent(plan)) {
+    if (taps_step_by(plan, 1)) {
         pixels.rows = filter->source_channel == taps ? 1 : channels;
         pixels.count = taps * channels / pixels.rows;
         pixels.row = filter->source_channel;
@@ -129,4 +129,28 @@ bool winograd_store_weights(const winograd_plan *plan, const filter_block *block
     transfer move = {plan, block, weight, (vec *)staged, .storing = true};
     move_block(&move);
     return vec_probe_finite(move.probe);
+}
+
+prefetcher winograd_weights_prefetcher(const winograd_plan *plan, const filter_block *block,
+                                       const real *weight) {
+    if (is_folded(plan))
+        return (prefetcher){0};
+    const filter_side *filter = &plan->filter;
+    range results = {block->vectors.begin * LANES,
+                     min_i64(block->vectors.end * LANES, plan->result.channels)};
+    const real *first = weight + filter->start + block->group * filter->group +
+                        block->channels.begin * filter->source_channel +
+                        results.begin * filter->result_channel;
+    bool by_source = filter->source_channel > filter->result_channel;
+    int64_t outer = range_size(by_source ? block->channels : results);
+    int64_t inner = range_size(by_source ? results : block->channels);
+    int64_t outer_stride = max_i64(filter->source_channel, filter->result_channel);
+    int64_t inner_stride = min_i64(filter->source_channel, filter->result_channel);
+    int64_t taps = staged_taps(plan), size = sizeof(real), bursts = bursts_per_block(plan);
+    if (inner_stride == taps && taps_step_by(plan, 1))
+        return prefetcher_over(first, outer, inner * taps * size, outer_stride * size, bursts);
+    if (inner_stride == 1 && taps_step_by(plan, outer_stride / taps))
+        return prefetcher_over(first, outer * taps, inner * size, outer_stride / taps * size,
+                               bursts);
+    return (prefetcher){0};
 }
