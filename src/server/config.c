@@ -129,7 +129,7 @@ static bool apply_arguments(config *out, char *const *arguments, bool given[], e
         const char *text = strchr(argument, '=');
         if (text)
             text++;
-        else if (!row->value_name)
+        else if (row->kind == FLAG_SWITCH || row->kind == FLAG_ACTION)
             text = "true";
         else if (*arguments && strncmp(*arguments, "--", 2) != 0)
             text = *arguments++;

@@ -58,11 +58,11 @@ static bool find_route(request *req, error *err) {
 
 /* Without a token, a client doesn't learn which routes or ops exist. */
 static bool find_permitted_route(request *req, error *err) {
-    bool found = find_route(req, err);
-    bool open = !req->server->settings.token_file || (req->route && req->route->flags & ROUTE_OPEN);
+    const route *row = find_route(req, err) ? req->route : NULL;
+    bool open = !req->server->settings.token_file || (row && row->flags & ROUTE_OPEN);
     if (!open && !tokens_check(request_header(req, MHD_HTTP_HEADER_AUTHORIZATION), err))
         return false;
-    return found && (!req->route->check || req->route->check(req, err));
+    return row && (!row->check || row->check(req, err));
 }
 
 static bool check_capacity(const request *req, error *err) {

@@ -121,7 +121,7 @@ static bool resolve(const char *text, socket_address *address, socklen_t *size, 
     if (failure)
         return FAIL_SETTING(err, "--listen %s: %s", text, gai_strerror(failure));
     const struct addrinfo *best = found;
-    for (const struct addrinfo *each = found; each; each = each->ai_next)
+    for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
         if (each->ai_family == AF_INET && best->ai_family != AF_INET)
             best = each;
     memcpy(address, best->ai_addr, best->ai_addrlen);
