@@ -189,6 +189,24 @@ def test_stored_weights_give_the_bytes_of_inline_ones(fresh):
                     assert stored.tobytes() == inline.tobytes(), (op, params)
 
 
+@pytest.mark.parametrize("algorithm", ["direct", "winograd"])
+def test_packed_weights_serve_any_image(fresh, algorithm):
+    """Images of another size or layout may share a packed form only if their tiles allow it."""
+    random, weight = np.random.default_rng(0), normal(40, 40, 3, 3)
+    put(fresh, "net", {"w": weight})
+    for _ in range(40):
+        batch, height, width = random.integers(1, 4), *random.integers(3, 40, 2)
+        params = {"algorithm": algorithm, "padding": 1}
+        params["layout"] = layout = str(random.choice(["NCHW", "NHWC"]))
+        image = normal(batch, 40, height, width)
+        image = image if layout == "NCHW" else np.moveaxis(image, 1, -1)
+        backward = {"input_shape": image.shape, "outputs": ["grad_input"]}
+        for op, port, more in ("conv2d", "input", {}), ("conv2d_backward", "grad_output", backward):
+            (inline,) = fresh.run(op, {port: image, "weight": weight}, **params, **more).values()
+            (stored,) = fresh.run(op, {port: image}, "weight=net/w", **params, **more).values()
+            assert stored.tobytes() == inline.tobytes(), (op, image.shape, layout)
+
+
 def test_packed_weights_count_and_make_way(start_daemon):
     daemon = start_daemon("--max-store", "1M")
     image, weight = normal(1, 64, 28, 28), normal(64, 64, 3, 3)
