@@ -84,7 +84,7 @@ static bool read_params(binding *self, error *err) {
     return true;
 }
 
-static bool refuse_unknown(const binding *self, const graph_value *wanted, error *err) {
+static void explain_unknown(const binding *self, const graph_value *wanted, error *err) {
     error_set(err, ERR_INVALID_INPUT, NULL,
               "\"%.128s\" is not a tensor of the request%s, an earlier step's output or a "
               "\"bundle/tensor\"",
@@ -98,23 +98,27 @@ static bool refuse_unknown(const binding *self, const graph_value *wanted, error
         nearest_name_offer(&search, body->tensors[i].name);
     if (search.best)
         error_append(err, "; the nearest name is \"%.128s\"", search.best);
-    return blame_reader(self->graph, wanted, err);
 }
 
-static bool bind_value(const binding *self, graph_value *outer, error *err) {
+/* NULL on failure. */
+static job_input *find_outside(const binding *self, const graph_value *outer, error *err) {
     const wire_tensor *sent = message_find(self->request->message, outer->name);
     const wire_tensor *own = self->model ? bundle_tensor(self->model, outer->name) : NULL;
-    if (sent && own)
-        return refuse_twice(outer->name, "by the request, and by the model", err);
-    if (sent || own) {
-        outer->given = job_add_input(self->job, sent ? sent : own, sent ? NULL : self->model,
-                                     outer->is_index, err);
-        return outer->given != NULL;
+    if (sent && own) {
+        refuse_twice(outer->name, "by the request, and by the model", err);
+        return NULL;
     }
-    if (!strchr(outer->name, '/'))
-        return refuse_unknown(self, outer, err);
-    outer->given = job_add_reference(self->job, outer->name, outer->is_index, err);
-    return outer->given || blame_reader(self->graph, outer, err);
+    if (sent || own)
+        return job_add_input(self->job, sent ? sent : own, sent ? NULL : self->model,
+                             outer->is_index, err);
+    job_input *stored = NULL;
+    if (strchr(outer->name, '/'))
+        stored = job_add_reference(self->job, outer->name, outer->is_index, err);
+    else
+        explain_unknown(self, outer, err);
+    if (!stored)
+        blame_reader(self->graph, outer, err);
+    return stored;
 }
 
 /* A model's inputs are fixed, as an op's are, so one that it doesn't read is a mistake. */
@@ -152,7 +156,9 @@ bool graph_bind(graph *self, job *building, const job_request *request, bundle *
         graph_value *one = &self->values[i];
         if (one->producer)
             continue;
-        if (!one->given && !bind_value(&state, one, err))
+        if (!one->given)
+            one->given = find_outside(&state, one, err);
+        if (!one->given)
             return false;
         one->shape = one->given->tensor->shape;
     }

@@ -118,7 +118,7 @@ bool graph_place_values(graph *self, error *err) {
         graph_value *one = &self->values[i];
         one->home = one->home ? home_of(one) : NULL;
     }
-    block *blocks = calloc(self->value_count, sizeof *blocks);
+    block *blocks = calloc(self->value_count + 1, sizeof *blocks);
     if (!blocks)
         return FAIL_OUT_OF_MEMORY(err);
     self->program.memory_bytes = place_blocks(blocks, list_blocks(self, blocks));
