@@ -120,6 +120,24 @@ SPECIALIZED vec vec_load_first(const real *from, int64_t count) {
 #endif
 }
 
+/* Reads only the lanes from `begin` up to `end`, which may lie outside the vector. */
+SPECIALIZED vec vec_load_between(const real *from, int begin, int end) {
+#if defined(USE_AVX512)
+    int below = begin < 0 ? 0 : begin > LANES ? LANES : begin;
+    int count = end < 0 ? 0 : end > LANES ? LANES : end;
+    return X86(_mm512_maskz_loadu)(first_lanes(count) & ~first_lanes(below), from);
+#elif defined(USE_AVX2)
+    vec_int lanes = vec_lane_numbers();
+    return X86(_mm256_maskload)(from, (__m256i)((lanes >= begin) & (lanes < end)));
+#else
+    real lanes[LANES] = {0};
+    for (int lane = 0; lane < LANES; lane++)
+        if (lane >= begin && lane < end)
+            lanes[lane] = from[lane];
+    return vec_load(lanes);
+#endif
+}
+
 /* Writes only the first `count` lanes, from 0 to LANES. */
 SPECIALIZED void vec_store_first(real *to, vec value, int64_t count) {
 #if defined(USE_AVX512)

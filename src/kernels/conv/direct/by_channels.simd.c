@@ -5,17 +5,30 @@
 #include "kernels/conv/direct/product.h"
 
 enum { MAX_PIXELS = 1024 };
+/* A chunk of a panel and the lines that one register tile reads share the L1 cache. With no
+ * neighbour along the row, each term may take a line of its own. */
+enum { MAX_TERMS = 160, MAX_LONE_TERMS = 96 };
 /* Bytes of weights that stay in the L2 cache from box to box, and need no prefetching. */
 enum { MAX_CACHED_WEIGHTS = 96 << 10 };
 
+/* Channels first, a copy is better where the channels of a pixel would crowd into a few cache sets,
+ * or where most of each line would go unused. */
+static bool reads_in_place(const conv_view *view) {
+    if (view_has_padding(view))
+        return false;
+    if (is_channels_last(&view->source))
+        return true;
+    bool skips = !view->adjoint && view->dim[DIM_W].stride > view->dim[DIM_W].kernel;
+    return !skips && (view->channels < 8 || view->source.channel % (4 * LINE_REALS) != 0);
+}
+
 static image_plan plan_for(const conv_problem *problem) {
-    conv_view view = view_of(problem, problem->pass == PASS_INPUT_GRAD);
-    /* Channels first, the channels of a pixel could all fall in one cache set. */
-    bool in_place = is_channels_last(&view.source) && !view_has_padding(&view);
-    tile_needs needs = {.patch = in_place ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE,
+    conv_view view = view_of_image_pass(problem);
+    tile_needs needs = {.patch = reads_in_place(&view) ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE,
                         .width = product_width(view.columns),
                         .pixel_unit = LANES,
-                        .max_pixels = MAX_PIXELS};
+                        .max_pixels = MAX_PIXELS,
+                        .max_terms = view.dim[DIM_W].kernel == 1 ? MAX_LONE_TERMS : MAX_TERMS};
     return image_plan_for(&view, &needs);
 }
 
@@ -149,7 +162,7 @@ static void run(const conv_problem *problem, const conv_operands *operands,
 
 static conv_packing packing(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
-    return (conv_packing){.bytes = weights_bytes(&plan)};
+    return weights_packing(&plan);
 }
 
 static void pack(const conv_problem *problem, const void *weight, void *packed,

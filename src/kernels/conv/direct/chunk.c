@@ -3,13 +3,12 @@
 /* Whole cache lines of a channels-last image. */
 enum { CHANNEL_UNIT = 16 };
 
-chunk_size chunk_size_for(const conv_view *phase) {
+chunk_size chunk_size_for(const conv_view *phase, int64_t max_terms) {
     int64_t taps[DIMS];
     view_taps(phase, taps);
-    grid cuts = grid_cut(taps, MAX_CHUNK_TERMS, 1);
+    grid cuts = grid_cut(taps, max_terms, 1);
     chunk_size size = {
-        .channels =
-            even_piece(phase->channels, MAX_CHUNK_TERMS / dims_volume(cuts.step), CHANNEL_UNIT)};
+        .channels = even_piece(phase->channels, max_terms / dims_volume(cuts.step), CHANNEL_UNIT)};
     for (int dim = 0; dim < DIMS; dim++)
         size.taps[dim] = cuts.step[dim];
     return size;

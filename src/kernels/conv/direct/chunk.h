@@ -21,7 +21,7 @@ typedef struct {
 } chunk;
 
 /* Depends on the filter alone, so that packed weights serve any image. */
-chunk_size chunk_size_for(const conv_view *phase);
+chunk_size chunk_size_for(const conv_view *phase, int64_t max_terms);
 
 int64_t chunk_count(const conv_view *phase, const chunk_size *size);
 chunk chunk_at(const conv_view *phase, const chunk_size *size, int64_t index);

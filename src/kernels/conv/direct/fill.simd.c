@@ -43,7 +43,6 @@ static void fill_tile(const void *context, int64_t tile, int seat) {
 
 void fill_target(const conv_view *view, const destination *to, team *crew) {
     fill_job job = {.to = *to,
-                    .channels_last = is_channels_last(&view->target),
                     .channels = view->groups * view->columns,
                     .channel_stride = view->target.channel};
     int64_t size[DIMS];
@@ -51,6 +50,11 @@ void fill_target(const conv_view *view, const destination *to, team *crew) {
         size[dim] = view->dim[dim].in;
         job.strides[dim] = view->target.dim[dim];
     }
+    if (view->folded_stride != 0) {
+        size[DIM_W] = view->folded.in;
+        job.strides[DIM_W] = view->folded_stride;
+    }
+    job.channels_last = job.strides[DIM_W] != 1;
     job.tile_channels = min_i64(job.channels, job.channels_last ? TILE_ELEMENTS : 8);
     job.boxes = grid_cut(size, TILE_ELEMENTS / job.tile_channels, LANES);
     team_run(crew, grid_count(&job.boxes) * ceil_div(job.channels, job.tile_channels), fill_tile,

@@ -10,9 +10,12 @@
 #define image_pass_scratch SIMD_NAME(direct_image_pass_scratch)
 #define image_pass_run SIMD_NAME(direct_image_pass_run)
 
+/* Values that stay in the L1 cache while every panel goes by. */
+enum { BAND_ELEMENTS = VEC_REGISTERS * 768 / sizeof(real) };
+
 typedef struct {
     real *patch, *sums, *earlier_sums;
-    real *panel; /* Room for one chunk of a panel of weights or a strip of pixels. */
+    real *panel; /* Room for one chunk of a panel of weights, or a band of pixels. */
     int64_t *pixel_offsets, *target_offsets; /* Of the box, in the patch and in the target. */
     lookahead *ahead;
 } tile_buffers;
@@ -22,7 +25,8 @@ typedef struct {
     int64_t unit, index, chunks;
     conv_view phase;
     box pixels;
-    destination to; /* At the box's first pixel and the slice's first column. */
+    int64_t overlap; /* Pixels at the start of each row that the box before has too. */
+    destination to;  /* At the box's first pixel and the slice's first column. */
     packed_slice place;
 
     chunk part;

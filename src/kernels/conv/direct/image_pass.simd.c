@@ -27,9 +27,11 @@ static tile_buffers lay_out(const image_plan *plan, arena *memory) {
     tile_buffers buffers;
     /* A register tile that overhangs the last pixel reads on past the patch. */
     buffers.patch = take_reals(memory, plan->patch.elements + plan->pixel_unit);
+    /* Folding reads up to a vector past either end of the sums, into their neighbours. */
     buffers.sums = take_reals(memory, sums_elements(plan));
+    buffers.panel = take_reals(
+        memory, max_i64(MAX_CHUNK_TERMS * max_i64(plan->width, plan->pixel_unit), BAND_ELEMENTS));
     buffers.earlier_sums = take_reals(memory, long_chain ? sums_elements(plan) : 0);
-    buffers.panel = take_reals(memory, MAX_CHUNK_TERMS * max_i64(plan->width, plan->pixel_unit));
     buffers.pixel_offsets = arena_take(memory, table);
     buffers.target_offsets = arena_take(memory, table);
     buffers.ahead = arena_take(memory, sizeof(lookahead));
@@ -80,6 +82,9 @@ static bool enter_unit(const image_job *job, tile_step *step) {
     step->pixels = grid_box(&plan->boxes, step->unit / plan->slices);
     if (!clip_to_phase(&step->pixels, phase))
         return false;
+    step->overlap = min_i64(view_folded_reach(phase), step->pixels.begin[DIM_W]);
+    step->pixels.begin[DIM_W] -= step->overlap;
+    step->pixels.size[DIM_W] += step->overlap;
     step->to = destination_at(&job->target,
                               phase->target.start + dims_dot(step->pixels.begin, phase->target.dim),
                               group * phase->columns);

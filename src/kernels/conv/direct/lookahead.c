@@ -2,34 +2,27 @@
 
 enum { SIDES = DIMS + 1 };
 
-static int64_t room(const lookahead *ahead) {
-    return ahead->lines + LOOKAHEAD_LINES - ahead->top;
-}
-
-/* Runs go on the stack from their end, so that they come off in rising order. */
-static void add_runs(lookahead *ahead, const char *first, int64_t bytes, int64_t runs,
+/* Runs go on the stack from the last, so that they come off in rising order. All take the same
+ * number of fetches, which the branch predictor learns. */
+static void add_runs(lookahead *ahead, const void *first, int64_t bytes, int64_t runs,
                      int64_t stride) {
-    const void **top = ahead->top;
-    runs = min_i64(runs, room(ahead) / (bytes / CACHE_LINE + 2));
-    for (int64_t run = runs - 1; run >= 0; run--) {
-        const char *start = first + run * stride;
-        int64_t skew = (int64_t)((uintptr_t)start % CACHE_LINE);
-        for (int64_t line = (skew + bytes - 1) / CACHE_LINE; line > 0; line--)
-            *++top = start + line * CACHE_LINE - skew;
-        *++top = start;
+    if (ahead->current.next < ahead->current.end && ahead->count < LOOKAHEAD_RUNS) {
+        ahead->runs[ahead->count++] = ahead->current;
+        ahead->current.end = 0;
     }
-    ahead->top = top;
+    uintptr_t start = (uintptr_t)first;
+    bytes += stride % CACHE_LINE == 0 ? (int64_t)(start % CACHE_LINE) : CACHE_LINE - 1;
+    runs = min_i64(runs, LOOKAHEAD_RUNS - ahead->count);
+    address_run *top = ahead->runs + ahead->count;
+    for (int64_t run = runs - 1; run >= 0; run--, top++) {
+        top->next = start + (uintptr_t)(run * stride);
+        top->end = top->next + (uintptr_t)bytes;
+    }
+    ahead->count += runs;
 }
 
 void lookahead_add_bytes(lookahead *ahead, const void *first, int64_t bytes) {
-    int64_t lines = min_i64(ceil_div(bytes, CACHE_LINE), room(ahead));
-    const void **top = ahead->top + 1;
-    const char *line = (const char *)first + lines * CACHE_LINE;
-    for (int64_t i = 0; i < lines; i++) {
-        line -= CACHE_LINE;
-        top[i] = line;
-    }
-    ahead->top += lines;
+    add_runs(ahead, first, min_i64(bytes, LOOKAHEAD_BYTES), 1, 0);
 }
 
 /* Makes the strides positive, in bytes and rising. */
@@ -59,9 +52,10 @@ void lookahead_add(lookahead *ahead, region part) {
         lookahead_add_bytes(ahead, part.first, bytes);
         return;
     }
-    int64_t blocks = 1;
+    int64_t fitting = LOOKAHEAD_BYTES / max_i64(bytes, CACHE_LINE), blocks = 1;
+    int64_t runs = min_i64(part.side[side].count, fitting);
     for (int outer = side + 1; outer < SIDES; outer++)
-        blocks = min_i64(count_mul(blocks, part.side[outer].count), LOOKAHEAD_LINES);
+        blocks = min_i64(count_mul(blocks, part.side[outer].count), fitting / max_i64(runs, 1));
     for (int64_t block = blocks - 1; block >= 0; block--) {
         const char *first = part.first;
         int64_t rest = block;
@@ -69,7 +63,7 @@ void lookahead_add(lookahead *ahead, region part) {
             first += rest % part.side[outer].count * part.side[outer].stride;
             rest /= part.side[outer].count;
         }
-        add_runs(ahead, first, bytes, part.side[side].count, part.side[side].stride);
+        add_runs(ahead, first, bytes, runs, part.side[side].stride);
     }
 }
 

@@ -6,24 +6,36 @@
 
 #include "kernels/conv/direct/view.h"
 
-/* Half of the L2 cache. What doesn't fit isn't prefetched. */
-enum { LOOKAHEAD_LINES = 4096 };
+/* Of one region, only as much is fetched as fills half of the L2 cache. */
+enum { LOOKAHEAD_BYTES = 256 << 10, LOOKAHEAD_RUNS = 2048 };
+
+typedef struct {
+    uintptr_t next, end;
+} address_run;
 
 /* A stack, so what is added last is fetched first. */
 typedef struct {
-    const void **top;
-    const void *lines[1 + LOOKAHEAD_LINES]; /* The first is never removed. */
+    address_run current;
+    int64_t count;
+    address_run runs[LOOKAHEAD_RUNS];
 } lookahead;
 
 static inline void lookahead_clear(lookahead *ahead) {
-    ahead->lines[0] = ahead;
-    ahead->top = ahead->lines;
+    ahead->current = (address_run){0};
+    ahead->count = 0;
 }
 
-/* Takes and returns a copy of `top`, which can stay in a register. */
-static inline const void **lookahead_fetch(const lookahead *ahead, const void **top) {
-    __builtin_prefetch(*top, 0, 2);
-    return top - (top != ahead->lines);
+/* Takes and returns a copy of `current.next`, which can stay in a register. */
+static inline uintptr_t lookahead_fetch(lookahead *ahead, uintptr_t next) {
+    if (next >= ahead->current.end) {
+        if (ahead->count == 0)
+            return next;
+        address_run *run = &ahead->runs[--ahead->count];
+        next = run->next;
+        ahead->current.end = run->end;
+    }
+    __builtin_prefetch((const void *)next, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    return next + CACHE_LINE;
 }
 
 /* Part of a tensor. Strides are in elements, and may be negative. */

@@ -9,11 +9,29 @@ SPECIALIZED bool are_adjacent(const int64_t *offsets, int64_t count) {
     return differences == 0;
 }
 
+/* How many offsets, from the first on, rise by one. */
+SPECIALIZED int64_t adjacent_count(const int64_t *offsets, int64_t count) {
+    int64_t found = 1;
+    if (count == 1 || offsets[1] != offsets[0] + 1)
+        return found;
+    while (found + LANES <= count && are_adjacent(offsets + found - 1, LANES + 1))
+        found += LANES;
+    while (found < count && offsets[found] == offsets[0] + found)
+        found++;
+    return found;
+}
+
+/* Rows are stored in rising order, so what spills past one is overwritten by the next. */
+SPECIALIZED void store_in_panel(real *to, vec values, const real *end) {
+    vec_store_up_to(to, values, end - to);
+}
+
 static void gather_rows(panel_map map, const real *tensor, real *panel) {
+    const real *end = panel + map.rows * map.width;
     for (int64_t row = 0; row < map.rows; row++, panel += map.width) {
         const real *from = tensor + map.row_offsets[row];
         for (int64_t column = 0; column < map.width; column += LANES)
-            vec_store(panel + column, load_some(from + column, map.columns - column));
+            store_in_panel(panel + column, load_some(from + column, map.columns - column), end);
     }
 }
 
@@ -33,39 +51,54 @@ static void gather_values(panel_map map, const real *tensor, range rows, real *p
 }
 
 /* LANES rows that are adjacent in the tensor. */
-SPECIALIZED void gather_transposed(const panel_map *map, const real *from, int64_t columns,
-                                   real *to) {
-    vec block[LANES];
+SPECIALIZED void gather_block(const panel_map *map, const real *from, int64_t columns,
+                              vec block[LANES]) {
     UNROLL
     for (int i = 0; i < LANES; i++)
         block[i] = i < columns ? vec_load(from + i * map->column_stride) : vec_zero();
     vec_transpose(block);
-    UNROLL
-    for (int i = 0; i < LANES; i++)
-        vec_store(to + i * map->width, block[i]);
+}
+
+/* Goes along LANES columns at a time, so that few cache lines are open at once. */
+static void gather_run(panel_map map, const real *from, int64_t rows, real *panel) {
+    const real *end = panel + rows * map.width;
+    vec block[LANES];
+    for (int64_t column = 0; column < map.width; column += LANES) {
+        for (int64_t row = 0; row < rows; row += LANES) {
+            row = min_i64(row, rows - LANES);
+            const real *values = from + column * map.column_stride + row;
+            real *to = panel + row * map.width + column;
+            if (column + LANES <= map.columns) {
+                gather_block(&map, values, LANES, block);
+                UNROLL
+                for (int i = 0; i < LANES; i++)
+                    vec_store(to + i * map.width, block[i]);
+            } else {
+                gather_block(&map, values, map.columns - column, block);
+                UNROLL
+                for (int i = 0; i < LANES; i++)
+                    store_in_panel(to + i * map.width, block[i], end);
+            }
+        }
+    }
 }
 
 static void gather_columns(panel_map map, const real *tensor, real *panel) {
-    int64_t row = 0;
-    for (; row + LANES <= map.rows; row += LANES) {
-        if (!are_adjacent(map.row_offsets + row, LANES)) {
-            gather_values(map, tensor, (range){row, row + LANES}, panel);
-            continue;
+    int64_t loose = 0; /* The first row not gathered yet. */
+    for (int64_t row = 0; row < map.rows;) {
+        int64_t rows = adjacent_count(map.row_offsets + row, map.rows - row);
+        if (rows >= LANES) {
+            gather_values(map, tensor, (range){loose, row}, panel);
+            gather_run(map, tensor + map.row_offsets[row], rows, panel + row * map.width);
+            loose = row + rows;
         }
-        for (int64_t column = 0; column < map.width; column += LANES) {
-            const real *from = tensor + map.row_offsets[row] + column * map.column_stride;
-            real *to = panel + row * map.width + column;
-            if (column + LANES <= map.columns)
-                gather_transposed(&map, from, LANES, to);
-            else
-                gather_transposed(&map, from, map.columns - column, to);
-        }
+        row += rows;
     }
-    gather_values(map, tensor, (range){row, map.rows}, panel);
+    gather_values(map, tensor, (range){loose, map.rows}, panel);
 }
 
 void panel_gather(const panel_map *map, const real *tensor, real *panel) {
-    if (map->width % LANES != 0)
+    if (map->width > LANES && map->width % LANES != 0)
         gather_values(*map, tensor, (range){0, map->rows}, panel);
     else if (map->column_stride == 1)
         gather_rows(*map, tensor, panel);

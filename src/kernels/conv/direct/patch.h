@@ -25,7 +25,9 @@ typedef struct {
 typedef enum {
     PATCH_IN_PLACE, /* The source itself, which needs no padding. */
     PATCH_LIKE_SOURCE,
-    PATCH_PIXEL_RUNS /* Channels first, with the pixels of a row side by side at any stride. */
+    PATCH_PIXEL_RUNS, /* Channels first, with the pixels of a row side by side at any stride. */
+    PATCH_DENSE_ROWS  /* The same, with a plane for each tap along a row, so that rows have no gaps.
+                       */
 } patch_kind;
 
 typedef struct {
@@ -38,6 +40,14 @@ typedef struct {
 /* One layout, made for the largest box and chunk, serves them all. */
 patch_layout patch_layout_for(const conv_view *phase, const int64_t pixels[DIMS],
                               const chunk_size *size, patch_kind kind);
+
+/* The elements from the first pixel of a box to its last. */
+static inline int64_t patch_span(const patch_layout *layout, const int64_t pixels[DIMS]) {
+    int64_t span = 1;
+    for (int dim = 0; dim < DIMS; dim++)
+        span += (pixels[dim] - 1) * layout->pixel_pitch[dim];
+    return span;
+}
 
 void patch_term_offsets(const patch_layout *layout, const chunk *part, int64_t *offsets);
 

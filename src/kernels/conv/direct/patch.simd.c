@@ -1,13 +1,14 @@
 #include "kernels/conv/direct/patch.h"
 
 /* One run for each remainder of a tap's position by the stride. */
-static patch_axis split_by_stride(const window_axis *axis, int64_t pixels, int64_t taps) {
+static patch_axis split_by_stride(const window_axis *axis, int64_t pixels, int64_t taps,
+                                  bool dense) {
     int64_t divisor = common_divisor(axis->stride, axis->dilation);
     patch_axis split = {.planes = min_i64(taps, axis->stride / divisor),
                         .gap = axis->stride,
                         .pixel_shift = 1,
                         .tap_shift = axis->dilation / divisor};
-    if (split.tap_shift >= pixels) /* Taps share no values, so each has its own run. */
+    if (dense || split.tap_shift >= pixels) /* Taps share no values, so each has its own run. */
         split.planes = taps;
     split.length = pixels + (ceil_div(taps, split.planes) - 1) * split.tap_shift;
     return split;
@@ -44,14 +45,16 @@ static int64_t set_pitches(patch_layout *layout, int64_t pitch) {
 patch_layout patch_layout_for(const conv_view *phase, const int64_t pixels[DIMS],
                               const chunk_size *size, patch_kind kind) {
     patch_layout layout = {.kind = kind};
+    bool runs = kind == PATCH_PIXEL_RUNS || kind == PATCH_DENSE_ROWS;
     for (int dim = 0; dim < DIMS; dim++) {
-        patch_axis split = split_by_stride(&phase->dim[dim], pixels[dim], size->taps[dim]);
+        patch_axis split = split_by_stride(&phase->dim[dim], pixels[dim], size->taps[dim],
+                                           kind == PATCH_DENSE_ROWS && dim == DIM_W);
         patch_axis span = whole_span(&phase->dim[dim], pixels[dim], size->taps[dim]);
-        bool spans = kind != PATCH_PIXEL_RUNS && span.length <= split.planes * split.length;
+        bool spans = !runs && span.length <= split.planes * split.length;
         layout.dim[dim] = spans ? span : split;
     }
     /* Staging stores whole vectors, so each channel, or else the last pixel, has one to spare. */
-    if (kind != PATCH_PIXEL_RUNS && is_channels_last(&phase->source) && size->channels > 1) {
+    if (!runs && is_channels_last(&phase->source) && size->channels > 1) {
         int64_t pitch =
             size->channels > (int64_t)2 * LINE_REALS ? odd_lines(size->channels) : size->channels;
         layout.channel_pitch = 1;

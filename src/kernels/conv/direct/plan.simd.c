@@ -12,14 +12,19 @@ static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit)
     int64_t pixels[DIMS];
     view_pixels(&plan->largest, pixels);
     plan->boxes = grid_cut(pixels, limit, needs->pixel_unit);
-    plan->patch = patch_layout_for(&plan->largest, plan->boxes.step, &plan->chunk, needs->patch);
-    plan->sums_pitch = dims_volume(plan->boxes.step);
-    if (needs->spans_rows) {
-        int64_t span = 1;
-        for (int dim = 0; dim < DIMS; dim++)
-            span += (plan->boxes.step[dim] - 1) * plan->patch.pixel_pitch[dim];
-        plan->sums_pitch = round_up(span, needs->pixel_unit);
-    }
+    memcpy(pixels, plan->boxes.step, sizeof pixels);
+    pixels[DIM_W] =
+        min_i64(pixels[DIM_W] + view_folded_reach(&plan->view), plan->boxes.size[DIM_W]);
+    plan->patch = patch_layout_for(&plan->largest, pixels, &plan->chunk, needs->patch);
+    plan->sums_pitch = needs->spans_rows
+                           ? round_up(patch_span(&plan->patch, pixels), needs->pixel_unit)
+                           : dims_volume(pixels);
+}
+
+/* The fewest panels that hold all the folded taps of their columns. */
+static int64_t panel_unit(const image_plan *plan) {
+    int64_t taps = plan->view.folded.kernel;
+    return taps / common_divisor(taps, plan->width);
 }
 
 /* Narrower tiles stage each pixel more often, and shorter ones read each weight more often, so this
@@ -35,11 +40,11 @@ static void shrink_tiles(image_plan *plan, const tile_needs *needs, double depth
         double tile_work = (double)(pixels * columns) * depth;
         if (tile_work <= work && plan->sums_pitch * columns <= MAX_SUMS_ELEMENTS)
             return;
+        bool can_narrow = plan->tile_panels > panel_unit(plan);
         bool can_shorten = pixels >= 2 * max_i64(MIN_PIXELS, needs->pixel_unit) ||
-                           (plan->tile_panels == 1 && tile_work > MAX_TILE_WORK && pixels > 8);
-        if (plan->tile_panels > 1 &&
-            (!can_shorten || columns * chunk_terms > 2 * plan->patch.elements))
-            plan->tile_panels = ceil_div(plan->tile_panels, 2);
+                           (!can_narrow && tile_work > MAX_TILE_WORK && pixels > 8);
+        if (can_narrow && (!can_shorten || columns * chunk_terms > 2 * plan->patch.elements))
+            plan->tile_panels = round_up(ceil_div(plan->tile_panels, 2), panel_unit(plan));
         else if (can_shorten)
             cut_pixels(plan, needs, (pixels + 1) / 2);
         else
@@ -53,14 +58,14 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
                        .largest = view_largest_phase(view),
                        .slices = view->groups * phases,
                        .width = needs->width,
-                       .panels = ceil_div(view->columns, needs->width),
+                       .panels = ceil_div(view_product_columns(view), needs->width),
                        .pixel_unit = needs->pixel_unit};
-    plan.chunk = chunk_size_for(&plan.largest);
-    plan.tile_panels = even_piece(plan.panels, MAX_COLUMNS / plan.width, 1);
+    plan.chunk = chunk_size_for(&plan.largest, needs->max_terms);
+    plan.tile_panels = even_piece(plan.panels, MAX_COLUMNS / plan.width, panel_unit(&plan));
     cut_pixels(&plan, needs, needs->max_pixels);
 
     double depth = (double)(view->channels * view_tap_count(view)) / (double)phases;
-    double work = tile_work_for(depth * (double)plan.slices * (double)view->columns *
+    double work = tile_work_for(depth * (double)plan.slices * (double)view_product_columns(view) *
                                 (double)dims_volume(plan.boxes.size));
     shrink_tiles(&plan, needs, depth * (double)together, work);
 

@@ -42,14 +42,15 @@ SPECIALIZED void multiply(const product *job, const int64_t row[], int rows, int
     int64_t width = job->width;
     for (int64_t odd = job->depth & (STEPS_PER_FETCH - 1); odd > 0; odd--, panel += width)
         multiply_step(starts, *offset++, panel, rows, vectors, tile);
-    const void **next_line = job->ahead->top;
+    lookahead *ahead = job->ahead;
+    uintptr_t next_line = ahead->current.next;
     while (offset < end) {
         UNROLL
         for (int step = 0; step < STEPS_PER_FETCH; step++, panel += width)
             multiply_step(starts, *offset++, panel, rows, vectors, tile);
-        next_line = lookahead_fetch(job->ahead, next_line);
+        next_line = lookahead_fetch(ahead, next_line);
     }
-    job->ahead->top = next_line;
+    ahead->current.next = next_line;
 }
 
 SPECIALIZED void prefetch_destination(const product *job, const int64_t row[], int rows,

@@ -3,6 +3,8 @@
 #include "kernels/conv/direct/patch.h"
 #include "kernels/simd/shuffle.h"
 
+enum { MAX_SHORT_ROW = 4 * LANES };
+
 /* What all rows of one plane share. */
 typedef struct {
     int64_t length, pitch, row_pitch, channel_pitch; /* In the patch. */
@@ -106,7 +108,39 @@ static void stage_pixel_rows(row_shape row, int64_t rows, real *to, const real *
     }
 }
 
+/* Each masked load brings its own padding. One mask serves a vector of every row, and the last goes
+ * first, because it spills into the next row. */
+SPECIALIZED void stage_short_rows(row_shape row, int64_t rows, real *to, const real *from,
+                                  int step) {
+    for (int64_t i = (row.length - 1) / LANES * LANES; i >= 0; i -= LANES) {
+        int begin = (int)(row.inside.begin - i) * step;
+        int end = (int)(row.inside.end - 1 - i) * step + 1;
+        for (int64_t channel = 0; channel < row.channels; channel++) {
+            real *run = to + channel * row.channel_pitch + i;
+            const real *values = from + channel * row.channel_step - begin;
+            for (int64_t y = 0; y < rows; y++, run += row.row_pitch, values += row.row_step) {
+                vec low = vec_load_between(values, begin, end);
+                vec_store(run, step == 1
+                                   ? low
+                                   : vec_even(low, vec_load_between(values + LANES, begin - LANES,
+                                                                    end - LANES)));
+            }
+        }
+    }
+}
+
 static void stage_channel_rows(row_shape row, int64_t rows, real *to, const real *from) {
+    if (rows > 0 && range_size(row.inside) == row.length && row.row_step == row.length * row.step) {
+        row.length = row.inside.end = rows * row.length; /* They join up into one. */
+        rows = 1;
+    }
+    if (row.length <= MAX_SHORT_ROW && row.step <= 2) {
+        if (row.step == 1)
+            stage_short_rows(row, rows, to, from, 1);
+        else
+            stage_short_rows(row, rows, to, from, 2);
+        return;
+    }
     for (int64_t channel = 0; channel < row.channels; channel++) {
         real *run = to + channel * row.channel_pitch;
         const real *values = from + channel * row.channel_step;

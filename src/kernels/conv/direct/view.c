@@ -42,6 +42,7 @@ conv_view view_of(const conv_problem *problem, bool adjoint) {
                       .channels = adjoint ? problem->out_channels : problem->in_channels,
                       .columns = adjoint ? problem->in_channels : problem->out_channels,
                       .dim = {UNIT_AXIS},
+                      .folded = UNIT_AXIS,
                       .source = image_view_of(adjoint ? &problem->output : &problem->input),
                       .target = image_view_of(adjoint ? &problem->input : &problem->output),
                       .filter = {.group = problem->out_channels * weight->out_channel,
@@ -54,6 +55,28 @@ conv_view view_of(const conv_problem *problem, bool adjoint) {
     }
     merge_pointwise_dims(&view);
     return view;
+}
+
+conv_view view_of_image_pass(const conv_problem *problem) {
+    conv_view view = view_of(problem, problem->pass == PASS_INPUT_GRAD);
+    /* With one source pixel any stride will do. This one gives each tap a phase of its own, so that
+     * no target pixel is multiplied by the taps that miss it. */
+    for (int dim = DIM_D; view.adjoint && dim < DIMS; dim++) {
+        window_axis *axis = &view.dim[dim];
+        if (axis->out == 1 && axis->dilation == 1)
+            axis->stride = axis->kernel;
+    }
+    return view;
+}
+
+conv_view view_folded(const conv_view *view) {
+    conv_view folded = *view;
+    folded.folded = view->dim[DIM_W];
+    folded.folded_stride = view->target.dim[DIM_W];
+    folded.dim[DIM_W] = UNIT_AXIS;
+    folded.dim[DIM_W].in = folded.dim[DIM_W].out = view->dim[DIM_W].out;
+    folded.target.dim[DIM_W] = 0;
+    return folded;
 }
 
 /* Taps this far apart are in the same phase. */

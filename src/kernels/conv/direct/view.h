@@ -24,10 +24,30 @@ typedef struct {
     image_view source, target;
     filter_view filter;
     int64_t taps_before; /* In earlier phases. */
+    /* What view_folded took from `dim` and `target`. In any other view, a unit axis and 0. */
+    window_axis folded;
+    int64_t folded_stride;
 } conv_view;
 
 /* Axes that a pointwise filter can't tell apart are merged, which makes rows long. */
 conv_view view_of(const conv_problem *problem, bool adjoint);
+
+/* For the pass that writes an image. */
+conv_view view_of_image_pass(const conv_problem *problem);
+
+/* Turns the taps along the rows of an adjoint view into columns of the product. A row then has the
+ * source's pixels, which all point at the start of the target's row. */
+conv_view view_folded(const conv_view *view);
+
+/* Each folded tap of each column. */
+static inline int64_t view_product_columns(const conv_view *view) {
+    return view->columns * view->folded.kernel;
+}
+
+/* How many earlier pixels of a folded row can meet the same group of `stride` target pixels. */
+static inline int64_t view_folded_reach(const conv_view *view) {
+    return ceil_div((view->folded.kernel - 1) * view->folded.dilation, view->folded.stride);
+}
 
 /* In an adjoint view, target pixels that lie a stride apart meet the same taps. They form a phase,
  * which is a plain convolution at stride 1. Any other view is its own only phase. */

@@ -38,7 +38,7 @@ static void cut_blocks(weight_plan *plan, int64_t max_panels) {
 weight_plan weight_plan_for(const conv_view *view) {
     weight_plan plan = {.view = *view,
                         .padded = view_has_padding(view),
-                        .chunk = chunk_size_for(view),
+                        .chunk = chunk_size_for(view, MAX_CHUNK_TERMS),
                         .width = product_width(view->columns)};
     plan.panels = ceil_div(view->columns, plan.width);
     plan.chunks = chunk_count(view, &plan.chunk);

@@ -19,6 +19,19 @@ typedef struct {
 } packed_slice;
 
 size_t weights_bytes(const image_plan *plan);
+
+/* What the order of packed weights depends on, besides the filter. */
+static inline uint64_t weights_variant(const image_plan *plan) {
+    uint64_t variant = (uint64_t)plan->width;
+    for (int dim = DIM_D; dim < DIMS; dim++)
+        variant = variant << 1 | (plan->view.dim[dim].stride == plan->view.dim[dim].kernel);
+    return variant;
+}
+
+static inline conv_packing weights_packing(const image_plan *plan) {
+    return (conv_packing){.bytes = weights_bytes(plan), .variant = weights_variant(plan)};
+}
+
 packed_slice weights_of_slice(const image_plan *plan, int64_t slice, const conv_view *phase);
 void weights_pack(const image_plan *plan, const real *weight, real *packed, team *crew);
 

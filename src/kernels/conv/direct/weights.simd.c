@@ -29,6 +29,26 @@ typedef struct {
     int64_t tile_panels, tile_slices, blocks;
 } pack_job;
 
+static void gather_folded(panel_map map, const conv_view *view, int64_t first, const real *weight,
+                          real *panel) {
+    int64_t taps = view->folded.kernel, column = first / taps, tap = first % taps;
+    for (int64_t i = 0; i < map.width; i++) {
+        if (i < map.columns) {
+            const real *from = weight + column * map.column_stride + tap * view->filter.dim[DIM_W];
+#pragma GCC unroll 4
+            for (int64_t row = 0; row < map.rows; row++)
+                panel[row * map.width + i] = from[map.row_offsets[row]];
+        } else {
+            for (int64_t row = 0; row < map.rows; row++)
+                panel[row * map.width + i] = 0;
+        }
+        if (++tap == taps) {
+            tap = 0;
+            column++;
+        }
+    }
+}
+
 static void pack_slice(const pack_job *job, int64_t slice, range panels) {
     const image_plan *plan = job->plan;
     conv_view phase = view_slice(&plan->view, slice);
@@ -39,11 +59,15 @@ static void pack_slice(const pack_job *job, int64_t slice, range panels) {
         const real *from = job->weight + chunk_filter_offsets(&part, &phase.filter, offsets);
         real *to = job->packed + place.start + part.terms_before * plan->width;
         for (int64_t panel = panels.begin; panel < panels.end; panel++) {
-            range columns = range_piece(panel, plan->width, phase.columns);
+            range columns = range_piece(panel, plan->width, view_product_columns(&phase));
             panel_map map = {offsets, part.terms, range_size(columns), phase.filter.column,
                              plan->width};
-            panel_gather(&map, from + columns.begin * phase.filter.column,
-                         to + panel * place.panel_stride);
+            if (phase.folded.kernel > 1)
+                gather_folded(map, &plan->view, columns.begin, from,
+                              to + panel * place.panel_stride);
+            else
+                panel_gather(&map, from + columns.begin * phase.filter.column,
+                             to + panel * place.panel_stride);
         }
     }
 }
