@@ -6,8 +6,9 @@
 
 /* Three float32 matrices with these sides fill about 1 MiB, and take about a millisecond. */
 enum { BLOCK_PIXELS = 256, BLOCK_CHANNELS = 128, BLOCK_DEPTH = 576 };
-/* Blocks of pixels that a weight gradient's tile sums before it adds them to the result. */
-enum { BLOCKS_PER_ROUND = 8 };
+/* A long sum takes several rounds, so that no tile is long. In each, a tile adds this many blocks
+ * to the result. Those of the input gradient have one tap, and so are smaller. */
+enum { BLOCKS_PER_ROUND = 4, TAP_BLOCKS_PER_ROUND = 16 };
 
 /* A block of the filter, as a matrix of output channels by (input channel, tap). */
 typedef struct {
@@ -27,7 +28,8 @@ typedef struct {
     const workspace *space;
     int64_t outs, ins, taps; /* Of a full filter block. */
     image_tiling pixels;     /* Of one item each. */
-    range round;             /* The blocks of pixels that a weight gradient is summing. */
+    range round;             /* The blocks that are being summed. */
+    bool last_round;
 } gemm_job;
 
 typedef struct {
@@ -198,16 +200,20 @@ static void move_filter(real *matrix, const gemm_job *task, const filter_block *
     }
 }
 
-static void store_image(void *image, const image_strides *strides, const image_box *box,
-                        const real *matrix, const conv_epilogue *epilogue) {
+static void store_image(const gemm_job *task, real *image, const image_strides *strides,
+                        const image_box *box, const real *matrix) {
+    const conv_epilogue *epilogue =
+        task->last_round ? &task->operands->epilogue : &(conv_epilogue){0};
+    bool adds = task->round.begin > 0;
     const real *bias = epilogue->bias, *addend = epilogue->addend;
     for (int64_t channel = box->channels.begin; channel < box->channels.end; channel++) {
         for (int64_t z = box->axis[AXIS_D].begin; z < box->axis[AXIS_D].end; z++) {
             for (int64_t y = box->axis[AXIS_H].begin; y < box->axis[AXIS_H].end; y++) {
                 for (int64_t x = box->axis[AXIS_W].begin; x < box->axis[AXIS_W].end; x++) {
                     int64_t at = image_offset(strides, box->items.begin, channel, z, y, x);
-                    real value = *matrix++ + (bias ? bias[channel] : 0) + (addend ? addend[at] : 0);
-                    ((real *)image)[at] = epilogue->relu && value < 0 ? 0 : value;
+                    real sum = *matrix++ + (adds ? image[at] : 0);
+                    real value = sum + (bias ? bias[channel] : 0) + (addend ? addend[at] : 0);
+                    image[at] = epilogue->relu && value < 0 ? 0 : value;
                 }
             }
         }
@@ -266,18 +272,18 @@ static void forward_tile(const void *context, int64_t tile, int seat) {
     image_box outputs = tiling_box(&task->pixels, tile % tiling_count(&task->pixels));
     int64_t first = tile / tiling_count(&task->pixels) * depth_blocks(task);
     int64_t pixels = box_pixels(&outputs);
-    for (int64_t i = 0; i < depth_blocks(task) && !team_stopped(task->space->team); i++) {
+    for (int64_t i = task->round.begin; i < task->round.end; i++) {
         filter_block block = filter_block_at(task, first + i);
         int64_t depth = block_depth(&block);
         move_filter(m.filter, task, &block, FILTER_READ);
         im2col(m.columns, task, &block, &outputs);
-        multiply(m.outputs, i > 0, (dense){m.filter, range_size(block.outs), depth, false},
+        multiply(m.outputs, i > task->round.begin,
+                 (dense){m.filter, range_size(block.outs), depth, false},
                  (dense){m.columns, depth, pixels, false});
     }
     filter_block row = filter_block_at(task, first);
     outputs.channels = channels_of(row.outs, row.group, task->problem->out_channels);
-    store_image(task->operands->output, &task->problem->output, &outputs, m.outputs,
-                &task->operands->epilogue);
+    store_image(task, task->operands->output, &task->problem->output, &outputs, m.outputs);
 }
 
 /* The outputs from which one tap meets a box of inputs. */
@@ -306,22 +312,21 @@ static void input_grad_tile(const void *context, int64_t tile, int seat) {
                           .ins = range_piece(column % in_blocks, task->ins, problem->in_channels)};
     int64_t ins = range_size(block.ins);
     memset(m.sums, 0, (size_t)(ins * box_pixels(&inputs)) * sizeof(real));
-    for (int64_t tap = 0; tap < conv_taps(problem) && !team_stopped(task->space->team); tap++) {
+    for (int64_t i = task->round.begin; i < task->round.end; i++) {
+        int64_t tap = i / out_blocks(task);
         image_box outputs = outputs_meeting(problem, &inputs, tap);
         if (box_pixels(&outputs) == 0)
             continue;
         block.taps = (range){tap, tap + 1};
-        for (int64_t i = 0; i < out_blocks(task); i++) {
-            block.outs = range_piece(i, task->outs, problem->out_channels);
-            move_filter(m.filter, task, &block, FILTER_READ);
-            gather_outputs(m.outputs, task, &block, &outputs);
-            multiply(m.columns, i > 0, (dense){m.filter, range_size(block.outs), ins, true},
-                     (dense){m.outputs, range_size(block.outs), box_pixels(&outputs), false});
-        }
+        block.outs = range_piece(i % out_blocks(task), task->outs, problem->out_channels);
+        move_filter(m.filter, task, &block, FILTER_READ);
+        gather_outputs(m.outputs, task, &block, &outputs);
+        multiply(m.columns, false, (dense){m.filter, range_size(block.outs), ins, true},
+                 (dense){m.outputs, range_size(block.outs), box_pixels(&outputs), false});
         col2im(m.sums, m.columns, ins, &inputs, lattice_of_tap(problem, &outputs, tap));
     }
     inputs.channels = channels_of(block.ins, block.group, problem->in_channels);
-    store_image(task->operands->input, &problem->input, &inputs, m.sums, &task->operands->epilogue);
+    store_image(task, task->operands->input, &problem->input, &inputs, m.sums);
 }
 
 static void weight_grad_tile(const void *context, int64_t tile, int seat) {
@@ -339,6 +344,15 @@ static void weight_grad_tile(const void *context, int64_t tile, int seat) {
     move_filter(m.filter, task, &block, task->round.begin == 0 ? FILTER_WRITE : FILTER_ADD);
 }
 
+static void run_rounds(gemm_job *task, tile_function *function, int64_t tiles, int64_t blocks,
+                       int64_t per_round) {
+    for (int64_t i = 0; i * per_round < blocks && !team_stopped(task->space->team); i++) {
+        task->round = range_piece(i, per_round, blocks);
+        task->last_round = task->round.end == blocks;
+        team_run(task->space->team, tiles, function, task);
+    }
+}
+
 static void run(const conv_problem *problem, const conv_operands *operands,
                 const workspace *space) {
     gemm_job task = job_of(problem);
@@ -346,15 +360,13 @@ static void run(const conv_problem *problem, const conv_operands *operands,
     task.space = space;
     int64_t boxes = tiling_count(&task.pixels), rows = problem->groups * out_blocks(&task);
     if (problem->pass == PASS_FORWARD) {
-        team_run(space->team, rows * boxes, forward_tile, &task);
+        run_rounds(&task, forward_tile, rows * boxes, depth_blocks(&task), BLOCKS_PER_ROUND);
     } else if (problem->pass == PASS_INPUT_GRAD) {
         int64_t columns = problem->groups * ceil_div(problem->in_channels, task.ins);
-        team_run(space->team, columns * boxes, input_grad_tile, &task);
+        run_rounds(&task, input_grad_tile, columns * boxes, conv_taps(problem) * out_blocks(&task),
+                   TAP_BLOCKS_PER_ROUND);
     } else {
-        for (int64_t i = 0; i * BLOCKS_PER_ROUND < boxes && !team_stopped(space->team); i++) {
-            task.round = range_piece(i, BLOCKS_PER_ROUND, boxes);
-            team_run(space->team, rows * depth_blocks(&task), weight_grad_tile, &task);
-        }
+        run_rounds(&task, weight_grad_tile, rows * depth_blocks(&task), boxes, BLOCKS_PER_ROUND);
     }
 }
 
