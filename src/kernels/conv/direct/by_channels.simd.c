@@ -4,7 +4,9 @@
 #include "kernels/conv/direct/image_pass.h"
 #include "kernels/conv/direct/product.h"
 
-enum { MAX_PIXELS = 1024 };
+/* In place and channels last, a chunk is spread over few cache sets, and fewer of its pixels fit.
+ */
+enum { MAX_PIXELS = 1024, MAX_SPREAD_PIXELS = 160 };
 /* A chunk of a panel and the lines that one register tile reads share the L1 cache. With no
  * neighbour along the row, each term may take a line of its own. */
 enum { MAX_TERMS = 160, MAX_LONE_TERMS = 96 };
@@ -19,15 +21,17 @@ static bool reads_in_place(const conv_view *view) {
     if (is_channels_last(&view->source))
         return true;
     bool skips = !view->adjoint && view->dim[DIM_W].stride > view->dim[DIM_W].kernel;
-    return !skips && (view->channels < 8 || view->source.channel % (4 * LINE_REALS) != 0);
+    return !skips && (view->channels < 8 || !crowds_cache(view->source.channel));
 }
 
 static image_plan plan_for(const conv_problem *problem) {
     conv_view view = view_of_image_pass(problem);
-    tile_needs needs = {.patch = reads_in_place(&view) ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE,
+    bool in_place = reads_in_place(&view);
+    tile_needs needs = {.patch = in_place ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE,
                         .width = product_width(view.columns),
                         .pixel_unit = LANES,
-                        .max_pixels = MAX_PIXELS,
+                        .max_pixels = in_place && is_channels_last(&view.source) ? MAX_SPREAD_PIXELS
+                                                                                 : MAX_PIXELS,
                         .max_terms = view.dim[DIM_W].kernel == 1 ? MAX_LONE_TERMS : MAX_TERMS};
     return image_plan_for(&view, &needs);
 }
@@ -95,6 +99,23 @@ static void multiply_panel(const tile_state *tile, int64_t panel, product job) {
     }
 }
 
+/* Channels last, a panel writes one line of each pixel, so the whole tile's are fetched together.
+ */
+static void expect_next_target(const tile_state *tile) {
+    const tile_step *next = &tile->next;
+    if (!tile->has_next || !next->last || next->phase.target.channel != 1)
+        return;
+    int64_t first = tile->panels.begin * tile->plan->width;
+    int64_t columns = min_i64(tile->panels.end * tile->plan->width, next->phase.columns) - first;
+    lookahead *ahead = tile->buffers.ahead;
+    const image_view *target = &next->phase.target;
+    lookahead_add_image(ahead, next->to.values + first, sizeof(real), target, next->pixels.size,
+                        columns);
+    if (next->to.addend)
+        lookahead_add_image(ahead, next->to.addend + first, sizeof(real), target, next->pixels.size,
+                            columns);
+}
+
 static void multiply(const tile_state *tile) {
     const tile_step *step = &tile->step;
     const filter_view *filter = &step->phase.filter;
@@ -103,6 +124,7 @@ static void multiply(const tile_state *tile) {
         grid_offsets(step->pixels.size, tile->plan->patch.pixel_pitch, buffers->pixel_offsets);
         grid_offsets(step->pixels.size, step->phase.target.dim, buffers->target_offsets);
     }
+    expect_next_target(tile);
     int64_t width = tile->plan->width, filter_offsets[MAX_CHUNK_TERMS];
     int64_t first_weight =
         tile->packed ? 0 : chunk_filter_offsets(&step->part, filter, filter_offsets);

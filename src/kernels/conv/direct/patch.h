@@ -13,6 +13,11 @@
 
 enum { LINE_REALS = CACHE_LINE / sizeof(real) };
 
+/* Whether values this far apart fall in a quarter of the cache's sets, or fewer. */
+static inline bool crowds_cache(int64_t stride) {
+    return stride % (4 * (int64_t)LINE_REALS) == 0;
+}
+
 /* Along each axis a patch has `planes` runs of `length` values, `gap` apart in the source. Run p
  * starts at the first pixel's tap p, and serves the taps p, p + planes, p + 2 * planes, ..., each
  * `tap_shift` values further on. So no stride or dilation makes it larger than pixels times taps.

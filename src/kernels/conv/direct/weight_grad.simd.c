@@ -38,6 +38,7 @@ static block block_at(const weight_plan *plan, int64_t index) {
     block found = {.group = view_slice(&plan->view, index / across / plan->chunks),
                    .panels = range_piece(index % across, plan->block_panels, plan->panels)};
     found.part = chunk_at(&found.group, &plan->chunk, index / across % plan->chunks);
+    found.part.channels_inner = plan->channels_inner;
     found.elements = range_size(found.panels) * found.part.terms * plan->width;
     return found;
 }

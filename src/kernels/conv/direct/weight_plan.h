@@ -14,7 +14,7 @@ enum { MAX_BOX_PIXELS = 256 };
 
 typedef struct {
     conv_view view; /* Its target is read, and its filter written. */
-    bool padded;
+    bool padded, channels_inner;
     chunk_size chunk;
     patch_layout patch;
     grid boxes;

@@ -9,16 +9,29 @@ enum { MAX_TILE_BOXES = 256 };
 /* Setting partial sums aside costs about as much as summing 30 more pixels. */
 enum { MIN_SEGMENT_PIXELS = 1024 };
 
-/* Channels first, a sum runs along a few rows of the source. That is as good as a copy, unless the
- * channels are a large power of two apart and so crowd into a few cache sets. */
+/* With this many, it pays to order the terms as in the source, not as in the filter. */
+enum { MIN_REORDERED_PIXELS = 128 };
+
+/* A sum runs along a few rows of the source. That is as good as a copy, unless its values, or
+ * channels first those rows, crowd into a few cache sets. */
 static bool reads_in_place(const weight_plan *plan) {
-    const image_view *source = &plan->view.source;
-    return !plan->padded && !is_channels_last(source) && source->channel % 1024 != 0;
+    const conv_view *view = &plan->view;
+    if (plan->padded)
+        return false;
+    if (is_channels_last(&view->source))
+        return !crowds_cache(view->source.dim[DIM_W] * min_i64(view->dim[DIM_W].stride, 64));
+    return view->source.channel % 1024 != 0;
 }
 
 static void cut_pixels(weight_plan *plan) {
-    int64_t pixels[DIMS], limit = MAX_BOX_PIXELS;
+    int64_t pixels[DIMS];
     view_pixels(&plan->view, pixels);
+    /* Channels last, each pixel takes a line of the L1 cache besides its row of the panel. */
+    bool has_lines = is_channels_last(&plan->view.source) && plan->view.channels >= LANES;
+    int64_t limit =
+        has_lines || LANES * sizeof(real) >= CACHE_LINE ? MAX_BOX_PIXELS / 2 : MAX_BOX_PIXELS;
+    plan->channels_inner = plan->view.filter.channel == 1 ||
+                           (has_lines && dims_volume(pixels) >= MIN_REORDERED_PIXELS);
     patch_kind kind = reads_in_place(plan) ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE;
     do {
         plan->boxes = grid_cut(pixels, limit, LANES);
