@@ -47,8 +47,12 @@ FORM = form(input=npy(ramp(4, 4)), weight=b"[[1,2]]", stride=b"2", params=b'{"pa
 GRAPH_BODY = as_json(inputs={"x": SMALL["x"].tolist()}, graph=GRAPH)
 MODEL = wire.pack({"weight": TENSORS["weight"]}, metadata={"graph": json.dumps(GRAPH)})
 COPY = as_json(inputs={"a": [1], "b": {"ref": "net/weight"}}, graph=GRAPH)
-INFERRED = {"name": "input", "shape": [2], "datatype": "FP32", "data": [-1, 1]}
 STREAMED = as_json(inputs={"input": [1]}, params={"pad": [0, 33 << 18]})
+INFERENCE = as_json(
+    inputs=[{"name": "input", "datatype": "FP32", "shape": [2], "data": [1, 2]}],
+    outputs=[{"name": "indices", "parameters": {"binary_data": True}}, {"name": "output"}],
+    parameters={"kernel_size": "2"},
+)
 
 # Each is a method, a path, a body and headers.
 REQUESTS = {
@@ -67,9 +71,10 @@ REQUESTS = {
     "put json": ("PUT", "/v1/bundles/copy", COPY),
     "get bundle": ("GET", "/v1/bundles/net"),
     "list bundles": ("GET", "/v1/bundles"),
-    "inference": ("POST", "/v2/models/relu/infer", as_json(inputs=[INFERRED])),
     "op": ("GET", "/v1/ops/relu"),
     "info": ("GET", "/v1/info"),
+    "inference": ("POST", "/v2/models/max_pool1d/infer", INFERENCE),
+    "model metadata": ("GET", "/v2/models/model"),
 }
 
 
@@ -129,7 +134,8 @@ def test_each_allocation_of_a_request(fallible, name):
     for failing in itertools.count(1):
         reply, reached = client.ask(failing)
         if reply.status == 503:
-            assert reply.json() and reply.headers["Retry-After"] == "1"
+            assert reply.headers["Retry-After"] == "1"
+            assert "error" in reply.json() or reply.json()["code"] == "overloaded"
             refusals += 1
         else:
             assert gist(reply) == gist(right), failing
