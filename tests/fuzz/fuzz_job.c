@@ -142,3 +142,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     message_free(&parsed);
     return 0;
 }
+
+/* libFuzzer's own, so it is missing when inputs are only replayed. */
+__attribute__((weak)) size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
+
+/* Most changes to bytes break the syntax. Half of these swap one digit for another instead,
+ * often everywhere, which keeps the sizes that must match in step. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
+    const uint8_t *query = memchr(data, '?', size);
+    if (!query || rand_r(&seed) % 2 == 0)
+        return LLVMFuzzerMutate(data, size, capacity);
+    int from = '0' + rand_r(&seed) % 10, to = '0' + rand_r(&seed) % 10;
+    bool everywhere = rand_r(&seed) % 2 == 0;
+    for (size_t i = (size_t)(query - data); i < size; i++)
+        if (data[i] == from && (everywhere || rand_r(&seed) % 3 == 0))
+            data[i] = (uint8_t)to;
+    return size;
+}
