@@ -30,8 +30,8 @@ static bool invent_values(message *parsed) {
     for (uint32_t i = 0; !values[MOST_INVENTED - 1] && i < MOST_INVENTED; i++)
         values[i] = (int8_t)((i * 2654435761U >> 29) + 1);
     bool all = true;
-    for (wire_tensor *tensor = parsed->tensors; tensor < parsed->tensors + parsed->tensor_count;
-         tensor++) {
+    for (size_t i = 0; i < parsed->tensor_count; i++) {
+        wire_tensor *tensor = &parsed->tensors[i];
         int64_t count = shape_count(&tensor->shape);
         if (tensor->encoding != VALUES_ABSENT || count > MOST_INVENTED) {
             all = false;
