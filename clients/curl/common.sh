@@ -32,7 +32,7 @@ request() {
     [[ -z ${CONVD_CA_FILE:-} ]] || options+=(--cacert "$CONVD_CA_FILE")
     # Beside a plain output file, so that it can be replaced in one step.
     local place=${TMPDIR:-/tmp}/convd
-    [[ -z $output || (-e $output && ! -f $output) ]] || place=$output
+    [[ -z $output || -L $output || (-e $output && ! -f $output) ]] || place=$output
     scratch=$(mktemp -d -- "$place.XXXXXX")
     trap 'rm -rf "$scratch"' EXIT
     touch "$scratch/body"
