@@ -38,8 +38,7 @@ static const double cycles_each[WORK_KINDS] = {
 /* Caches and memory move bytes no faster for a wider vector. */
 #define TRAFFIC_SCALE (VEC_BYTES / 32.0)
 
-/* For a vector that one core writes and another reads. */
-#define CROSSING_CYCLES 6.0
+#define FIRST_TOUCH_CYCLES 4.0
 
 /* Fewer sums than this in a register tile wait on the multipliers' latency. */
 enum { BUSY_SUMS = 8 };
@@ -201,14 +200,23 @@ double winograd_cycles(const winograd_plan *plan) {
     return cycles_of(&total);
 }
 
-double winograd_sharing_cycles(const winograd_plan *plan) {
-    if (plan->keeps_filter)
-        return live_vectors(plan) * TRAFFIC_SCALE * CROSSING_CYCLES;
-    if (plan->groups > 1 || plan->blocks > 1)
-        return 0;
+/* A job's scratch starts out in memory or in another core's cache. */
+static double first_touch_cycles(const winograd_plan *plan) {
+    double block = (double)plan->points * (double)plan->block_tiles *
+                   (double)(side_vectors(&plan->source) + PANEL_VECTORS);
+    double kept = plan->keeps_filter ? live_vectors(plan) : 0;
+    return 2 * (block + kept) * TRAFFIC_SCALE * FIRST_TOUCH_CYCLES;
+}
+
+static double lone_block_cycles(const winograd_plan *plan) {
     if (plan->panels * layer_strips(&plan->result) == 1)
         return plan->cycles;
     work again = {0};
     count_image(&again, plan, &plan->source);
     return cycles_of(&again);
+}
+
+double winograd_sharing_cycles(const winograd_plan *plan) {
+    bool lone_block = plan->groups == 1 && plan->blocks == 1;
+    return first_touch_cycles(plan) + (lone_block ? lone_block_cycles(plan) : 0);
 }

@@ -2,8 +2,13 @@
  * multipliers. So they are unrolled far, and all that can be is hoisted out of them. */
 #include "kernels/conv/winograd/multiply.h"
 
-/* Steps of a sum between two turns of its loop. */
-enum { LANE_STEPS = LANES < 8 ? LANES : 8, TILE_STEPS = 4 };
+/* Steps of a sum between two turns of its loop. Each costs time to compile, so only the tiles that
+ * do most of the work get many. */
+SPECIALIZED int unrolled_steps(int rows, int vectors) {
+    if (sizeof(real) == sizeof(double) || VEC_BYTES == 16 || vectors < PANEL_VECTORS || rows < 3)
+        return 2;
+    return rows > 6 ? 4 : 8;
+}
 
 typedef vec register_tile[TILE_ROWS][PANEL_VECTORS];
 
@@ -73,15 +78,16 @@ SPECIALIZED void multiply_rows(int rows, int vectors, const plane_product *produ
                                const vec *upcoming) {
     register_tile sums;
     clear_tile(sums, rows, vectors);
+    int steps = unrolled_steps(rows, vectors);
     int64_t filter_column = product->filter.column;
     const vec *end = filter + product->source_channels;
     const vec *whole_end = filter + (product->source_channels & -LANES);
     for (; filter != whole_end; source += product->source.column) {
         prefetch_vectors(upcoming, rows);
         upcoming += product->upcoming.column;
-        for (int lane = 0; lane < LANES; lane += LANE_STEPS) {
+        for (int lane = 0; lane < LANES; lane += steps) {
             UNROLL
-            for (int step = 0; step < LANE_STEPS; step++)
+            for (int step = 0; step < steps; step++)
                 add_step(sums, rows, vectors, (const real *)source + lane + step, NULL, filter++,
                          filter_column);
         }
@@ -108,11 +114,12 @@ SPECIALIZED void sum_rows(int rows, int vectors, const plane_product *product, c
                           const int64_t *offsets, const vec *result, vec *filter) {
     register_tile sums;
     clear_tile(sums, rows, vectors);
+    int steps = unrolled_steps(rows, vectors) > 2 ? 4 : 2;
     int64_t result_column = product->result.column;
-    const vec *end = result + product->tiles, *whole_end = result + (product->tiles & -TILE_STEPS);
-    for (; result != whole_end; source += TILE_STEPS, result += TILE_STEPS) {
+    const vec *end = result + product->tiles, *whole_end = result + (product->tiles & -steps);
+    for (; result != whole_end; source += steps, result += steps) {
         UNROLL
-        for (int step = 0; step < TILE_STEPS; step++)
+        for (int step = 0; step < steps; step++)
             add_step(sums, rows, vectors, (const real *)(source + step), offsets, result + step,
                      result_column);
     }

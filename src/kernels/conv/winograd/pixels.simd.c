@@ -1,6 +1,6 @@
 #include "kernels/conv/winograd/pixels.h"
 
-#include "base/arith.h"
+#include "base/arena.h"
 #include "kernels/simd/shuffle.h"
 
 enum { PIECE = PIXELS_PER_TRANSPOSE };
@@ -69,15 +69,18 @@ SPECIALIZED void store_pieces(real *to, int64_t stride, int64_t first, int64_t l
 typedef enum {
     MOVE_VECTORS,    /* Channels are adjacent. */
     MOVE_TRANSPOSED, /* Pixels are adjacent, and fill a piece. */
+    MOVE_SQUARE,     /* The same, and fill a vector. Takes every lane. */
     MOVE_VALUES
 } move_kind;
 
 SPECIALIZED int pixels_per_move(move_kind kind) {
+    if (kind == MOVE_SQUARE)
+        return LANES;
     return kind == MOVE_TRANSPOSED ? PIECE : 1;
 }
 
 SPECIALIZED void load_move(move_kind kind, const real *from, int64_t stride, int64_t lanes,
-                           vec pixels[PIECE]) {
+                           vec pixels[LANES]) {
     if (kind == MOVE_VECTORS) {
         pixels[0] = lanes == LANES ? vec_load(from) : vec_load_first(from, lanes);
     } else if (kind == MOVE_TRANSPOSED) {
@@ -85,6 +88,11 @@ SPECIALIZED void load_move(move_kind kind, const real *from, int64_t stride, int
         for (int i = 0; i < PIECE; i++)
             pixels[i] = load_pieces(from, stride, i, lanes - 1);
         transpose_pieces(pixels);
+    } else if (kind == MOVE_SQUARE) {
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            pixels[lane] = vec_load(from + lane * stride);
+        vec_transpose(pixels);
     } else {
         vec gathered = vec_zero();
         UNROLL
@@ -95,7 +103,7 @@ SPECIALIZED void load_move(move_kind kind, const real *from, int64_t stride, int
 }
 
 SPECIALIZED void store_move(move_kind kind, real *to, int64_t stride, int64_t lanes,
-                            vec pixels[PIECE]) {
+                            vec pixels[LANES]) {
     if (kind == MOVE_VECTORS && lanes == LANES) {
         vec_store(to, pixels[0]);
     } else if (kind == MOVE_VECTORS) {
@@ -105,6 +113,11 @@ SPECIALIZED void store_move(move_kind kind, real *to, int64_t stride, int64_t la
         UNROLL
         for (int i = 0; i < PIECE; i++)
             store_pieces(to, stride, i, lanes - 1, pixels[i]);
+    } else if (kind == MOVE_SQUARE) {
+        vec_transpose(pixels);
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            vec_store(to + lane * stride, pixels[lane]);
     } else {
         for (int lane = 0; lane < lanes; lane++)
             to[lane * stride] = pixels[0][lane];
@@ -112,7 +125,7 @@ SPECIALIZED void store_move(move_kind kind, real *to, int64_t stride, int64_t la
 }
 
 SPECIALIZED void load_at(move_kind kind, const pixel_block *block, const real *from, vec *staged) {
-    vec pixels[PIECE];
+    vec pixels[LANES];
     load_move(kind, from, block->lane, block->lanes, pixels);
     UNROLL
     for (int i = 0; i < pixels_per_move(kind); i++)
@@ -132,7 +145,7 @@ SPECIALIZED void load_rows(move_kind kind, pixel_block block, const real *from, 
 /* Returns the sum of the pixels with their bias, which is finite only if they all are. */
 SPECIALIZED vec store_at(move_kind kind, const pixel_block *block, const vec *staged, real *to,
                          int64_t offset, const pixel_finish *finish) {
-    vec pixels[PIECE], addends[PIECE], sum = vec_zero();
+    vec pixels[LANES], addends[LANES], sum = vec_zero();
     UNROLL
     for (int i = 0; i < pixels_per_move(kind); i++) {
         pixels[i] = staged[i * block->staged_pixel] + finish->bias;
@@ -184,8 +197,49 @@ static bool is_usual(const pixel_block *block) {
 SPECIALIZED pixel_block as_usual(move_kind kind, pixel_block block) {
     block.lanes = LANES;
     block.staged_pixel = 1;
-    block.pixel = kind == MOVE_TRANSPOSED ? 1 : block.pixel;
+    block.pixel = kind == MOVE_VECTORS ? block.pixel : 1;
     return block;
+}
+
+/* Pieces come back to each cache line several times, and channels that lie a power of two apart
+ * push one another out of L1 meanwhile. So long rows go in squares as far as they can. */
+typedef struct {
+    pixel_block squares, rest;
+    int64_t rest_start;
+} split_rows;
+
+SPECIALIZED split_rows split_usual(const pixel_block *block) {
+    enum { LINE_PIXELS = CACHE_LINE / sizeof(real) };
+    pixel_block usual = as_usual(MOVE_TRANSPOSED, *block);
+    split_rows split = {usual, usual, 0};
+    split.squares.count = PIECE < LANES && block->count >= LINE_PIXELS ? block->count & -LANES : 0;
+    split.rest.count -= split.squares.count;
+    if (split.rest.count)
+        split.rest.count = max_i64(split.rest.count, PIECE);
+    split.rest_start = block->count - split.rest.count;
+    return split;
+}
+
+static void load_usual_rows(const pixel_block *block, const real *from, vec *staged) {
+    split_rows split = split_usual(block);
+    if (split.squares.count)
+        load_rows(MOVE_SQUARE, split.squares, from, staged);
+    if (split.rest.count)
+        load_rows(MOVE_TRANSPOSED, split.rest, from + split.rest_start, staged + split.rest_start);
+}
+
+static vec store_usual_rows(const pixel_block *block, const vec *staged, real *to,
+                            pixel_finish finish) {
+    split_rows split = split_usual(block);
+    vec probe = vec_zero();
+    if (split.squares.count)
+        probe = store_rows(MOVE_SQUARE, split.squares, staged, to, finish);
+    if (finish.addend)
+        finish.addend += split.rest_start;
+    if (split.rest.count)
+        probe += store_rows(MOVE_TRANSPOSED, split.rest, staged + split.rest_start,
+                            to + split.rest_start, finish);
+    return probe;
 }
 
 void winograd_load_pixels(const pixel_block *block, const real *from, vec *staged) {
@@ -195,7 +249,7 @@ void winograd_load_pixels(const pixel_block *block, const real *from, vec *stage
     else if (kind == MOVE_VECTORS)
         load_rows(MOVE_VECTORS, *block, from, staged);
     else if (kind == MOVE_TRANSPOSED && is_usual(block))
-        load_rows(MOVE_TRANSPOSED, as_usual(MOVE_TRANSPOSED, *block), from, staged);
+        load_usual_rows(block, from, staged);
     else if (kind == MOVE_TRANSPOSED)
         load_rows(MOVE_TRANSPOSED, *block, from, staged);
     else
@@ -205,14 +259,12 @@ void winograd_load_pixels(const pixel_block *block, const real *from, vec *stage
 vec winograd_store_pixels(const pixel_block *block, const vec *staged, real *to,
                           const pixel_finish *finish) {
     move_kind kind = move_kind_of(block);
-    pixel_finish bias_only = {.bias = finish->bias};
     if (kind == MOVE_VECTORS && is_usual(block))
         return store_rows(MOVE_VECTORS, as_usual(MOVE_VECTORS, *block), staged, to, *finish);
     if (kind == MOVE_VECTORS)
         return store_rows(MOVE_VECTORS, *block, staged, to, *finish);
-    if (kind == MOVE_TRANSPOSED && is_usual(block) && !finish->addend && !finish->relu)
-        return store_rows(MOVE_TRANSPOSED, as_usual(MOVE_TRANSPOSED, *block), staged, to,
-                          bias_only);
+    if (kind == MOVE_TRANSPOSED && is_usual(block))
+        return store_usual_rows(block, staged, to, *finish);
     if (kind == MOVE_TRANSPOSED)
         return store_rows(MOVE_TRANSPOSED, *block, staged, to, *finish);
     return store_rows(MOVE_VALUES, *block, staged, to, *finish);

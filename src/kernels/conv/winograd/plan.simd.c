@@ -28,7 +28,7 @@ enum {
     FEW_TILES = 16,
     /* A block is from two register tiles up, in steps that double. */
     LEAST_BLOCK_TILES = 2 * TILE_ROWS,
-    MOST_BLOCK_TILES = 96
+    MOST_BLOCK_TILES = 192
 };
 
 /* Both should stay in a share of L3. */
