@@ -26,14 +26,63 @@
 #define LANES_ZIP_HIGH 1, 3
 #endif
 
+#if defined(USE_AVX2)
+
+/* AVX2 shuffles cheaply only within each half of a vector, which leaves the two middle quarters of
+ * the result swapped. This swaps them, and is its own inverse. A kernel that works lane by lane on
+ * several mixed vectors needs it only once, on its result. */
+SPECIALIZED vec vec_mix(vec value) {
+    return (vec)_mm256_permute4x64_pd((__m256d)value, 0xD8);
+}
+
+SPECIALIZED vec vec_even_mixed(vec a, vec b) {
+#if LANES == 8
+    return _mm256_shuffle_ps(a, b, 0x88);
+#else
+    return _mm256_unpacklo_pd(a, b);
+#endif
+}
+
+SPECIALIZED vec vec_odd_mixed(vec a, vec b) {
+#if LANES == 8
+    return _mm256_shuffle_ps(a, b, 0xDD);
+#else
+    return _mm256_unpackhi_pd(a, b);
+#endif
+}
+
+#else
+
+SPECIALIZED vec vec_mix(vec value) {
+    return value;
+}
+
+SPECIALIZED vec vec_even_mixed(vec a, vec b) {
+    return __builtin_shufflevector(a, b, LANES_EVEN);
+}
+
+SPECIALIZED vec vec_odd_mixed(vec a, vec b) {
+    return __builtin_shufflevector(a, b, LANES_ODD);
+}
+
+#endif
+
 /* Every second value of `a` followed by `b`, from the first. */
 SPECIALIZED vec vec_even(vec a, vec b) {
-    return __builtin_shufflevector(a, b, LANES_EVEN);
+    return vec_mix(vec_even_mixed(a, b));
 }
 
 /* The same, from the second. */
 SPECIALIZED vec vec_odd(vec a, vec b) {
-    return __builtin_shufflevector(a, b, LANES_ODD);
+    return vec_mix(vec_odd_mixed(a, b));
+}
+
+/* The sum of the lanes, in pairs. */
+SPECIALIZED real vec_total(vec value) {
+    UNROLL
+    for (int left = LANES; left > 1; left /= 2)
+        value = vec_mix(vec_even_mixed(value, value) + vec_odd_mixed(value, value));
+    return value[0];
 }
 
 /* The first half of a[0], b[0], a[1], b[1], ... */
@@ -46,10 +95,19 @@ SPECIALIZED vec vec_zip_high(vec a, vec b) {
     return __builtin_shufflevector(a, b, LANES_ZIP_HIGH);
 }
 
+/* Each of the first LANES / 2 values twice. It may read a whole vector. */
+SPECIALIZED vec vec_load_doubled(const real *from) {
+#if defined(USE_AVX2) && LANES == 8
+    return _mm256_permutevar_ps(_mm256_broadcast_ps((const __m128 *)from),
+                                _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3));
+#else
+    return vec_zip_low(vec_load(from), vec_load(from));
+#endif
+}
+
 #if defined(USE_AVX2) && LANES == 8
 
-/* AVX2 shuffles cheaply only within each half of a vector, so this transposes the four 4x4 corners
- * first and then swaps two of them. */
+/* Transposes the four 4x4 corners, each within its half of the vectors, and then swaps two. */
 SPECIALIZED void vec_transpose(vec rows[LANES]) {
     vec corners[LANES];
     UNROLL

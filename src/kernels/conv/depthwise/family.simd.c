@@ -1,31 +1,32 @@
-/* One kernel for each use of the lanes; their costs decide between them. */
-#include "kernels/conv/depthwise/stencil.h"
+/* The sweep, and a staged kernel for each use of the lanes; their costs decide between them. */
+#include "kernels/conv/depthwise/staged/plan.h"
+#include "kernels/conv/depthwise/sweep/plan.h"
 #include "kernels/kernel_set.h"
 
 static bool supports(const conv_problem *problem, lane_use lanes) {
-    stencil_plan plan;
-    return stencil_plan_make(&plan, problem, lanes);
+    staged_plan plan;
+    return staged_plan_make(&plan, problem, lanes);
 }
 
-static stencil_plan plan_of(const conv_problem *problem, lane_use lanes) {
-    stencil_plan plan;
-    stencil_plan_make(&plan, problem, lanes);
+static staged_plan plan_of(const conv_problem *problem, lane_use lanes) {
+    staged_plan plan;
+    staged_plan_make(&plan, problem, lanes);
     return plan;
 }
 
 static scratch_size scratch(const conv_problem *problem, lane_use lanes) {
-    stencil_plan plan = plan_of(problem, lanes);
-    return plan.weight_grad ? stencil_weight_grad_scratch(&plan, problem)
-                            : stencil_image_scratch(&plan);
+    staged_plan plan = plan_of(problem, lanes);
+    return plan.weight_grad ? staged_weight_grad_scratch(&plan, problem)
+                            : staged_image_scratch(&plan);
 }
 
 static void run(const conv_problem *problem, const conv_operands *operands, const workspace *space,
                 lane_use lanes) {
-    stencil_plan plan = plan_of(problem, lanes);
+    staged_plan plan = plan_of(problem, lanes);
     if (plan.weight_grad)
-        stencil_weight_grad_run(&plan, problem, operands, space);
+        staged_weight_grad_run(&plan, problem, operands, space);
     else
-        stencil_image_run(&plan, operands, space);
+        staged_image_run(&plan, operands, space);
 }
 
 static bool pixels_supports(const conv_problem *problem) {
@@ -100,4 +101,4 @@ static const conv_kernel channels = {.name = "depthwise_channels",
                                      .scratch = channels_scratch,
                                      .run = channels_run};
 
-conv_family SIMD_NAME(depthwise_family) = {&pixels, &interleaved, &channels, NULL};
+conv_family SIMD_NAME(depthwise_family) = {&sweep_kernel, &pixels, &interleaved, &channels, NULL};

@@ -1,6 +1,6 @@
 /* Direct convolution for layers with few channels in a group, where a matrix product has nothing to
- * reuse. The work is cut into boxes. A box's source is staged in L1 with its padding written out
- * and its strides split into phases, which leaves every pass a plain stencil over that copy.
+ * reuse. Every pass is restated as a stencil, which sweep/ computes in place for the usual square
+ * filters, and staged/ from a copy for any.
  *
  * The source is the image that the filter slides over, and the result is the other one: they trade
  * places for the input gradient. */
@@ -39,85 +39,24 @@ typedef struct {
     int64_t weight_group, weight_read, weight_write, weight_axis[AXES];
 } stencil;
 
-/* Along each axis a staged box is `segments` sequences of `length` evenly spaced positions. The
- * pitches are in values. */
+#define stencil_of SIMD_NAME(stencil_of)
+stencil stencil_of(const conv_problem *problem, lane_use lanes);
+
+/* What a tile should cost, in a job of this many cycles. */
+#define stencil_tile_cycles SIMD_NAME(stencil_tile_cycles)
+double stencil_tile_cycles(double job_cycles);
+
+/* What moving the two images through memory adds to a kernel's own cycles. */
+#define stencil_memory_cycles SIMD_NAME(stencil_memory_cycles)
+double stencil_memory_cycles(const stencil *form);
+
+/* A position or a distance in each image. */
 typedef struct {
-    int64_t segments, length, pitch, segment_pitch;
-} staged_axis;
-
-typedef struct {
-    staged_axis axis[AXES];
-    int64_t size; /* Of one channel, in values. */
-} staged_shape;
-
-/* A block is the register tile: `rows` vectors of results, in a line along the `slide` axis. A run
- * is a series of taps that lie one such row apart, so that each vector loaded serves them all. Its
- * weights, eight sums and that vector fill 16 registers; fewer rows fit images of 7 * 2^n. */
-enum { MAX_RUN = 7, SHORT_BLOCK = 7, PLAIN_BLOCK = 8, TALL_BLOCK = VEC_REGISTERS >= 32 ? 14 : 8 };
-
-typedef struct {
-    stencil stencil;
-    bool weight_grad;
-    int slide, rows;
-    /* Results of one phase in a vector, in a block and in a box. */
-    int64_t vector[AXES], block[AXES], box[AXES];
-    int64_t boxes[AXES];
-    int64_t box_blocks; /* At most. */
-    staged_shape source, result;
-    /* A filter's table holds this many values for each term, then for the bias, then zeros. */
-    int64_t table_pitch;
-    /* A place is a box of one batch item. A tile is some places in some units. */
-    int64_t places, tile_places, place_tiles, tile_units, unit_tiles;
-    double cycles;
-} stencil_plan;
-
-/* False if the problem doesn't suit this use of the lanes. */
-#define stencil_plan_make SIMD_NAME(stencil_plan_make)
-bool stencil_plan_make(stencil_plan *plan, const conv_problem *problem, lane_use lanes);
-
-/* The forward pass and the input gradient. */
-#define stencil_image_scratch SIMD_NAME(stencil_image_scratch)
-scratch_size stencil_image_scratch(const stencil_plan *plan);
-#define stencil_image_run SIMD_NAME(stencil_image_run)
-void stencil_image_run(const stencil_plan *plan, const conv_operands *operands,
-                       const workspace *space);
-
-#define stencil_weight_grad_scratch SIMD_NAME(stencil_weight_grad_scratch)
-scratch_size stencil_weight_grad_scratch(const stencil_plan *plan, const conv_problem *problem);
-#define stencil_weight_grad_run SIMD_NAME(stencil_weight_grad_run)
-void stencil_weight_grad_run(const stencil_plan *plan, const conv_problem *problem,
-                             const conv_operands *operands, const workspace *space);
-
-/* The source that a tap reads for the first result of its phase. */
-static inline int64_t tap_source(const stencil_axis *axis, int64_t tap) {
-    return ceil_div(tap * axis->dilation - axis->pad, axis->spread);
-}
-
-/* How many taps apart the taps of a run lie; all of them, where runs are single taps. */
-static inline int64_t run_period(const stencil_plan *plan) {
-    const stencil_axis *axis = &plan->stencil.axis[plan->slide];
-    int64_t row = plan->vector[plan->slide] * axis->step * axis->spread;
-    bool shared = plan->source.axis[plan->slide].segments < axis->taps;
-    return shared && row % axis->dilation == 0 ? min_i64(row / axis->dilation, axis->taps)
-                                               : axis->taps;
-}
+    int64_t source, result;
+} image_pair;
 
 static inline int64_t result_channels(const stencil *form) {
     return form->groups * form->writes;
-}
-
-/* The result channel that an entry of a filter's table belongs to. Spare lanes repeat the last. */
-static inline int64_t table_channel(const stencil *form, int64_t unit, int64_t filter,
-                                    int64_t entry) {
-    if (form->lanes == LANES_ARE_CHANNELS)
-        return min_i64(unit * LANES + entry, result_channels(form) - 1);
-    return form->lanes == LANES_ARE_PIXELS ? unit * form->writes + filter
-                                           : entry % form->interleaved;
-}
-
-/* Values in one filter's table. */
-static inline int64_t table_size(const stencil_plan *plan) {
-    return (plan->stencil.terms + 2) * plan->table_pitch;
 }
 
 /* Where the weights of a result channel start. */
@@ -126,6 +65,16 @@ static inline int64_t channel_weights(const stencil *form, int64_t channel) {
         return channel * form->weight_group;
     return channel / form->writes * form->weight_group +
            channel % form->writes * form->weight_write;
+}
+
+/* Which of the filter's taps a stencil's tap is. */
+static inline int64_t filter_tap(const stencil *form, int axis, int64_t tap) {
+    return form->flipped ? form->axis[axis].taps - 1 - tap : tap;
+}
+
+/* The size of the fewest equal pieces of `total` that are no larger than `most`. */
+static inline int64_t even_piece(int64_t total, int64_t most) {
+    return ceil_div(total, ceil_div(total, max_i64(most, 1)));
 }
 
 #endif

@@ -1,9 +1,9 @@
 /* One box, listed as the spans that staging copies and the blocks that the register tile computes.
  * The lists serve every channel and batch item, so the loops over those test no edges. */
-#ifndef CONVD_KERNELS_CONV_DEPTHWISE_BOX_H
-#define CONVD_KERNELS_CONV_DEPTHWISE_BOX_H
+#ifndef CONVD_KERNELS_CONV_DEPTHWISE_STAGED_BOX_H
+#define CONVD_KERNELS_CONV_DEPTHWISE_STAGED_BOX_H
 
-#include "kernels/conv/depthwise/stencil.h"
+#include "kernels/conv/depthwise/staged/plan.h"
 
 /* A row of `count` values. Where lanes are channels it is one pixel instead, and `count` tells how
  * many spans from this one on are neighbours in the tensor, up to LANES. */
@@ -42,24 +42,17 @@ typedef struct {
     bool in_place;       /* Blocks address the tensor of results, which then needs no staging. */
     int64_t result_row;  /* From one row of a block to the next. */
     int64_t source_row;
-} stencil_box;
+} staged_box;
 
 #define box_take SIMD_NAME(box_take)
-stencil_box box_take(arena *from, const stencil_plan *plan);
+staged_box box_take(arena *from, const staged_plan *plan);
 
 /* Lists this box and zeroes its padding, unless it is the one already listed. */
 #define box_move SIMD_NAME(box_move)
-void box_move(stencil_box *box, const stencil_plan *plan, int64_t index, bool allow_in_place);
+void box_move(staged_box *box, const staged_plan *plan, int64_t index, bool allow_in_place);
 
 /* The results that a box covers. */
 #define box_results SIMD_NAME(box_results)
-void box_results(const stencil_plan *plan, int64_t index, range results[AXES]);
-
-/* Whether every unit can read and write whole vectors in the tensor of results. */
-static inline bool results_are_vectors(const stencil *form) {
-    if (form->lanes == LANES_ARE_CHANNELS)
-        return form->result.channel == 1 && result_channels(form) % LANES == 0;
-    return form->result.axis[AXIS_W] == 1 && form->axis[AXIS_W].spread == 1;
-}
+void box_results(const staged_plan *plan, int64_t index, range results[AXES]);
 
 #endif

@@ -2,18 +2,18 @@
  * the gradient. */
 #include <math.h>
 
-#include "kernels/conv/depthwise/walk.h"
+#include "kernels/conv/depthwise/staged/walk.h"
 #include "kernels/conv/gradient_copies.h"
 
-scratch_size stencil_weight_grad_scratch(const stencil_plan *plan, const conv_problem *problem) {
+scratch_size staged_weight_grad_scratch(const staged_plan *plan, const conv_problem *problem) {
     arena shared = {0};
     tap_list_take(&shared, plan);
     gradient_copies_take(&shared, problem, plan->place_tiles, plan->unit_tiles);
-    return (scratch_size){.shared = shared.used, .per_seat = stencil_tile_bytes(plan)};
+    return (scratch_size){.shared = shared.used, .per_seat = staged_tile_bytes(plan)};
 }
 
 /* One weight's gradient in one place, from only the products that it depends on. */
-static double plain_sum(const stencil_job *job, int64_t channel, const tap_term *term,
+static double plain_sum(const staged_job *job, int64_t channel, const tap_term *term,
                         int64_t place) {
     const stencil *form = &job->plan->stencil;
     int64_t item = place % form->batch, shift[AXES], read = term->index;
@@ -45,7 +45,7 @@ static double plain_sum(const stencil_job *job, int64_t channel, const tap_term 
 }
 
 /* A sum that isn't finite may have met the zeros that pad a box, so it is made again without. */
-static double checked_sum(const stencil_job *job, double sum, int64_t channel, int64_t term,
+static double checked_sum(const staged_job *job, double sum, int64_t channel, int64_t term,
                           range places) {
     if (isfinite(sum))
         return sum;
@@ -55,7 +55,7 @@ static double checked_sum(const stencil_job *job, double sum, int64_t channel, i
     return sum;
 }
 
-static void add_table(const stencil_job *job, const gradient_share *share, const real *table,
+static void add_table(const staged_job *job, const gradient_share *share, const real *table,
                       int64_t first, range places) {
     const stencil *form = &job->plan->stencil;
     int64_t pitch = job->plan->table_pitch;
@@ -73,27 +73,27 @@ static void add_table(const stencil_job *job, const gradient_share *share, const
 }
 
 static void gradient_tile(const void *context, const gradient_share *share, int seat) {
-    const stencil_job *job = context;
-    const stencil_plan *plan = job->plan;
+    const staged_job *job = context;
+    const staged_plan *plan = job->plan;
     const stencil *form = &plan->stencil;
-    stencil_tile tile = stencil_tile_open(job, share->places, share->channels, seat);
+    staged_tile tile = staged_tile_open(job, share->places, share->channels, seat);
     int64_t values = range_size(tile.units) * form->filters * table_size(plan);
     memset(tile.tables, 0, (size_t)values * sizeof(real));
-    stencil_walk(job, &tile);
+    staged_walk(job, &tile);
     for (int64_t unit = tile.units.begin; unit < tile.units.end; unit++)
         for (int64_t filter = 0; filter < form->filters; filter++)
             add_table(job, share, tile_table(plan, &tile, unit, filter),
                       table_channel(form, unit, filter, 0), tile.places);
 }
 
-void stencil_weight_grad_run(const stencil_plan *plan, const conv_problem *problem,
-                             const conv_operands *operands, const workspace *space) {
+void staged_weight_grad_run(const staged_plan *plan, const conv_problem *problem,
+                            const conv_operands *operands, const workspace *space) {
     arena shared = {.base = space->shared};
-    stencil_job job = {.plan = plan,
-                       .space = space,
-                       .taps = tap_list_take(&shared, plan),
-                       .source = operands->input,
-                       .result = {.values = operands->output}};
+    staged_job job = {.plan = plan,
+                      .space = space,
+                      .taps = tap_list_take(&shared, plan),
+                      .source = operands->input,
+                      .result = {.values = operands->output}};
     gradient_copies copies =
         gradient_copies_take(&shared, problem, plan->place_tiles, plan->unit_tiles);
     tap_list_fill(&job.taps, plan);

@@ -1,14 +1,14 @@
-#include "kernels/conv/depthwise/taps.h"
+#include "kernels/conv/depthwise/staged/taps.h"
 
 typedef struct {
-    const stencil_plan *plan;
+    const staged_plan *plan;
     const tap_list *list;
     int64_t runs, terms; /* Listed so far. */
     int64_t phase[AXES];
     int64_t period, pieces; /* Each series of taps `period` apart is cut into `pieces` runs. */
 } lister;
 
-tap_list tap_list_take(arena *from, const stencil_plan *plan) {
+tap_list tap_list_take(arena *from, const staged_plan *plan) {
     size_t terms = (size_t)plan->stencil.terms, phases = (size_t)plan->stencil.phases;
     tap_list list;
     list.runs = arena_take(from, terms * sizeof *list.runs);
@@ -21,7 +21,7 @@ static bool in_phase(const stencil_axis *axis, int64_t tap, int64_t phase) {
     return axis->spread == 1 || (phase + tap * axis->dilation - axis->pad) % axis->spread == 0;
 }
 
-static int64_t staged_offset(const stencil_plan *plan, int index, int64_t tap) {
+static int64_t staged_offset(const staged_plan *plan, int index, int64_t tap) {
     const stencil_axis *axis = &plan->stencil.axis[index];
     const staged_axis *staged = &plan->source.axis[index];
     int64_t segment = tap % staged->segments;
@@ -33,7 +33,7 @@ static void add_term(lister *to, int64_t read, const int64_t tap[AXES]) {
     const stencil *form = &to->plan->stencil;
     tap_term term = {.weight = read * form->weight_read, .index = read};
     for (int axis = 0; axis < AXES; axis++) {
-        int64_t index = form->flipped ? form->axis[axis].taps - 1 - tap[axis] : tap[axis];
+        int64_t index = filter_tap(form, axis, tap[axis]);
         term.weight += index * form->weight_axis[axis];
         term.index = term.index * form->axis[axis].taps + index;
     }
@@ -42,7 +42,7 @@ static void add_term(lister *to, int64_t read, const int64_t tap[AXES]) {
 
 /* Adds the run that starts at this tap, in each source channel. */
 static void add_run(lister *to, const int64_t first[AXES], int64_t length) {
-    const stencil_plan *plan = to->plan;
+    const staged_plan *plan = to->plan;
     int64_t source = 0;
     for (int axis = 0; axis < AXES; axis++)
         source += staged_offset(plan, axis, first[axis]);
@@ -108,7 +108,7 @@ static tap_phase add_phase(lister *to, int64_t index) {
     return phase;
 }
 
-void tap_list_fill(const tap_list *list, const stencil_plan *plan) {
+void tap_list_fill(const tap_list *list, const staged_plan *plan) {
     lister to = {.plan = plan, .list = list, .period = run_period(plan)};
     for (int64_t phase = 0; phase < plan->stencil.phases; phase++)
         list->phases[phase] = add_phase(&to, phase);

@@ -1,9 +1,9 @@
 /* The register tiles, each applied to all the blocks of a box. */
-#ifndef CONVD_KERNELS_CONV_DEPTHWISE_SLIDE_H
-#define CONVD_KERNELS_CONV_DEPTHWISE_SLIDE_H
+#ifndef CONVD_KERNELS_CONV_DEPTHWISE_STAGED_SLIDE_H
+#define CONVD_KERNELS_CONV_DEPTHWISE_STAGED_SLIDE_H
 
-#include "kernels/conv/depthwise/box.h"
-#include "kernels/conv/depthwise/taps.h"
+#include "kernels/conv/depthwise/staged/box.h"
+#include "kernels/conv/depthwise/staged/taps.h"
 
 /* Cache lines of the next box, which a tile asks for a few at a time while it computes. Staging
  * alone would wait for memory, and then leave it idle. */
@@ -14,9 +14,9 @@ typedef struct {
 } lookahead;
 
 typedef struct {
-    const stencil_plan *plan;
+    const staged_plan *plan;
     const tap_list *taps;
-    const stencil_box *box;
+    const staged_box *box;
     real *table, *results;
     bool relu;
     lookahead ahead[2];

@@ -1,15 +1,15 @@
 /* The forward pass and the input gradient: a tile puts its weights in tables, and applies them. */
-#include "kernels/conv/depthwise/walk.h"
+#include "kernels/conv/depthwise/staged/walk.h"
 
 typedef struct {
-    stencil_job stencil;
+    staged_job stencil;
     const real *weight, *bias;
 } image_job;
 
-scratch_size stencil_image_scratch(const stencil_plan *plan) {
+scratch_size staged_image_scratch(const staged_plan *plan) {
     arena shared = {0};
     tap_list_take(&shared, plan);
-    return (scratch_size){.shared = shared.used, .per_seat = stencil_tile_bytes(plan)};
+    return (scratch_size){.shared = shared.used, .per_seat = staged_tile_bytes(plan)};
 }
 
 static void fill_table(const image_job *job, real *table, int64_t unit, int64_t filter) {
@@ -31,17 +31,17 @@ static void fill_table(const image_job *job, real *table, int64_t unit, int64_t 
 
 static void image_tile(const void *context, int64_t index, int seat) {
     const image_job *job = context;
-    const stencil_plan *plan = job->stencil.plan;
-    stencil_tile tile =
-        stencil_tile_open(&job->stencil, index / plan->unit_tiles, index % plan->unit_tiles, seat);
+    const staged_plan *plan = job->stencil.plan;
+    staged_tile tile =
+        staged_tile_open(&job->stencil, index / plan->unit_tiles, index % plan->unit_tiles, seat);
     for (int64_t unit = tile.units.begin; unit < tile.units.end; unit++)
         for (int64_t filter = 0; filter < plan->stencil.filters; filter++)
             fill_table(job, tile_table(plan, &tile, unit, filter), unit, filter);
-    stencil_walk(&job->stencil, &tile);
+    staged_walk(&job->stencil, &tile);
 }
 
-void stencil_image_run(const stencil_plan *plan, const conv_operands *operands,
-                       const workspace *space) {
+void staged_image_run(const staged_plan *plan, const conv_operands *operands,
+                      const workspace *space) {
     bool flipped = plan->stencil.flipped;
     image_job job = {.stencil = {.plan = plan,
                                  .space = space,

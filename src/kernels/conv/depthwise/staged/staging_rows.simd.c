@@ -1,7 +1,7 @@
 /* Staging where lanes are pixels. A row ends with a vector that overlaps the one before, so only
  * rows shorter than a vector need masks. The zeros that those leave past their end fall on padding,
  * or on a row that is staged later. */
-#include "kernels/conv/depthwise/staging.h"
+#include "kernels/conv/depthwise/staged/staging.h"
 #include "kernels/simd/shuffle.h"
 
 SPECIALIZED void copy_row(real *to, const real *from, int64_t count) {

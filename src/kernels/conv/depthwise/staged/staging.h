@@ -1,9 +1,9 @@
 /* Moves a box between the tensors and its staged copies. A tensor points at a unit's first channel.
  */
-#ifndef CONVD_KERNELS_CONV_DEPTHWISE_STAGING_H
-#define CONVD_KERNELS_CONV_DEPTHWISE_STAGING_H
+#ifndef CONVD_KERNELS_CONV_DEPTHWISE_STAGED_STAGING_H
+#define CONVD_KERNELS_CONV_DEPTHWISE_STAGED_STAGING_H
 
-#include "kernels/conv/depthwise/box.h"
+#include "kernels/conv/depthwise/staged/box.h"
 
 /* Where results go, and the part of the epilogue that follows the bias. */
 typedef struct {
@@ -20,16 +20,16 @@ void emit_rows(const result_target *target, const box_side *side, int64_t step);
 
 /* Where lanes are channels. */
 #define stage_source_lanes SIMD_NAME(stage_source_lanes)
-void stage_source_lanes(const stencil_plan *plan, const box_side *side, const real *tensor,
+void stage_source_lanes(const staged_plan *plan, const box_side *side, const real *tensor,
                         int64_t unit);
 #define stage_result_lanes SIMD_NAME(stage_result_lanes)
-void stage_result_lanes(const stencil_plan *plan, const box_side *side, const real *tensor,
+void stage_result_lanes(const staged_plan *plan, const box_side *side, const real *tensor,
                         int64_t unit);
 #define emit_lanes SIMD_NAME(emit_lanes)
-void emit_lanes(const stencil_plan *plan, const result_target *target, const box_side *side,
+void emit_lanes(const staged_plan *plan, const result_target *target, const box_side *side,
                 int64_t unit);
 
-static inline void stage_source(const stencil_plan *plan, const box_side *side, const real *tensor,
+static inline void stage_source(const staged_plan *plan, const box_side *side, const real *tensor,
                                 int64_t unit) {
     const stencil *form = &plan->stencil;
     if (form->lanes == LANES_ARE_CHANNELS) {

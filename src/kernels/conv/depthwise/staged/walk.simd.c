@@ -1,31 +1,26 @@
-#include "kernels/conv/depthwise/walk.h"
+#include "kernels/conv/depthwise/staged/walk.h"
 
-static stencil_tile tile_take(arena *from, const stencil_plan *plan) {
+static staged_tile tile_take(arena *from, const staged_plan *plan) {
     int64_t values = plan->tile_units * plan->stencil.filters * table_size(plan);
-    stencil_tile tile = {.box = box_take(from, plan)};
+    staged_tile tile = {.box = box_take(from, plan)};
     tile.tables = arena_take(from, (size_t)values * sizeof(real));
     return tile;
 }
 
-size_t stencil_tile_bytes(const stencil_plan *plan) {
+size_t staged_tile_bytes(const staged_plan *plan) {
     arena seat = {0};
     tile_take(&seat, plan);
     return seat.used;
 }
 
-stencil_tile stencil_tile_open(const stencil_job *job, int64_t place_tile, int64_t unit_tile,
-                               int seat) {
-    const stencil_plan *plan = job->plan;
-    stencil_tile tile = tile_take(&(arena){.base = workspace_seat(job->space, seat)}, plan);
+staged_tile staged_tile_open(const staged_job *job, int64_t place_tile, int64_t unit_tile,
+                             int seat) {
+    const staged_plan *plan = job->plan;
+    staged_tile tile = tile_take(&(arena){.base = workspace_seat(job->space, seat)}, plan);
     tile.places = range_piece(place_tile, plan->tile_places, plan->places);
     tile.units = range_piece(unit_tile, plan->tile_units, plan->stencil.units);
     return tile;
 }
-
-/* Where a unit's first channel starts in each image. */
-typedef struct {
-    int64_t source, result;
-} image_pair;
 
 static image_pair unit_start(const stencil *form, int64_t item, int64_t unit) {
     int64_t channel = unit * (form->lanes == LANES_ARE_CHANNELS ? LANES : form->writes);
@@ -35,7 +30,7 @@ static image_pair unit_start(const stencil *form, int64_t item, int64_t unit) {
 }
 
 /* Where the box's lists would have to start to describe the next place. */
-static image_pair next_place_start(const stencil_plan *plan, const stencil_tile *tile,
+static image_pair next_place_start(const staged_plan *plan, const staged_tile *tile,
                                    int64_t place) {
     const stencil *form = &plan->stencil;
     int64_t item = (place + 1) % form->batch;
@@ -62,7 +57,7 @@ static lookahead lookahead_at(const box_side *side, const real *tensor, int64_t 
                        .per_block = side->lines_per_block};
 }
 
-static void compute_results(const stencil_job *job, slide_task *task, int64_t start, int64_t unit) {
+static void compute_results(const staged_job *job, slide_task *task, int64_t start, int64_t unit) {
     const stencil *form = &job->plan->stencil;
     const box_side *side = &task->box->result;
     result_target target = {.values = job->result.values + start,
@@ -79,7 +74,7 @@ static void compute_results(const stencil_job *job, slide_task *task, int64_t st
         emit_rows(&target, side, form->axis[AXIS_W].spread * form->result.axis[AXIS_W]);
 }
 
-static void correlate_results(const stencil_job *job, slide_task *task, int64_t start,
+static void correlate_results(const staged_job *job, slide_task *task, int64_t start,
                               int64_t unit) {
     const stencil *form = &job->plan->stencil;
     const box_side *side = &task->box->result;
@@ -92,10 +87,10 @@ static void correlate_results(const stencil_job *job, slide_task *task, int64_t 
     slide_correlate(task);
 }
 
-static void walk_place(const stencil_job *job, stencil_tile *tile, int64_t place) {
-    const stencil_plan *plan = job->plan;
+static void walk_place(const staged_job *job, staged_tile *tile, int64_t place) {
+    const staged_plan *plan = job->plan;
     const stencil *form = &plan->stencil;
-    const stencil_box *box = &tile->box;
+    const staged_box *box = &tile->box;
     box_move(&tile->box, plan, place / form->batch, !job->result.addend);
     int64_t item = place % form->batch;
     slide_task task = {.plan = plan, .taps = &job->taps, .box = box};
@@ -118,7 +113,7 @@ static void walk_place(const stencil_job *job, stencil_tile *tile, int64_t place
     }
 }
 
-void stencil_walk(const stencil_job *job, stencil_tile *tile) {
+void staged_walk(const staged_job *job, staged_tile *tile) {
     for (int64_t place = tile->places.begin; place < tile->places.end; place++)
         walk_place(job, tile, place);
 }

@@ -1,4 +1,4 @@
-#include "kernels/conv/depthwise/box.h"
+#include "kernels/conv/depthwise/staged/box.h"
 
 #include <stdlib.h>
 
@@ -12,14 +12,14 @@ typedef struct {
 
 /* What listing needs to know about one image. */
 typedef struct {
-    const stencil_plan *plan;
+    const staged_plan *plan;
     const range *results;
     const staged_shape *shape;
     const image_strides *strides;
     bool is_source;
 } side_view;
 
-static box_side side_take(arena *from, const stencil_plan *plan, const staged_shape *shape,
+static box_side side_take(arena *from, const staged_plan *plan, const staged_shape *shape,
                           int64_t channels, int64_t planes) {
     bool pixels = plan->stencil.lanes == LANES_ARE_CHANNELS;
     int64_t spans = shape->size / (pixels ? LANES : shape->axis[AXIS_W].segment_pitch);
@@ -32,8 +32,8 @@ static box_side side_take(arena *from, const stencil_plan *plan, const staged_sh
     return side;
 }
 
-stencil_box box_take(arena *from, const stencil_plan *plan) {
-    stencil_box box = {.index = -1};
+staged_box box_take(arena *from, const staged_plan *plan) {
+    staged_box box = {.index = -1};
     box.source = side_take(from, plan, &plan->source, plan->stencil.reads, plan->stencil.reads);
     box.result = side_take(from, plan, &plan->result, plan->stencil.filters, 1);
     box.blocks = arena_take(from, (size_t)plan->box_blocks * sizeof *box.blocks);
@@ -42,7 +42,7 @@ stencil_box box_take(arena *from, const stencil_plan *plan) {
     return box;
 }
 
-void box_results(const stencil_plan *plan, int64_t index, range results[AXES]) {
+void box_results(const staged_plan *plan, int64_t index, range results[AXES]) {
     for (int i = AXES - 1; i >= 0; i--) {
         const stencil_axis *axis = &plan->stencil.axis[i];
         results[i] =
@@ -162,7 +162,7 @@ static void list_lines(box_side *side, const side_view *view, int64_t channels, 
 
 /* A block that would cross the edge can step back and compute some results twice, if there is room.
  * The weight gradient would count those twice. */
-static bool blocks_fit(const stencil_box *box, const stencil_plan *plan) {
+static bool blocks_fit(const staged_box *box, const staged_plan *plan) {
     for (int axis = 0; axis < AXES; axis++) {
         int64_t results = range_size(box->results[axis]) / plan->stencil.axis[axis].spread;
         if (results < plan->block[axis] || (plan->weight_grad && results % plan->block[axis] != 0))
@@ -177,7 +177,7 @@ typedef struct {
     int64_t result, result_pitch;
 } block_line;
 
-static block_line block_line_of(const stencil_box *box, const stencil_plan *plan, int axis,
+static block_line block_line_of(const staged_box *box, const staged_plan *plan, int axis,
                                 int64_t phase) {
     int64_t spread = plan->stencil.axis[axis].spread, block = plan->block[axis];
     int64_t results = ceil_div(range_size(box->results[axis]) - phase, spread);
@@ -194,7 +194,7 @@ static block_line block_line_of(const stencil_box *box, const stencil_plan *plan
     return line;
 }
 
-static void list_phase_blocks(stencil_box *box, const stencil_plan *plan, int64_t phase) {
+static void list_phase_blocks(staged_box *box, const staged_plan *plan, int64_t phase) {
     const staged_axis *source = plan->source.axis;
     int64_t interleaved = plan->stencil.interleaved, result = 0;
     block_line lines[AXES];
@@ -222,7 +222,7 @@ static void list_phase_blocks(stencil_box *box, const stencil_plan *plan, int64_
     }
 }
 
-void box_move(stencil_box *box, const stencil_plan *plan, int64_t index, bool allow_in_place) {
+void box_move(staged_box *box, const staged_plan *plan, int64_t index, bool allow_in_place) {
     if (index == box->index)
         return;
     const stencil *form = &plan->stencil;

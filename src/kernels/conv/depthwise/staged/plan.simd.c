@@ -1,5 +1,5 @@
-/* Restates a convolution as a stencil, and chooses its blocks, boxes and tiles. */
-#include "kernels/conv/depthwise/stencil.h"
+/* Chooses a stencil's blocks, boxes and tiles. */
+#include "kernels/conv/depthwise/staged/plan.h"
 
 enum {
     /* Past these, the implicit GEMM has enough to reuse. */
@@ -13,54 +13,11 @@ enum {
     L1_BOX_BYTES = 28 << 10,
     L2_BOX_BYTES = 160 << 10,
     TILE_TABLE_BYTES = 32 << 10,
-    /* A job is cut into about this many tiles, within these bounds on a tile's cycles. */
-    WANTED_TILES = 64,
-    MIN_TILE_CYCLES = 25000,
-    MAX_TILE_CYCLES = 1000000,
+    /* A tile of a channels-last image takes runs of at least this many vectors from each pixel. */
+    ADJACENT_UNITS = 16,
     /* The blocks that the weight gradient adds up before it moves to float64. */
     MAX_SUMMED_BLOCKS = 512
 };
-
-static stencil_axis stencil_axis_of(const window_axis *window, bool flipped) {
-    /* A stride or dilation that is never taken may be of any size. */
-    int64_t stride = window->out > 1 ? window->stride : 1;
-    stencil_axis axis = {.sources = flipped ? window->out : window->in,
-                         .results = flipped ? window->in : window->out,
-                         .taps = window->kernel,
-                         .step = flipped ? 1 : stride,
-                         .spread = flipped ? stride : 1,
-                         .dilation = window->kernel > 1 ? window->dilation : 1};
-    axis.pad = flipped ? (axis.taps - 1) * axis.dilation - window->pad : window->pad;
-    return axis;
-}
-
-static stencil stencil_of(const conv_problem *problem, lane_use lanes) {
-    bool flipped = problem->pass == PASS_INPUT_GRAD;
-    const filter_strides *weight = &problem->weight;
-    stencil form = {.lanes = lanes,
-                    .batch = problem->batch,
-                    .groups = problem->groups,
-                    .reads = flipped ? problem->out_channels : problem->in_channels,
-                    .writes = flipped ? problem->in_channels : problem->out_channels,
-                    .interleaved = 1,
-                    .phases = 1,
-                    .source = flipped ? problem->output : problem->input,
-                    .result = flipped ? problem->input : problem->output,
-                    .flipped = flipped,
-                    .weight_group = problem->out_channels * weight->out_channel,
-                    .weight_read = flipped ? weight->out_channel : weight->in_channel,
-                    .weight_write = flipped ? weight->in_channel : weight->out_channel};
-    for (int axis = 0; axis < AXES; axis++) {
-        form.axis[axis] = stencil_axis_of(&problem->axis[axis], flipped);
-        form.phases = count_mul(form.phases, form.axis[axis].spread);
-        form.weight_axis[axis] = weight->axis[axis];
-    }
-    form.terms = form.reads * conv_taps(problem);
-    form.units =
-        lanes == LANES_ARE_CHANNELS ? ceil_div(result_channels(&form), LANES) : form.groups;
-    form.filters = lanes == LANES_ARE_CHANNELS ? 1 : form.writes;
-    return form;
-}
 
 static bool is_narrow(const stencil *form) {
     return min_i64(form->reads, form->writes) <= MAX_NARROW_SIDE &&
@@ -131,7 +88,7 @@ static void set_pitches(staged_shape *shape, lane_use lanes) {
 }
 
 /* Fills in all that follows from `box`. */
-static void shape_box(stencil_plan *plan) {
+static void shape_box(staged_plan *plan) {
     const stencil *form = &plan->stencil;
     plan->places = form->batch;
     plan->box_blocks = form->phases;
@@ -148,14 +105,14 @@ static void shape_box(stencil_plan *plan) {
     set_pitches(&plan->result, form->lanes);
 }
 
-static double staged_bytes(const stencil_plan *plan) {
+static double staged_bytes(const staged_plan *plan) {
     return ((double)plan->source.size * (double)plan->stencil.reads + (double)plan->result.size) *
            sizeof(real);
 }
 
 /* For one block of each phase. Two multiply-adds issue in a cycle, but each sum waits four for its
  * last one, and loads that straddle cache lines take longer. */
-static double block_cycles(const stencil_plan *plan) {
+static double block_cycles(const staged_plan *plan) {
     const stencil *form = &plan->stencil;
     int64_t taps = form->axis[plan->slide].taps, period = run_period(plan);
     double runs = (double)(period * ceil_div(ceil_div(taps, period), MAX_RUN));
@@ -167,17 +124,22 @@ static double block_cycles(const stencil_plan *plan) {
 }
 
 /* To move one channel of a box between a tensor and its staged copy. */
-static double staging_cycles(const stencil_plan *plan, const staged_shape *shape,
+static double staging_cycles(const staged_plan *plan, const staged_shape *shape,
                              const image_strides *strides, int64_t step) {
     const staged_axis *row = &shape->axis[AXIS_W];
     double vectors = (double)shape->size / LANES;
+    /* Transposing a part of each plane fetches the same cache lines several times. */
     if (plan->stencil.lanes == LANES_ARE_CHANNELS)
-        return vectors * (strides->channel == 1 ? 2.5 : 4.5);
+        return vectors * (strides->channel == 1                ? 2.5
+                          : plan->places > plan->stencil.batch ? 10
+                                                               : 3.5);
     double rows = (double)shape->size / (double)row->segment_pitch;
-    return rows * 8 + vectors * (strides->axis[AXIS_W] > 1 || step > 2 ? LANES : 2);
+    return rows * 4 + vectors * (strides->axis[AXIS_W] > 1 || step > 2 ? 1.5 * LANES
+                                 : step == 2                           ? 4
+                                                                       : 2);
 }
 
-static double plan_cycles(const stencil_plan *plan) {
+static double plan_cycles(const staged_plan *plan) {
     const stencil *form = &plan->stencil;
     const stencil_axis *row = &form->axis[AXIS_W];
     double blocks = (double)form->batch;
@@ -185,19 +147,21 @@ static double plan_cycles(const stencil_plan *plan) {
         blocks *= (double)ceil_div(phase_results(&form->axis[axis]), plan->block[axis]);
     double reading = staging_cycles(plan, &plan->source, &form->source, row->step);
     double writing = staging_cycles(plan, &plan->result, &form->result, row->spread);
+    if (results_are_vectors(form) && row->results >= plan->block[AXIS_W])
+        writing = 0;
     double place = 60 + reading * (double)form->reads + writing * (double)form->filters;
     return (double)form->units *
            (blocks * block_cycles(plan) * (double)form->filters + place * (double)plan->places);
 }
 
-static void set_box(stencil_plan *plan, int axis, int64_t results) {
+static void set_box(staged_plan *plan, int axis, int64_t results) {
     plan->box[axis] = round_up(results, plan->block[axis]);
     shape_box(plan);
     plan->cycles = plan_cycles(plan);
 }
 
 /* Starts from a box that is too large for the caches, unless it is the whole image. */
-static void set_block(stencil_plan *plan, int slide, int rows) {
+static void set_block(staged_plan *plan, int slide, int rows) {
     plan->slide = slide;
     plan->rows = rows;
     for (int axis = 0; axis < AXES; axis++) {
@@ -211,10 +175,10 @@ static void set_block(stencil_plan *plan, int slide, int rows) {
     set_box(plan, slide, plan->box[slide]);
 }
 
-static void choose_block(stencil_plan *plan) {
+static void choose_block(staged_plan *plan) {
     static const int heights[] = {TALL_BLOCK, PLAIN_BLOCK, SHORT_BLOCK};
     const stencil *form = &plan->stencil;
-    stencil_plan trial = *plan;
+    staged_plan trial = *plan;
     plan->rows = 0;
     for (int slide = AXIS_H; slide < AXES; slide++) {
         /* The rows of a block share their weights, so they must start on the same channel. */
@@ -229,12 +193,12 @@ static void choose_block(stencil_plan *plan) {
 }
 
 /* Halves the box along the axis where that costs least. False if it is down to one block. */
-static bool halve_box(const stencil_plan *plan, stencil_plan *half) {
+static bool halve_box(const staged_plan *plan, staged_plan *half) {
     bool found = false;
     for (int axis = 0; axis < AXES; axis++) {
         if (plan->box[axis] == plan->block[axis])
             continue;
-        stencil_plan trial = *plan;
+        staged_plan trial = *plan;
         set_box(&trial, axis, plan->box[axis] / 2);
         if (!found || trial.cycles < half->cycles)
             *half = trial;
@@ -243,21 +207,15 @@ static bool halve_box(const stencil_plan *plan, stencil_plan *half) {
     return found;
 }
 
-static double tile_cycles(const stencil_plan *plan) {
-    double share = plan->cycles / WANTED_TILES;
-    return share < MIN_TILE_CYCLES   ? MIN_TILE_CYCLES
-           : share > MAX_TILE_CYCLES ? MAX_TILE_CYCLES
-                                     : share;
-}
-
-static double unit_cycles(const stencil_plan *plan) {
+static double unit_cycles(const staged_plan *plan) {
     return plan->cycles / (double)plan->places / (double)plan->stencil.units;
 }
 
-static void choose_box(stencil_plan *plan) {
+static void choose_box(staged_plan *plan) {
     for (;;) {
-        bool must = staged_bytes(plan) > L2_BOX_BYTES || unit_cycles(plan) > 2 * tile_cycles(plan);
-        stencil_plan half;
+        bool must = staged_bytes(plan) > L2_BOX_BYTES ||
+                    unit_cycles(plan) > 2 * stencil_tile_cycles(plan->cycles);
+        staged_plan half;
         if ((!must && staged_bytes(plan) <= L1_BOX_BYTES) || !halve_box(plan, &half))
             return;
         if (!must && half.cycles > plan->cycles * 1.05)
@@ -266,18 +224,14 @@ static void choose_box(stencil_plan *plan) {
     }
 }
 
-/* The size of the fewest equal pieces of `total` that are no larger than `most`. */
-static int64_t even_piece(int64_t total, int64_t most) {
-    return ceil_div(total, ceil_div(total, max_i64(most, 1)));
-}
-
 /* Units share a tile's list of a box, and places share its tables of weights. Neighbouring units
  * of a channels-last image also share cache lines. */
-static void choose_tiles(stencil_plan *plan) {
+static void choose_tiles(staged_plan *plan) {
     const stencil *form = &plan->stencil;
-    int64_t wanted = (int64_t)(tile_cycles(plan) / unit_cycles(plan)) + 1;
+    int64_t wanted = (int64_t)(stencil_tile_cycles(plan->cycles) / unit_cycles(plan)) + 1;
     bool channels_last = form->source.channel == 1 || form->result.channel == 1;
-    int64_t units = channels_last ? max_i64(wanted, 4) : max_i64(wanted / form->batch, 1);
+    int64_t units =
+        channels_last ? max_i64(wanted, ADJACENT_UNITS) : max_i64(wanted / form->batch, 1);
     int64_t table_bytes = form->filters * table_size(plan) * (int64_t)sizeof(real);
     plan->tile_units = even_piece(form->units, min_i64(units, TILE_TABLE_BYTES / table_bytes));
     plan->unit_tiles = ceil_div(form->units, plan->tile_units);
@@ -288,16 +242,16 @@ static void choose_tiles(stencil_plan *plan) {
     plan->place_tiles = ceil_div(plan->places, plan->tile_places);
 }
 
-static double setup_cycles(const stencil_plan *plan) {
+static double setup_cycles(const staged_plan *plan) {
     const stencil *form = &plan->stencil;
     double tables = (double)plan->place_tiles * (double)form->units * (double)form->filters;
     double entry = form->lanes == LANES_ARE_PIXELS && !plan->weight_grad ? 2 : 1.5 * LANES;
     return 3000 + (double)form->terms * (40 + tables * entry);
 }
 
-bool stencil_plan_make(stencil_plan *plan, const conv_problem *problem, lane_use lanes) {
-    *plan = (stencil_plan){.stencil = stencil_of(problem, lanes),
-                           .weight_grad = problem->pass == PASS_WEIGHT_GRAD};
+bool staged_plan_make(staged_plan *plan, const conv_problem *problem, lane_use lanes) {
+    *plan = (staged_plan){.stencil = stencil_of(problem, lanes),
+                          .weight_grad = problem->pass == PASS_WEIGHT_GRAD};
     stencil *form = &plan->stencil;
     if (!is_narrow(form) || (lanes == LANES_ARE_INTERLEAVED && !fold_channels(form)) ||
         (lanes == LANES_ARE_CHANNELS && result_channels(form) == 1))
@@ -308,6 +262,6 @@ bool stencil_plan_make(stencil_plan *plan, const conv_problem *problem, lane_use
     if (staged_bytes(plan) > MAX_STAGED_BYTES)
         return false;
     choose_tiles(plan);
-    plan->cycles += setup_cycles(plan);
+    plan->cycles += setup_cycles(plan) + stencil_memory_cycles(form);
     return true;
 }

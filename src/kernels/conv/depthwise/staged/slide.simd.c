@@ -1,4 +1,4 @@
-#include "kernels/conv/depthwise/slide.h"
+#include "kernels/conv/depthwise/staged/slide.h"
 
 /* A longer sum is made in pieces of this many runs, so that its rounding error stays small. */
 enum { RUNS_IN_PIECE = 96 };
@@ -23,6 +23,16 @@ SPECIALIZED void look_ahead(lookahead *ahead) {
     }
 }
 
+/* A vec_fma that stays where it is written. GCC would move it down to its sum's next use, and run
+ * out of registers for the operands meanwhile. */
+SPECIALIZED vec fma_in_order(vec a, vec b, vec sum) {
+    sum = vec_fma(a, b, sum);
+#if defined(USE_AVX2) || defined(USE_AVX512)
+    __asm__("" : "+v"(sum));
+#endif
+    return sum;
+}
+
 /* Each tap goes through all the sums in turn, so none waits for its last product. The source slides
  * through the registers: a tap loads one vector, and is the last to use another. */
 SPECIALIZED void filter_run(vec sums[], const phase_view *view, const real *source,
@@ -37,7 +47,7 @@ SPECIALIZED void filter_run(vec sums[], const phase_view *view, const real *sour
                 values[tap + i] = vec_load(source);
                 source += view->source_row;
             }
-            sums[i] = vec_fma(weight, values[tap + i], sums[i]);
+            sums[i] = fma_in_order(weight, values[tap + i], sums[i]);
         }
     }
 }
@@ -199,7 +209,7 @@ static void filter_block_in_pieces(const phase_view *view, const box_block *bloc
 }
 
 void slide_filter(slide_task *task) {
-    const stencil_box *box = task->box;
+    const staged_box *box = task->box;
     block_range blocks = {.end = box->blocks};
     for (int64_t phase = 0; phase < task->plan->stencil.phases; phase++) {
         phase_view view = view_of(task, phase);
@@ -213,7 +223,7 @@ void slide_filter(slide_task *task) {
 }
 
 void slide_correlate(slide_task *task) {
-    const stencil_box *box = task->box;
+    const staged_box *box = task->box;
     phase_view view = view_of(task, 0);
     slide_any_block(&view, (block_range){box->blocks, box->blocks + box->block_count}, task, true);
 }

@@ -1,8 +1,8 @@
 /* A stencil's taps, listed once for a job in the order in which the register tile takes them. */
-#ifndef CONVD_KERNELS_CONV_DEPTHWISE_TAPS_H
-#define CONVD_KERNELS_CONV_DEPTHWISE_TAPS_H
+#ifndef CONVD_KERNELS_CONV_DEPTHWISE_STAGED_TAPS_H
+#define CONVD_KERNELS_CONV_DEPTHWISE_STAGED_TAPS_H
 
-#include "kernels/conv/depthwise/stencil.h"
+#include "kernels/conv/depthwise/staged/plan.h"
 
 /* One weight of a result channel. */
 typedef struct {
@@ -25,9 +25,9 @@ typedef struct {
 } tap_list;
 
 #define tap_list_take SIMD_NAME(tap_list_take)
-tap_list tap_list_take(arena *from, const stencil_plan *plan);
+tap_list tap_list_take(arena *from, const staged_plan *plan);
 
 #define tap_list_fill SIMD_NAME(tap_list_fill)
-void tap_list_fill(const tap_list *list, const stencil_plan *plan);
+void tap_list_fill(const tap_list *list, const staged_plan *plan);
 
 #endif

@@ -1,5 +1,5 @@
 /* Staging where lanes are channels. */
-#include "kernels/conv/depthwise/staging.h"
+#include "kernels/conv/depthwise/staged/staging.h"
 #include "kernels/simd/shuffle.h"
 
 /* The channel that each lane takes, counted from the first lane's. */
@@ -91,7 +91,7 @@ static lane_map result_lanes(const stencil *form, int64_t unit) {
 }
 
 /* Each lane takes its own group's channels, so the lanes of one group hold copies. */
-void stage_source_lanes(const stencil_plan *plan, const box_side *side, const real *tensor,
+void stage_source_lanes(const staged_plan *plan, const box_side *side, const real *tensor,
                         int64_t unit) {
     const stencil *form = &plan->stencil;
     lane_map map = result_lanes(form, unit);
@@ -106,7 +106,7 @@ void stage_source_lanes(const stencil_plan *plan, const box_side *side, const re
                     tensor + read * form->source.channel, &map, form->source.channel);
 }
 
-void stage_result_lanes(const stencil_plan *plan, const box_side *side, const real *tensor,
+void stage_result_lanes(const staged_plan *plan, const box_side *side, const real *tensor,
                         int64_t unit) {
     const stencil *form = &plan->stencil;
     lane_map map = result_lanes(form, unit);
@@ -127,7 +127,7 @@ SPECIALIZED void emit_strip(const result_target *target, const real *staged, con
             emit_vector(target, at + lane * channel_stride, strip[lane], count);
 }
 
-void emit_lanes(const stencil_plan *plan, const result_target *target, const box_side *side,
+void emit_lanes(const staged_plan *plan, const result_target *target, const box_side *side,
                 int64_t unit) {
     const result_target to = *target; /* A copy that the stores can't change. */
     const real *staged = side->staged;

@@ -1,0 +1,63 @@
+#include "kernels/conv/depthwise/stencil.h"
+
+#include <math.h>
+
+/* A job is cut into about this many tiles, within these bounds on a tile's cycles. */
+enum { WANTED_TILES = 48, MIN_TILE_CYCLES = 25000, MAX_TILE_CYCLES = 1000000 };
+/* Of those that prefetching leaves exposed. */
+#define CYCLES_FOR_A_BYTE 0.04
+
+static stencil_axis stencil_axis_of(const window_axis *window, bool flipped) {
+    /* A stride or dilation that is never taken may be of any size. */
+    int64_t stride = window->out > 1 ? window->stride : 1;
+    stencil_axis axis = {.sources = flipped ? window->out : window->in,
+                         .results = flipped ? window->in : window->out,
+                         .taps = window->kernel,
+                         .step = flipped ? 1 : stride,
+                         .spread = flipped ? stride : 1,
+                         .dilation = window->kernel > 1 ? window->dilation : 1};
+    axis.pad = flipped ? (axis.taps - 1) * axis.dilation - window->pad : window->pad;
+    return axis;
+}
+
+stencil stencil_of(const conv_problem *problem, lane_use lanes) {
+    bool flipped = problem->pass == PASS_INPUT_GRAD;
+    const filter_strides *weight = &problem->weight;
+    stencil form = {.lanes = lanes,
+                    .batch = problem->batch,
+                    .groups = problem->groups,
+                    .reads = flipped ? problem->out_channels : problem->in_channels,
+                    .writes = flipped ? problem->in_channels : problem->out_channels,
+                    .interleaved = 1,
+                    .phases = 1,
+                    .source = flipped ? problem->output : problem->input,
+                    .result = flipped ? problem->input : problem->output,
+                    .flipped = flipped,
+                    .weight_group = problem->out_channels * weight->out_channel,
+                    .weight_read = flipped ? weight->out_channel : weight->in_channel,
+                    .weight_write = flipped ? weight->in_channel : weight->out_channel};
+    for (int axis = 0; axis < AXES; axis++) {
+        form.axis[axis] = stencil_axis_of(&problem->axis[axis], flipped);
+        form.phases = count_mul(form.phases, form.axis[axis].spread);
+        form.weight_axis[axis] = weight->axis[axis];
+    }
+    form.terms = form.reads * conv_taps(problem);
+    form.units =
+        lanes == LANES_ARE_CHANNELS ? ceil_div(result_channels(&form), LANES) : form.groups;
+    form.filters = lanes == LANES_ARE_CHANNELS ? 1 : form.writes;
+    return form;
+}
+
+double stencil_tile_cycles(double job_cycles) {
+    return fmin(fmax(job_cycles / WANTED_TILES, MIN_TILE_CYCLES), MAX_TILE_CYCLES);
+}
+
+double stencil_memory_cycles(const stencil *form) {
+    double sources = (double)form->reads, results = (double)form->writes;
+    for (int axis = 0; axis < AXES; axis++) {
+        sources *= (double)form->axis[axis].sources;
+        results *= (double)form->axis[axis].results;
+    }
+    double images = (double)form->batch * (double)form->groups / (double)form->interleaved;
+    return images * (sources + results) * sizeof(real) * CYCLES_FOR_A_BYTE;
+}
