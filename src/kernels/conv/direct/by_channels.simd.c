@@ -157,18 +157,22 @@ static bool supports(const conv_problem *problem) {
     return problem->pass != PASS_WEIGHT_GRAD;
 }
 
+static double result_cycles(const image_plan *plan) {
+    const image_view *target = &plan->largest.target;
+    double per_value = target->channel == 1      ? CYCLES_RESULT / LANES
+                       : target->dim[DIM_W] == 1 ? CYCLES_RESULT_TRANSPOSED / LANES
+                                                 : CYCLES_RESULT_VALUE;
+    return (per_value + CYCLES_TRAFFIC) * (double)round_up(plan->view.columns, LANES);
+}
+
 static double cost(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
-    const conv_view *view = &plan.view;
     double pixels = (double)dims_volume(plan.boxes.size) * (double)plan.slices;
-    int64_t depth = view->channels * view_tap_count(view) / view_phases(view);
-    double products = product_cycles(view->columns, depth);
-    double per_result = view->target.channel == 1             ? 2.0 / LANES
-                        : plan.largest.target.dim[DIM_W] == 1 ? 8.0 / LANES
-                                                              : 2.0;
+    double products = product_cycles(plan.view.columns, image_plan_depth(&plan),
+                                     (double)chunk_count(&plan.largest, &plan.chunk));
     double packings = packs_ahead(&plan) ? 1 : (double)plan.box_count;
-    return pixels * (products + per_result * (double)round_up(view->columns, LANES)) +
-           image_plan_cycles(&plan) + packings * weights_pack_cycles(&plan);
+    return pixels * (products + result_cycles(&plan)) + image_plan_cycles(&plan) +
+           packings * weights_pack_cycles(&plan);
 }
 
 static scratch_size scratch(const conv_problem *problem) {

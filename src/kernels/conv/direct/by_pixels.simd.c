@@ -26,18 +26,23 @@ static image_plan plan_for(const conv_problem *problem) {
     return image_plan_for(&view, &needs);
 }
 
-static direct_part direct_part_of(const tile_state *tile) {
-    const tile_step *step = &tile->step;
-    const image_plan *plan = tile->plan;
-    if (!step->last)
-        return (direct_part){0};
+/* Whether the pixels of a box are one run, both in the sums and in the target. */
+static bool lies_like_target(const image_plan *plan, const int64_t size[DIMS]) {
     int64_t pixels = 1;
     for (int dim = DIMS - 1; dim >= 0; dim--) {
-        if (step->pixels.size[dim] > 1 &&
-            (step->phase.target.dim[dim] != pixels || plan->patch.pixel_pitch[dim] != pixels))
-            return (direct_part){0};
-        pixels *= step->pixels.size[dim];
+        if (size[dim] > 1 &&
+            (plan->largest.target.dim[dim] != pixels || plan->patch.pixel_pitch[dim] != pixels))
+            return false;
+        pixels *= size[dim];
     }
+    return true;
+}
+
+static direct_part direct_part_of(const tile_state *tile) {
+    const image_plan *plan = tile->plan;
+    if (!tile->step.last || !lies_like_target(plan, tile->step.pixels.size))
+        return (direct_part){0};
+    int64_t pixels = dims_volume(tile->step.pixels.size);
     return (direct_part){pixels - pixels % plan->pixel_unit,
                          plan->view.columns - plan->view.columns % plan->width};
 }
@@ -94,11 +99,13 @@ static bool supports(const conv_problem *problem) {
 
 static double cost(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
-    const conv_view *view = &plan.view;
-    double per_result = (plan.largest.target.dim[DIM_W] == 1 ? 2.0 / LANES : 2.0) +
-                        20.0 / (double)plan.boxes.step[DIM_W];
-    double results = (double)dims_volume(plan.boxes.size) * (double)view->columns;
-    return strips_cycles(&plan) + (double)plan.slices * results * per_result +
+    double per_result =
+        plan.largest.target.dim[DIM_W] == 1 ? CYCLES_RESULT / LANES : CYCLES_RESULT_VALUE;
+    if (!lies_like_target(&plan, plan.boxes.step))
+        per_result += CYCLES_RESULT_ROW / (double)plan.boxes.step[DIM_W];
+    double results =
+        (double)dims_volume(plan.boxes.size) * (double)(plan.view.columns * plan.slices);
+    return strips_cycles(&plan) + results * (per_result + CYCLES_TRAFFIC) +
            image_plan_cycles(&plan) + weights_pack_cycles(&plan);
 }
 

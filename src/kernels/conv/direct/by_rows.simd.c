@@ -7,6 +7,9 @@
 
 enum { MAX_TAPS = 32, MAX_STRIDE = 32, MAX_DILATION = 8 };
 
+/* Unrolls the strides that are compiled apart, without copying the loop of any other 32 times. */
+#define UNROLL_FEW _Pragma("GCC unroll 4")
+
 static image_plan plan_for(const conv_problem *problem) {
     conv_view whole = view_of_image_pass(problem), view = view_folded(&whole);
     tile_needs needs = strips_needs(&view, PATCH_PIXEL_RUNS);
@@ -19,11 +22,17 @@ typedef struct {
     int64_t stride, pixels, target_stride;
     range groups; /* Those for which the box has every sum. */
     int64_t end;  /* Of the target pixels in them. */
+    range
+        inside; /* Whole groups that meet the box through every tap, and are written by vectors. */
     struct {
         int64_t offset, shift;
     } tap[MAX_TAPS]; /* Phase after phase. */
     int64_t phase_end[MAX_STRIDE];
 } row_fold;
+
+static bool writes_vectors(int64_t stride, int64_t target_stride) {
+    return target_stride == 1 && (stride & (stride - 1)) == 0;
+}
 
 static row_fold row_fold_of(const tile_state *tile) {
     const tile_step *step = &tile->step;
@@ -38,6 +47,10 @@ static row_fold row_fold_of(const tile_state *tile) {
         .groups = {own == 0 ? 0 : clamp_i64(own + least_shift, 0, all_groups),
                    end == axis->out ? all_groups : clamp_i64(end + least_shift, 0, all_groups)}};
     fold.end = min_i64(fold.groups.end * axis->stride, axis->in);
+    if (writes_vectors(fold.stride, fold.target_stride))
+        fold.inside =
+            (range){floor_div(window_position(axis, begin, axis->kernel - 1), axis->stride),
+                    min_i64(end + least_shift, fold.end / axis->stride)};
     int64_t phases[MAX_TAPS];
     for (int64_t tap = 0; tap < axis->kernel; tap++)
         phases[tap] = floor_mod(window_position(axis, begin, tap), axis->stride);
@@ -64,12 +77,15 @@ SPECIALIZED vec load_within(const real *row, int64_t first, int64_t length) {
 
 /* Turns a vector for each phase into the pixels in order. `stride` is a power of two. */
 SPECIALIZED void interleave(vec phases[], int64_t stride) {
+    UNROLL_FEW
     for (int64_t done = 1; done < stride; done *= 2) {
         vec zipped[MAX_STRIDE];
+        UNROLL_FEW
         for (int64_t i = 0; i < stride / 2; i++) {
             zipped[2 * i] = vec_zip_low(phases[i], phases[i + stride / 2]);
             zipped[2 * i + 1] = vec_zip_high(phases[i], phases[i + stride / 2]);
         }
+        UNROLL_FEW
         for (int64_t i = 0; i < stride; i++)
             phases[i] = zipped[i];
     }
@@ -78,10 +94,13 @@ SPECIALIZED void interleave(vec phases[], int64_t stride) {
 SPECIALIZED void write_groups(const row_fold *fold, const destination *to, int64_t first,
                               vec phases[], int64_t stride) {
     int64_t end = min_i64(first + stride * LANES, fold->end);
-    if (fold->target_stride == 1 && (stride & (stride - 1)) == 0) {
+    if (writes_vectors(stride, fold->target_stride)) {
         interleave(phases, stride);
-        for (int64_t i = 0; i < stride && first < end; i++, first += LANES)
-            destination_store(to, first, phases[i], min_i64(end - first, LANES));
+        UNROLL_FEW
+        for (int64_t i = 0; i < stride; i++)
+            if (first + i * LANES < end)
+                destination_store(to, first + i * LANES, phases[i],
+                                  min_i64(end - first - i * LANES, LANES));
         return;
     }
     for (int64_t phase = 0; phase < stride; phase++) {
@@ -92,18 +111,36 @@ SPECIALIZED void write_groups(const row_fold *fold, const destination *to, int64
     }
 }
 
-SPECIALIZED void fold_row(const row_fold *fold, const real *sums, destination to, int64_t stride) {
-    vec bias = vec_splat(to.bias ? *to.bias : 0);
-    for (int64_t group = fold->groups.begin; group < fold->groups.end; group += LANES) {
-        vec phases[MAX_STRIDE];
-        for (int64_t phase = 0, i = 0; phase < stride; phase++) {
-            vec sum = vec_zero();
-            for (; i < fold->phase_end[phase]; i++)
-                sum += load_within(sums + fold->tap[i].offset, group - fold->tap[i].shift,
-                                   fold->pixels);
-            phases[phase] = sum + bias;
+/* The results of LANES groups, a vector for each phase. */
+SPECIALIZED void sum_phases(const row_fold *fold, const real *sums, int64_t group, vec bias,
+                            bool inside, int64_t stride, vec phases[]) {
+    int64_t i = 0;
+    UNROLL_FEW
+    for (int64_t phase = 0; phase < stride; phase++) {
+        vec sum = vec_zero();
+        for (; i < fold->phase_end[phase]; i++) {
+            const real *row = sums + fold->tap[i].offset;
+            int64_t first = group - fold->tap[i].shift;
+            sum += inside ? vec_load(row + first) : load_within(row, first, fold->pixels);
         }
-        write_groups(fold, &to, group * stride, phases, stride);
+        phases[phase] = sum + bias;
+    }
+}
+
+SPECIALIZED void fold_row(const row_fold *fold, const real *sums, destination to, int64_t stride) {
+    vec bias = vec_splat(to.bias ? *to.bias : 0), phases[MAX_STRIDE];
+    range inside = to.addend || to.relu ? (range){0} : fold->inside;
+    for (int64_t group = fold->groups.begin; group < fold->groups.end; group += LANES) {
+        if (group < inside.begin || group + LANES > inside.end) {
+            sum_phases(fold, sums, group, bias, false, stride, phases);
+            write_groups(fold, &to, group * stride, phases, stride);
+            continue;
+        }
+        sum_phases(fold, sums, group, bias, true, stride, phases);
+        interleave(phases, stride);
+        UNROLL_FEW
+        for (int64_t i = 0; i < stride; i++)
+            vec_store(to.values + group * stride + i * LANES, phases[i]);
     }
 }
 
@@ -118,6 +155,8 @@ static void fold_channel(const tile_state *tile, const row_fold *fold, const rea
             fold_row(fold, from, to, 1);
         else if (fold->stride == 2)
             fold_row(fold, from, to, 2);
+        else if (fold->stride == 4)
+            fold_row(fold, from, to, 4);
         else
             fold_row(fold, from, to, fold->stride);
     }
@@ -172,11 +211,13 @@ static double cost(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
     const conv_view *view = &plan.view;
     const window_axis *row = &view->folded;
-    bool by_vectors = view->folded_stride == 1 && (row->stride & (row->stride - 1)) == 0;
+    bool by_vectors = writes_vectors(row->stride, view->folded_stride);
     double vectors = (double)ceil_div(ceil_div(row->in, row->stride), LANES);
-    double per_row = 20 + vectors * (3.0 * (double)row->kernel + 5.0 * (double)row->stride) +
-                     (double)row->in * (by_vectors ? 0.2 : 2.0);
-    double rows = (double)(dims_volume(plan.boxes.size) / row->out) * (double)plan.slices;
+    double per_row =
+        CYCLES_RESULT_ROW + vectors * (double)(row->kernel + row->stride) * CYCLES_FOLDED +
+        (double)row->in *
+            (CYCLES_TRAFFIC + (by_vectors ? CYCLES_RESULT / LANES : CYCLES_RESULT_VALUE));
+    double rows = (double)dims_volume(plan.boxes.size) / (double)row->out * (double)plan.slices;
     return strips_cycles(&plan) + rows * (double)view->columns * per_row +
            image_plan_cycles(&plan) + weights_pack_cycles(&plan);
 }

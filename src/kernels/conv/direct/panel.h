@@ -11,14 +11,14 @@
 /* Steps of a register tile between prefetches: about 24 cycles, as fast as memory can follow. */
 enum { STEPS_PER_FETCH = 64 / VEC_REGISTERS };
 
-/* A multiply-add that keeps its sum in one register. With only 16, GCC otherwise moves the sums
- * around from one unrolled step to the next, until some end up on the stack. */
+/* A multiply-add that keeps its sum in one register. GCC otherwise moves the sums around from one
+ * unrolled step to the next, until some end up on the stack. */
 SPECIALIZED vec fma_in_place(vec a, vec b, vec sum) {
-#if defined(USE_AVX2) && defined(SIMD_F64)
-    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#if (defined(USE_AVX2) || defined(USE_AVX512)) && defined(SIMD_F64)
+    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
-#elif defined(USE_AVX2)
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#elif defined(USE_AVX2) || defined(USE_AVX512)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #else
     return vec_fma(a, b, sum);

@@ -4,7 +4,7 @@
 #define CONVD_KERNELS_CONV_DIRECT_PATCH_H
 
 #include "kernels/conv/direct/chunk.h"
-#include "kernels/simd/vec.h"
+#include "kernels/conv/direct/cycles.h"
 
 #define patch_layout_for SIMD_NAME(direct_patch_layout_for)
 #define patch_term_offsets SIMD_NAME(direct_patch_term_offsets)

@@ -92,16 +92,21 @@ void patch_term_offsets(const patch_layout *layout, const chunk *part, int64_t *
 }
 
 double patch_cycles(const patch_layout *layout, const conv_view *phase) {
-    if (layout->kind == PATCH_IN_PLACE)
-        return 0;
     const patch_axis *row = &layout->dim[DIM_W];
-    int64_t values = 1;
+    double values = 1;
     for (int dim = 0; dim < DIMS; dim++)
-        values *= layout->dim[dim].planes * layout->dim[dim].length;
+        values *= (double)(layout->dim[dim].planes * layout->dim[dim].length);
+    if (layout->kind == PATCH_IN_PLACE)
+        return values * CYCLES_TRAFFIC;
+    double per_value;
     if (layout->channel_pitch == 1)
-        return (double)values * (3.0 / LANES + 3.0 / (double)row->pitch);
-    double per_value = is_channels_last(&phase->source) ? 7.0 / LANES
-                       : row->gap > 2                   ? 1.5
-                                                        : 3.0 * (double)row->gap / LANES;
-    return (double)values * (per_value + 8.0 / (double)row->length);
+        per_value = CYCLES_STAGED / LANES;
+    else if (is_channels_last(&phase->source) && phase->channels > LANES / 4)
+        per_value = CYCLES_STAGED_TRANSPOSED / LANES;
+    else if (row->gap > 2 || is_channels_last(&phase->source))
+        per_value = CYCLES_STAGED_VALUE;
+    else
+        per_value = CYCLES_STAGED * (double)row->gap / LANES;
+    double run = (double)(row->length * row->pitch);
+    return values * (CYCLES_TRAFFIC + per_value + CYCLES_STAGED_ROW / run);
 }

@@ -45,6 +45,12 @@ typedef struct {
 
 image_plan image_plan_for(const conv_view *view, const tile_needs *needs);
 
+/* Of the mean phase. */
+static inline double image_plan_depth(const image_plan *plan) {
+    const conv_view *view = &plan->view;
+    return (double)(view->channels * view_tap_count(view)) / (double)view_phases(view);
+}
+
 /* An estimate of the time for all that isn't multiplying, writing results or packing. */
 double image_plan_cycles(const image_plan *plan);
 

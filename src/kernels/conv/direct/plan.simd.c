@@ -82,8 +82,9 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
 
 double image_plan_cycles(const image_plan *plan) {
     double chunks = (double)chunk_count(&plan->largest, &plan->chunk);
-    double terms = (double)(plan->chunk.channels * dims_volume(plan->chunk.taps));
-    double staging = (double)plan->chunk.channels * patch_cycles(&plan->patch, &plan->largest);
-    double per_unit = 400 + chunks * (400 + terms + staging);
+    double tap_boxes = chunks / (double)ceil_div(plan->view.channels, plan->chunk.channels);
+    double staging =
+        tap_boxes * (double)plan->view.channels * patch_cycles(&plan->patch, &plan->largest);
+    double per_unit = CYCLES_UNIT + chunks * CYCLES_CHUNK + staging;
     return per_unit * (double)plan->units * (double)plan->block_count;
 }

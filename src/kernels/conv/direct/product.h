@@ -41,6 +41,6 @@ static inline int64_t product_width(int64_t columns) {
 }
 
 /* An estimate of the time for one row of all panels. */
-double product_cycles(int64_t columns, int64_t depth);
+double product_cycles(int64_t columns, double depth, double chunks);
 
 #endif

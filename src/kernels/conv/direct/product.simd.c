@@ -154,10 +154,9 @@ void product_run(const product *job) {
 #endif
 }
 
-double product_cycles(int64_t columns, int64_t depth) {
+double product_cycles(int64_t columns, double depth, double chunks) {
     int64_t vectors = ceil_div(columns, LANES), per_panel = product_width(columns) / LANES;
-    int64_t single_vectors = per_panel == 1 || vectors % per_panel == 1;
-    /* Two multiply-adds a cycle, but a panel of one vector waits on its loads. */
-    double per_step = 0.52 * (double)vectors + 0.25 * (double)single_vectors;
-    return per_step * (double)(depth + 8);
+    bool has_lone_vector = per_panel == 1 || vectors % per_panel == 1;
+    return (double)vectors * (depth * CYCLES_PRODUCT + chunks * CYCLES_SUM) +
+           (has_lone_vector ? depth * CYCLES_LONE_VECTOR : 0);
 }

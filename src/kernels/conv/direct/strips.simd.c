@@ -251,12 +251,14 @@ void strips_multiply(const tile_state *tile, direct_part direct) {
 }
 
 double strips_cycles(const image_plan *plan) {
-    const conv_view *view = &plan->view;
-    double depth = (double)(view->channels * view_tap_count(view)) / (double)view_phases(view);
-    double chunks = (double)chunk_count(&plan->largest, &plan->chunk);
-    double per_unit = (depth + 6 * chunks) *
-                      term_cycles(view_product_columns(view), plan->sums_pitch, (int)plan->width);
+    int64_t columns = view_product_columns(&plan->view);
+    double vectors = (double)plan->sums_pitch / LANES;
+    double per_term = term_cycles(columns, plan->sums_pitch, (int)plan->width) * CYCLES_STRIP_STEP;
     if (plan->patch.kind == PATCH_IN_PLACE)
-        per_unit += depth * (double)(plan->sums_pitch * plan->block_count) / LANES;
-    return per_unit * (double)plan->units;
+        per_term += vectors * (double)plan->block_count * CYCLES_STAGED;
+    double sums = vectors * (double)columns * (double)chunk_count(&plan->largest, &plan->chunk);
+    /* Boxes at the ends are smaller. */
+    double full_units = (double)dims_volume(plan->boxes.size) /
+                        (double)dims_volume(plan->boxes.step) * (double)plan->slices;
+    return full_units * (image_plan_depth(plan) * per_term + sums * CYCLES_STRIP_SUM);
 }

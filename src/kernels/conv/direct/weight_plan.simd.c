@@ -82,13 +82,15 @@ double weight_plan_cycles(const weight_plan *plan) {
     const conv_view *view = &plan->view;
     double pixels = (double)dims_volume(plan->boxes.size), boxes = (double)plan->box_count;
     double terms = (double)view->groups * (double)(view->channels * view_tap_count(view));
-    int64_t depth = dims_volume(plan->boxes.size) / plan->box_count;
-    double products = terms * boxes * product_cycles(view->columns, depth);
+    double products = terms * product_cycles(view->columns, pixels, boxes);
 
     double staging = (double)plan->chunk.channels * patch_cycles(&plan->patch, view);
-    double per_value = view->target.channel == 1 ? 3.0 / LANES : 7.0 / LANES;
-    double gathering = pixels * (double)(plan->block_panels * plan->width) * per_value;
-    double partial_sums = (double)plan->segments * (double)plan->rounds * 3.0 / LANES;
-    return products + (double)plan->blocks * (boxes * (800 + staging) + gathering +
-                                              (double)plan->block_elements * (1 + partial_sums));
+    double per_vector = view->target.channel == 1 ? CYCLES_STAGED : CYCLES_STAGED_TRANSPOSED;
+    double gathering =
+        pixels * (double)(plan->block_panels * plan->width) * (per_vector / LANES + CYCLES_TRAFFIC);
+    bool reordered = plan->channels_inner && view->filter.channel != 1;
+    double per_weight = (double)plan->segments * (double)plan->rounds * CYCLES_PARTIAL_SUM / LANES +
+                        (reordered ? CYCLES_RESULT_VALUE : CYCLES_RESULT_TRANSPOSED / LANES);
+    return products + (double)plan->blocks * (boxes * (CYCLES_WEIGHT_BOX + staging) + gathering +
+                                              (double)plan->block_elements * per_weight);
 }

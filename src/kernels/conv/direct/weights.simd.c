@@ -94,7 +94,10 @@ void weights_pack(const image_plan *plan, const real *weight, real *packed, team
 
 double weights_pack_cycles(const image_plan *plan) {
     const filter_view *filter = &plan->largest.filter;
-    bool by_vectors = plan->width % LANES == 0 &&
-                      (filter->column == 1 || filter->channel == 1 || filter->dim[DIM_W] == 1);
-    return (double)weights_bytes(plan) / sizeof(real) * (by_vectors ? 0.2 + 3.0 / LANES : 1.6);
+    int64_t last_tap_stride = plan->view.adjoint ? 0 : filter->dim[DIM_W];
+    bool by_vectors = plan->view.folded.kernel == 1 &&
+                      (filter->column == 1 || filter->channel == 1 || last_tap_stride == 1);
+    double values = (double)weights_bytes(plan) / sizeof(real);
+    return values *
+           (by_vectors ? CYCLES_PACKED / (double)min_i64(plan->width, LANES) : CYCLES_PACKED_VALUE);
 }
