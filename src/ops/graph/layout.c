@@ -82,7 +82,8 @@ static bool set_layouts(const graph *self) {
         bool input = one->reads[0]->channels_last, output = one->writes[0]->channels_last;
         if (!step_takes_epilogue(one->step))
             input = output = input || output;
-        if (!step_set_layout(one->step, input, output))
+        bool as_tried = input && output; /* By can_reorder. */
+        if (!as_tried && !step_set_layout(one->step, input, output))
             return false;
     }
     return true;
