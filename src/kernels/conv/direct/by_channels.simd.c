@@ -30,6 +30,7 @@ static image_plan plan_for(const conv_problem *problem) {
     tile_needs needs = {.patch = in_place ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE,
                         .width = product_width(view.columns),
                         .pixel_unit = LANES,
+                        .max_sums = MAX_SUMS_ELEMENTS,
                         .max_pixels = in_place && is_channels_last(&view.source) ? MAX_SPREAD_PIXELS
                                                                                  : MAX_PIXELS,
                         .max_terms = view.dim[DIM_W].kernel == 1 ? MAX_LONE_TERMS : MAX_TERMS};

@@ -8,20 +8,31 @@
  * straight to the target. */
 enum { DENSE_ROWS_COLUMNS = 16 };
 
-/* The long rows of a 1x1 layer need no patch: each strip is copied straight to the L1 cache. */
+/* A run this many strips long wastes little on its last. */
+enum { LONG_RUN_STRIPS = 16 };
+
+/* The long rows of a 1x1 layer need no patch: each band is copied straight to the L1 cache. */
 static bool has_long_plain_rows(const conv_view *view, int64_t strip) {
     const window_axis *row = &view->dim[DIM_W];
     return view_tap_count(view) == 1 && !view_has_padding(view) && row->stride == 1 &&
-           view->source.dim[DIM_W] == 1 && row->out >= 16 * strip;
+           view->source.dim[DIM_W] == 1 && row->out >= LONG_RUN_STRIPS * strip;
 }
 
 static image_plan plan_for(const conv_problem *problem) {
-    conv_view view = view_of_image_pass(problem);
+    conv_view view = view_of_image_pass(problem), phase = view_largest_phase(&view);
     bool dense = view.columns >= DENSE_ROWS_COLUMNS;
     tile_needs needs = strips_needs(&view, dense ? PATCH_DENSE_ROWS : PATCH_PIXEL_RUNS);
-    if (has_long_plain_rows(&view, needs.pixel_unit)) {
+    int64_t run = phase.dim[DIM_W].out;
+    if (has_long_plain_rows(&view, needs.pixel_unit))
         needs.patch = PATCH_IN_PLACE;
-        needs.max_pixels = min_i64(needs.max_pixels, view_largest_phase(&view).dim[DIM_W].out);
+    else
+        run *= phase.dim[DIM_H].out;
+    if (needs.patch != PATCH_PIXEL_RUNS && run >= LONG_RUN_STRIPS * needs.pixel_unit) {
+        needs.max_pixels = min_i64(needs.max_pixels, run);
+        /* The results of one chunk bypass the sums, which then needn't fit the cache. */
+        if (phase.target.dim[DIM_W] == 1 &&
+            view.channels * view_tap_count(&view) <= needs.max_terms)
+            needs.max_sums *= 4;
     }
     return image_plan_for(&view, &needs);
 }

@@ -28,7 +28,7 @@ typedef struct {
     patch_kind patch;
     int64_t width;      /* Columns in a panel of weights. */
     int64_t pixel_unit; /* Pixels in a register tile. */
-    int64_t max_pixels, max_terms;
+    int64_t max_pixels, max_terms, max_sums;
     bool spans_rows; /* Sums are laid out like the patch, with the values between its rows. */
 } tile_needs;
 

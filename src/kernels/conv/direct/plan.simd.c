@@ -38,7 +38,7 @@ static void shrink_tiles(image_plan *plan, const tile_needs *needs, double depth
             continue;
         }
         double tile_work = (double)(pixels * columns) * depth;
-        if (tile_work <= work && plan->sums_pitch * columns <= MAX_SUMS_ELEMENTS)
+        if (tile_work <= work && plan->sums_pitch * columns <= needs->max_sums)
             return;
         bool can_narrow = plan->tile_panels > panel_unit(plan);
         bool can_shorten = pixels >= 2 * max_i64(MIN_PIXELS, needs->pixel_unit) ||

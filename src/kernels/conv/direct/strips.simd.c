@@ -44,6 +44,7 @@ tile_needs strips_needs(const conv_view *view, patch_kind patch) {
                         .pixel_unit = strip_pixels(best),
                         .max_pixels = MAX_PIXELS,
                         .max_terms = MAX_TERMS,
+                        .max_sums = MAX_SUMS_ELEMENTS,
                         .spans_rows = true};
 }
 
@@ -170,15 +171,17 @@ SPECIALIZED void finish_rows(const destination *to, int64_t pixel, int64_t pitch
     }
 }
 
-/* Adds one panel's product to its sums `earlier`. They go to `to`, with rows `pitch` apart. */
+/* Adds one panel's product to its sums `earlier`. They go to `to`, with rows `pitch` apart, and
+ * those of the next call `next` further on. */
 SPECIALIZED void multiply_panel(const tile_state *tile, band_view band, const real *weights,
-                                const real *earlier, destination to, int64_t pitch, int width) {
+                                const real *earlier, destination to, int64_t pitch, int64_t next,
+                                int width) {
     const real *values = band.values;
     for (int64_t pixel = band.pixels.begin; pixel < band.pixels.end;
          pixel += strip_pixels(width), values += strip_pixels(width)) {
-        prefetch_rows(to.values + pixel + strip_pixels(width), pitch, width);
+        prefetch_rows(to.values + pixel + next, pitch, width);
         if (to.addend)
-            prefetch_rows(to.addend + pixel + strip_pixels(width), pitch, width);
+            prefetch_rows(to.addend + pixel + next, pitch, width);
         register_tile sums;
         multiply_chunk(tile, values, band.offsets, weights, width, &sums);
         if (!tile->step.first)
@@ -198,8 +201,11 @@ SPECIALIZED void multiply_band(const tile_state *tile, band_view band, direct_pa
         bool is_direct = column < direct_columns;
         destination to = is_direct ? destination_at(&step->to, column * channel, column)
                                    : (destination){.values = sums};
-        multiply_panel(tile, band, packed_panel(tile, step, panel), sums, to,
-                       is_direct ? channel : sums_pitch, width);
+        int64_t pitch = is_direct ? channel : sums_pitch;
+        int64_t next = panel + 1 < tile->panels.end
+                           ? width * pitch
+                           : range_size(band.pixels) - (panel - tile->panels.begin) * width * pitch;
+        multiply_panel(tile, band, packed_panel(tile, step, panel), sums, to, pitch, next, width);
         sums += width * sums_pitch;
     }
 }
