@@ -122,6 +122,19 @@ static int index_of_key(const char *key, const char *const *known_keys) {
     return UNKNOWN_KEY;
 }
 
+/* The limit is on the decoded key, so that any name that was accepted can be written and read back.
+ * Inlined, its buffer would be on the stack once for each level of nesting. */
+__attribute__((noinline)) static bool decode_key(char key[MAX_KEY + 1], span raw) {
+    enum { LONGEST_ESCAPE = 6 };
+    char decoded[LONGEST_ESCAPE * MAX_KEY];
+    if (raw.size > sizeof decoded)
+        return false;
+    size_t size = (size_t)(unescape(decoded, raw) - decoded);
+    if (size <= MAX_KEY)
+        *(char *)mempcpy(key, decoded, size) = '\0';
+    return size <= MAX_KEY;
+}
+
 static bool scan_key(scanner *scan, char key[MAX_KEY + 1], member *found) {
     if (scan_peek(scan) != '"')
         return scan_expected(scan, "a key in double quotes");
@@ -130,11 +143,10 @@ static bool scan_key(scanner *scan, char key[MAX_KEY + 1], member *found) {
     bool has_escapes;
     if (!scan_raw_string(scan, &raw, &has_escapes))
         return false;
-    if (raw.size > MAX_KEY)
+    if (!decode_key(key, raw))
         return FAIL(scan->err, ERR_TOO_LARGE, NULL,
-                    "a JSON key may have %d bytes, a fixed limit, and the one at byte %zu has %zu",
-                    MAX_KEY, found->position, raw.size);
-    *unescape(key, raw) = '\0';
+                    "a JSON key may have %d bytes, a fixed limit, and the one at byte %zu has more",
+                    MAX_KEY, found->position);
     return scan_word(scan, ":") || scan_expected(scan, "':'");
 }
 
