@@ -10,12 +10,14 @@ typedef enum {
     WORK_PRODUCT,
     WORK_OPERAND,    /* Loaded for products. */
     WORK_SUM,        /* Leaves a register tile. */
-    WORK_POINT_ROW,  /* One call for the products of a row of points. */
     WORK_LINE_VALUE, /* A point of a line, along one axis. */
     WORK_LINE_TERM,  /* The same, for each term of the line. */
     WORK_PIXEL,      /* Moved to or from an image. */
+    WORK_PART_PIXEL, /* The same, if it lacks some lanes. */
     WORK_LONE_VALUE, /* One value of an image or a filter, moved alone. */
-    WORK_STRIP,      /* One vector of channels of a strip. */
+    WORK_STRIP,      /* Finding one. */
+    WORK_STRIP_PASS, /* One vector of channels of a strip. */
+    WORK_SLICE,      /* The same, for each slice. */
     WORK_STRIP_ROW,  /* The same, for each row of points. */
     WORK_TAP,        /* Moved to or from the weights. */
     WORK_TENSOR,     /* Of a tensor that doesn't stay in the caches. */
@@ -27,10 +29,12 @@ typedef enum {
 
 /* Fitted by least squares to timings of varied layers and plans, with AVX2 on Zen 3. */
 static const double cycles_each[WORK_KINDS] = {
-    [WORK_PRODUCT] = 0.54,    [WORK_OPERAND] = 0.084,  [WORK_SUM] = 1.9,    [WORK_POINT_ROW] = 110,
-    [WORK_LINE_VALUE] = 0.28, [WORK_LINE_TERM] = 0.36, [WORK_PIXEL] = 2,    [WORK_LONE_VALUE] = 2.2,
-    [WORK_STRIP] = 210,       [WORK_STRIP_ROW] = 5,    [WORK_TAP] = 2.1,    [WORK_TENSOR] = 5,
-    [WORK_KEPT] = 2.5,        [WORK_L3_WRITE] = 3.7,   [WORK_L3_READ] = 1.9};
+    [WORK_PRODUCT] = 0.43,    [WORK_OPERAND] = 0.26,   [WORK_SUM] = 2,
+    [WORK_LINE_VALUE] = 0.66, [WORK_LINE_TERM] = 0.36, [WORK_PIXEL] = 0.6,
+    [WORK_PART_PIXEL] = 2.2,  [WORK_LONE_VALUE] = 2,   [WORK_STRIP] = 120,
+    [WORK_STRIP_PASS] = 77,   [WORK_SLICE] = 54,       [WORK_STRIP_ROW] = 4.9,
+    [WORK_TAP] = 0.51,        [WORK_TENSOR] = 5.9,     [WORK_KEPT] = 2.2,
+    [WORK_L3_WRITE] = 9.3,    [WORK_L3_READ] = 2.4};
 
 /* What one core can count on. */
 #define L3_BYTES (8.0 * MIB)
@@ -78,7 +82,9 @@ static void count_pixels(work *total, const image_side *side, double pixels) {
             pixels * (double)side->layer_channels / (double)side->layer_vectors;
         return;
     }
-    total->amount[WORK_PIXEL] += pixels;
+    total->amount[WORK_PIXEL] += pixels * TRAFFIC_SCALE;
+    if (side->channels % LANES)
+        total->amount[WORK_PART_PIXEL] += pixels / (double)side->layer_vectors;
     if (side->strides.channel != 1 && range_size(side->valid[AXIS_W]) < PIXELS_PER_TRANSPOSE)
         total->amount[WORK_LONE_VALUE] += pixels * LANES / 2;
 }
@@ -91,7 +97,11 @@ static void count_image(work *total, const winograd_plan *plan, const image_side
         axes[AXIS_W].dilation > 1 ? tiles : fmax(strips, tiles / (double)axes[AXIS_W].tiles);
     double columns =
         tiles * axes[AXIS_W].outputs + overlaps * (span[AXIS_W] - axes[AXIS_W].outputs);
-    total->amount[WORK_STRIP] += strips;
+    int64_t strip_vectors =
+        side == &plan->source ? side->layer_vectors : min_i64(side->layer_vectors, PANEL_VECTORS);
+    total->amount[WORK_STRIP] += strips / (double)strip_vectors;
+    total->amount[WORK_STRIP_PASS] += strips;
+    total->amount[WORK_SLICE] += strips * span[AXIS_D];
     total->amount[WORK_STRIP_ROW] += strips * (double)point_rows(plan);
     count_pixels(total, side, columns * span[AXIS_D] * span[AXIS_H]);
     count_lines(total, columns * span[AXIS_H], axes[AXIS_D].points, span[AXIS_D]);
@@ -170,9 +180,6 @@ static void count_products(work *total, const winograd_plan *plan) {
     total->amount[WORK_PRODUCT] = products * fmax(1, BUSY_SUMS / (tile_rows * panel_vectors));
     total->amount[WORK_OPERAND] = products * (1 / tile_rows + 1 / panel_vectors);
     total->amount[WORK_SUM] = products / (double)steps;
-    total->amount[WORK_POINT_ROW] =
-        (double)plan->groups * (double)plan->blocks * (double)plan->panels * (double)plan->chunks *
-        (double)(point_rows(plan) * plan->source.layers * plan->result.layers);
 }
 
 static work work_of(const winograd_plan *plan) {

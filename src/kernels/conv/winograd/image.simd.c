@@ -18,30 +18,30 @@ static void transform_height(const winograd_plan *plan, transform_kind kind, con
         winograd_transform(kind, plan->axis[AXIS_H].points, part->side->span[AXIS_H], &lines);
 }
 
-/* The width is transformed between the box and the planes, tile by tile. */
+/* A run of `count` lines, with the steps between them in the box and in the planes. */
+typedef struct {
+    int64_t count, terms, points;
+} line_run;
+
+/* The width is transformed between the box and the planes, tile by tile. Tiles lie along the width
+ * and across its dense images or phases, and each call takes the longer of the two. */
 static void transform_width(const winograd_plan *plan, transform_kind kind, const strip *part,
                             vec *box, planes values, int64_t layer_columns) {
     const tile_axis *width = &plan->axis[AXIS_W];
-    int64_t neighbour = width->outputs * part->interleaved;
-    line_set lines = {.terms = {box, part->interleaved, neighbour, part->row},
-                      .points = {values.start, values.point, 1, width->points * values.point},
-                      .inner = part->along,
-                      .outer = (int64_t)plan->axis[AXIS_D].points * plan->axis[AXIS_H].points};
-    if (part->tile_rows > 1) {
-        lines.outer = part->tile_rows;
-        lines.points.outer = width->tiles;
-    }
-    int64_t calls = part->interleaved, next_terms = 1, next_points = layer_columns * values.column;
-    if (part->images > 1) {
-        lines.terms.inner = 1;
-        lines.inner = part->images;
-        calls = part->along;
-        next_terms = neighbour;
-        next_points = part->images;
-    }
-    for (int64_t call = 0; call < calls; call++) {
-        lines.terms.start = box + call * next_terms;
-        lines.points.start = values.start + call * next_points;
+    line_run along = {part->along, width->outputs * part->interleaved, part->images};
+    line_run across = {part->interleaved, 1, part->images > 1 ? 1 : layer_columns * values.column};
+    line_run inner = along.count >= across.count ? along : across;
+    line_run calls = along.count >= across.count ? across : along;
+    line_set lines = {
+        .terms = {.step = part->interleaved, .inner = inner.terms, .outer = part->row},
+        .points = {.step = values.point,
+                   .inner = inner.points,
+                   .outer = part->tile_rows > 1 ? width->tiles : width->points * values.point},
+        .inner = inner.count,
+        .outer = point_rows(plan) * part->tile_rows};
+    for (int64_t call = 0; call < calls.count; call++) {
+        lines.terms.start = box + call * calls.terms;
+        lines.points.start = values.start + call * calls.points;
         winograd_transform(kind, width->points, part->side->span[AXIS_W], &lines);
     }
 }

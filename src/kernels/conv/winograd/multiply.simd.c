@@ -1,5 +1,5 @@
 /* When a core runs two threads, these loops are bound by the number of instructions and not by the
- * multipliers. So they are unrolled far, and all that can be is hoisted out of them. */
+ * multipliers. So they are unrolled, and all that can be is hoisted out of them. */
 #include "kernels/conv/winograd/multiply.h"
 
 /* Steps of a sum between two turns of its loop. Each costs time to compile, so only the tiles that

@@ -6,7 +6,8 @@
  * phases then count as further channels. A dilation of d interleaves d dense images.
  *
  * All transforms work on vectors of channels. Between them, each point of a tile is one matrix
- * product of tiles by source channels by result channels. */
+ * product of tiles by source channels by result channels. Those are cut into blocks of tiles,
+ * chunks of source channels and panels of result channels. */
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_PLAN_H
 #define CONVD_KERNELS_CONV_WINOGRAD_PLAN_H
 

@@ -1,5 +1,4 @@
-/* Chooses the size of a tile, the schedule and the blocks: the cheapest that round little enough.
- */
+/* Chooses the size of a tile and the blocks: the cheapest that round little enough. */
 #include "kernels/conv/winograd/plan.h"
 
 #include <math.h>
@@ -47,11 +46,6 @@ static double tile_bytes(const winograd_plan *plan, int64_t vectors) {
     return (double)plan->points * (double)vectors * VEC_BYTES;
 }
 
-/* The size of the fewest equal pieces of at most `most`. */
-static int64_t even_piece(int64_t total, int64_t most) {
-    return ceil_div(total, ceil_div(total, most));
-}
-
 static int64_t longest_chunk(const winograd_plan *plan) {
     if (plan->keeps_filter)
         return KEPT_CHUNK;
@@ -61,7 +55,8 @@ static int64_t longest_chunk(const winograd_plan *plan) {
 
 static void set_chunks(winograd_plan *plan, int64_t most) {
     int64_t channels = plan->source.layer_channels;
-    plan->chunk_channels = min_i64(channels, round_up(even_piece(channels, most), LANES));
+    int64_t even_share = ceil_div(channels, ceil_div(channels, most));
+    plan->chunk_channels = min_i64(channels, round_up(even_share, LANES));
     plan->chunks = ceil_div(channels, plan->chunk_channels);
 }
 
