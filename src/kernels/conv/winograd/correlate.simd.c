@@ -1,4 +1,6 @@
 /* The forward pass and the input gradient: transform the source, multiply, collect the result. */
+#include <assert.h>
+
 #include "kernels/conv/winograd/blocks.h"
 #include "kernels/conv/winograd/filter.h"
 #include "kernels/conv/winograd/image.h"
@@ -26,6 +28,11 @@ static seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
     seat.sums = take_planes(memory, plan, strip_layers(&plan->result) * PANEL_VECTORS);
     seat.source = take_planes(memory, plan, side_vectors(&plan->source));
     return seat;
+}
+
+static seat_scratch seat_at(const winograd_plan *plan, char *memory) {
+    assert(memory);
+    return seat_layout(plan, &(arena){.base = memory});
 }
 
 /* Packed weights are [group][panel][chunk], and then either a staged block or [layer][point]. Only
@@ -56,7 +63,7 @@ static planes packed_row(const winograd_plan *plan, const filter_block *block, v
 static void pack_task(const void *context, int64_t task, int seat) {
     const correlation *job = context;
     const winograd_plan *plan = job->plan;
-    seat_scratch scratch = seat_layout(plan, &(arena){.base = workspace_seat(job->space, seat)});
+    seat_scratch scratch = seat_at(plan, workspace_seat(job->space, seat));
     vec *packed = job->packed + task * packed_block_vectors(plan);
     filter_block block = filter_block_at(plan, task / plan->chunks / plan->panels,
                                          task / plan->chunks % plan->panels, task % plan->chunks);
@@ -182,7 +189,7 @@ static void run_panel(const panel_task *task) {
 static void transform_block(const void *context, int64_t block, void *memory) {
     const correlation *job = context;
     const winograd_plan *plan = job->plan;
-    seat_scratch scratch = seat_layout(plan, &(arena){.base = memory});
+    seat_scratch scratch = seat_at(plan, memory);
     winograd_transform_source(plan, job->source, block / plan->blocks,
                               tiles_of_block(plan, block % plan->blocks), scratch.source,
                               scratch.box);
@@ -193,7 +200,7 @@ static void correlate_piece(const void *context, int64_t block, int64_t piece, v
     const winograd_plan *plan = job->plan;
     int64_t strips = layer_strips(&plan->result);
     run_panel(&(panel_task){.job = job,
-                            .scratch = seat_layout(plan, &(arena){.base = memory}),
+                            .scratch = seat_at(plan, memory),
                             .group = block / plan->blocks,
                             .first_layer = piece % strips * strip_layers(&plan->result),
                             .panel = piece / strips,

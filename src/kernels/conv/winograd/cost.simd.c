@@ -36,6 +36,8 @@ static const double cycles_each[WORK_KINDS] = {
     [WORK_TAP] = 0.51,        [WORK_TENSOR] = 5.9,     [WORK_KEPT] = 2.2,
     [WORK_L3_WRITE] = 9.3,    [WORK_L3_READ] = 2.4};
 
+static const double lanes = (double)VEC_BYTES / sizeof(real);
+
 /* What one core can count on. */
 #define L3_BYTES (8.0 * MIB)
 
@@ -86,7 +88,7 @@ static void count_pixels(work *total, const image_side *side, double pixels) {
     if (side->channels % LANES)
         total->amount[WORK_PART_PIXEL] += pixels / (double)side->layer_vectors;
     if (side->strides.channel != 1 && range_size(side->valid[AXIS_W]) < PIXELS_PER_TRANSPOSE)
-        total->amount[WORK_LONE_VALUE] += pixels * LANES / 2;
+        total->amount[WORK_LONE_VALUE] += pixels * lanes / 2;
 }
 
 static void count_image(work *total, const winograd_plan *plan, const image_side *side) {
@@ -110,7 +112,7 @@ static void count_image(work *total, const winograd_plan *plan, const image_side
 }
 
 static void count_tensor(work *total, double values) {
-    total->amount[WORK_TENSOR] += values / LANES * miss_rate(2 * values / LANES) * TRAFFIC_SCALE;
+    total->amount[WORK_TENSOR] += values / lanes * miss_rate(2 * values / lanes) * TRAFFIC_SCALE;
 }
 
 static double image_values(const winograd_plan *plan, const image_side *side) {
@@ -163,7 +165,7 @@ static void count_filter(work *total, const winograd_plan *plan) {
     }
     double taps = lines * (double)staged_taps(plan);
     total->amount[WORK_TAP] += taps;
-    total->amount[WORK_LONE_VALUE] += is_folded(plan) ? taps * LANES : 0;
+    total->amount[WORK_LONE_VALUE] += is_folded(plan) ? taps * lanes : 0;
     lines *= (double)(plan->source.layers * plan->result.layers);
     count_lines(total, lines * h->taps * w->taps, d->points, d->taps);
     count_lines(total, lines * d->points * w->taps, h->points, h->taps);
@@ -191,7 +193,7 @@ static work work_of(const winograd_plan *plan) {
     count_planes(&total, plan);
     count_tensor(&total, image_values(plan, &plan->source));
     count_tensor(&total, image_values(plan, &plan->result));
-    count_tensor(&total, filter_lines(plan) * LANES * (double)staged_taps(plan));
+    count_tensor(&total, filter_lines(plan) * lanes * (double)staged_taps(plan));
     return total;
 }
 

@@ -68,7 +68,7 @@ bool winograd_plan_for(const conv_problem *problem, winograd_plan *plan);
 bool winograd_describe(const conv_problem *problem, winograd_plan *plan);
 
 #define winograd_set_points SIMD_NAME(winograd_set_points)
-void winograd_set_points(winograd_plan *plan, int axis, int points);
+void winograd_set_points(winograd_plan *plan, int index, int points);
 
 /* Rows of points along the width, in one tile. */
 static inline int64_t point_rows(const winograd_plan *plan) {

@@ -1,6 +1,8 @@
 /* The weight gradient: transform a block of both images, sum their products over its tiles, and
  * collect those sums into taps. Blocks are added up as taps, which are far fewer than points and
  * round far less. */
+#include <assert.h>
+
 #include "kernels/conv/winograd/blocks.h"
 #include "kernels/conv/winograd/filter.h"
 #include "kernels/conv/winograd/image.h"
@@ -37,6 +39,11 @@ static seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
     seat.result = take_planes(memory, plan, PANEL_VECTORS);
     seat.source = take_planes(memory, plan, side_vectors(&plan->source));
     return seat;
+}
+
+static seat_scratch seat_at(const winograd_plan *plan, char *memory) {
+    assert(memory);
+    return seat_layout(plan, &(arena){.base = memory});
 }
 
 static int64_t group_vectors(const winograd_plan *plan) {
@@ -95,7 +102,7 @@ static void collect_layer(const winograd_plan *plan, const filter_block *block, 
 static void transform_block(const void *context, int64_t index, void *memory) {
     const gradient *job = context;
     int64_t group = index / range_size(job->blocks), block = index % range_size(job->blocks);
-    seat_scratch scratch = seat_layout(job->plan, &(arena){.base = memory});
+    seat_scratch scratch = seat_at(job->plan, memory);
     winograd_transform_source(job->plan, job->operands->input, job->groups.begin + group,
                               tiles_of_block(job->plan, job->blocks.begin + block), scratch.source,
                               scratch.box);
@@ -105,7 +112,7 @@ static void sum_panel(const void *context, int64_t index, int64_t panel, void *m
     const gradient *job = context;
     const winograd_plan *plan = job->plan;
     int64_t group = index / range_size(job->blocks), block = index % range_size(job->blocks);
-    seat_scratch scratch = seat_layout(plan, &(arena){.base = memory});
+    seat_scratch scratch = seat_at(plan, memory);
     image_block result = {.tiles = tiles_of_block(plan, job->blocks.begin + block),
                           .group = job->groups.begin + group,
                           .vectors = filter_block_at(plan, 0, panel, 0).vectors,
