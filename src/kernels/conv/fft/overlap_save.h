@@ -37,7 +37,7 @@ typedef struct {
     double cycles;
 } fft_plan;
 
-/* False if the filter is too long. */
+/* False if the filter is too long, or the grid too sparse. */
 #define fft_plan_make SIMD_NAME(fft_plan_make)
 bool fft_plan_make(fft_plan *plan, const conv_problem *problem);
 

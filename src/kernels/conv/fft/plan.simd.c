@@ -21,7 +21,11 @@ enum {
     MIN_SUMMED_PAIRS = 4,
     MAX_SUMMED_PAIRS = 256,
     /* Preparing counts this many times in choosing a size, since few cores can share it. */
-    SETUP_WEIGHT = 3
+    SETUP_WEIGHT = 3,
+    /* Wide strides and dilations leave the grid nearly empty. Jobs are admitted by their flops, so
+     * one that would cost far more than those is refused. */
+    MAX_CYCLES_FOR_A_FLOP = 20,
+    AFFORDABLE_CYCLES = 100000000
 };
 
 static lattice image_lattice(const image_strides *strides) {
@@ -215,5 +219,6 @@ bool fft_plan_make(fft_plan *plan, const conv_problem *problem) {
         if (trial.places == problem->batch)
             break;
     }
-    return best < INFINITY;
+    return best < INFINITY &&
+           plan->cycles <= fmax(MAX_CYCLES_FOR_A_FLOP * conv_flops(problem), AFFORDABLE_CYCLES);
 }
