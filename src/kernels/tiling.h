@@ -36,7 +36,7 @@ static inline int64_t box_pixels(const image_box *box) {
  *     image_point point = box_first(box);
  *     do { ... } while (box_next(box, &point, BY_ROW));
  */
-typedef enum { BY_PLANE = AXIS_D, BY_ROW = AXIS_W, BY_VALUE = AXES } box_step;
+typedef enum { BY_PLANE = AXIS_D, BY_SLICE = AXIS_H, BY_ROW = AXIS_W, BY_VALUE = AXES } box_step;
 
 static inline image_point box_first(const image_box *box) {
     return (image_point){

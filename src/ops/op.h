@@ -35,7 +35,7 @@ typedef struct {
 
     /* The rest are optional. */
     bool (*set_layout)(step *self, bool input_channels_last, bool output_channels_last);
-    bool (*check_values)(const step *self, const step_operands *operands, error *err);
+    bool (*check_values)(const step *self, const step_operands *operands, team *crew, error *err);
     /* Writes several wanted outputs at once, with the bytes that `compute` would give. */
     void (*compute_whole)(const step *self, const step_operands *operands,
                           void *const outputs[STEP_OUTPUTS], const workspace *space);

@@ -116,7 +116,8 @@ static bool hold_all(const results *self, error *err) {
                 return false;
             continue;
         }
-        if (source->step && !step_check_values(source->step, source->operands, err))
+        if (source->step &&
+            !step_check_values(source->step, source->operands, self->space.team, err))
             return false;
         if (held && !hold_by_slabs(self, &at, err))
             return false;

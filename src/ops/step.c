@@ -117,9 +117,9 @@ tensor_info step_output_info(const step *planned, int output) {
                          planned->outputs[output].shape};
 }
 
-bool step_check_values(const step *planned, const step_operands *operands, error *err) {
+bool step_check_values(const step *planned, const step_operands *operands, team *crew, error *err) {
     const op_family *family = planned->op->family;
-    return !family->check_values || family->check_values(planned, operands, err);
+    return !family->check_values || family->check_values(planned, operands, crew, err);
 }
 
 void step_compute(const step *planned, const slab_task *task) {
@@ -140,7 +140,7 @@ static bool run_output(const step *planned, slab_task task, void *whole, error *
 
 bool step_run(const step *planned, const step_operands *operands, void *const outputs[STEP_OUTPUTS],
               const workspace *space, error *err) {
-    if (!step_check_values(planned, operands, err))
+    if (!step_check_values(planned, operands, space->team, err))
         return false;
     int filled = 0;
     for (int slot = 0; slot < STEP_OUTPUTS; slot++)

@@ -92,7 +92,7 @@ bool step_run(const step *planned, const step_operands *operands, void *const ou
               const workspace *space, error *err);
 
 /* Refuses values that the op can't take, such as an index out of range. */
-bool step_check_values(const step *planned, const step_operands *operands, error *err);
+bool step_check_values(const step *planned, const step_operands *operands, team *crew, error *err);
 
 /* One slab of one output, and where it goes. */
 typedef struct {

@@ -26,7 +26,13 @@ typedef struct {
     guarded indices;
 } pooled;
 
-static void random_axis(pooling_problem *problem, int axis, int64_t longest, rng *random) {
+typedef struct {
+    int64_t kernel, stride;
+} window_size;
+
+/* `square` is NULL for any window. */
+static void random_axis(pooling_problem *problem, int axis, int64_t longest,
+                        const window_size *square, rng *random) {
     window_axis *along = &problem->axis[axis];
     along->in = random_between(random, 1, longest);
     if (problem->adaptive) {
@@ -36,6 +42,9 @@ static void random_axis(pooling_problem *problem, int axis, int64_t longest, rng
     along->kernel = random_between(random, 1, one_in(random, 6) ? along->in : 4);
     along->stride = one_in(random, 4) ? along->kernel : random_between(random, 1, 3);
     along->dilation = one_in(random, 5) ? random_between(random, 2, 4) : 1;
+    if (square)
+        *along = (window_axis){
+            .in = along->in, .kernel = square->kernel, .stride = square->stride, .dilation = 1};
     int64_t reach = (along->kernel - 1) * along->dilation;
     along->pad = one_in(random, 2) ? 0 : random_between(random, 0, reach);
     problem->pad_after[axis] = one_in(random, 2) ? along->pad : random_between(random, 0, reach);
@@ -60,6 +69,7 @@ static void fill_selector(const case_tensor *selector, rng *random) {
 
 static void make_case(pooling_case *test, rng *random) {
     static const int64_t longest[] = {6000, 90, 14};
+    static const window_size usual[] = {{2, 2}, {3, 2}, {3, 1}, {5, 1}};
     pooling_problem *whole = &test->whole;
     *whole = (pooling_problem){.dtype = one_in(random, 4) ? DTYPE_F64 : DTYPE_F32,
                                .adaptive = one_in(random, 4),
@@ -70,9 +80,10 @@ static void make_case(pooling_case *test, rng *random) {
     whole->channels = random_between(random, 1, deep ? 80 : 4);
     whole->divisor_override = !whole->adaptive && one_in(random, 6) ? -3 : 0;
     int rank = (int)random_between(random, 1, AXES);
+    const window_size *square = one_in(random, 2) ? &usual[random_between(random, 0, 3)] : NULL;
     do
         for (int axis = AXES - rank; axis < AXES; axis++)
-            random_axis(whole, axis, deep ? 24 / rank : longest[rank - 1], random);
+            random_axis(whole, axis, deep ? 24 / rank : longest[rank - 1], square, random);
     while (pooling_window_size(whole) * whole->axis[0].out * whole->axis[1].out *
                whole->axis[2].out >
            30000);

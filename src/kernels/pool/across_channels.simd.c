@@ -125,5 +125,10 @@ static bool supports(const pooling_problem *problem) {
     return row + pooling_window_size(problem) / row <= POOLING_MAX_TERMS;
 }
 
+static size_t scratch(const pooling_problem *problem, const image_tiling *tiling) {
+    (void)problem;
+    return (size_t)tiling->size[AXIS_W] * sizeof(pooling_window);
+}
+
 const pooling_kernel SIMD_NAME(pooling_across_channels) = {
-    .supports = supports, .scratch = pooling_row_of_windows, .compute = compute};
+    .supports = supports, .scratch = scratch, .compute = compute};

@@ -7,9 +7,11 @@
 
 /* A gradient this small is cleared by the tile that adds to it, while it is in L2. */
 enum { MAX_CLEARED_IN_TILE = 1 << 20, VALUES_PER_CLEARING_TILE = 1 << 18 };
-/* Tiles of a gradient split channels, since those never add to the same value. Channels last, this
- * many fill a cache line. */
-enum { ADJACENT_CHANNELS = 16 };
+/* Tiles of a gradient split channels, since those never add to the same value. Channels last, runs
+ * of fewer than this many would defeat the processor's prefetching. */
+enum { ADJACENT_CHANNELS = 256 };
+/* Between turns of this many outputs, the next plane is prefetched if it is small enough for L2. */
+enum { OUTPUTS_IN_TURN = 64, MAX_PREFETCHED_BYTES = 256 << 10, MIN_AHEAD_BYTES = 2048 };
 /* Outputs that a tile takes before it gives the pool a chance to run other jobs. */
 enum { VALUES_PER_ROUND = 1 << 17 };
 
@@ -53,7 +55,11 @@ static follow_job job_of(const pooling_problem *problem) {
             task.search.part[axis] = (range){0, problem->axis[axis].out};
     task.searcher = pooling_choose(&task.search);
     task.outputs = pooling_tiling(&task.search, task.searcher);
-    if (problem->pass == POOLING_MAX_GRAD && pooling_channels_last(problem)) {
+    if (problem->pass == POOLING_MAX_GRAD && !pooling_channels_last(problem)) {
+        /* A tile goes through whole planes, so large ones are taken singly. */
+        if (tiling_count_in_space(&task.outputs) > 1)
+            task.outputs.items = task.outputs.channels = 1;
+    } else if (problem->pass == POOLING_MAX_GRAD) {
         int64_t share =
             round_up(ceil_div(problem->channels * problem->batch, 8), ADJACENT_CHANNELS);
         task.outputs.channels = min_i64(task.outputs.channels, share);
@@ -81,6 +87,8 @@ static index_view indices_of(const follow_job *task, const image_box *box, int s
     image_box from_start = *box;
     from_start.items = (range){0, range_size(box->items)};
     from_start.channels = (range){0, range_size(box->channels)};
+    search.batch = from_start.items.end;
+    search.channels = from_start.channels.end;
     memcpy(search.part, box->axis, sizeof search.part);
     search.output = image_strides_dense(task->outputs.channels, task->outputs.size,
                                         pooling_channels_last(problem));
@@ -117,24 +125,25 @@ static void gather_tile(const void *context, int64_t tile, int seat) {
     } while (box_next(&box, &point, BY_VALUE));
 }
 
-/* A run of outputs that is contiguous in memory: a row, or one position's channels. */
+/* A run of outputs that is contiguous in memory: some rows, or one position's channels. */
 typedef struct {
     const int64_t *indices;
     int64_t from, count;
-    int64_t to, to_step; /* The sum of the part's first index, and how that moves along the run. */
+    int64_t to; /* The sum of the part's first index. */
 } output_run;
 
-static inline __attribute__((always_inline)) void scatter_as(const follow_job *task, output_run run,
-                                                             dtype type, dtype sum_type) {
+static inline __attribute__((always_inline)) void
+scatter_as(const follow_job *task, output_run run, dtype type, dtype sum_type, bool channels_last) {
     const void *gradients = task->operands->output;
     void *sums = task->sums;
     int64_t first = task->indices.begin, index_step = task->sum_strides.axis[AXIS_W];
     uint64_t held = (uint64_t)range_size(task->indices);
+#pragma GCC unroll 4
     for (int64_t i = 0; i < run.count; i++) {
         int64_t index = run.indices[i] - first;
         if ((uint64_t)index >= held)
             continue;
-        int64_t to = run.to + i * run.to_step + index * index_step;
+        int64_t to = run.to + (channels_last ? i + index * index_step : index);
         if (sum_type == DTYPE_F32)
             ((float *)sums)[to] += ((const float *)gradients)[run.from + i];
         else
@@ -142,24 +151,59 @@ static inline __attribute__((always_inline)) void scatter_as(const follow_job *t
     }
 }
 
-static void scatter_box(const follow_job *task, const image_box *box, int seat) {
-    const pooling_problem *problem = task->problem;
-    bool channels_last = pooling_channels_last(problem);
-    index_view view = indices_of(task, box, seat);
-    image_box starts = channels_last ? box_of_first_channel(box) : *box;
-    image_point point = box_first(&starts);
+static inline __attribute__((always_inline)) void scatter_run(const follow_job *task,
+                                                              output_run run, bool channels_last) {
+    if (task->sum_dtype == DTYPE_F32)
+        scatter_as(task, run, DTYPE_F32, DTYPE_F32, channels_last);
+    else if (task->problem->dtype == DTYPE_F64)
+        scatter_as(task, run, DTYPE_F64, DTYPE_F64, channels_last);
+    else
+        scatter_as(task, run, DTYPE_F32, DTYPE_F64, channels_last);
+}
+
+static output_run run_at(const follow_job *task, const index_view *view, const image_box *box,
+                         const image_point *point, int64_t count) {
+    return (output_run){.indices = index_at(view, box, point),
+                        .from = image_point_offset(&task->problem->output, point),
+                        .count = count,
+                        .to =
+                            image_offset(&task->sum_strides, point->item, point->channel, 0, 0, 0)};
+}
+
+static void scatter_positions(const follow_job *task, const index_view *view,
+                              const image_box *box) {
+    image_box positions = box_of_first_channel(box);
+    image_point point = box_first(&positions);
+    do
+        scatter_run(task, run_at(task, view, box, &point, range_size(box->channels)), true);
+    while (box_next(&positions, &point, BY_VALUE));
+}
+
+/* A tile's share of a plane is one run. Each plane is cleared just before it is added to, while the
+ * one after it is on its way from memory. */
+static void scatter_planes(const follow_job *task, const index_view *view, const image_box *box,
+                           bool clears) {
+    const int64_t size = (int64_t)dtype_size(task->sum_dtype), count = box_pixels(box);
+    const int64_t bytes = range_size(task->indices) * size;
+    const int64_t share = clears && bytes <= MAX_PREFETCHED_BYTES
+                              ? ceil_div(bytes * OUTPUTS_IN_TURN, count * CACHE_LINE)
+                              : 0;
+    image_point point = box_first(box);
     do {
-        output_run run = {.indices = index_at(&view, box, &point),
-                          .from = image_point_offset(&problem->output, &point),
-                          .count = range_size(channels_last ? box->channels : box->axis[AXIS_W]),
-                          .to =
-                              image_offset(&task->sum_strides, point.item, point.channel, 0, 0, 0),
-                          .to_step = channels_last};
-        if (task->sum_dtype == DTYPE_F32)
-            scatter_as(task, run, DTYPE_F32, DTYPE_F32);
-        else
-            scatter_as(task, run, problem->dtype, DTYPE_F64);
-    } while (box_next(&starts, &point, channels_last ? BY_VALUE : BY_ROW));
+        output_run run = run_at(task, view, box, &point, 0);
+        char *plane = (char *)task->sums + run.to * size;
+        uintptr_t ahead = (uintptr_t)plane + (uintptr_t)max_i64(bytes, MIN_AHEAD_BYTES),
+                  end = ahead + (uintptr_t)bytes;
+        if (clears)
+            memset(plane, 0, (size_t)bytes);
+        for (int64_t done = 0; done < count;
+             done += run.count, run.indices += run.count, run.from += run.count) {
+            for (int64_t line = 0; line < share && ahead < end; line++, ahead += CACHE_LINE)
+                __builtin_prefetch((const void *)ahead, 1, 2); // NOLINT(performance-no-int-to-ptr)
+            run.count = min_i64(count - done, OUTPUTS_IN_TURN);
+            scatter_run(task, run, false);
+        }
+    } while (box_next(box, &point, BY_PLANE));
 }
 
 /* Boxes of `inputs` count indices from the part's first, along their last axis. */
@@ -191,13 +235,19 @@ static void scatter_tile(const void *context, int64_t tile, int seat) {
     int64_t boxes = tiling_count_in_space(&task->outputs);
     for (int64_t i = task->round.begin; i < task->round.end; i++) {
         image_box box = tiling_box(&task->outputs, tile * boxes + i);
-        if (i == 0 && task->clears_in_tile) {
+        index_view view = indices_of(task, &box, seat);
+        bool clears = i == 0 && task->clears_in_tile;
+        if (!pooling_channels_last(task->problem)) {
+            scatter_planes(task, &view, &box, clears);
+            continue;
+        }
+        if (clears) {
             image_box planes = task->inputs.whole;
             planes.items = box.items;
             planes.channels = box.channels;
             clear_box(task, &planes);
         }
-        scatter_box(task, &box, seat);
+        scatter_positions(task, &view, &box);
     }
 }
 

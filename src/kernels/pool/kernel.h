@@ -23,9 +23,6 @@ typedef struct {
     int64_t index;
 } pooling_maximum;
 
-/* The `scratch` of a kernel that needs only pooling_windows along a tile's width. */
-size_t pooling_row_of_windows(const pooling_problem *problem, const image_tiling *tiling);
-
 const pooling_kernel *pooling_choose(const pooling_problem *problem);
 image_tiling pooling_tiling(const pooling_problem *problem, const pooling_kernel *kernel);
 

@@ -15,22 +15,41 @@ SPECIALIZED lane_maximum maximum_start(lane_int tag) {
     return (lane_maximum){vec_splat(-INFINITY), (vec_int){0} + tag};
 }
 
+SPECIALIZED vec_int select_tag(vec_int condition, vec_int if_true, vec_int if_false) {
+#if defined(USE_AVX2)
+    return (vec_int)X86(_mm256_blendv)((vec)if_false, (vec)if_true, (vec)condition);
+#else
+    return (condition & if_true) | (~condition & if_false);
+#endif
+}
+
+/* `a` where it is less, else `b`. */
+SPECIALIZED vec vec_min(vec a, vec b) {
+#if defined(USE_AVX512)
+    return X86(_mm512_min)(a, b);
+#elif defined(USE_AVX2)
+    return X86(_mm256_min)(a, b);
+#else
+    return vec_select((vec_int)(a < b), a, b);
+#endif
+}
+
 /* A tie keeps the earlier value, and a NaN always wins. */
 SPECIALIZED lane_maximum maximum_with(lane_maximum best, vec value, lane_int tag) {
     // NOLINTNEXTLINE(misc-redundant-expression): true for NaN alone.
     vec_int wins = (vec_int)(value > best.value) | (vec_int)(value != value);
-    return (lane_maximum){vec_select(wins, value, best.value), (wins & tag) | (~wins & best.tag)};
+    return (lane_maximum){vec_select(wins, value, best.value),
+                          select_tag(wins, (vec_int){0} + tag, best.tag)};
 }
 
 SPECIALIZED void store_indices(int64_t *to, vec_int indices, int64_t count) {
-    lane_int lanes[LANES];
-    memcpy(lanes, &indices, sizeof lanes);
+    typedef int64_t wide_indices
+        __attribute__((vector_size(LANES * sizeof(int64_t)), aligned(sizeof(int64_t))));
     if (count == LANES)
-        for (int lane = 0; lane < LANES; lane++)
-            to[lane] = lanes[lane];
+        *(wide_indices *)to = __builtin_convertvector(indices, wide_indices);
     else
         for (int lane = 0; lane < count; lane++)
-            to[lane] = lanes[lane];
+            to[lane] = indices[lane];
 }
 
 #endif

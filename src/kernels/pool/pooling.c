@@ -32,11 +32,6 @@ image_tiling pooling_tiling(const pooling_problem *problem, const pooling_kernel
     return tiling_of(&whole, channels_last, pixels, values);
 }
 
-size_t pooling_row_of_windows(const pooling_problem *problem, const image_tiling *tiling) {
-    (void)problem;
-    return (size_t)tiling->size[AXIS_W] * sizeof(pooling_window);
-}
-
 /* Adaptive windows that divide the input evenly are fixed ones, which have faster kernels. */
 static pooling_problem simplified(const pooling_problem *problem) {
     pooling_problem fixed = *problem;

@@ -1,9 +1,11 @@
 /* Channels-first pooling over wide windows, such as global pooling: the lanes share one window. */
 #include "kernels/pool/kernel.h"
 #include "kernels/pool/maximum.h"
+#include "kernels/simd/shuffle.h"
 
-/* Values summed in float32 before the total moves on to float64. */
-enum { SUM_BLOCK = 64 * LANES };
+/* Runs are summed in pieces of this many values, and that many of those before float64 takes over.
+ */
+enum { SUM_BLOCK = 64 * LANES, SUMMED_PIECES = 32 };
 
 /* A window as runs of adjacent inputs. Whole rows, and then whole slices, merge into one run. */
 typedef struct {
@@ -28,30 +30,38 @@ static window_runs runs_of(const pooling_problem *problem, progression d, progre
     return runs;
 }
 
-static double sum_run(const real *values, int64_t length) {
-    double total = 0;
-    for (int64_t x = 0; x < length;) {
-        int64_t end = min_i64(x + SUM_BLOCK, length);
-        vec even = vec_zero(), odd = vec_zero();
-        for (; x + 2 * LANES <= end; x += 2 * LANES) {
-            even += vec_load(values + x);
-            odd += vec_load(values + x + LANES);
-        }
-        for (; x < end; x += LANES)
-            even += vec_load_up_to(values + x, end - x);
-        total += vec_sum(even + odd);
+/* The run is at most SUM_BLOCK long. */
+SPECIALIZED vec sum_run(const real *values, int64_t length) {
+    int64_t x = length % (2 * LANES);
+    vec even = vec_load_first(values, x % LANES),
+        odd = x >= LANES ? vec_load(values + x - LANES) : vec_zero();
+    for (; x < length; x += 2 * LANES) {
+        even += vec_load(values + x);
+        odd += vec_load(values + x + LANES);
     }
-    return total;
+    return even + odd;
 }
 
-static double sum_window(const real *plane, const window_runs *runs) {
+SPECIALIZED double sum_window(const real *plane, const window_runs *runs) {
+    if (runs->slices.count == 1 && runs->rows.count == 1 && runs->length <= SUM_BLOCK)
+        return vec_total(sum_run(plane + runs->slices.first + runs->rows.first, runs->length));
     double total = 0;
-    for (int64_t i = 0; i < runs->slices.count; i++)
-        for (int64_t j = 0; j < runs->rows.count; j++)
-            total +=
-                sum_run(plane + progression_at(runs->slices, i) + progression_at(runs->rows, j),
-                        runs->length);
-    return total;
+    vec recent = vec_zero();
+    int64_t pieces = 0;
+    for (int64_t i = 0; i < runs->slices.count; i++) {
+        for (int64_t j = 0; j < runs->rows.count; j++) {
+            const real *run =
+                plane + progression_at(runs->slices, i) + progression_at(runs->rows, j);
+            for (int64_t x = 0; x < runs->length; x += SUM_BLOCK) {
+                recent += sum_run(run + x, min_i64(runs->length - x, SUM_BLOCK));
+                if (++pieces % SUMMED_PIECES == 0) {
+                    total += vec_total(recent);
+                    recent = vec_zero();
+                }
+            }
+        }
+    }
+    return total + vec_total(recent);
 }
 
 /* Each lane has kept its own first maximum or last NaN. */
@@ -86,18 +96,22 @@ static pooling_maximum maximum_of_window(const real *plane, const window_runs *r
     return best;
 }
 
-static void compute_row(const pooling_problem *problem, const pooling_operands *operands,
-                        const image_point *row, const pooling_window *across, int64_t width) {
-    pooling_window d = pooling_window_at(problem, AXIS_D, row->at[AXIS_D]);
-    pooling_window h = pooling_window_at(problem, AXIS_H, row->at[AXIS_H]);
-    const real *plane = (const real *)operands->input +
-                        image_offset(&problem->input, row->item, row->channel, 0, 0, 0);
+/* One position, in each of the tile's channels. */
+static void compute_position(const pooling_problem *problem, const pooling_operands *operands,
+                             const image_point *first, int64_t channels) {
+    pooling_window d = pooling_window_at(problem, AXIS_D, first->at[AXIS_D]);
+    pooling_window h = pooling_window_at(problem, AXIS_H, first->at[AXIS_H]);
+    pooling_window w = pooling_window_at(problem, AXIS_W, first->at[AXIS_W]);
+    const window_runs runs = runs_of(problem, d.inputs, h.inputs, w.inputs);
+    const double divisor = d.divisor * h.divisor * w.divisor;
+    const real *planes = (const real *)operands->input +
+                         image_offset(&problem->input, first->item, first->channel, 0, 0, 0);
     real *output = operands->output;
-    int64_t at = pooling_written_offset(problem, row);
-    for (const pooling_window *w = across; w < across + width; w++, at++) {
-        window_runs runs = runs_of(problem, d.inputs, h.inputs, w->inputs);
+    int64_t at = pooling_written_offset(problem, first);
+    for (int64_t channel = 0; channel < channels; channel++, at += problem->output.channel) {
+        const real *plane = planes + channel * problem->input.channel;
         if (problem->pass == POOLING_AVERAGE) {
-            output[at] = (real)(sum_window(plane, &runs) / (d.divisor * h.divisor * w->divisor));
+            output[at] = (real)(sum_window(plane, &runs) / divisor);
             continue;
         }
         pooling_maximum best = maximum_of_window(plane, &runs);
@@ -110,11 +124,18 @@ static void compute_row(const pooling_problem *problem, const pooling_operands *
 
 static void compute(const pooling_problem *problem, const pooling_operands *operands,
                     const image_box *tile, void *scratch) {
-    pooling_windows(scratch, problem, AXIS_W, tile->axis[AXIS_W]);
-    image_point row = box_first(tile);
+    (void)scratch;
+    image_box positions = box_of_first_channel(tile);
+    image_point position = box_first(&positions);
     do
-        compute_row(problem, operands, &row, scratch, range_size(tile->axis[AXIS_W]));
-    while (box_next(tile, &row, BY_ROW));
+        compute_position(problem, operands, &position, range_size(tile->channels));
+    while (box_next(&positions, &position, BY_VALUE));
+}
+
+/* A tile of few positions has many channels to share each one's window. */
+static int64_t tile_pixels(const pooling_problem *problem) {
+    (void)problem;
+    return 256;
 }
 
 static bool supports(const pooling_problem *problem) {
@@ -124,4 +145,4 @@ static bool supports(const pooling_problem *problem) {
 }
 
 const pooling_kernel SIMD_NAME(pooling_within_window) = {
-    .supports = supports, .scratch = pooling_row_of_windows, .compute = compute};
+    .supports = supports, .tile_pixels = tile_pixels, .compute = compute};

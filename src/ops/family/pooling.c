@@ -227,18 +227,19 @@ bool set_pooling_layout(step *self, bool input_channels_last, bool output_channe
     return true;
 }
 
-bool check_pooling_indices(const step *self, const step_operands *operands, error *err) {
+bool check_pooling_indices(const step *self, const step_operands *operands, team *crew,
+                           error *err) {
     const pooling_plan *plan = self->state;
     const int64_t *indices = operands->inputs[INDICES], *size = plan->input.size;
     int64_t count = self->inputs[INDICES].given ? shape_count(&self->inputs[INDICES].shape) : 0;
     int64_t pixels = size[AXIS_D] * size[AXIS_H] * size[AXIS_W];
-    for (int64_t i = 0; i < count; i++)
-        if (indices[i] < -1 || indices[i] >= pixels)
-            return FAIL(err, ERR_INVALID_INPUT, "inputs.indices",
-                        "an index is -1 or an offset within one channel, from 0 to %" PRId64
-                        ", but element %" PRId64 " of indices is %" PRId64,
-                        pixels - 1, i, indices[i]);
-    return true;
+    int64_t stray = pooling_stray_index(crew, indices, count, pixels);
+    if (stray >= 0)
+        return FAIL(err, ERR_INVALID_INPUT, "inputs.indices",
+                    "an index is -1 or an offset within one channel, from 0 to %" PRId64
+                    ", but element %" PRId64 " of indices is %" PRId64,
+                    pixels - 1, stray, indices[stray]);
+    return team_check(crew, err);
 }
 
 /* Where the part's first channel starts in a tensor that is read, which may be absent. */

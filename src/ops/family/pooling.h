@@ -23,7 +23,7 @@ bool plan_avg_pool(step *self, error *err);
 bool plan_avg_pool_backward(step *self, error *err);
 
 bool set_pooling_layout(step *self, bool input_channels_last, bool output_channels_last);
-bool check_pooling_indices(const step *self, const step_operands *operands, error *err);
+bool check_pooling_indices(const step *self, const step_operands *operands, team *crew, error *err);
 void compute_pooling(const step *self, const slab_task *task);
 void compute_pooling_whole(const step *self, const step_operands *operands,
                            void *const outputs[STEP_OUTPUTS], const workspace *space);

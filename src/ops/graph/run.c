@@ -64,8 +64,9 @@ bool graph_run(program *base, char *memory, const workspace *space, error *err) 
         if (!one || one->only_names)
             continue;
         bind_operands(one, memory);
-        bool ok = one == self->streamed ? step_check_values(one->step, &one->operands, err)
-                                        : run_node(self, one, memory, space, err);
+        bool ok = one == self->streamed
+                      ? step_check_values(one->step, &one->operands, space->team, err)
+                      : run_node(self, one, memory, space, err);
         if (!ok)
             return blame_step(self, one, err);
     }
