@@ -86,25 +86,26 @@ help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
 	    awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
 
--include src/ops/ops.mk src/server/server.mk src/device/device.mk clients/c/client.mk deploy/deploy.mk
--include tests/tests.mk tests/fuzz/fuzz.mk tests/bench/bench.mk
+include src/ops/ops.mk src/server/server.mk src/device/device.mk clients/c/client.mk deploy/deploy.mk
+include tests/tests.mk tests/fuzz/fuzz.mk tests/bench/bench.mk tests/gpu/gpu.mk
 
 libraries:
 	@for name in $(REQUIRED_PACKAGES); do $(PKG_CONFIG) --exists $$name || \
 	    { echo "The library $$name is missing: run 'make deps'." >&2; exit 1; }; done
 
-$(BUILD)/convd: $(BUILD)/obj/src/server/main.o $(CORE)
-	$(LINK) -o $@ $^ $(DAEMON_LIBS)
+$(BUILD)/convd: $(BUILD)/obj/src/server/main.o $(DRIVER) $(CORE) $(BUILD)/driver
+	$(LINK) -o $@ $(filter %.o %.a,$^) $(DAEMON_LIBS) $(DRIVER_LIBS)
 
 $(CORE): $(call objects_of,$(CORE_SOURCES))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-# Rewritten only when the settings change, which then rebuilds everything.
+# Rewrites the target only when the text changes, which then rebuilds all that depends on it.
+remember = mkdir -p $(@D) && { echo '$1' | cmp -s - $@ || echo '$1' >$@; }
+
 SETTINGS := $(COMPILE) $(LDFLAGS) $(ISAS) $(DAEMON_PACKAGES)
 $(BUILD)/settings: FORCE | libraries
-	@mkdir -p $(@D)
-	@echo '$(SETTINGS)' | cmp -s - $@ || echo '$(SETTINGS)' >$@
+	@$(call remember,$(SETTINGS))
 
 $(BUILD)/obj/src/kernels/kernels.o: FILE_FLAGS = $(shell echo $(ISAS:%=-DHAVE_%) | tr a-z A-Z)
 # -O2 alone leaves loops of unknown length scalar.

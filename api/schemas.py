@@ -108,11 +108,13 @@ STEP_PLAN = {
     "algorithm": STRING,
     "flops": described(NUMBER, "Textbook operations, two for a multiply-add."),
 }
+PLACE = {"memory_bytes": NUMBER, "device": described(STRING, "Where it runs: cpu or cuda:N.")}
+DEVICE_MEMORY = {"device_memory_bytes": NUMBER}
 JOBS = {
     "Job": record({"inputs": map_of(nullable(ref("Tensor")))}, {"params": OBJECT}),
     "PlanJob": record({"inputs": map_of(nullable(ref("PlanTensor")))}, {"params": OBJECT}),
     "Result": record({"outputs": map_of(ref("Output"))}),
-    "Plan": record({**STEP_PLAN, "memory_bytes": NUMBER}),
+    "Plan": record({**STEP_PLAN, **PLACE}, DEVICE_MEMORY),
 }
 
 STEP = record(
@@ -147,8 +149,9 @@ GRAPHS = {
             "outputs": map_of(record(SHAPED)),
             "steps": list_of(PLANNED_STEP),
             "flops": NUMBER,
-            "memory_bytes": NUMBER,
-        }
+            **PLACE,
+        },
+        DEVICE_MEMORY,
     ),
 }
 

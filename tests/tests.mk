@@ -58,6 +58,7 @@ test-wide: ## Run the kernel harness at AVX-512's width, on any processor
 	CASES=400 MAX_MFLOP=6 build/wide/tests/harness
 
 test-peers: all ## Compare with PyTorch and ONNX, installing them first
+	@deploy/install-deps.sh git nodejs chromium chromium-driver
 	$(TEST_ENV) $(PEERS_BIN)/python -m pytest tests/peers $(PYTEST_ARGS)
 
 test-deploy: all ## Check the systemd, HAProxy, Kubernetes, Compose and Prometheus files
@@ -68,9 +69,10 @@ test-packages: ## Build the Debian packages and the image, and run a job in each
 	@deploy/install-deps.sh debootstrap buildah lintian
 	$(TEST_ENV) $(PYTHON) -m pytest tests/packages $(PYTEST_ARGS)
 
-FILES ?= $(filter-out src/device/cuda/%,$(filter %.c,$(call sources_in,$(wildcard src clients tests))))
+FILES ?= $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/% tests/gpu/%), \
+    $(filter %.c,$(call sources_in,src clients tests)))
 TIDY_FLAGS = -std=c11 $(COMMON_FLAGS) -Itests -Iclients/c $(call package_cflags,$(CLIENT_PACKAGES)) \
-    -DHAVE_GENERIC $(call simd_flags,$(if $(filter x86_64,$(MACHINE)),avx2,generic)_f32)
+    $(CUDA_INCLUDES) -DHAVE_GENERIC $(call simd_flags,$(if $(filter x86_64,$(MACHINE)),avx2,generic)_f32)
 # The analyser's default budget spends most of its time on paths through unrolled loops.
 TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=20000
 
@@ -81,11 +83,11 @@ tidy: ## Run clang-tidy on FILES, or on all C
 all_files = $(shell find src include clients deploy tests -name '$1' -not -path '*/build/*')
 
 lint: tidy ## Run the formatters' checks, the linters and the type checkers
-	@clang-format --dry-run --Werror $(call all_files,*.[ch]) $(call all_files,*.cpp) \
-	    $(call all_files,*.cu) $(call all_files,*.cuh)
+	@clang-format --dry-run --Werror $(call all_files,*.[ch]) $(call all_files,*.cpp) $(call all_files,*.cu)
 	shellcheck .ci/run $(call all_files,*.sh)
 	$(PEERS_BIN)/ruff format --check .
 	$(PEERS_BIN)/ruff check .
+	$(PEERS_BIN)/mypy --strict api
 	bin=$(PEERS_BIN) && cd clients/python && $$bin/mypy
 	@set -e; for project in $(call all_files,tsconfig.json); do echo tsc -p $$project; \
 	    tsc -p $$project; done

@@ -110,6 +110,11 @@ dtype inputs_implied_dtype(const input_list *list) {
     return wide_integers ? DTYPE_F64 : DTYPE_F32;
 }
 
+job_input *inputs_next(const input_list *list, const job_input *previous) {
+    input_entry *next = previous ? ((const input_entry *)previous)->next : list->first;
+    return next ? &next->input : NULL;
+}
+
 static dtype rounded_dtype(const input_list *list, const input_entry *entry) {
     return entry->input.is_index ? DTYPE_I64 : list->dtype;
 }

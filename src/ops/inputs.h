@@ -23,6 +23,9 @@ job_input *inputs_add_reference(input_list *list, const char *reference, bool is
 bundle *inputs_hold_bundle(input_list *list, const char *name, error *err);
 dtype inputs_implied_dtype(const input_list *list);
 
+/* The first input for NULL, and NULL after the last. */
+job_input *inputs_next(const input_list *list, const job_input *previous);
+
 void inputs_lay_out(input_list *list, arena *memory);
 
 /* Brings every input to the job's dtype, and then, seated, to the kernels'. */

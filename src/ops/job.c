@@ -1,8 +1,10 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
+#include "device/device.h"
 #include "ops/inputs.h"
 #include "ops/json.h"
+#include "ops/offload/offload.h"
 #include "ops/results.h"
 
 struct job {
@@ -58,7 +60,9 @@ static size_t lay_out(job *self, char *base) {
     return max_size(memory.used, CACHE_LINE);
 }
 
-void job_set_program(job *building, program *complete) {
+bool job_set_program(job *building, program *complete, error *err) {
+    if (complete->on_device && !(complete = offload_program(complete, &building->inputs, err)))
+        return false;
     building->program = complete;
     results_plan(&building->results, complete, building->may_stream);
     building->buffer_bytes = lay_out(building, NULL);
@@ -68,7 +72,9 @@ void job_set_program(job *building, program *complete) {
                                       .flops = complete->flops,
                                       .result_bytes = building->results.bytes,
                                       .memory_bytes = buffer_cost(building->buffer_bytes),
+                                      .device_bytes = complete->device_bytes,
                                       .streams = building->results.streams};
+    return true;
 }
 
 const job_summary *job_summarize(const job *planned) {
@@ -76,8 +82,17 @@ const job_summary *job_summarize(const job *planned) {
 }
 
 json_t *job_describe(const job *planned) {
-    return json_with(planned->program->describe(planned->program), "memory_bytes",
-                     json_amount((double)planned->summary.memory_bytes));
+    const program *source = planned->program;
+    json_t *plan = json_with(source->describe(source), "memory_bytes",
+                             json_amount((double)planned->summary.memory_bytes));
+    plan = json_with(plan, "device", json_string(source->on_device ? device_name() : "cpu"));
+    if (!source->on_device)
+        return plan;
+    return json_with(plan, "device_memory_bytes", json_amount((double)source->device_bytes));
+}
+
+bool job_admit_to_device(job *planned, error *err) {
+    return !planned->program->admit || planned->program->admit(planned->program, err);
 }
 
 bool job_admit(job *planned, error *err) {

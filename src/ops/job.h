@@ -1,7 +1,7 @@
 /* A request, from validation to its last value. This is all that the server knows of running one:
  *
  *     job_plan_op or job_plan_graph    validates, and touches no values
- *     job_admit                        takes the job's whole peak memory
+ *     job_admit_to_device, job_admit   take the job's whole peak memory
  *     job_start                        decodes the inputs and computes the first slab, or all
  *     job_next ...                     hands out the values, in order
  *     job_free
@@ -39,6 +39,7 @@ typedef struct {
     double flops;
     size_t result_bytes; /* These two saturate. */
     size_t memory_bytes; /* What job_admit charges to the budget. The body is not in it. */
+    size_t device_bytes; /* What job_admit_to_device takes; 0 for a job on the CPU. */
     /* Whether job_next may still compute. If not, all that it hands out stays valid until job_free,
      * and the team's times are final once job_start returns. */
     bool streams;
@@ -55,6 +56,9 @@ json_t *job_describe(const job *planned);
 
 /* ERR_OVERLOADED if the budget has no room now; it may then be tried again. */
 bool job_admit(job *planned, error *err);
+
+/* The same for the device's memory. Call it once. */
+bool job_admit_to_device(job *planned, error *err);
 
 /* The team must outlive the job. */
 bool job_start(job *admitted, team *crew, error *err);

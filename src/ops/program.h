@@ -44,9 +44,13 @@ struct program {
     size_t memory_bytes;  /* For its own use, until the job is freed. Saturates. */
     scratch_size scratch; /* Enough for every step. */
 
+    bool on_device;                           /* Every step has been moved there. */
+    size_t device_bytes;                      /* What `admit` takes. Saturates. */
+    bool (*admit)(program *self, error *err); /* Optional. */
+
     /* Called once, seated, with the inputs decoded. `memory` is aligned to CACHE_LINE. */
     bool (*run)(program *self, char *memory, const workspace *space, error *err);
-    /* The plan, to which the job adds memory_bytes. NULL if out of memory. */
+    /* The plan, to which the job adds its device and memory. NULL if out of memory. */
     json_t *(*describe)(const program *self);
     void (*destroy)(program *self);
 };
@@ -67,8 +71,8 @@ bundle *job_hold_bundle(job *building, const char *name, error *err);
 /* Fixes the job's dtype: `requested`, or with DTYPE_NONE what the inputs imply. */
 dtype job_choose_dtype(job *building, dtype requested);
 
-/* Takes over the program, at once. Call it last, when the program is complete. */
-void job_set_program(job *building, program *complete);
+/* Call it last, when the program is complete. On success, the job has taken it over. */
+bool job_set_program(job *building, program *complete, error *err);
 
 static inline weight_origin job_input_origin(const job_input *weight) {
     return (weight_origin){.bundle = weight->owner, .tensor = weight->tensor};

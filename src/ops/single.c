@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ops/offload/offload.h"
 #include "ops/op.h"
 #include "ops/program.h"
 
@@ -86,7 +87,9 @@ static bool add_inputs(single *self, job *building, const job_request *request, 
 }
 
 static void complete_program(single *self) {
-    const step *planned = self->step;
+    step *planned = self->step;
+    if (step_fits_device(planned))
+        step_move_to_device(planned);
     size_t count = 0;
     for (int slot = 0; slot < STEP_OUTPUTS; slot++) {
         if (!planned->outputs[slot].wanted)
@@ -103,6 +106,7 @@ static void complete_program(single *self) {
                               .algorithm = planned->algorithm,
                               .flops = planned->flops,
                               .scratch = planned->scratch,
+                              .on_device = planned->on_device,
                               .run = bind_operands,
                               .describe = describe,
                               .destroy = destroy};
@@ -138,8 +142,8 @@ job *job_plan_op(const op_def *op, const job_request *request, error *err) {
     single *self = calloc(1, sizeof *self);
     if (self ? plan(self, building, op, request, err) : FAIL_OUT_OF_MEMORY(err)) {
         complete_program(self);
-        job_set_program(building, &self->program);
-        return building;
+        if (job_set_program(building, &self->program, err))
+            return building;
     }
     if (self)
         destroy(&self->program);

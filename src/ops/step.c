@@ -2,6 +2,7 @@
 
 #include "kernels/tensor/row.h"
 #include "ops/json.h"
+#include "ops/offload/offload.h"
 #include "ops/op.h"
 
 step *step_create(const op_def *op, const param_sources *sources, error *err) {
@@ -140,6 +141,8 @@ static bool run_output(const step *planned, slab_task task, void *whole, error *
 
 bool step_run(const step *planned, const step_operands *operands, void *const outputs[STEP_OUTPUTS],
               const workspace *space, error *err) {
+    if (planned->on_device)
+        return step_run_on_device(planned, operands, outputs, space, err);
     if (!step_check_values(planned, operands, space->team, err))
         return false;
     int filled = 0;

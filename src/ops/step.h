@@ -41,6 +41,7 @@ typedef struct {
     const char *algorithm;
     double flops;
     scratch_size scratch;
+    bool on_device; /* See ops/offload. It then runs only through step_run. */
     int padded_axes;
     int64_t padding[MAX_RANK][2];
 

@@ -53,10 +53,13 @@ int team_seats(const team *crew);
 /* Stops the job, from any thread. */
 void team_cancel(team *crew);
 
+/* Stops the job with ERR_INTERNAL, from one of its tiles. */
+void team_fail(team *crew);
+
 /* For leaving a long loop of stages early. */
 bool team_stopped(const team *crew);
 
-/* False, with ERR_DEADLINE_EXCEEDED or ERR_CANCELLED, if the job was stopped: what it computed
+/* False, with the reason, if the job was stopped: what it computed
  * since the last check is then garbage. */
 bool team_check(team *crew, error *err);
 

@@ -210,6 +210,10 @@ void team_cancel(team *crew) {
     pthread_mutex_unlock(&crew->pool->lock);
 }
 
+void team_fail(team *crew) {
+    stop(crew, ERR_INTERNAL);
+}
+
 bool team_stopped(const team *crew) {
     return crew->stopped != ERR_NONE;
 }
@@ -220,6 +224,8 @@ bool team_check(team *crew, error *err) {
         return FAIL(err, reason, NULL,
                     "the job did not finish within its deadline, which --timeout sets and "
                     "?timeout= can shorten");
+    if (reason == ERR_INTERNAL)
+        return FAIL(err, reason, NULL, "the job failed on its device; the log has the cause");
     if (reason != ERR_NONE)
         return FAIL(err, reason, NULL, "the job was cancelled");
     return true;

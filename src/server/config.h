@@ -26,6 +26,7 @@ typedef struct {
     const char *data_dir;
     int isa; /* An isa, or ISA_COUNT for no cap. */
     const char *device;
+    size_t max_device_memory; /* 0 if unset. */
     int log_format, log_level;
     bool help, version;
 } config;

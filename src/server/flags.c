@@ -60,7 +60,11 @@ const flag flags[] = {
     {"isa", FLAG_CHOICE, FIELD(isa), .value_name = "generic|neon|avx2|avx512|auto",
      .fallback = "auto", .help = "Caps the vector instructions used."},
     {"device", FLAG_TEXT, FIELD(device), .value_name = "cpu|cuda|cuda:N", .fallback = "cpu",
-     .help = "Where jobs run. A GPU needs a build with CUDA."},
+     .help = "Where jobs run. cuda needs a build with CUDA. It is experimental, and has not yet "
+             "been run on a GPU."},
+    {"max-device-memory", FLAG_BYTES, FIELD(max_device_memory), .value_name = "SIZE",
+     .help = "Budget for jobs and bundles on the GPU, all taken at start. By default, half of what "
+             "is free."},
     {"log-format", FLAG_CHOICE, FIELD(log_format), .value_name = "text|json", .fallback = "text",
      .help = "json gives one object a line."},
     {"log-level", FLAG_CHOICE, FIELD(log_level), .value_name = "debug|info|warn|error",

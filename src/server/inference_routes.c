@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/version.h"
+#include "device/device.h"
 #include "ops/catalog.h"
 #include "ops/graph/model.h"
 #include "ops/json.h"
@@ -49,7 +50,7 @@ static bool find_op(request *req, const op_def **op, error *err) {
 }
 
 static bool report_live(request *req, error *err) {
-    return reply_json(req, MHD_HTTP_OK, json_pack("{sb}", "live", true), err);
+    return device_check(err) && reply_json(req, MHD_HTTP_OK, json_pack("{sb}", "live", true), err);
 }
 
 static bool report_ready(request *req, error *err) {

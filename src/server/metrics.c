@@ -7,6 +7,7 @@
 #include "base/arith.h"
 #include "base/buffer.h"
 #include "base/version.h"
+#include "device/heap.h"
 #include "kernels/kernels.h"
 #include "server/connection.h"
 
@@ -158,6 +159,9 @@ static void write_state(FILE *out, server *owner) {
     write_gauge(out, "store_in_use_bytes", store_bytes_in_use(owner->bundles),
                 "Memory that bundles hold.");
     write_gauge(out, "store_limit_bytes", settings->max_store, "The value of --max-store.");
+    write_gauge(out, "device_memory_in_use_bytes", heap_in_use(), "GPU memory that jobs hold.");
+    write_gauge(out, "device_memory_limit_bytes", heap_capacity(),
+                "The value of --max-device-memory.");
     write_gauge(out, "draining", owner->phase != PHASE_SERVING, "1 once told to stop.");
     write_heading(out, "build_info", "gauge", "The version and the instruction set in use.");
     fprintf(out, "convd_build_info{version=\"%s\",isa=\"%s\"} 1\n", CONVD_VERSION,

@@ -5,6 +5,7 @@
 
 #include "base/arith.h"
 #include "base/decimal.h"
+#include "device/heap.h"
 #include "server/job_run.h"
 #include "server/metrics.h"
 #include "server/outflow.h"
@@ -35,6 +36,10 @@ static bool check_limits(const job_run *run, error *err) {
     if (summary->flops > settings->max_flops)
         return FAIL(err, ERR_TOO_LARGE, NULL, "the job has %.0f flops, but --max-flops is %.0f",
                     summary->flops, settings->max_flops);
+    if (summary->device_bytes > heap_capacity())
+        return FAIL(err, ERR_TOO_LARGE, NULL,
+                    "the job needs %zu bytes on the GPU, but --max-device-memory is %zu",
+                    summary->device_bytes, heap_capacity());
     size_t peak = size_add(admission_bytes(run), run->req->upload.content.memory.capacity);
     if (peak > settings->max_memory)
         return FAIL(err, ERR_TOO_LARGE, NULL,
@@ -178,7 +183,7 @@ static bool start(job_run *run, error *err) {
 
 bool pipeline_run(request *req, error *err) {
     job_run *run = req->run;
-    if (!join_queue(run, err) ||
+    if (!join_queue(run, err) || !job_admit_to_device(run->job, err) ||
         !body_claim(&req->upload.content, admission_bytes(run), take_memory, run, err) ||
         !start(run, err))
         return false;

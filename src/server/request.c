@@ -1,4 +1,5 @@
 #include "server/request.h"
+#include "device/device.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -166,8 +167,9 @@ store *request_store(const request *req) {
 }
 
 bool request_check_ready(const request *req, error *err) {
-    return req->server->phase == PHASE_SERVING ||
-           FAIL(err, ERR_DRAINING, NULL, "the daemon is shutting down");
+    if (req->server->phase != PHASE_SERVING)
+        return FAIL(err, ERR_DRAINING, NULL, "the daemon is shutting down");
+    return device_check(err);
 }
 
 void request_defer(request *req, void (*cleanup)(void *context), void *context) {

@@ -2,14 +2,15 @@
 
 #include <malloc.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/resource.h>
 
 #include "base/arith.h"
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/version.h"
+#include "device/device.h"
 #include "kernels/kernels.h"
+#include "ops/offload/offload.h"
 #include "server/authority.h"
 #include "server/http.h"
 #include "server/lifecycle.h"
@@ -24,17 +25,6 @@ typedef struct {
     listener_set listeners;
     http_endpoint endpoints[MAX_LISTENERS];
 } frontage;
-
-static bool choose_device(config *settings, error *err) {
-    if (strcasecmp(settings->device, "cpu") == 0) {
-        settings->device = "cpu";
-        return true;
-    }
-    if (strncasecmp(settings->device, "cuda", 4) == 0)
-        return FAIL_SETTING(err, "--device %s: this build has no CUDA", settings->device);
-    return FAIL_SETTING(err, "--device needs cpu, cuda or cuda:N, but it is '%s'",
-                        settings->device);
-}
 
 static bool set_up_access(const config *settings, error *err) {
     if (!origin_list_is_valid(settings->allow_origin))
@@ -80,7 +70,6 @@ static void tune_allocator(const config *settings) {
 static bool start_core(server *self, error *err) {
     const config *settings = &self->settings;
     tune_allocator(settings);
-    budget_set_limit(settings->max_memory);
     json_object_seed(0);
     kernels_init(settings->isa == ISA_COUNT ? ISA_COUNT - 1 : (isa)settings->isa);
     self->bundles = store_open(&(store_options){settings->data_dir, settings->max_store}, err);
@@ -89,8 +78,14 @@ static bool start_core(server *self, error *err) {
         return false;
     }
     self->workers = pool_create((int)settings->threads);
-    return (self->workers && systemd_watchdog_start(self->workers)) ||
-           FAIL_SETTING(err, "--threads: could not start %zu threads", settings->threads);
+    if (!self->workers || !systemd_watchdog_start(self->workers))
+        return FAIL_SETTING(err, "--threads: could not start %zu threads", settings->threads);
+    if (device_is_gpu() && !offload_self_check(self->workers, err)) {
+        error_prepend(err, "--device %s: ", device_name());
+        return false;
+    }
+    budget_set_limit(settings->max_memory); /* Only now: it is for clients' jobs. */
+    return true;
 }
 
 static void stop_core(server *self) {
@@ -99,6 +94,7 @@ static void stop_core(server *self) {
         pool_destroy(self->workers);
     if (self->bundles)
         store_close(self->bundles);
+    device_close();
     tokens_clear();
     buffer_trim(0);
 }
@@ -128,7 +124,7 @@ static void announce(const server *self, const listener_set *listeners) {
         {"url", .text = listeners->items[0].url},
         {"threads", .number = (double)settings->threads},
         {"isa", .text = isa_names[kernels_isa()]},
-        {"device", .text = settings->device},
+        {"device", .text = device_name()},
         {"max_memory", .number = (double)settings->max_memory},
         {"auth", .text = settings->token_file ? "tokens" : "none"},
     };
@@ -143,7 +139,8 @@ bool server_run(server *self, error *err) {
     config *settings = &self->settings;
     frontage front = {0};
     fit_descriptor_limit(settings);
-    bool started = choose_device(settings, err) && set_up_access(settings, err) &&
+    device_options device = {settings->device, settings->max_device_memory, (int)settings->threads};
+    bool started = device_open(&device, err) && set_up_access(settings, err) &&
                    tls_identity_load(&front.identity, settings, err) &&
                    listeners_open(&front.listeners, settings, err) && start_core(self, err) &&
                    start_serving(self, &front, err);

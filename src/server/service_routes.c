@@ -3,6 +3,8 @@
 
 #include "base/arith.h"
 #include "base/version.h"
+#include "device/device.h"
+#include "device/heap.h"
 #include "kernels/kernels.h"
 #include "server/assets.h"
 #include "server/metrics.h"
@@ -11,7 +13,8 @@
 
 static bool report_health(request *req, error *err) {
     static const char text[] = "{\"status\":\"ok\"}\n";
-    return reply_bytes(req, "application/json", (span){text, sizeof text - 1}, err);
+    return device_check(err) &&
+           reply_bytes(req, "application/json", (span){text, sizeof text - 1}, err);
 }
 
 static bool report_readiness(request *req, error *err) {
@@ -28,6 +31,7 @@ static json_t *describe_limits(const config *settings) {
         {"max_flops", settings->max_flops},
         {"max_memory", (double)settings->max_memory},
         {"max_store", (double)settings->max_store},
+        {"max_device_memory", (double)heap_capacity()},
         {"max_queue", (double)settings->max_queue},
         {"max_connections", (double)settings->max_connections},
         {"timeout", settings->timeout},
@@ -51,10 +55,10 @@ static json_t *describe_limits(const config *settings) {
 
 static bool report_info(request *req, error *err) {
     const config *settings = &req->server->settings;
-    json_t *info = json_pack(
-        "{s:s,s:s,s:s,s:s,s:i,s:o}", "version", CONVD_VERSION, "isa", isa_names[kernels_isa()],
-        "openblas_core", kernels_blas_core(), "device", settings->device, "threads",
-        pool_threads(req->server->workers), "limits", describe_limits(settings));
+    json_t *info = json_pack("{s:s,s:s,s:s,s:s,s:i,s:o}", "version", CONVD_VERSION, "isa",
+                             isa_names[kernels_isa()], "openblas_core", kernels_blas_core(),
+                             "device", device_name(), "threads", pool_threads(req->server->workers),
+                             "limits", describe_limits(settings));
     return reply_json(req, MHD_HTTP_OK, info, err);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "device/device.h"
 
 #ifdef HAVE_SYSTEMD
 #include <systemd/sd-daemon.h>
@@ -67,7 +68,10 @@ static void *feed_watchdog(void *unused) {
     struct timespec next;
     do {
         next = clock_timespec(clock_now() + watchdog.period / PROBES_PER_PERIOD);
-        if (pool_runs_tiles(watchdog.workers, watchdog.period))
+        error lost;
+        if (!device_check(&lost))
+            log_message(LEVEL_ERROR, "%s", lost.detail);
+        else if (pool_runs_tiles(watchdog.workers, watchdog.period))
             sd_notify(0, "WATCHDOG=1");
         else
             log_message(LEVEL_ERROR, "the workers did not run the watchdog's probe in time");

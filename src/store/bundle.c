@@ -87,6 +87,8 @@ bundle *bundle_allocate(store *owner, const char *name, file_sizes sizes, error 
         (void)FAIL_OUT_OF_MEMORY(err);
         return NULL;
     }
+    static _Atomic uint64_t versions_made;
+    made->serial = ++versions_made;
     made->owner = owner;
     atomic_init(&made->holders, 1);
     snprintf(made->name, sizeof made->name, "%s", name);
@@ -167,6 +169,10 @@ const wire_tensor *bundle_need(const bundle *held, const char *name, error *err)
 
 span bundle_file(const bundle *held) {
     return (span){held->file, held->file_size};
+}
+
+uint64_t bundle_serial(const bundle *held) {
+    return held->serial;
 }
 
 const char *bundle_etag(const bundle *held) {

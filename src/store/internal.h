@@ -11,6 +11,7 @@
 struct bundle {
     store *owner;
     atomic_size_t holders;
+    uint64_t serial;
     char name[MAX_BUNDLE_NAME + 1];
     char etag[40];
     size_t cost; /* What the budget is charged. */

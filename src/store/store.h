@@ -49,6 +49,9 @@ void bundle_release(bundle *held);
 
 const char *bundle_name(const bundle *held);
 
+/* No two versions in a process share one, and none is 0. */
+uint64_t bundle_serial(const bundle *held);
+
 /* Its tensors, metadata and graph. A bundle with a graph is a model. */
 const message *bundle_contents(const bundle *held);
 

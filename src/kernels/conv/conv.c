@@ -10,9 +10,6 @@
 const char *const conv_algorithm_names[ALGORITHM_COUNT] = {"auto",     "direct", "gemm",
                                                            "winograd", "fft",    "reference"};
 
-/* Below this, `auto` only sums products, so that an example worked by hand comes out exact. */
-#define MIN_TRANSFORM_FLOPS 1e7
-
 bool conv_supports_all(const conv_problem *problem) {
     (void)problem;
     return true;

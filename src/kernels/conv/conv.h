@@ -57,6 +57,9 @@ typedef enum {
 
 extern const char *const conv_algorithm_names[ALGORITHM_COUNT];
 
+/* Below this, `auto` only sums products, so that an example worked by hand comes out exact. */
+#define MIN_TRANSFORM_FLOPS 1e7
+
 typedef struct {
     size_t bytes; /* 0 when the kernel has nothing worth keeping. */
     /* Two problems with one kernel, pass, dtype, weight and variant can share packed weights if

@@ -3,13 +3,7 @@
 #define CONVD_KERNELS_TENSOR_PADDING_H
 
 #include "kernels/tensor/box.h"
-
-typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_REPLICATE, PAD_CIRCULAR, PAD_SYMMETRIC } pad_mode;
-
-/* Only PAD_CONSTANT takes negative amounts, and no other but PAD_REPLICATE goes round twice. */
-typedef struct {
-    int64_t size, before, after;
-} pad_axis;
+#include "kernels/tensor/pad_axis.h"
 
 typedef struct {
     dtype dtype; /* DTYPE_F32 or DTYPE_F64. */
@@ -24,8 +18,6 @@ shape pad_padded_shape(const pad_problem *problem);
 /* Writes one box of the padded tensor, densely, from the whole input. */
 void pad_fill(team *crew, const pad_problem *problem, const void *input, const box *part,
               void *target);
-
-typedef enum { SIDE_INSIDE, SIDE_BEFORE, SIDE_AFTER, SIDES } pad_side;
 
 /* The padded positions on that side that are copies of these input positions. */
 range pad_copies(const pad_axis *axis, pad_mode mode, pad_side side, range inputs);

@@ -3,6 +3,7 @@
 #ifndef CONVD_OPS_FAMILY_CONV_H
 #define CONVD_OPS_FAMILY_CONV_H
 
+#include "kernels/conv/channel_sum.h"
 #include "kernels/conv/part.h"
 #include "kernels/tensor/padding.h"
 #include "ops/family/filter.h"
@@ -64,6 +65,11 @@ void conv_settle(step *self);
 
 /* Refuses a named algorithm that can't do one of the step's passes. */
 bool conv_check_algorithm(const step *self, error *err);
+
+/* The tensors that a step is given, in the kernels' roles, with `weight` at its lowest address. */
+conv_operands conv_read_operands(const conv_plan *plan, const step_operands *given);
+
+channel_sum_problem conv_bias_sum(const step *self);
 
 void conv_compute(const step *self, const slab_task *task);
 

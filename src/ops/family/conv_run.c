@@ -1,7 +1,6 @@
 /* Picks the kernels and the scratch for a convolution's slabs, and runs them. */
 #include <string.h>
 
-#include "kernels/conv/channel_sum.h"
 #include "kernels/tensor/elementwise.h"
 #include "kernels/tensor/row.h"
 #include "ops/family/conv.h"
@@ -28,7 +27,7 @@ static staging lay_out_staging(const conv_plan *plan, const conv_output_plan *ou
     return staged;
 }
 
-static channel_sum_problem bias_sum(const step *self) {
+channel_sum_problem conv_bias_sum(const step *self) {
     const conv_plan *plan = self->state;
     const image *gradient = plan->filter.transposed ? &plan->input : &plan->output;
     int64_t pixels = gradient->size[AXIS_D] * gradient->size[AXIS_H] * gradient->size[AXIS_W];
@@ -125,7 +124,7 @@ static scratch_size settle_output(step *self, int slot) {
 
 static scratch_size settle_bias(step *self) {
     /* One slab: it is no larger than grad_output, unless the batch is empty. */
-    channel_sum_problem sum = bias_sum(self);
+    channel_sum_problem sum = conv_bias_sum(self);
     if (sum.outer == 0)
         return (scratch_size){0};
     slab_cut *slabs = &self->outputs[GRAD_BIAS].slabs;
@@ -184,10 +183,7 @@ static void *repeat(const conv_plan *plan, const void *values, int64_t count, vo
     return copies;
 }
 
-/* The whole tensors in the kernels' roles, with `weight` at its lowest address. */
-static conv_operands whole_operands(const conv_plan *plan, const slab_task *task,
-                                    const staging *staged) {
-    const step_operands *given = task->operands;
+conv_operands conv_read_operands(const conv_plan *plan, const step_operands *given) {
     void *source = (void *)given->inputs[plan->backward ? BACKWARD_INPUT : FORWARD_INPUT];
     void *gradient = plan->backward ? (void *)given->inputs[BACKWARD_GRADIENT] : NULL;
     conv_operands whole = {
@@ -196,6 +192,12 @@ static conv_operands whole_operands(const conv_plan *plan, const slab_task *task
         .weight = (void *)given->inputs[plan->backward ? BACKWARD_WEIGHT : FORWARD_WEIGHT]};
     if (!plan->backward)
         whole.epilogue = (conv_epilogue){given->inputs[FORWARD_BIAS], given->addend, given->relu};
+    return whole;
+}
+
+static conv_operands whole_operands(const conv_plan *plan, const slab_task *task,
+                                    const staging *staged) {
+    conv_operands whole = conv_read_operands(plan, task->operands);
     if (conv_repeats_filter(plan) && task->output != GRAD_WEIGHT) {
         team *crew = task->space->team;
         whole.weight = repeat(plan, whole.weight, conv_taps(&plan->problem), staged->filters, crew);
@@ -315,7 +317,7 @@ void conv_compute(const step *self, const slab_task *task) {
     if (plan->input.batch == 0) {
         zero_on_team(task->space->team, task->target, self->compute, task->slab.count);
     } else if (task->output == GRAD_BIAS) {
-        channel_sum_problem sum = bias_sum(self);
+        channel_sum_problem sum = conv_bias_sum(self);
         channel_sum(&sum, task->operands->inputs[BACKWARD_GRADIENT], task->target, task->space);
     } else {
         run_slab(self, task);

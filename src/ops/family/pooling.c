@@ -35,7 +35,6 @@ const param_def grad_output_size_param = {.name = "output_size",
                                           .least = 1,
                                           .null_items = true};
 
-enum { FIRST, FORWARD_INPUT, INDICES }; /* Input slots. */
 enum { VALUES_OUTPUT, INDICES_OUTPUT };
 
 static bool writes_input(pooling_pass pass) {
@@ -69,7 +68,7 @@ static int64_t common_divisor(int64_t a, int64_t b) {
 static bool adaptive_windows(step *self, pooling_plan *plan, error *err) {
     const param_def *def = op_param(self->op, "output_size", NULL);
     image output = plan->input;
-    named_shape gradient = shape_of_input(self, FIRST);
+    named_shape gradient = shape_of_input(self, POOLING_FIRST);
     if (!def->required && !image_read(self, &gradient, self->op->axes, &output, err))
         return false;
     if (!read_per_axis(self, def, self->op->axes, output.size, err))
@@ -93,16 +92,18 @@ static bool adaptive_windows(step *self, pooling_plan *plan, error *err) {
 
 static bool find_input_shape(const step *self, pooling_pass pass, named_shape *input, error *err) {
     bool follows = pass == POOLING_MAX_GRAD || pass == POOLING_MAX_GATHER;
-    if (follows && !self->inputs[FORWARD_INPUT].given && !self->inputs[INDICES].given)
+    if (follows && !self->inputs[POOLING_FORWARD_INPUT].given &&
+        !self->inputs[POOLING_INDICES].given)
         return FAIL(err, ERR_INVALID_INPUT, "inputs.input",
                     "%s needs \"input\" or \"indices\" to know where each maximum was, but has "
                     "neither",
                     self->op->name);
     if (!writes_input(pass)) {
-        *input = shape_of_input(self, FIRST);
-        return check_input_shape(self, FORWARD_INPUT, &input->shape, "as grad_grad_input has", err);
+        *input = shape_of_input(self, POOLING_FIRST);
+        return check_input_shape(self, POOLING_FORWARD_INPUT, &input->shape,
+                                 "as grad_grad_input has", err);
     }
-    return shape_or_stand_in(self, FORWARD_INPUT, &input_shape_param, input, err) &&
+    return shape_or_stand_in(self, POOLING_FORWARD_INPUT, &input_shape_param, input, err) &&
            (input->given || FAIL_PARAM(err, &input_shape_param,
                                        "%s needs \"input\", or its shape as the param "
                                        "\"input_shape\", but has neither",
@@ -118,6 +119,12 @@ static pooling_problem problem_of(const pooling_plan *plan, const box *part) {
     for (int axis = 0; axis < AXES; axis++)
         problem.part[axis] = part->axis[image_grid_axis(last, axis)];
     return problem;
+}
+
+pooling_problem pooling_whole_problem(const pooling_plan *plan) {
+    shape grid = image_grid(writes_input(plan->problem.pass) ? &plan->input : &plan->output);
+    box whole = box_whole(&grid);
+    return problem_of(plan, &whole);
 }
 
 static void need_scratch(step *self, const box *part) {
@@ -157,8 +164,8 @@ static bool set_outputs(step *self, const named_shape *input, error *err) {
         plan->output.size[axis] = plan->problem.axis[axis].out;
     shape output = image_shape(&plan->output);
     const char *source = "which the forward op gives";
-    if (!check_input_shape(self, INDICES, &output, source, err) ||
-        (writes_input(pass) && !check_input_shape(self, FIRST, &output, source, err)))
+    if (!check_input_shape(self, POOLING_INDICES, &output, source, err) ||
+        (writes_input(pass) && !check_input_shape(self, POOLING_FIRST, &output, source, err)))
         return false;
 
     if (pass == POOLING_MAX && !self->outputs_named)
@@ -168,7 +175,7 @@ static bool set_outputs(step *self, const named_shape *input, error *err) {
             !step_set_output(self, slot, writes_input(pass) ? &input->shape : &output, err))
             return false;
     self->flops *= (double)plan->input.batch * (double)plan->input.channels;
-    if (self->inputs[INDICES].given)
+    if (self->inputs[POOLING_INDICES].given)
         self->flops = (double)shape_count(&output);
     return true;
 }
@@ -227,19 +234,24 @@ bool set_pooling_layout(step *self, bool input_channels_last, bool output_channe
     return true;
 }
 
+bool refuse_pooling_index(const step *self, int64_t element, int64_t index, error *err) {
+    const int64_t *size = ((const pooling_plan *)self->state)->input.size;
+    return FAIL(err, ERR_INVALID_INPUT, "inputs.indices",
+                "an index is -1 or an offset within one channel, from 0 to %" PRId64
+                ", but element %" PRId64 " of indices is %" PRId64,
+                size[AXIS_D] * size[AXIS_H] * size[AXIS_W] - 1, element, index);
+}
+
 bool check_pooling_indices(const step *self, const step_operands *operands, team *crew,
                            error *err) {
     const pooling_plan *plan = self->state;
-    const int64_t *indices = operands->inputs[INDICES], *size = plan->input.size;
-    int64_t count = self->inputs[INDICES].given ? shape_count(&self->inputs[INDICES].shape) : 0;
+    const int64_t *indices = operands->inputs[POOLING_INDICES], *size = plan->input.size;
+    int64_t count =
+        self->inputs[POOLING_INDICES].given ? shape_count(&self->inputs[POOLING_INDICES].shape) : 0;
     int64_t pixels = size[AXIS_D] * size[AXIS_H] * size[AXIS_W];
     int64_t stray = pooling_stray_index(crew, indices, count, pixels);
-    if (stray >= 0)
-        return FAIL(err, ERR_INVALID_INPUT, "inputs.indices",
-                    "an index is -1 or an offset within one channel, from 0 to %" PRId64
-                    ", but element %" PRId64 " of indices is %" PRId64,
-                    pixels - 1, stray, indices[stray]);
-    return team_check(crew, err);
+    return stray >= 0 ? refuse_pooling_index(self, stray, indices[stray], err)
+                      : team_check(crew, err);
 }
 
 /* Where the part's first channel starts in a tensor that is read, which may be absent. */
@@ -257,15 +269,18 @@ static void run_part(const step *self, const step_operands *given, const box *pa
     pooling_problem problem = problem_of(plan, part);
     const void *const *inputs = given->inputs;
     pooling_operands operands = {
-        .selector = first_channel(inputs[FORWARD_INPUT], self->compute, &problem.input, plan, part),
-        .indices = problem.pass == POOLING_MAX
-                       ? targets[INDICES_OUTPUT]
-                       : first_channel(inputs[INDICES], DTYPE_I64, &problem.output, plan, part)};
+        .selector =
+            first_channel(inputs[POOLING_FORWARD_INPUT], self->compute, &problem.input, plan, part),
+        .indices = problem.pass == POOLING_MAX ? targets[INDICES_OUTPUT]
+                                               : first_channel(inputs[POOLING_INDICES], DTYPE_I64,
+                                                               &problem.output, plan, part)};
     if (writes_input(problem.pass)) {
         operands.input = targets[VALUES_OUTPUT];
-        operands.output = first_channel(inputs[FIRST], self->compute, &problem.output, plan, part);
+        operands.output =
+            first_channel(inputs[POOLING_FIRST], self->compute, &problem.output, plan, part);
     } else {
-        operands.input = first_channel(inputs[FIRST], self->compute, &problem.input, plan, part);
+        operands.input =
+            first_channel(inputs[POOLING_FIRST], self->compute, &problem.input, plan, part);
         operands.output = targets[VALUES_OUTPUT];
     }
     pooling_run(&problem, &operands, space);

@@ -1,5 +1,4 @@
-/* What the pooling ops in max_pool.c and avg_pool.c are made of. A backward op's inputs are the
- * gradient, the forward input and the indices, in that order. */
+/* What the pooling ops in max_pool.c and avg_pool.c are made of. */
 #ifndef CONVD_OPS_FAMILY_POOLING_H
 #define CONVD_OPS_FAMILY_POOLING_H
 
@@ -9,6 +8,9 @@
 extern const param_def return_indices_param, count_include_pad_param, divisor_override_param;
 /* An op with one of these is adaptive. */
 extern const param_def output_size_param, grad_output_size_param;
+
+/* Input slots. The first is the forward op's input, or a backward op's gradient. */
+enum { POOLING_FIRST, POOLING_FORWARD_INPUT, POOLING_INDICES };
 
 /* The step's state. */
 typedef struct {
@@ -21,6 +23,11 @@ bool plan_max_pool_backward(step *self, error *err);
 bool plan_max_pool_double_backward(step *self, error *err);
 bool plan_avg_pool(step *self, error *err);
 bool plan_avg_pool_backward(step *self, error *err);
+
+pooling_problem pooling_whole_problem(const pooling_plan *plan);
+
+/* Always false. */
+bool refuse_pooling_index(const step *self, int64_t element, int64_t index, error *err);
 
 bool set_pooling_layout(step *self, bool input_channels_last, bool output_channels_last);
 bool check_pooling_indices(const step *self, const step_operands *operands, team *crew, error *err);

@@ -1,6 +1,7 @@
 /* The program of a job that is a graph. */
 #include "ops/graph/graph.h"
 #include "ops/graph/model.h"
+#include "ops/offload/offload.h"
 
 /* A last step with fewer slabs than this needs less memory whole than streamed. */
 enum { LEAST_STREAMED_SLABS = 4 };
@@ -83,6 +84,16 @@ static void complete_program(graph *self) {
     whole->destroy = destroy;
 }
 
+/* Only the CPU rounds between the steps of a 16-bit graph. */
+static bool move_to_device(const graph *self) {
+    bool fits = !graph_rounds(self);
+    for (size_t i = 0; fits && i < self->node_count; i++)
+        fits = step_fits_device(self->nodes[i].step);
+    for (size_t i = 0; fits && i < self->node_count; i++)
+        step_move_to_device(self->nodes[i].step);
+    return fits;
+}
+
 static bool check_source(const bundle *model, const message *body, error *err) {
     if (!model)
         return body->graph ||
@@ -104,12 +115,15 @@ static bool plan(job *building, const char *model_name, const job_request *reque
     graph *self = graph_read((model ? bundle_contents(model) : request->message)->graph, err);
     if (self && graph_bind(self, building, request, model, err) && graph_plan_steps(self, err)) {
         graph_fuse(self);
-        graph_choose_layouts(self);
-        self->streamed = request->stream ? choose_streamed(self) : NULL;
+        self->program.on_device = move_to_device(self);
+        if (!self->program.on_device) {
+            graph_choose_layouts(self);
+            self->streamed = request->stream ? choose_streamed(self) : NULL;
+        }
         if (graph_place_values(self, err)) {
             complete_program(self);
-            job_set_program(building, &self->program);
-            return true;
+            if (job_set_program(building, &self->program, err))
+                return true;
         }
     }
     graph_free(self);

@@ -1,0 +1,67 @@
+/* The kernels' problems, as commands for a GPU. Run the same code twice, as with an arena: without
+ * a lane, to learn whether the GPU can do it and in how much scratch, and then on a lane. Every
+ * pointer is to device memory, and every tensor is whole. */
+#ifndef CONVD_DEVICE_WORK_H
+#define CONVD_DEVICE_WORK_H
+
+#include "device/driver.h"
+#include "kernels/conv/channel_sum.h"
+#include "kernels/pool/pooling.h"
+#include "kernels/tensor/matmul.h"
+#include "kernels/tensor/padding.h"
+
+typedef struct {
+    lane *queue; /* NULL only measures. */
+    arena scratch;
+    bool may_transform;
+    bool transforms, unsupported; /* What was found. */
+} device_work;
+
+/* Stands for any address while measuring. */
+void *device_placeholder(void);
+
+/* Libraries and our own kernels count elements in 32 bits, and take no empty tensor. */
+static inline bool device_can_hold(const shape *tensor) {
+    return shape_count(tensor) > 0 && shape_count(tensor) <= INT32_MAX;
+}
+
+void *work_take_bytes(device_work *work, size_t bytes);
+/* Scratch for a dense tensor. */
+device_view work_take(device_work *work, dtype type, const shape *tensor);
+
+/* Fills in the task's dtype, and runs it. */
+void work_compute(device_work *work, dtype type, element_task task);
+
+device_view view_dense(const void *values, const shape *tensor);
+/* Aligned with the last of `rank` axes, and repeated along those that it lacks. */
+device_view view_broadcast(const void *values, const shape *own, int rank);
+device_view view_image(const void *values, const image_strides *strides);
+
+/* With a source that has no values, it writes zeros. */
+void work_copy(device_work *work, dtype type, const shape *grid, device_view target,
+               device_view source);
+
+void work_pad(device_work *work, const pad_problem *problem, const void *input, void *padded);
+void work_fold(device_work *work, const pad_problem *problem, const void *padded, void *input);
+void work_channel_sum(device_work *work, const channel_sum_problem *problem, const void *image,
+                      void *sums);
+
+/* The problem's three views are set, for a result of this shape. */
+void work_matmul(device_work *work, const matmul_problem *problem, const shape *result,
+                 void *target);
+
+/* Leaves the epilogue to the caller. */
+void work_convolve(device_work *work, const conv_problem *problem, const conv_operands *operands);
+
+/* The grid of an image on either side of these windows. */
+shape windows_input_grid(int64_t batch, int64_t channels, const window_axis axis[AXES]);
+shape windows_output_grid(int64_t batch, int64_t channels, const window_axis axis[AXES]);
+
+/* Ignores `part`. Indices that are read must be in range. */
+void work_pool(device_work *work, const pooling_problem *problem, const pooling_operands *operands);
+
+/* Leaves in `*found` the place, counted from 1, of an index that is out of range; or 0. */
+void work_find_stray_index(device_work *work, const pooling_problem *problem,
+                           const int64_t *indices, int64_t *found);
+
+#endif
