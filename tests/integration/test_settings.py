@@ -30,6 +30,7 @@ def test_defaults(daemon):
     assert 1 <= info["threads"] <= len(os.sched_getaffinity(0))
     assert limits.pop("max_memory") // 2 == limits.pop("max_store") > 0
     assert limits == {
+        "max_device_memory": 0,
         "max_body": 2 << 30,
         "max_result": 16 << 30,
         "max_flops": 10**14,
