@@ -20,8 +20,7 @@ static bool reads_in_place(const conv_view *view) {
         return false;
     if (is_channels_last(&view->source))
         return true;
-    bool skips = !view->adjoint && view->dim[DIM_W].stride > view->dim[DIM_W].kernel;
-    return !skips && (view->channels < 8 || !crowds_cache(view->source.channel));
+    return !view_skips_pixels(view) && (view->channels < 8 || !crowds_cache(view->source.channel));
 }
 
 static image_plan plan_for(const conv_problem *problem) {
@@ -160,8 +159,8 @@ static bool supports(const conv_problem *problem) {
 
 static double result_cycles(const image_plan *plan) {
     const image_view *target = &plan->largest.target;
-    double per_value = target->channel == 1      ? CYCLES_RESULT / LANES
-                       : target->dim[DIM_W] == 1 ? CYCLES_RESULT_TRANSPOSED / LANES
+    double per_value = target->channel == 1      ? CYCLES_RESULT / (double)LANES
+                       : target->dim[DIM_W] == 1 ? CYCLES_RESULT_TRANSPOSED / (double)LANES
                                                  : CYCLES_RESULT_VALUE;
     return (per_value + CYCLES_TRAFFIC) * (double)round_up(plan->view.columns, LANES);
 }

@@ -7,9 +7,6 @@
 
 enum { MAX_TAPS = 32, MAX_STRIDE = 32, MAX_DILATION = 8 };
 
-/* Unrolls the strides that are compiled apart, without copying the loop of any other 32 times. */
-#define UNROLL_FEW _Pragma("GCC unroll 4")
-
 static image_plan plan_for(const conv_problem *problem) {
     conv_view whole = view_of_image_pass(problem), view = view_folded(&whole);
     tile_needs needs = strips_needs(&view, PATCH_PIXEL_RUNS);
@@ -216,7 +213,7 @@ static double cost(const conv_problem *problem) {
     double per_row =
         CYCLES_RESULT_ROW + vectors * (double)(row->kernel + row->stride) * CYCLES_FOLDED +
         (double)row->in *
-            (CYCLES_TRAFFIC + (by_vectors ? CYCLES_RESULT / LANES : CYCLES_RESULT_VALUE));
+            (CYCLES_TRAFFIC + (by_vectors ? CYCLES_RESULT / (double)LANES : CYCLES_RESULT_VALUE));
     double rows = (double)dims_volume(plan.boxes.size) / (double)row->out * (double)plan.slices;
     return strips_cycles(&plan) + rows * (double)view->columns * per_row +
            image_plan_cycles(&plan) + weights_pack_cycles(&plan);

@@ -8,8 +8,8 @@
 /* In a register tile. */
 #define CYCLES_PRODUCT 0.51
 #define CYCLES_LONE_VECTOR 0.28 /* More, in a panel of one vector, which waits on its loads. */
-#define CYCLES_SUM 3.0          /* For each vector that leaves the tile. */
-#define CYCLES_STRIP_STEP 1.12  /* Against the step's products or loads at two a cycle. */
+#define CYCLES_SUM 4.0          /* For each vector that leaves the tile. */
+#define CYCLES_STRIP_STEP 1.09  /* Against the step's products or loads at two a cycle. */
 #define CYCLES_STRIP_SUM 0.8
 
 /* Setting up. */
@@ -19,20 +19,21 @@
 
 /* For each vector that is staged. */
 #define CYCLES_STAGED 2.6
+#define CYCLES_COPIED 1.0 /* From the L2 cache to a band. */
 #define CYCLES_STAGED_TRANSPOSED 4.2
 #define CYCLES_STAGED_ROW 2.0   /* For each run of a patch. */
 #define CYCLES_STAGED_VALUE 2.2 /* For each value that is staged alone. */
 
 /* The same for results. */
 #define CYCLES_RESULT 0.5
-#define CYCLES_RESULT_TRANSPOSED 3.0
+#define CYCLES_RESULT_TRANSPOSED 4.0
 #define CYCLES_RESULT_ROW 60.0
-#define CYCLES_RESULT_VALUE 3.3
+#define CYCLES_RESULT_VALUE 3.7
 #define CYCLES_FOLDED 4.0 /* For each vector that a fold reads or writes. */
 
 /* The same for panels. */
-#define CYCLES_PACKED 5.0
-#define CYCLES_PACKED_VALUE 1.7
+#define CYCLES_PACKED 6.0
+#define CYCLES_PACKED_VALUE 2.0
 #define CYCLES_PARTIAL_SUM 2.4
 
 /* Memory works while the products do, so this is only what it adds, for each value of an image. */

@@ -11,6 +11,9 @@
 /* Steps of a register tile between prefetches: about 24 cycles, as fast as memory can follow. */
 enum { STEPS_PER_FETCH = 64 / VEC_REGISTERS };
 
+/* For a loop that is short but not always of a known length, which UNROLL would copy 32 times. */
+#define UNROLL_FEW _Pragma("GCC unroll 4")
+
 /* A multiply-add that keeps its sum in one register. GCC otherwise moves the sums around from one
  * unrolled step to the next, until some end up on the stack. */
 SPECIALIZED vec fma_in_place(vec a, vec b, vec sum) {

@@ -31,9 +31,12 @@ static int64_t panel_unit(const image_plan *plan) {
  * halves whichever side costs less, until a tile is small enough. */
 static void shrink_tiles(image_plan *plan, const tile_needs *needs, double depth, double work) {
     int64_t chunk_terms = plan->chunk.channels * dims_volume(plan->chunk.taps);
+    /* With one tap nothing is staged twice, so a small patch costs little, and leaves room for the
+     * next. */
+    int64_t max_patch = MAX_PATCH_ELEMENTS / (chunk_terms == plan->chunk.channels ? 2 : 1);
     for (;;) {
         int64_t pixels = dims_volume(plan->boxes.step), columns = plan->tile_panels * plan->width;
-        if (plan->patch.elements > MAX_PATCH_ELEMENTS && pixels > 1) {
+        if (plan->patch.elements > max_patch && pixels > 1) {
             cut_pixels(plan, needs, pixels * 3 / 4);
             continue;
         }

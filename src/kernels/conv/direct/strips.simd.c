@@ -55,74 +55,81 @@ typedef struct {
     range pixels;
 } band_view;
 
-SPECIALIZED void copy_strip(const tile_state *tile, const real *from, int64_t pixels, real *to,
-                            int64_t pitch, int width) {
+static void copy_band(const tile_state *tile, range pixels, int64_t pitch) {
+    const real *from = tile->patch + pixels.begin;
+    real *to = tile->buffers.panel;
+    int64_t count = range_size(pixels), unit = tile->plan->pixel_unit;
     int64_t terms = tile->step.part.terms, stride = tile->plan->patch.channel_pitch;
-    for (int64_t term = 0; term < terms; term++, to += pitch) {
-        UNROLL
-        for (int i = 0; i < strip_pixels(width); i += LANES)
-            vec_store(to + i, load_some(from + term * stride + i, pixels - i));
+    int64_t whole = count / LANES * LANES, padded = round_up(count, unit);
+    for (int64_t term = 0; term < terms; term++, from += stride, to += pitch) {
+        UNROLL_FEW
+        for (int64_t i = 0; i < whole; i += LANES)
+            vec_store(to + i, vec_load(from + i));
+        for (int64_t i = whole; i < padded; i += LANES)
+            vec_store(to + i, load_some(from + i, count - i));
     }
 }
 
-SPECIALIZED void copy_band(const tile_state *tile, range pixels, int64_t pitch, int width) {
-    real *to = tile->buffers.panel;
-    const int64_t unit = strip_pixels(width);
-    for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel += unit, to += unit) {
-        if (pixel + unit <= pixels.end)
-            copy_strip(tile, tile->patch + pixel, unit, to, pitch, width);
-        else
-            copy_strip(tile, tile->patch + pixel, pixels.end - pixel, to, pitch, width);
-    }
-}
+/* One register tile's work. Each of its rows, one for a column, is `pitch` from the last. */
+typedef struct {
+    const real *values, *weights;
+    const int64_t *offsets;
+    int64_t terms;
+    lookahead *ahead;
+    const real *earlier; /* The sums so far, or NULL. */
+    destination to;
+    int64_t earlier_pitch, pitch;
+    int64_t next; /* From `to`, where results go a little later. */
+} strip_job;
 
 typedef struct {
     vec at[MAX_WIDTH][MAX_VECTORS];
 } register_tile;
 
+/* Keeps a load where it is written. GCC otherwise spills sums once a tile fills the registers. */
+SPECIALIZED vec pinned(vec value) {
+#if defined(USE_AVX2) || defined(USE_AVX512)
+    __asm__ volatile("" : "+v"(value));
+#endif
+    return value;
+}
+
 /* The shorter side of the tile stays in registers while the longer goes by. */
 SPECIALIZED void multiply_step(const real *values, const real *weights, int width,
                                register_tile *sums) {
     const int vectors = strip_vectors(width);
+    const bool wide = width > vectors;
+    const int few = wide ? vectors : width, many = wide ? width : vectors;
+    vec shorter[MAX_VECTORS];
     UNROLL
-    for (int i = 0; i < width * vectors; i++) {
-        int column = width > vectors ? i / vectors : i % width;
-        int v = width > vectors ? i % vectors : i / width;
-        sums->at[column][v] = fma_in_place(
-            vec_splat(weights[column]), vec_load(values + (int64_t)v * LANES), sums->at[column][v]);
+    for (int j = 0; j < few; j++)
+        shorter[j] = pinned(wide ? vec_load(values + (int64_t)j * LANES) : vec_splat(weights[j]));
+    UNROLL
+    for (int i = 0; i < many; i++) {
+        vec longer = pinned(wide ? vec_splat(weights[i]) : vec_load(values + (int64_t)i * LANES));
+        UNROLL
+        for (int j = 0; j < few; j++) {
+            vec *sum = wide ? &sums->at[i][j] : &sums->at[j][i];
+            *sum = fma_in_place(longer, shorter[j], *sum);
+        }
     }
 }
 
-/* With no register to spare, GCC spills sums as soon as steps are unrolled. */
-SPECIALIZED bool fills_registers(int width) {
-    int vectors = strip_vectors(width);
-    return width * vectors + min_i64(width, vectors) + 1 >= VEC_REGISTERS;
-}
-
-SPECIALIZED void multiply_chunk(const tile_state *tile, const real *values, const int64_t *offset,
-                                const real *weights, int width, register_tile *sums) {
+SPECIALIZED void multiply_chunk(const strip_job *job, int64_t pixel, int width,
+                                register_tile *sums) {
     UNROLL
     for (int i = 0; i < width * strip_vectors(width); i++)
         sums->at[i % width][i / width] = vec_zero();
-    int64_t terms = tile->step.part.terms;
-    const int64_t *end = offset + terms;
-    for (int64_t odd = terms & (STEPS_PER_FETCH - 1); odd > 0; odd--, weights += width)
+    const real *values = job->values + pixel, *weights = job->weights;
+    const int64_t *offset = job->offsets, *end = offset + job->terms;
+    for (int64_t odd = job->terms & (STEPS_PER_FETCH - 1); odd > 0; odd--, weights += width)
         multiply_step(values + *offset++, weights, width, sums);
-    lookahead *ahead = tile->buffers.ahead;
+    lookahead *ahead = job->ahead;
     uintptr_t next_line = ahead->current.next;
     while (offset < end) {
-        if (fills_registers(width)) {
-            const int64_t *stop = offset + STEPS_PER_FETCH;
-            do {
-                multiply_step(values + *offset++, weights, width, sums);
-                weights += width;
-                __asm__("" : "+r"(offset)); /* Hides the count, so that the loop stays a loop. */
-            } while (offset != stop);
-        } else {
-            UNROLL
-            for (int step = 0; step < STEPS_PER_FETCH; step++, weights += width)
-                multiply_step(values + *offset++, weights, width, sums);
-        }
+        UNROLL
+        for (int step = 0; step < STEPS_PER_FETCH; step++, weights += width)
+            multiply_step(values + *offset++, weights, width, sums);
         next_line = lookahead_fetch(ahead, next_line);
     }
     ahead->current.next = next_line;
@@ -171,49 +178,70 @@ SPECIALIZED void finish_rows(const destination *to, int64_t pixel, int64_t pitch
     }
 }
 
-/* Adds one panel's product to its sums `earlier`. They go to `to`, with rows `pitch` apart, and
- * those of the next call `next` further on. */
-SPECIALIZED void multiply_panel(const tile_state *tile, band_view band, const real *weights,
-                                const real *earlier, destination to, int64_t pitch, int64_t next,
-                                int width) {
-    const real *values = band.values;
-    for (int64_t pixel = band.pixels.begin; pixel < band.pixels.end;
-         pixel += strip_pixels(width), values += strip_pixels(width)) {
-        prefetch_rows(to.values + pixel + next, pitch, width);
-        if (to.addend)
-            prefetch_rows(to.addend + pixel + next, pitch, width);
-        register_tile sums;
-        multiply_chunk(tile, values, band.offsets, weights, width, &sums);
-        if (!tile->step.first)
-            add_rows(earlier + pixel, tile->plan->sums_pitch, width, &sums);
-        finish_rows(&to, pixel, pitch, width, &sums);
+SPECIALIZED void run_tile(const strip_job *job, int64_t pixel, int width) {
+    prefetch_rows(job->to.values + pixel + job->next, job->pitch, width);
+    if (job->to.addend)
+        prefetch_rows(job->to.addend + pixel + job->next, job->pitch, width);
+    register_tile sums;
+    multiply_chunk(job, pixel, width, &sums);
+    if (job->earlier)
+        add_rows(job->earlier + pixel, job->earlier_pitch, width, &sums);
+    finish_rows(&job->to, pixel, job->pitch, width, &sums);
+}
+
+/* Inlined in a loop, it would lose registers to what the compiler keeps for the next turn. */
+__attribute__((noinline)) static void run_strip(const strip_job *job, int64_t pixel,
+                                                int64_t width) {
+    switch (width) {
+    case 1:
+        run_tile(job, pixel, 1);
+        break;
+    case 2:
+        run_tile(job, pixel, 2);
+        break;
+    case 3:
+        run_tile(job, pixel, 3);
+        break;
+    case 4:
+        run_tile(job, pixel, 4);
+        break;
+    case 5:
+        run_tile(job, pixel, 5);
+        break;
+    default:
+        run_tile(job, pixel, MAX_WIDTH);
     }
 }
 
-SPECIALIZED void multiply_band(const tile_state *tile, band_view band, direct_part direct,
-                               int width) {
+static void multiply_band(const tile_state *tile, band_view band, direct_part direct) {
     const tile_step *step = &tile->step;
-    int64_t sums_pitch = tile->plan->sums_pitch, channel = step->phase.target.channel;
+    const int64_t width = tile->plan->width, unit = tile->plan->pixel_unit;
+    int64_t channel = step->phase.target.channel, pixels = range_size(band.pixels);
     int64_t direct_columns = band.pixels.begin < direct.pixels ? direct.columns : 0;
-    real *sums = tile->buffers.sums;
+    strip_job job = {.values = band.values,
+                     .offsets = band.offsets,
+                     .terms = step->part.terms,
+                     .ahead = tile->buffers.ahead,
+                     .earlier_pitch = tile->plan->sums_pitch};
     for (int64_t panel = tile->panels.begin; panel < tile->panels.end; panel++) {
-        int64_t column = panel * width;
+        int64_t column = panel * width, before = (panel - tile->panels.begin) * width;
+        real *sums = tile->buffers.sums + before * job.earlier_pitch + band.pixels.begin;
         bool is_direct = column < direct_columns;
-        destination to = is_direct ? destination_at(&step->to, column * channel, column)
-                                   : (destination){.values = sums};
-        int64_t pitch = is_direct ? channel : sums_pitch;
-        int64_t next = panel + 1 < tile->panels.end
-                           ? width * pitch
-                           : range_size(band.pixels) - (panel - tile->panels.begin) * width * pitch;
-        multiply_panel(tile, band, packed_panel(tile, step, panel), sums, to, pitch, next, width);
-        sums += width * sums_pitch;
+        job.weights = packed_panel(tile, step, panel);
+        job.earlier = step->first ? NULL : sums;
+        job.to = is_direct ? destination_at(&step->to, column * channel + band.pixels.begin, column)
+                           : (destination){.values = sums};
+        job.pitch = is_direct ? channel : job.earlier_pitch;
+        job.next = panel + 1 < tile->panels.end ? width * job.pitch : pixels - before * job.pitch;
+        for (int64_t pixel = 0; pixel < pixels; pixel += unit)
+            run_strip(&job, pixel, width);
     }
 }
 
 /* A band is a few strips. With few terms it is long, so that results are written in long runs. */
-SPECIALIZED void multiply_bands(const tile_state *tile, direct_part direct, int width) {
+void strips_multiply(const tile_state *tile, direct_part direct) {
     const tile_step *step = &tile->step;
-    const int64_t unit = strip_pixels(width), terms = step->part.terms;
+    const int64_t unit = tile->plan->pixel_unit, terms = step->part.terms;
     int64_t span = patch_span(&tile->plan->patch, step->pixels.size);
     int64_t length = max_i64(BAND_ELEMENTS / (terms * unit), 1) * unit;
     /* In the source, the channels of a strip could all fall in one cache set. */
@@ -222,46 +250,24 @@ SPECIALIZED void multiply_bands(const tile_state *tile, direct_part direct, int 
     for (int64_t term = 0; copies && term < terms; term++)
         copied_offsets[term] = term * length;
     for (int64_t pixel = 0; pixel < span;) {
-        range pixels = {pixel,
-                        min_i64(pixel + length, pixel < direct.pixels ? direct.pixels : span)};
+        int64_t end = pixel < direct.pixels ? direct.pixels : span;
+        range pixels = {pixel, min_i64(pixel + length, end)};
         band_view band = {tile->patch + pixel, tile->term_offsets, pixels};
         if (copies) {
-            copy_band(tile, pixels, length, width);
+            copy_band(tile, pixels, length);
             band = (band_view){tile->buffers.panel, copied_offsets, pixels};
         }
-        multiply_band(tile, band, direct, width);
+        multiply_band(tile, band, direct);
         pixel = pixels.end;
-    }
-}
-
-void strips_multiply(const tile_state *tile, direct_part direct) {
-    switch (tile->plan->width) {
-    case 1:
-        multiply_bands(tile, direct, 1);
-        break;
-    case 2:
-        multiply_bands(tile, direct, 2);
-        break;
-    case 3:
-        multiply_bands(tile, direct, 3);
-        break;
-    case 4:
-        multiply_bands(tile, direct, 4);
-        break;
-    case 5:
-        multiply_bands(tile, direct, 5);
-        break;
-    default:
-        multiply_bands(tile, direct, MAX_WIDTH);
     }
 }
 
 double strips_cycles(const image_plan *plan) {
     int64_t columns = view_product_columns(&plan->view);
-    double vectors = (double)plan->sums_pitch / LANES;
+    double vectors = (double)plan->sums_pitch / (double)LANES;
     double per_term = term_cycles(columns, plan->sums_pitch, (int)plan->width) * CYCLES_STRIP_STEP;
     if (plan->patch.kind == PATCH_IN_PLACE)
-        per_term += vectors * (double)plan->block_count * CYCLES_STAGED;
+        per_term += vectors * (double)plan->block_count * CYCLES_COPIED;
     double sums = vectors * (double)columns * (double)chunk_count(&plan->largest, &plan->chunk);
     /* Boxes at the ends are smaller. */
     double full_units = (double)dims_volume(plan->boxes.size) /

@@ -66,6 +66,11 @@ bool view_has_gaps(const conv_view *view);
 /* Whether any window of any phase reaches outside the source. */
 bool view_has_padding(const conv_view *view);
 
+/* Whether the windows along a row leave source pixels out. */
+static inline bool view_skips_pixels(const conv_view *view) {
+    return !view->adjoint && view->dim[DIM_W].stride > view->dim[DIM_W].kernel;
+}
+
 void view_pixels(const conv_view *phase, int64_t size[DIMS]);
 void view_taps(const conv_view *view, int64_t size[DIMS]);
 int64_t view_tap_count(const conv_view *view);

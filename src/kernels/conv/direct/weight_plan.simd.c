@@ -9,7 +9,9 @@ enum { MAX_TILE_BOXES = 256 };
 /* Setting partial sums aside costs about as much as summing 30 more pixels. */
 enum { MIN_SEGMENT_PIXELS = 1024 };
 
-/* With this many, it pays to order the terms as in the source, not as in the filter. */
+/* A patch of that many channels, and the next, fit the L2 cache. */
+enum { MAX_POINTWISE_TERMS = 128 };
+/* With this many pixels, it pays to order the terms as in the source, not as in the filter. */
 enum { MIN_REORDERED_PIXELS = 128 };
 
 /* A sum runs along a few rows of the source. That is as good as a copy, unless its values, or
@@ -20,7 +22,7 @@ static bool reads_in_place(const weight_plan *plan) {
         return false;
     if (is_channels_last(&view->source))
         return !crowds_cache(view->source.dim[DIM_W] * min_i64(view->dim[DIM_W].stride, 64));
-    return view->source.channel % 1024 != 0;
+    return view->source.channel % 1024 != 0 && !view_skips_pixels(view);
 }
 
 static void cut_pixels(weight_plan *plan) {
@@ -49,14 +51,15 @@ static void cut_blocks(weight_plan *plan, int64_t max_panels) {
 }
 
 weight_plan weight_plan_for(const conv_view *view) {
+    int64_t max_terms = view_tap_count(view) == 1 ? MAX_POINTWISE_TERMS : MAX_CHUNK_TERMS;
     weight_plan plan = {.view = *view,
                         .padded = view_has_padding(view),
-                        .chunk = chunk_size_for(view, MAX_CHUNK_TERMS),
+                        .chunk = chunk_size_for(view, max_terms),
                         .width = product_width(view->columns)};
     plan.panels = ceil_div(view->columns, plan.width);
     plan.chunks = chunk_count(view, &plan.chunk);
     cut_pixels(&plan);
-    cut_blocks(&plan, max_i64(MAX_SUMS_ELEMENTS / (MAX_CHUNK_TERMS * plan.width), 1));
+    cut_blocks(&plan, max_i64(MAX_SUMS_ELEMENTS / (max_terms * plan.width), 1));
 
     int64_t pixels = dims_volume(plan.boxes.size);
     double total = (double)pixels * (double)plan.block_elements * (double)plan.blocks;
@@ -86,11 +89,12 @@ double weight_plan_cycles(const weight_plan *plan) {
 
     double staging = (double)plan->chunk.channels * patch_cycles(&plan->patch, view);
     double per_vector = view->target.channel == 1 ? CYCLES_STAGED : CYCLES_STAGED_TRANSPOSED;
-    double gathering =
-        pixels * (double)(plan->block_panels * plan->width) * (per_vector / LANES + CYCLES_TRAFFIC);
+    double gathering = pixels * (double)(plan->block_panels * plan->width) *
+                       (per_vector / (double)LANES + CYCLES_TRAFFIC);
     bool reordered = plan->channels_inner && view->filter.channel != 1;
-    double per_weight = (double)plan->segments * (double)plan->rounds * CYCLES_PARTIAL_SUM / LANES +
-                        (reordered ? CYCLES_RESULT_VALUE : CYCLES_RESULT_TRANSPOSED / LANES);
+    double per_weight =
+        (double)plan->segments * (double)plan->rounds * CYCLES_PARTIAL_SUM / (double)LANES +
+        (reordered ? CYCLES_RESULT_VALUE : CYCLES_RESULT_TRANSPOSED / (double)LANES);
     return products + (double)plan->blocks * (boxes * (CYCLES_WEIGHT_BOX + staging) + gathering +
                                               (double)plan->block_elements * per_weight);
 }
