@@ -38,7 +38,10 @@ static inline workspace workspace_over(char *memory, scratch_size size, team *cr
 }
 
 static inline void *workspace_seat(const workspace *space, int seat) {
-    return space->seats + (size_t)seat * space->seat_bytes;
+    char *memory = space->seats + (size_t)seat * space->seat_bytes;
+    if (!memory) /* Tells static analysis that an arena over it isn't one that only measures. */
+        __builtin_unreachable();
+    return memory;
 }
 
 #endif

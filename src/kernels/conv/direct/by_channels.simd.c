@@ -159,8 +159,8 @@ static bool supports(const conv_problem *problem) {
 
 static double result_cycles(const image_plan *plan) {
     const image_view *target = &plan->largest.target;
-    double per_value = target->channel == 1      ? CYCLES_RESULT / (double)LANES
-                       : target->dim[DIM_W] == 1 ? CYCLES_RESULT_TRANSPOSED / (double)LANES
+    double per_value = target->channel == 1      ? CYCLES_RESULT * PER_LANE
+                       : target->dim[DIM_W] == 1 ? CYCLES_RESULT_TRANSPOSED * PER_LANE
                                                  : CYCLES_RESULT_VALUE;
     return (per_value + CYCLES_TRAFFIC) * (double)round_up(plan->view.columns, LANES);
 }

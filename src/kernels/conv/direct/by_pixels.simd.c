@@ -111,7 +111,7 @@ static bool supports(const conv_problem *problem) {
 static double cost(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
     double per_result =
-        plan.largest.target.dim[DIM_W] == 1 ? CYCLES_RESULT / (double)LANES : CYCLES_RESULT_VALUE;
+        plan.largest.target.dim[DIM_W] == 1 ? CYCLES_RESULT * PER_LANE : CYCLES_RESULT_VALUE;
     if (!lies_like_target(&plan, plan.boxes.step))
         per_result += CYCLES_RESULT_ROW / (double)plan.boxes.step[DIM_W];
     double results =

@@ -213,7 +213,7 @@ static double cost(const conv_problem *problem) {
     double per_row =
         CYCLES_RESULT_ROW + vectors * (double)(row->kernel + row->stride) * CYCLES_FOLDED +
         (double)row->in *
-            (CYCLES_TRAFFIC + (by_vectors ? CYCLES_RESULT / (double)LANES : CYCLES_RESULT_VALUE));
+            (CYCLES_TRAFFIC + (by_vectors ? CYCLES_RESULT * PER_LANE : CYCLES_RESULT_VALUE));
     double rows = (double)dims_volume(plan.boxes.size) / (double)row->out * (double)plan.slices;
     return strips_cycles(&plan) + rows * (double)view->columns * per_row +
            image_plan_cycles(&plan) + weights_pack_cycles(&plan);

@@ -5,6 +5,9 @@
 
 #include "kernels/simd/vec.h"
 
+/* Turns the cost of a vector into that of a value. */
+#define PER_LANE ((double)sizeof(real) / VEC_BYTES)
+
 /* In a register tile. */
 #define CYCLES_PRODUCT 0.51
 #define CYCLES_LONE_VECTOR 0.28 /* More, in a panel of one vector, which waits on its loads. */

@@ -100,13 +100,13 @@ double patch_cycles(const patch_layout *layout, const conv_view *phase) {
         return values * CYCLES_TRAFFIC;
     double per_value;
     if (layout->channel_pitch == 1)
-        per_value = CYCLES_STAGED / (double)LANES;
+        per_value = CYCLES_STAGED * PER_LANE;
     else if (is_channels_last(&phase->source) && phase->channels > LANES / 4)
-        per_value = CYCLES_STAGED_TRANSPOSED / (double)LANES;
+        per_value = CYCLES_STAGED_TRANSPOSED * PER_LANE;
     else if (row->gap > 2 || is_channels_last(&phase->source))
         per_value = CYCLES_STAGED_VALUE;
     else
-        per_value = CYCLES_STAGED * (double)row->gap / (double)LANES;
+        per_value = CYCLES_STAGED * (double)row->gap * PER_LANE;
     double run = (double)(row->length * row->pitch);
     return values * (CYCLES_TRAFFIC + per_value + CYCLES_STAGED_ROW / run);
 }

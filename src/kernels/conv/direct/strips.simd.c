@@ -76,7 +76,8 @@ typedef struct {
     const int64_t *offsets;
     int64_t terms;
     lookahead *ahead;
-    const real *earlier; /* The sums so far, or NULL. */
+    const real *earlier; /* The sums so far, which count only to resume. */
+    bool resume;
     destination to;
     int64_t earlier_pitch, pitch;
     int64_t next; /* From `to`, where results go a little later. */
@@ -184,7 +185,7 @@ SPECIALIZED void run_tile(const strip_job *job, int64_t pixel, int width) {
         prefetch_rows(job->to.addend + pixel + job->next, job->pitch, width);
     register_tile sums;
     multiply_chunk(job, pixel, width, &sums);
-    if (job->earlier)
+    if (job->resume)
         add_rows(job->earlier + pixel, job->earlier_pitch, width, &sums);
     finish_rows(&job->to, pixel, job->pitch, width, &sums);
 }
@@ -222,13 +223,14 @@ static void multiply_band(const tile_state *tile, band_view band, direct_part di
                      .offsets = band.offsets,
                      .terms = step->part.terms,
                      .ahead = tile->buffers.ahead,
+                     .resume = !step->first,
                      .earlier_pitch = tile->plan->sums_pitch};
     for (int64_t panel = tile->panels.begin; panel < tile->panels.end; panel++) {
         int64_t column = panel * width, before = (panel - tile->panels.begin) * width;
         real *sums = tile->buffers.sums + before * job.earlier_pitch + band.pixels.begin;
         bool is_direct = column < direct_columns;
         job.weights = packed_panel(tile, step, panel);
-        job.earlier = step->first ? NULL : sums;
+        job.earlier = sums;
         job.to = is_direct ? destination_at(&step->to, column * channel + band.pixels.begin, column)
                            : (destination){.values = sums};
         job.pitch = is_direct ? channel : job.earlier_pitch;
@@ -264,7 +266,7 @@ void strips_multiply(const tile_state *tile, direct_part direct) {
 
 double strips_cycles(const image_plan *plan) {
     int64_t columns = view_product_columns(&plan->view);
-    double vectors = (double)plan->sums_pitch / (double)LANES;
+    double vectors = (double)plan->sums_pitch * PER_LANE;
     double per_term = term_cycles(columns, plan->sums_pitch, (int)plan->width) * CYCLES_STRIP_STEP;
     if (plan->patch.kind == PATCH_IN_PLACE)
         per_term += vectors * (double)plan->block_count * CYCLES_COPIED;

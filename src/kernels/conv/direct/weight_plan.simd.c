@@ -90,11 +90,11 @@ double weight_plan_cycles(const weight_plan *plan) {
     double staging = (double)plan->chunk.channels * patch_cycles(&plan->patch, view);
     double per_vector = view->target.channel == 1 ? CYCLES_STAGED : CYCLES_STAGED_TRANSPOSED;
     double gathering = pixels * (double)(plan->block_panels * plan->width) *
-                       (per_vector / (double)LANES + CYCLES_TRAFFIC);
+                       (per_vector * PER_LANE + CYCLES_TRAFFIC);
     bool reordered = plan->channels_inner && view->filter.channel != 1;
     double per_weight =
-        (double)plan->segments * (double)plan->rounds * CYCLES_PARTIAL_SUM / (double)LANES +
-        (reordered ? CYCLES_RESULT_VALUE : CYCLES_RESULT_TRANSPOSED / (double)LANES);
+        (double)plan->segments * (double)plan->rounds * CYCLES_PARTIAL_SUM * PER_LANE +
+        (reordered ? CYCLES_RESULT_VALUE : CYCLES_RESULT_TRANSPOSED * PER_LANE);
     return products + (double)plan->blocks * (boxes * (CYCLES_WEIGHT_BOX + staging) + gathering +
                                               (double)plan->block_elements * per_weight);
 }
