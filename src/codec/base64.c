@@ -14,18 +14,27 @@ static inline uint8_t sextet(uint8_t c) {
     return c == '/' || c == '_' ? 63 : value;
 }
 
-bool base64_check(span *text, size_t *size, error *err) {
-    for (int i = 0; i < 2 && text->size > 0 && text->data[text->size - 1] == '='; i++)
-        text->size--;
-    const uint8_t *characters = (const uint8_t *)text->data;
+static bool check_alphabet(const uint8_t *characters, size_t begin, size_t end, error *err) {
     uint8_t all = 0;
-    for (size_t i = 0; i < text->size; i++)
+    for (size_t i = begin; i < end; i++)
         all |= sextet(characters[i]);
-    for (size_t i = 0; all > 63 && i < text->size; i++)
+    for (size_t i = begin; all > 63 && i < end; i++)
         if (sextet(characters[i]) > 63)
             return FAIL(err, ERR_INVALID_INPUT, NULL,
                         "base64 has '%c' at offset %zu, which is not in its alphabet",
                         characters[i] < ' ' ? '?' : characters[i], i);
+    return true;
+}
+
+bool base64_check(span *text, size_t *size, checkpoint *point, error *err) {
+    for (int i = 0; i < 2 && text->size > 0 && text->data[text->size - 1] == '='; i++)
+        text->size--;
+    for (size_t begin = 0; begin < text->size; begin += CHECKPOINT_STRIDE) {
+        size_t end = min_size(begin + CHECKPOINT_STRIDE, text->size);
+        if (!check_alphabet((const uint8_t *)text->data, begin, end, err) ||
+            !checkpoint_count(point, end - begin, err))
+            return false;
+    }
     if (text->size % 4 == 1)
         return FAIL(err, ERR_INVALID_INPUT, NULL,
                     "base64 is cut short: %zu characters end in the middle of a byte", text->size);

@@ -19,6 +19,7 @@ enum { FEW_TENSORS = 4 };
 
 void builder_begin(message *out, span body, const message_options *options) {
     out->held.budgeted = options->budgeted;
+    out->held.checkpoint = options->checkpoint;
     out->held.body_size = body.size;
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     dtype type;     /* Of the blocks. */
     size_t done;    /* Values in earlier blocks. */
     const char *at; /* In text. */
+    checkpoint *point;
     error *err;
 } value_reader;
 
@@ -34,10 +35,13 @@ static bool refuse_number(const value_reader *reader, size_t in_block, double va
     return refuse_value(reader, in_block, span_between(text, number_write_f64(text, value)), type);
 }
 
-/* The text was checked when it was parsed, so only punctuation stands between values. */
-static inline const char *next_value(const char *at, const char *end) {
-    while (at < end && (*at <= ',' || *at == '[' || *at == ']'))
-        at++;
+/* The text was checked when it was parsed, so only punctuation stands between values. NULL if the
+ * checkpoint stops a long run of it. */
+static inline const char *next_value(const value_reader *reader, const char *at, const char *end) {
+    for (size_t run = 1; at < end && (*at <= ',' || *at == '[' || *at == ']'); at++, run++)
+        if (run % CHECKPOINT_STRIDE == 0 &&
+            !checkpoint_count(reader->point, CHECKPOINT_STRIDE, reader->err))
+            return NULL;
     return at;
 }
 
@@ -61,7 +65,9 @@ static bool read_text_floats(value_reader *reader, void *block, size_t count) {
     const char *at = reader->at, *end = span_end(reader->tensor->values);
     double wide[BLOCK];
     for (size_t i = 0; i < count; i++) {
-        const char *start = at = next_value(at, end);
+        const char *start = at = next_value(reader, at, end);
+        if (!start)
+            return false;
         if (!is_number(at)) {
             wide[i] = take_word(&at, end);
             continue;
@@ -79,7 +85,9 @@ static bool read_text_integers(value_reader *reader, char *block, size_t count) 
     const char *end = span_end(reader->tensor->values);
     size_t size = dtype_size(reader->type);
     for (size_t i = 0; i < count; i++) {
-        const char *start = reader->at = next_value(reader->at, end);
+        const char *start = reader->at = next_value(reader, reader->at, end);
+        if (!start)
+            return false;
         integer value = {.magnitude = *start == 't'};
         bool whole = is_number(start) ? number_read_integer(&reader->at, end, &value)
                                       : isfinite(take_word(&reader->at, end));
@@ -154,7 +162,23 @@ const void *wire_tensor_in_place(const wire_tensor *tensor, dtype type) {
     return usable ? tensor->values.data : NULL;
 }
 
+static bool decode_block(value_reader *reader, char *target, dtype type, size_t count) {
+    if (is_plain(reader->tensor))
+        return convert(reader, target, type,
+                       reader->tensor->values.data + reader->done * dtype_size(reader->type),
+                       count);
+    if (reader->type == type)
+        return read_block(reader, target, count);
+    _Alignas(double) char block[BLOCK * sizeof(double)];
+    return read_block(reader, block, count) && convert(reader, target, type, block, count);
+}
+
 bool wire_tensor_decode(const wire_tensor *tensor, dtype type, void *target, error *err) {
+    return wire_tensor_decode_paced(tensor, type, target, NULL, err);
+}
+
+bool wire_tensor_decode_paced(const wire_tensor *tensor, dtype type, void *target,
+                              checkpoint *point, error *err) {
     if (tensor->encoding == VALUES_ABSENT || tensor->encoding == VALUES_REF) {
         error_set(err, ERR_INVALID_INPUT, NULL, "it has no values: give \"data\" or \"base64\"");
         return blame_tensor(tensor->name, err);
@@ -162,17 +186,14 @@ bool wire_tensor_decode(const wire_tensor *tensor, dtype type, void *target, err
     value_reader reader = {.tensor = tensor,
                            .type = tensor->dtype == DTYPE_NONE ? type : tensor->dtype,
                            .at = tensor->values.data,
+                           .point = point,
                            .err = err};
     size_t total = (size_t)shape_count(&tensor->shape);
-    if (is_plain(tensor))
-        return convert(&reader, target, type, tensor->values.data, total);
     for (; reader.done < total; reader.done += BLOCK) {
         size_t count = min_size(BLOCK, total - reader.done);
-        char *out = (char *)target + reader.done * dtype_size(type);
-        _Alignas(double) char block[BLOCK * sizeof(double)];
-        if (reader.type == type
-                ? !read_block(&reader, out, count)
-                : !read_block(&reader, block, count) || !convert(&reader, out, type, block, count))
+        const char *text = reader.at;
+        if (!decode_block(&reader, (char *)target + reader.done * dtype_size(type), type, count) ||
+            !checkpoint_count(point, count * dtype_size(type) + (size_t)(reader.at - text), err))
             return false;
     }
     return true;

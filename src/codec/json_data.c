@@ -59,11 +59,11 @@ static bool read_number(scanner *scan, data_walk *walk) {
 /* Nearly all of a large body goes through this loop. It takes each ", number" that follows, and
  * leaves anything unusual to the general code. */
 static int64_t skip_more_numbers(scanner *scan) {
-    const char *at = scan->at, *end = scan->end;
+    const char *at = scan->at, *end = scan->end, *horizon = scan_horizon(scan);
     int64_t count = 0;
-    while (at < end && *at == ',') {
+    while (at < horizon && *at == ',') {
         const char *next = at + 1;
-        while (next < end && is_space(*next))
+        while (next < horizon && is_space(*next))
             next++;
         next = number_end(next, end);
         if (!next)

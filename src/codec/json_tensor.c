@@ -35,16 +35,7 @@ static bool read_base64(scanner *scan, span *text) {
     bool has_escapes;
     if (!require_string(scan, "base64") || !scan_raw_string(scan, text, &has_escapes))
         return false;
-    if (!has_escapes)
-        return true;
-    char *plain = builder_allocate(scan->owner, text->size, scan->err), *kept = plain;
-    if (!plain)
-        return false;
-    for (const char *at = plain, *end = unescape(plain, *text); at < end; at++)
-        if (!is_space(*at))
-            *kept++ = *at;
-    *text = span_between(plain, kept);
-    return true;
+    return !has_escapes || scan_compact(scan, *text, text);
 }
 
 static bool refuse_key(scanner *scan, const tensor_object *object, const char *key) {
@@ -86,13 +77,13 @@ static bool read_member(scanner *scan, const member *found, void *context) {
     }
 }
 
-static bool attach_base64(tensor_object *object, error *err) {
+static bool attach_base64(tensor_object *object, checkpoint *point, error *err) {
     wire_tensor *tensor = object->tensor;
     if (!object->given[KEY_SHAPE] || !object->given[KEY_DTYPE])
         return FAIL(err, ERR_INVALID_INPUT, NULL, "base64 needs \"%s\" beside it",
                     object->given[KEY_SHAPE] ? "dtype" : "shape");
     size_t size, needed = shape_bytes(&tensor->shape, tensor->dtype);
-    if (!base64_check(&object->base64, &size, err))
+    if (!base64_check(&object->base64, &size, point, err))
         return false;
     if (size != needed)
         return FAIL(err, ERR_INVALID_INPUT, NULL,
@@ -103,7 +94,8 @@ static bool attach_base64(tensor_object *object, error *err) {
     return true;
 }
 
-static bool attach_values(tensor_object *object, error *err) {
+static bool attach_values(const scanner *scan, tensor_object *object) {
+    error *err = scan->err;
     const bool *given = object->given;
     if (given[KEY_REF]) {
         for (int key = 0; key < KEY_REF; key++)
@@ -116,7 +108,7 @@ static bool attach_values(tensor_object *object, error *err) {
     if (given[KEY_DATA] && given[KEY_BASE64])
         return FAIL(err, ERR_INVALID_INPUT, NULL, "give \"data\" or \"base64\", not both");
     if (given[KEY_BASE64])
-        return attach_base64(object, err);
+        return attach_base64(object, scan->owner->held.checkpoint, err);
     if (!given[KEY_DATA])
         return given[KEY_SHAPE] ||
                FAIL(err, ERR_INVALID_INPUT, NULL,
@@ -134,15 +126,14 @@ static bool is_word(scanner scan) {
 static bool read_tensor(scanner *scan, wire_tensor *tensor) {
     tensor_object object = {.tensor = tensor};
     if (scan_peek(scan) == '{')
-        return scan_object(scan, tensor_keys, read_member, &object) &&
-               attach_values(&object, scan->err);
+        return scan_object(scan, tensor_keys, read_member, &object) && attach_values(scan, &object);
     if (is_word(*scan))
         return FAIL(scan->err, ERR_INVALID_INPUT, NULL,
                     "a tensor is an array or an object, but this is %s; a param belongs in "
                     "\"params\", and a stored tensor is {\"ref\": \"bundle/tensor\"}",
                     scan_kind(scan));
     object.given[KEY_DATA] = true;
-    return scan_data(scan, &object.data) && attach_values(&object, scan->err);
+    return scan_data(scan, &object.data) && attach_values(scan, &object);
 }
 
 bool scan_tensor(scanner *scan, const char *name, size_t position) {

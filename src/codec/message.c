@@ -23,7 +23,7 @@ static bool may_be_mangled(span body) {
     for (size_t i = 0; i < start.size; i++)
         if ((unsigned char)start.data[i] < ' ' && !is_space(start.data[i]))
             return true;
-    return start.size < 3 || start.data[0] != '{' || !utf8_is_valid(body) ||
+    return start.size < 3 || start.data[0] != '{' || (body.size <= MIB && !utf8_is_valid(body)) ||
            memmem(start.data, start.size, "data_offsets", strlen("data_offsets"));
 }
 

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "base/error.h"
+#include "base/checkpoint.h"
 #include "base/span.h"
 #include "tensor/shape.h"
 
@@ -58,6 +58,7 @@ typedef struct {
         struct message_block *blocks;
         size_t body_size, bytes, charged;
         bool budgeted, cut_short;
+        checkpoint *checkpoint;
     } held;
 } message;
 
@@ -71,6 +72,8 @@ typedef struct {
     bool response;
     /* Charges what a large message holds besides its body to the budget, until message_free. */
     bool budgeted;
+    /* May pause or stop the parsing, or be NULL. */
+    checkpoint *checkpoint;
 } message_options;
 
 /* Call message_free whether or not it succeeds. */
@@ -86,5 +89,9 @@ const void *wire_tensor_in_place(const wire_tensor *tensor, dtype type);
 /* Writes the values, row-major, to `target`. `type` is a float type, DTYPE_I64 or the tensor's own.
  * Refuses a value that `type`, or the tensor's own dtype, can't hold. */
 bool wire_tensor_decode(const wire_tensor *tensor, dtype type, void *target, error *err);
+
+/* The same, passing a checkpoint on the way. */
+bool wire_tensor_decode_paced(const wire_tensor *tensor, dtype type, void *target,
+                              checkpoint *point, error *err);
 
 #endif

@@ -9,12 +9,39 @@
 
 enum { MAX_KEY = 1024 };
 
-bool scan_malformed(scanner *scan, const char *format, ...) {
-    size_t line = 1, column = 1;
-    for (const char *at = scan->start; at < scan->at; at++) {
-        line += *at == '\n';
-        column = *at == '\n' ? 1 : column + ((*at & 0xC0) != 0x80);
+void scan_space(scanner *scan) {
+    for (;;) {
+        const char *at = scan->at, *horizon = scan_horizon(scan);
+        while (at < horizon && is_space(*at))
+            at++;
+        scan->at = at;
+        if (at < horizon || at == scan->end)
+            return;
+        if (!scan_progress(scan))
+            scan->at = scan->end;
     }
+}
+
+static bool find_line_and_column(const scanner *scan, size_t *line, size_t *column) {
+    scanner walk = scanner_over(span_between(scan->start, scan->at), NULL, scan->owner, scan->err);
+    size_t lines = 1, columns = 1;
+    do {
+        for (const char *horizon = scan_horizon(&walk); walk.at < horizon; walk.at++) {
+            lines += *walk.at == '\n';
+            columns = *walk.at == '\n' ? 1 : columns + ((*walk.at & 0xC0) != 0x80);
+        }
+        if (!scan_progress(&walk))
+            return false;
+    } while (walk.at < walk.end);
+    *line = lines;
+    *column = columns;
+    return true;
+}
+
+bool scan_malformed(scanner *scan, const char *format, ...) {
+    size_t line, column;
+    if (!find_line_and_column(scan, &line, &column))
+        return false;
     char reason[256];
     va_list arguments;
     va_start(arguments, format);
@@ -102,7 +129,7 @@ bool scan_array(scanner *scan, value_reader *read, void *context) {
         return false;
     if (scan_peek(scan) != ']') {
         do {
-            if (!read(scan, context))
+            if (!read(scan, context) || !scan_progress(scan))
                 return false;
         } while (scan_word(scan, ","));
     }
@@ -165,7 +192,7 @@ bool scan_object(scanner *scan, const char *const *known_keys, member_reader *re
             if (seen & bit)
                 return scan_repeated_key(scan, &found);
             seen |= bit;
-            if (!read(scan, &found, context))
+            if (!read(scan, &found, context) || !scan_progress(scan))
                 return false;
         } while (scan_word(scan, ","));
     }
@@ -200,7 +227,7 @@ bool scan_skip(scanner *scan) {
 
 static bool scan_end(scanner *scan) {
     scan_peek(scan);
-    return scan->at == scan->end || scan_expected(scan, "nothing more");
+    return scan->at == scan->end ? scan_progress(scan) : scan_expected(scan, "nothing more");
 }
 
 bool scan_document(scanner *scan, value_reader *read, void *context) {

@@ -13,11 +13,27 @@ typedef struct {
     const char *what; /* For errors, such as "the body". */
     message *owner;   /* Keeps what is copied out of the text. */
     error *err;
+    const char *counted; /* How far the owner's checkpoint has been told of. */
 } scanner;
 
 static inline scanner scanner_over(span text, const char *what, message *owner, error *err) {
-    return (scanner){text.data, text.data, span_end(text), 0, what, owner, err};
+    return (scanner){text.data, text.data, span_end(text), 0, what, owner, err, text.data};
 }
+
+/* Counts what has been read since the last call, which each loop makes often. */
+static inline bool scan_progress(scanner *scan) {
+    size_t work = scan->at > scan->counted ? (size_t)(scan->at - scan->counted) : 0;
+    scan->counted = scan->at;
+    return checkpoint_count(scan->owner ? scan->owner->held.checkpoint : NULL, work, scan->err);
+}
+
+/* How far a fast loop may go without a call to scan_progress. */
+static inline const char *scan_horizon(const scanner *scan) {
+    return scan->end - scan->at > CHECKPOINT_STRIDE ? scan->at + CHECKPOINT_STRIDE : scan->end;
+}
+
+/* If the checkpoint stops it, it skips all the text, and the scan then fails for that reason. */
+void scan_space(scanner *scan);
 
 typedef bool value_reader(scanner *scan, void *context);
 
@@ -26,8 +42,8 @@ bool scan_document(scanner *scan, value_reader *read, void *context);
 
 /* Skips white space. Gives the next character, or 0 at the end. */
 static inline char scan_peek(scanner *scan) {
-    while (scan->at < scan->end && is_space(*scan->at))
-        scan->at++;
+    if (scan->at < scan->end && is_space(*scan->at))
+        scan_space(scan);
     return (char)(scan->at < scan->end ? *scan->at : '\0');
 }
 
@@ -57,6 +73,9 @@ bool scan_raw_string(scanner *scan, span *raw, bool *has_escapes);
 
 /* Writes a raw string without its escapes, in no more bytes, and returns the end. */
 char *unescape(char *target, span raw);
+
+/* A raw string without its escapes and white space, which the owner keeps. */
+bool scan_compact(scanner *scan, span raw, span *compact);
 
 /* A terminated string that the owner keeps. */
 bool scan_string(scanner *scan, const char **text);

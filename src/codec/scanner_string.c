@@ -50,7 +50,13 @@ bool scan_raw_string(scanner *scan, span *raw, bool *has_escapes) {
         return scan_expected(scan, "a string");
     *raw = (span){scan->at, 0};
     *has_escapes = false;
-    while ((scan->at = skip_plain_text(scan->at, scan->end)) < scan->end) {
+    while (scan->at < scan->end) {
+        if (!scan_progress(scan))
+            return false;
+        const char *horizon = scan_horizon(scan);
+        scan->at = skip_plain_text(scan->at, horizon);
+        if (scan->at == horizon)
+            continue;
         unsigned char next = (unsigned char)*scan->at;
         if (next == '"') {
             *raw = span_between(raw->data, scan->at++);
@@ -81,6 +87,24 @@ char *unescape(char *target, span raw) {
             *target++ = *at++;
     }
     return target;
+}
+
+bool scan_compact(scanner *scan, span raw, span *compact) {
+    char *start = builder_allocate(scan->owner, raw.size, scan->err), *kept = start;
+    if (!start)
+        return false;
+    for (const char *at = raw.data, *end = span_end(raw); at < end;) {
+        char *character = kept;
+        if (*at == '\\')
+            kept = utf8_put(kept, take_escape(&at, end));
+        else
+            *kept++ = *at++;
+        kept -= is_space(*character);
+        if (!checkpoint_count(scan->owner->held.checkpoint, 1, scan->err))
+            return false;
+    }
+    *compact = span_between(start, kept);
+    return true;
 }
 
 bool scan_string(scanner *scan, const char **text) {

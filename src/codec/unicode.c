@@ -54,8 +54,11 @@ static bool from_utf16(message *owner, span *text, bool big_endian, error *err) 
                     "such a file with --data-binary @FILE, not -d",
                     text->size);
     size_t room = 0;
-    for (size_t at = 0; at < text->size; at += 2)
+    for (size_t at = 0; at < text->size; at += 2) {
         room += unit_at(*text, at, big_endian) < 0x80 ? 1 : 3;
+        if (!checkpoint_count(owner->held.checkpoint, 2, err))
+            return false;
+    }
     char *start = builder_allocate(owner, room, err), *out = start;
     if (!start)
         return false;
@@ -70,6 +73,8 @@ static bool from_utf16(message *owner, span *text, bool big_endian, error *err) 
                             "the text is UTF-16 but has half a surrogate pair at byte %zu", at - 2);
         }
         out = utf8_put(out, code_point);
+        if (!checkpoint_count(owner->held.checkpoint, 2, err))
+            return false;
     }
     *text = (span){start, (size_t)(out - start)};
     return true;

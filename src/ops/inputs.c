@@ -134,10 +134,11 @@ void inputs_lay_out(input_list *list, arena *memory) {
     }
 }
 
-bool inputs_decode(const input_list *list, error *err) {
+bool inputs_decode(const input_list *list, checkpoint *point, error *err) {
     for (const input_entry *entry = list->first; entry; entry = entry->next)
-        if (entry->decoded && !wire_tensor_decode(entry->input.tensor, rounded_dtype(list, entry),
-                                                  entry->decoded, err))
+        if (entry->decoded &&
+            !wire_tensor_decode_paced(entry->input.tensor, rounded_dtype(list, entry),
+                                      entry->decoded, point, err))
             return false;
     return true;
 }

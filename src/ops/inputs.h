@@ -29,7 +29,7 @@ job_input *inputs_next(const input_list *list, const job_input *previous);
 void inputs_lay_out(input_list *list, arena *memory);
 
 /* Brings every input to the job's dtype, and then, seated, to the kernels'. */
-bool inputs_decode(const input_list *list, error *err);
+bool inputs_decode(const input_list *list, checkpoint *point, error *err);
 void inputs_widen(const input_list *list, team *crew);
 
 void inputs_free(input_list *list);

@@ -113,14 +113,16 @@ static bool compute(job *self, team *crew, span *first, error *err) {
            results_begin(&self->results, &space, first, err);
 }
 
-bool job_start(job *admitted, team *crew, error *err) {
-    if (!inputs_decode(&admitted->inputs, err))
-        return false;
+bool job_decode(job *admitted, checkpoint *point, error *err) {
+    return inputs_decode(&admitted->inputs, point, err);
+}
+
+bool job_start(job *decoded, team *crew, error *err) {
     span first = {0};
     team_enter(crew);
-    bool ok = compute(admitted, crew, &first, err);
+    bool ok = compute(decoded, crew, &first, err);
     team_leave(crew);
-    return ok && results_continue(&admitted->results, first, err);
+    return ok && results_continue(&decoded->results, first, err);
 }
 
 bool job_next(job *started, span *values, error *err) {

@@ -2,7 +2,8 @@
  *
  *     job_plan_op or job_plan_graph    validates, and touches no values
  *     job_admit_to_device, job_admit   take the job's whole peak memory
- *     job_start                        decodes the inputs and computes the first slab, or all
+ *     job_decode                       brings the inputs to the job's dtype
+ *     job_start                        computes the first slab, or all
  *     job_next ...                     hands out the values, in order
  *     job_free
  */
@@ -26,10 +27,12 @@ typedef struct {
     const message *message;
     const query_pair *query; /* Without format, stream, nested and timeout. */
     size_t query_count;
-    store *store;   /* Resolves references; may be NULL. */
-    int seats;      /* The pool's threads, for sizing scratch. */
-    bool stream;    /* False holds the whole result, and job_start finishes it. */
-    bool plan_only; /* Tensors may be shapes without values. */
+    store *store;           /* Resolves references; may be NULL. */
+    int seats;              /* The pool's threads, for sizing scratch. */
+    bool stream;            /* False holds the whole result, and job_start finishes it. */
+    bool plan_only;         /* Tensors may be shapes without values. */
+    double max_flops;       /* Planning a graph stops once it is past this; 0 for no limit. */
+    checkpoint *checkpoint; /* For planning; may be NULL. */
 } job_request;
 
 typedef struct {
@@ -60,8 +63,11 @@ bool job_admit(job *planned, error *err);
 /* The same for the device's memory. Call it once. */
 bool job_admit_to_device(job *planned, error *err);
 
+/* `point` may be NULL. */
+bool job_decode(job *admitted, checkpoint *point, error *err);
+
 /* The team must outlive the job. */
-bool job_start(job *admitted, team *crew, error *err);
+bool job_start(job *decoded, team *crew, error *err);
 
 /* A value_source's `next`. Waits if the slab is still being computed. */
 bool job_next(job *started, span *values, error *err);

@@ -65,6 +65,9 @@ void pool_hand_over_seat(pool *workers, int seat);
 void pool_free_seat(pool *workers, int seat);
 void pool_offer_work(pool *workers, int64_t tiles);
 
+/* Stops a job that is no longer wanted, and lets one that is due have a turn in the seat. */
+void team_between_tiles(team *crew);
+
 /* Runs one of the stage's tiles; false if none is left or the job was stopped. */
 static inline bool stage_run_tile(team *crew, int seat) {
     stage *current = &crew->stage;

@@ -146,7 +146,7 @@ void team_leave(team *crew) {
     pthread_mutex_unlock(&crew->pool->lock);
 }
 
-static void between_tiles(team *crew) {
+void team_between_tiles(team *crew) {
     pool *workers = crew->pool;
     double now = clock_now();
     stop_if_unwanted(crew, now);
@@ -194,7 +194,7 @@ void team_run(team *crew, int64_t tiles, tile_function *function, const void *co
     if (shared)
         open_stage(crew);
     while (stage_run_tile(crew, crew->seat))
-        between_tiles(crew);
+        team_between_tiles(crew);
     if (shared)
         close_stage(crew);
 }

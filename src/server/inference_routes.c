@@ -147,10 +147,10 @@ static exchange *read_exchange(request *req, error *err) {
     }
     request_defer(req, free_exchange, self);
     self->reply = (inference_reply){&self->request, request_argument(req, 0), announce_header, req};
+    message_options options = {.budgeted = true, .checkpoint = request_begin_solo(req)};
     bool parsed = inference_parse(&self->request, request_body(req),
-                                  request_header(req, INFERENCE_HEADER_LENGTH),
-                                  &(message_options){.budgeted = true}, err);
-    return parsed ? self : NULL;
+                                  request_header(req, INFERENCE_HEADER_LENGTH), &options, err);
+    return request_end_solo(req, parsed, err) ? self : NULL;
 }
 
 /* The outputs that a request names become an op's `outputs` param, so that they are computed, and
@@ -176,14 +176,14 @@ static bool infer(request *req, error *err) {
     inference_request *asked = &self->request;
     if (op && asked->output_count > 0 && !ask_for_outputs(asked, err))
         return false;
+    request_shorten_timeout(req, asked->timeout);
     job_order order = {.op = op,
                        .model = op ? NULL : self->reply.model,
                        .message = &asked->message,
                        .query = query.pairs,
                        .query_count = query.count,
                        /* Outputs that may have to be reordered are held whole. */
-                       .stream = asked->output_count <= (op ? 1 : 0),
-                       .timeout = asked->timeout};
+                       .stream = asked->output_count <= (op ? 1 : 0)};
     encoder_options encoding = {.format = FORMAT_INFERENCE, .inference = &self->reply};
     return pipeline_plan(req, &order, err) && pipeline_encoder(req, &encoding, err) &&
            pipeline_run(req, err);

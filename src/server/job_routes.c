@@ -11,11 +11,11 @@ static job *plan(request *req, job_order *order, job_options *options, error *er
     if (!request_query(req, &query, err) ||
         !job_options_take(options, query.pairs, &query.count, err))
         return NULL;
+    request_shorten_timeout(req, options->timeout);
     order->message = request_message(req, order->op ? BODY_FOR_OP : BODY_FOR_GRAPH, err);
     order->query = query.pairs;
     order->query_count = query.count;
     order->stream = options->stream;
-    order->timeout = options->timeout;
     return order->message ? pipeline_plan(req, order, err) : NULL;
 }
 

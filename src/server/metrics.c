@@ -74,6 +74,13 @@ void metrics_count_request(size_t op_label, unsigned status) {
     totals.request_count++;
 }
 
+void metrics_count_stop(error_code failure) {
+    if (failure == ERR_DEADLINE_EXCEEDED)
+        metrics_add(COUNTER_TIMED_OUT, 1);
+    else if (failure == ERR_CANCELLED || failure == ERR_REQUEST_TIMEOUT)
+        metrics_add(COUNTER_CANCELLED, 1);
+}
+
 uint64_t metrics_request_count(void) {
     return totals.request_count;
 }

@@ -22,6 +22,9 @@ size_t metrics_op_label(const op_def *op);
 void metrics_count_request(size_t op_label, unsigned status);
 void metrics_count_job(team_times times, double flops);
 
+/* Counts an unfinished job as timed out or as cancelled, if it was. */
+void metrics_count_stop(error_code failure);
+
 /* How many requests have been answered so far. */
 uint64_t metrics_request_count(void);
 

@@ -1,6 +1,5 @@
 #include "server/pipeline.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/arith.h"
@@ -9,6 +8,7 @@
 #include "server/job_run.h"
 #include "server/metrics.h"
 #include "server/outflow.h"
+#include "server/oversight.h"
 
 struct job_run {
     request *req;
@@ -16,7 +16,6 @@ struct job_run {
     job_summary summary;
     team *crew;
     bool stream;
-    double timeout;
     size_t reply_charge; /* What the budget holds for sending the result. */
     bool queued;         /* Counted in the server's jobs. */
     bool counted;        /* Counted in the metrics. */
@@ -57,11 +56,7 @@ job *pipeline_plan(request *req, const job_order *order, error *err) {
         (void)FAIL_OUT_OF_MEMORY(err);
         return NULL;
     }
-    *run = (job_run){
-        .req = req,
-        .stream = order->stream,
-        .timeout = fmin(owner->settings.timeout, order->timeout > 0 ? order->timeout : INFINITY),
-    };
+    *run = (job_run){.req = req, .stream = order->stream};
     job_request wanted = {
         .message = order->message,
         .query = order->query,
@@ -70,10 +65,12 @@ job *pipeline_plan(request *req, const job_order *order, error *err) {
         .seats = pool_threads(owner->workers),
         .stream = order->stream,
         .plan_only = order->plan_only,
+        .max_flops = owner->settings.max_flops,
+        .checkpoint = request_begin_solo(req),
     };
     run->job = order->op ? job_plan_op(order->op, &wanted, err)
                          : job_plan_graph(order->model, &wanted, err);
-    if (!run->job)
+    if (!request_end_solo(req, run->job != NULL, err))
         return NULL;
     run->summary = *job_summarize(run->job);
     return check_limits(run, err) ? run->job : NULL;
@@ -111,33 +108,16 @@ static void count_outcome(job_run *run) {
     if (!run->crew || run->counted)
         return;
     run->counted = true;
-    error_code failure = run->req->failure.code;
     if (!run->queued)
         metrics_count_job(team_timing(run->crew), run->summary.flops);
-    else if (failure == ERR_DEADLINE_EXCEEDED)
-        metrics_add(COUNTER_TIMED_OUT, 1);
-    else if (failure == ERR_CANCELLED || failure == ERR_REQUEST_TIMEOUT)
-        metrics_add(COUNTER_CANCELLED, 1);
-}
-
-static bool explain_stop(const job_run *run, error *err) {
-    if (err->code == ERR_DEADLINE_EXCEEDED)
-        return FAIL(err, err->code, NULL,
-                    "the job did not finish within its deadline of %g s, which --timeout sets and "
-                    "?timeout= can shorten",
-                    run->timeout);
-    if (err->code == ERR_CANCELLED && run->req->server->phase == PHASE_STOPPING)
-        return FAIL(err, ERR_DRAINING, NULL,
-                    "the daemon stopped the job, which did not finish within --drain-timeout");
-    if (err->code == ERR_CANCELLED)
-        return FAIL(err, err->code, NULL, "the client left while its job ran");
-    return false;
+    else
+        metrics_count_stop(run->req->failure.code);
 }
 
 static bool take_values(void *context, span *values, error *err) {
     job_run *run = context;
     if (!job_next(run->job, values, err))
-        return explain_stop(run, err);
+        return oversight_explain(run->req, err);
     run->bytes_taken += values->size;
     if (run->bytes_taken >= run->summary.result_bytes)
         leave_queue(run);
@@ -167,18 +147,16 @@ static bool take_memory(void *context) {
     return true;
 }
 
-static bool is_abandoned(void *context) {
-    const request *req = context;
-    return req->server->phase == PHASE_STOPPING || connection_client_gone(req->link);
-}
-
 static bool start(job_run *run, error *err) {
     request *req = run->req;
-    team_options options = {req->arrived + run->timeout, is_abandoned, req};
+    bool decoded = job_decode(run->job, request_begin_solo(req), err);
+    if (!request_end_solo(req, decoded, err))
+        return false;
+    team_options options = oversight_options(req);
     run->crew = team_create(req->server->workers, &options);
     if (!run->crew)
         return FAIL_OUT_OF_MEMORY(err);
-    return job_start(run->job, run->crew, err) || explain_stop(run, err);
+    return job_start(run->job, run->crew, err) || oversight_explain(run->req, err);
 }
 
 bool pipeline_run(request *req, error *err) {

@@ -14,7 +14,6 @@ typedef struct {
     size_t query_count;
     bool stream;
     bool plan_only;
-    double timeout; /* Seconds; shortens --timeout unless it is 0. */
 } job_order;
 
 /* Validates the job and checks it against the limits. NULL on failure. */

@@ -1,5 +1,4 @@
 #include "server/request.h"
-#include "device/device.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -12,6 +11,7 @@
 #include "base/clock.h"
 #include "base/decimal.h"
 #include "base/log.h"
+#include "device/device.h"
 #include "server/job_run.h"
 #include "server/metrics.h"
 #include "server/outflow.h"
@@ -54,6 +54,7 @@ request *request_create(server *owner, struct MHD_Connection *http, connection *
     req->method = method;
     req->path = path;
     req->began = clock_now();
+    req->timeout = owner->settings.timeout;
     choose_id(req);
     /* Counted before the phase is read, so the drain can't miss a request that goes on. */
     owner->promised++;
@@ -157,9 +158,11 @@ const message *request_message(request *req, body_purpose purpose, error *err) {
         .ignore_metadata_params = purpose == BODY_FOR_BUNDLE,
         .any_names = purpose != BODY_FOR_OP,
         .budgeted = true,
+        .checkpoint = request_begin_solo(req),
     };
     req->parsed = true;
-    return message_parse(&req->message, request_body(req), &options, err) ? &req->message : NULL;
+    bool valid = message_parse(&req->message, request_body(req), &options, err);
+    return request_end_solo(req, valid, err) ? &req->message : NULL;
 }
 
 store *request_store(const request *req) {

@@ -5,6 +5,7 @@
 
 #include <microhttpd.h>
 
+#include "sched/solo.h"
 #include "server/connection.h"
 #include "server/listener.h"
 #include "server/route.h"
@@ -32,6 +33,7 @@ struct request {
     const char *method, *path;
     char id[MAX_REQUEST_ID + 1];
     double began, arrived; /* When the headers, and then the whole body, were in. */
+    double timeout;        /* Seconds from `arrived`. */
     bool promised;         /* Counted in the server's field of that name. */
     bool body_pending;     /* The client may still be sending. */
 
@@ -43,6 +45,7 @@ struct request {
     upload upload;
     message message;
     bool parsed;
+    solo solo;
     job_run *run;
     deferred_call cleanups[MAX_CLEANUPS];
     size_t cleanup_count;

@@ -19,8 +19,8 @@ enum {
 
 typedef struct {
     const char *method; /* GET answers HEAD too. */
-    const char
-        *pattern; /* Each {name} stands for one segment; a last {name...} for all the rest. */
+    /* Each {name} stands for one segment; a last {name...} for all the rest. */
+    const char *pattern;
     unsigned flags;
     route_handler *handle;
     /* If set, runs once the headers are in, to refuse a request before its upload. */
@@ -51,6 +51,14 @@ typedef enum { BODY_FOR_OP, BODY_FOR_GRAPH, BODY_FOR_BUNDLE } body_purpose;
 
 /* The body as a message that lives as long as the request. NULL on failure. Call it once. */
 const message *request_message(request *req, body_purpose purpose, error *err);
+
+/* Shortens --timeout for this request, unless `seconds` is 0. */
+void request_shorten_timeout(request *req, double seconds);
+
+/* Bracket long work that never waits, such as parsing: see sched/solo.h. The second gives back
+ * `succeeded`, and explains in `err` why the work was stopped, if it was. */
+checkpoint *request_begin_solo(request *req);
+bool request_end_solo(request *req, bool succeeded, error *err);
 
 store *request_store(const request *req);
 

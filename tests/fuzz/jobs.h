@@ -33,7 +33,7 @@ static inline void require_description(const job *planned) {
 /* `values` is NULL, or has room for the result. */
 static inline bool run_to_end(job *planned, team *crew, char *values, error *err) {
     require(job_admit(planned, err), "a small job is admitted");
-    if (!job_start(planned, crew, err))
+    if (!job_decode(planned, NULL, err) || !job_start(planned, crew, err))
         return false;
     for (size_t left = job_summarize(planned)->result_bytes; left > 0;) {
         span run;

@@ -1,17 +1,22 @@
 """Size limits, the memory budget, the queue, slow clients, deadlines and cancellation."""
 
+import base64
 import contextlib
 import gzip
 import http.client
+import json
 import select
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+from support import wire
 from support.commands import wait_until
 from support.traffic import (
     CONV,
+    FORM_HEADERS,
     MIB,
     TINY,
     TINY_ANSWER,
@@ -19,6 +24,7 @@ from support.traffic import (
     assert_problem,
     assert_serves,
     endless_job,
+    form,
     metrics,
     scaling_job,
     streamed_job,
@@ -211,6 +217,66 @@ def test_deadlines(start_daemon):
     for query, seconds in [("?timeout=0.05", "0.05 s"), ("?timeout=1000", "1 s")]:
         assert_problem(daemon.post(CONV + query, endless_job()), 504, "deadline_exceeded", seconds)
     assert metrics(daemon)["jobs_timed_out_total"] == 2
+
+
+def job_text(tensor):
+    return b'{"inputs": {"input": %b}}' % tensor
+
+
+def relu_chain(steps, size):
+    links = [
+        {"op": "relu", "inputs": {"input": f"h{i}"}, "outputs": {"output": f"h{i + 1}"}}
+        for i in range(steps)
+    ]
+    graph = {"steps": links, "outputs": [f"h{steps}"]}
+    return json.dumps({"inputs": {"h0": {"shape": [size]}}, "graph": graph}).encode()
+
+
+ENCODED = b'{"shape": [%d], "dtype": "uint8", "base64": "%%b"}' % (3 * MIB // 4)
+LONG_READS = {
+    "numbers": lambda: job_text(b"[%b1]" % (b"1," * MIB)),
+    "rows": lambda: job_text(b"[%b[1]]" % (b"[1]," * MIB)),
+    "space": lambda: job_text(b"[1,%b1]" % (b" " * MIB)),
+    "trailing space": lambda: job_text(b"[1]") + b" " * MIB,
+    "base64": lambda: job_text(ENCODED % base64.b64encode(bytes(3 * MIB // 4))),
+    "escaped base64": lambda: job_text(ENCODED % (b"\\/" * MIB)),
+    "UTF-16": lambda: job_text(b"[%b1]" % (b"1," * MIB)).decode().encode("utf-16"),
+    "part": lambda: form(input=b"[%b1]" % (b"1," * MIB)),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_READS)
+def test_the_deadline_stops_the_reading_of_a_body(daemon, kind):
+    """A plan computes nothing, so only the reading can notice."""
+    body, headers = LONG_READS[kind](), FORM_HEADERS if kind == "part" else None
+    assert daemon.post("/v1/plan/relu", body, headers).status == 200
+    late = daemon.post("/v1/plan/relu?timeout=1e-6", body, headers)
+    assert_problem(late, 504, "deadline_exceeded")
+    assert "field" not in late.json()
+
+
+def test_the_deadline_stops_decoding(daemon):
+    """Decoding to the end would find the value that is too large."""
+    body = wire.pack({"input": np.append(np.zeros(MIB), 1e300)}, {"dtype": "float32"})
+    assert_problem(daemon.post("/v1/ops/relu", body), 422, "invalid_input", "too large")
+    assert_problem(daemon.post("/v1/ops/relu?timeout=1e-6", body), 504, "deadline_exceeded")
+
+
+def test_planning_a_graph_stops_at_the_deadline_or_the_limit(start_daemon):
+    daemon = start_daemon("--max-flops", 1000)
+    late = daemon.post("/v1/plan/graph?timeout=1e-6", relu_chain(100, 1))
+    assert_problem(late, 504, "deadline_exceeded")
+    costly = daemon.post("/v1/plan/graph", relu_chain(100, 600))
+    assert_problem(costly, 413, "too_large", "2 of its 100 steps", "--max-flops is 1000")
+
+
+def test_a_client_that_leaves_stops_the_reading_of_its_body(start_daemon):
+    """Reading to the end would find that the body is cut short."""
+    daemon = start_daemon()
+    with RawClient(daemon) as client:
+        client.post(job_text(b"[%b[1]]" % (b"[1]," * 8 * MIB))[:-1], "/v1/ops/relu")
+    wait_for_metric(daemon, "jobs_cancelled_total", 1)
+    wait_until(lambda: "the client left while its job ran" in daemon.log())
 
 
 def test_waiting_on_a_reader_does_not_count_against_the_deadline(daemon):

@@ -90,12 +90,15 @@ static void fuse_relu(graph *self, node *relu) {
     absorb(self, convolution, relu);
 }
 
-void graph_fuse(graph *self) {
+bool graph_fuse(graph *self, error *err) {
     for (size_t i = 0; i < self->node_count; i++) {
+        if (!graph_count_step(self, err))
+            return false;
         node *one = &self->nodes[i];
         if (node_is(one, "add"))
             fuse_add(self, one);
         else if (node_is(one, "relu"))
             fuse_relu(self, one);
     }
+    return true;
 }

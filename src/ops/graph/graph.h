@@ -53,7 +53,8 @@ struct node {
 typedef struct {
     program program;
     dtype dtype;
-    size_t charged; /* To the memory budget, for the graph itself. */
+    checkpoint *checkpoint; /* While it is planned. */
+    size_t charged;         /* To the memory budget, for the graph itself. */
 
     node *nodes;
     size_t node_count;
@@ -78,11 +79,12 @@ void graph_free(graph *any);
 /* Finds the tensors that come from outside, and chooses the dtype. `model` may be NULL. */
 bool graph_bind(graph *self, job *building, const job_request *request, bundle *model, error *err);
 
-/* Validates each step's shapes. */
-bool graph_plan_steps(graph *self, error *err);
+/* Validates each step's shapes, and stops early once past `max_flops`, unless that is 0. */
+bool graph_plan_steps(graph *self, double max_flops, error *err);
 
-void graph_fuse(graph *self);
-void graph_choose_layouts(graph *self);
+/* These two fail only at the checkpoint. */
+bool graph_fuse(graph *self, error *err);
+bool graph_choose_layouts(graph *self, error *err);
 
 /* Gives each value its place, and the program its memory_bytes. */
 bool graph_place_values(graph *self, error *err);
@@ -112,6 +114,11 @@ bool node_plan(const node *of, step *created, const shape *const inputs[STEP_INP
 
 static inline bool node_is(const node *which, const char *op) {
     return strcmp(which->step->op->name, op) == 0;
+}
+
+/* Call it for each step that a pass may plan, which takes from microseconds to milliseconds. */
+static inline bool graph_count_step(const graph *self, error *err) {
+    return checkpoint_count(self->checkpoint, CHECKPOINT_STRIDE / 4, err);
 }
 
 static inline bool graph_rounds(const graph *self) {

@@ -74,37 +74,45 @@ static void constrain(node *one) {
         join(output, input);
 }
 
-static bool set_layouts(const graph *self) {
-    for (size_t i = 0; i < self->node_count; i++) {
+/* `*taken` says whether every step has a kernel for the orders of its values. */
+static bool set_layouts(const graph *self, bool *taken, error *err) {
+    *taken = true;
+    for (size_t i = 0; *taken && i < self->node_count; i++) {
         const node *one = &self->nodes[i];
         if (!one->reorders)
             continue;
+        if (!graph_count_step(self, err))
+            return false;
         bool input = one->reads[0]->channels_last, output = one->writes[0]->channels_last;
         if (!step_takes_epilogue(one->step))
             input = output = input || output;
         bool as_tried = input && output; /* By can_reorder. */
-        if (!as_tried && !step_set_layout(one->step, input, output))
-            return false;
+        *taken = as_tried || step_set_layout(one->step, input, output);
     }
     return true;
 }
 
-void graph_choose_layouts(graph *self) {
+bool graph_choose_layouts(graph *self, error *err) {
     for (size_t i = 0; i < self->value_count; i++) {
         graph_value *one = &self->values[i];
         one->pinned = !one->producer || one->is_output || !is_worth_reordering(&one->shape);
     }
     for (size_t turn = 0; turn < self->node_count; turn++) {
+        if (!graph_count_step(self, err))
+            return false;
         if (self->schedule[turn])
             constrain(self->schedule[turn]);
     }
     for (size_t i = 0; i < self->value_count; i++)
         self->values[i].channels_last = !group_of(&self->values[i])->pinned;
-    if (set_layouts(self))
-        return;
+    bool taken;
+    if (!set_layouts(self, &taken, err))
+        return false;
+    if (taken)
+        return true;
 
     /* A step's named algorithm has no kernel for that mix. Every step takes its own order. */
     for (size_t i = 0; i < self->value_count; i++)
         self->values[i].channels_last = false;
-    set_layouts(self);
+    return set_layouts(self, &taken, err);
 }

@@ -14,14 +14,22 @@ bool node_plan(const node *of, step *created, const shape *const inputs[STEP_INP
     return step_plan(created, inputs, wanted, type, err);
 }
 
-bool graph_plan_steps(graph *self, error *err) {
+bool graph_plan_steps(graph *self, double max_flops, error *err) {
+    double flops = 0;
     for (size_t i = 0; i < self->node_count; i++) {
+        if (max_flops > 0 && flops > max_flops)
+            return FAIL(err, ERR_TOO_LARGE, NULL,
+                        "the job has %.0f flops in %zu of its %zu steps, but --max-flops is %.0f",
+                        flops, i, self->node_count, max_flops);
+        if (!graph_count_step(self, err))
+            return false;
         node *one = &self->nodes[i];
         const shape *inputs[STEP_INPUTS];
         for (int slot = 0; slot < STEP_INPUTS; slot++)
             inputs[slot] = one->reads[slot] ? &one->reads[slot]->shape : NULL;
         if (!node_plan(one, one->step, inputs, self->dtype, err))
             return blame_step(self, one, err);
+        flops += one->step->flops;
         for (int slot = 0; slot < STEP_OUTPUTS; slot++) {
             if (one->outputs[slot])
                 one->outputs[slot]->shape = one->step->outputs[slot].shape;
@@ -108,24 +116,30 @@ static bool check_source(const bundle *model, const message *body, error *err) {
                                 "a model has its own graph: send this one to /v1/graph instead");
 }
 
+static bool arrange(graph *self, const job_request *request, error *err) {
+    self->checkpoint = request->checkpoint;
+    if (!graph_plan_steps(self, request->max_flops, err) || !graph_fuse(self, err))
+        return false;
+    self->program.on_device = move_to_device(self);
+    if (!self->program.on_device) {
+        if (!graph_choose_layouts(self, err))
+            return false;
+        self->streamed = request->stream ? choose_streamed(self) : NULL;
+    }
+    if (!graph_place_values(self, err))
+        return false;
+    complete_program(self);
+    return true;
+}
+
 static bool plan(job *building, const char *model_name, const job_request *request, error *err) {
     bundle *model = model_name ? job_hold_bundle(building, model_name, err) : NULL;
     if ((model_name && !model) || !check_source(model, request->message, err))
         return false;
     graph *self = graph_read((model ? bundle_contents(model) : request->message)->graph, err);
-    if (self && graph_bind(self, building, request, model, err) && graph_plan_steps(self, err)) {
-        graph_fuse(self);
-        self->program.on_device = move_to_device(self);
-        if (!self->program.on_device) {
-            graph_choose_layouts(self);
-            self->streamed = request->stream ? choose_streamed(self) : NULL;
-        }
-        if (graph_place_values(self, err)) {
-            complete_program(self);
-            if (job_set_program(building, &self->program, err))
-                return true;
-        }
-    }
+    if (self && graph_bind(self, building, request, model, err) && arrange(self, request, err) &&
+        job_set_program(building, &self->program, err))
+        return true;
     graph_free(self);
     return false;
 }

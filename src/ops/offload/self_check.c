@@ -125,7 +125,7 @@ static bool run_job(job **out, const trial *which, const message *body, const ch
                            .seats = team_seats(crew)};
     const op_def *op = op_find(which->op, err);
     return op && (*out = job_plan_op(op, &request, err)) && job_admit_to_device(*out, err) &&
-           job_admit(*out, err) && job_start(*out, crew, err);
+           job_admit(*out, err) && job_decode(*out, NULL, err) && job_start(*out, crew, err);
 }
 
 static bool run_trial(const trial *which, dtype type, team *crew, error *err) {

@@ -1,0 +1,47 @@
+#include "server/oversight.h"
+
+#include "server/metrics.h"
+#include "server/request.h"
+
+static bool is_abandoned(void *context) {
+    const request *req = context;
+    return req->server->phase == PHASE_STOPPING || connection_client_gone(req->link);
+}
+
+team_options oversight_options(request *req) {
+    return (team_options){req->arrived + req->timeout, is_abandoned, req};
+}
+
+bool oversight_explain(const request *req, error *err) {
+    if (err->code == ERR_DEADLINE_EXCEEDED)
+        return FAIL(err, err->code, NULL,
+                    "the job did not finish within its deadline of %g s, which --timeout sets and "
+                    "?timeout= can shorten",
+                    req->timeout);
+    if (err->code == ERR_CANCELLED && req->server->phase == PHASE_STOPPING)
+        return FAIL(err, ERR_DRAINING, NULL,
+                    "the daemon stopped the job, which did not finish within --drain-timeout");
+    if (err->code == ERR_CANCELLED)
+        return FAIL(err, err->code, NULL, "the client left while its job ran");
+    return false;
+}
+
+void request_shorten_timeout(request *req, double seconds) {
+    if (seconds > 0 && seconds < req->timeout)
+        req->timeout = seconds;
+}
+
+checkpoint *request_begin_solo(request *req) {
+    team_options options = oversight_options(req);
+    return solo_begin(&req->solo, req->server->workers, &options);
+}
+
+bool request_end_solo(request *req, bool succeeded, error *err) {
+    solo_end(&req->solo);
+    if (succeeded)
+        return true;
+    oversight_explain(req, err);
+    if (req->route->flags & ROUTE_JOB)
+        metrics_count_stop(err->code);
+    return false;
+}
