@@ -19,8 +19,8 @@ typedef struct {
     int64_t stride, pixels, target_stride;
     range groups; /* Those for which the box has every sum. */
     int64_t end;  /* Of the target pixels in them. */
-    range
-        inside; /* Whole groups that meet the box through every tap, and are written by vectors. */
+    /* Whole groups that meet the box through every tap, and are written by vectors. */
+    range inside;
     struct {
         int64_t offset, shift;
     } tap[MAX_TAPS]; /* Phase after phase. */
