@@ -2,10 +2,12 @@
  * multipliers. So they are unrolled, and all that can be is hoisted out of them. */
 #include "kernels/conv/winograd/multiply.h"
 
+#include "kernels/conv/winograd/transform.h"
+
 /* Steps of a sum between two turns of its loop. Each costs time to compile, so only the tiles that
  * do most of the work get many. */
 SPECIALIZED int unrolled_steps(int rows, int vectors) {
-    if (sizeof(real) == sizeof(double) || VEC_BYTES == 16 || vectors < PANEL_VECTORS || rows < 3)
+    if (!WINOGRAD_TUNED || vectors < PANEL_VECTORS || rows < 3)
         return 2;
     return rows > 6 ? 4 : 8;
 }
@@ -153,46 +155,59 @@ SPECIALIZED void run_rows(product_target target, int rows, int vectors,
 }
 
 // clang-format off
-SPECIALIZED void with_rows(product_target target, int64_t rows, int vectors,
-                           const plane_product *product, range part) {
+SPECIALIZED void with_rows(product_target target, int64_t rows, const plane_product *product,
+                           range part) {
     switch (rows) {
-    case 1: run_rows(target, 1, vectors, product, part); break;
-    case 2: run_rows(target, 2, vectors, product, part); break;
-    case 3: run_rows(target, 3, vectors, product, part); break;
-    case 4: run_rows(target, 4, vectors, product, part); break;
-    case 5: run_rows(target, 5, vectors, product, part); break;
-    case 6: run_rows(target, 6, vectors, product, part); break;
-    case 7: run_rows(target, 7, vectors, product, part); break;
-    case 8: run_rows(target, 8, vectors, product, part); break;
-    case 9: run_rows(target, 9, vectors, product, part); break;
-    case 10: run_rows(target, 10, vectors, product, part); break;
-    case 11: run_rows(target, 11, vectors, product, part); break;
-    default: run_rows(target, 12, vectors, product, part);
+    case 1: run_rows(target, 1, PANEL_VECTORS, product, part); break;
+    case 2: run_rows(target, 2, PANEL_VECTORS, product, part); break;
+    case 3: run_rows(target, 3, PANEL_VECTORS, product, part); break;
+    case 4: run_rows(target, 4, PANEL_VECTORS, product, part); break;
+    case 5: run_rows(target, 5, PANEL_VECTORS, product, part); break;
+    case 6: run_rows(target, 6, PANEL_VECTORS, product, part); break;
+    case 7: run_rows(target, 7, PANEL_VECTORS, product, part); break;
+    case 8: run_rows(target, 8, PANEL_VECTORS, product, part); break;
+    case 9: run_rows(target, 9, PANEL_VECTORS, product, part); break;
+    case 10: run_rows(target, 10, PANEL_VECTORS, product, part); break;
+    case 11: run_rows(target, 11, PANEL_VECTORS, product, part); break;
+    default: run_rows(target, 12, PANEL_VECTORS, product, part);
     }
 }
 // clang-format on
 
 /* Rows are shared out evenly, since a last register tile of one or two would wait on its own sums.
  * So some tiles have a row more than the rest. */
-SPECIALIZED void share_rows(product_target target, int vectors, const plane_product *product) {
+SPECIALIZED void share_rows(product_target target, const plane_product *product) {
     int64_t total = target == WRITE_FILTER ? product->source_channels : product->tiles;
     int64_t count = ceil_div(total, target == WRITE_FILTER ? CHANNEL_ROWS : TILE_ROWS);
     int64_t rows = total / count + 1;
     range part = {0, total % count * rows};
     for (; part.begin < total; rows--, part = (range){part.end, total})
         if (range_size(part))
-            with_rows(target, rows, vectors, product, part);
+            with_rows(target, rows, product, part);
+}
+
+/* For the rarer products, with few sizes of tile to compile. */
+SPECIALIZED void cover_rows(product_target target, int vectors, const plane_product *product) {
+    int most = target == WRITE_FILTER ? CHANNEL_ROWS : TILE_ROWS;
+    int64_t total = target == WRITE_FILTER ? product->source_channels : product->tiles;
+    range whole = {0, total - total % most};
+    range halves = {whole.end, total - total % (most / 2)};
+    run_rows(target, most, vectors, product, whole);
+    run_rows(target, most / 2, vectors, product, halves);
+    run_rows(target, 1, vectors, product, (range){halves.end, total});
 }
 
 SPECIALIZED void with_vectors(product_target target, const plane_product *product) {
-    if (product->result_vectors == PANEL_VECTORS)
-        share_rows(target, PANEL_VECTORS, product);
+    if (product->result_vectors == PANEL_VECTORS && WINOGRAD_TUNED)
+        share_rows(target, product);
+    else if (product->result_vectors == PANEL_VECTORS)
+        cover_rows(target, PANEL_VECTORS, product);
     else if (PANEL_VECTORS > 3 && product->result_vectors == 3)
-        share_rows(target, PANEL_VECTORS - 1, product);
+        cover_rows(target, PANEL_VECTORS - 1, product);
     else if (PANEL_VECTORS > 2 && product->result_vectors == 2)
-        share_rows(target, 2, product);
+        cover_rows(target, 2, product);
     else
-        share_rows(target, 1, product);
+        cover_rows(target, 1, product);
 }
 
 void winograd_multiply(plane_product product) {

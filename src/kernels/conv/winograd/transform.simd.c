@@ -101,11 +101,11 @@ SPECIALIZED vec half_value(const vec *terms, int lowest, int count, double point
     return value;
 }
 
+/* This and `collect` leave out the point at infinity, which stands for the last term. */
 SPECIALIZED void evaluate(int n, int count, const vec *terms, vec *points, int64_t step) {
     int first = first_pair(n);
     if (first)
         points[0] = terms[0];
-    points[(n - 1) * step] = terms[count - 1];
     UNROLL
     for (int pair = 0; pair < pair_count(n); pair++) {
         double point = pair_points[n][pair];
@@ -122,10 +122,9 @@ SPECIALIZED void evaluate(int n, int count, const vec *terms, vec *points, int64
 
 SPECIALIZED void collect(int n, int count, const vec *points, int64_t step, vec *terms) {
     int first = first_pair(n);
-    vec infinity = points[(n - 1) * step];
-    terms[count - 1] = infinity;
-    if (first)
-        terms[0] = count == 1 ? points[0] + infinity : points[0];
+    UNROLL
+    for (int i = 0; i < count; i++)
+        terms[i] = first && i == 0 ? points[0] : vec_zero();
     UNROLL
     for (int pair = 0; pair < pair_count(n); pair++) {
         vec plus = points[(first + 2 * pair) * step], minus = points[(first + 2 * pair + 1) * step];
@@ -134,83 +133,101 @@ SPECIALIZED void collect(int n, int count, const vec *points, int64_t step, vec 
         UNROLL
         for (int i = 0; i < count; i++) {
             vec half = i % 2 ? odd : even;
-            bool begun = pair > 0 || i == count - 1 || (first && i == 0);
+            bool begun = pair > 0 || (first && i == 0);
             terms[i] = begun ? add_scaled(terms[i], power, half) : half * (real)power;
             power *= pair_points[n][pair];
         }
     }
 }
 
-SPECIALIZED void transform_line(transform_kind kind, int n, int count, line_grid terms,
-                                line_grid points) {
+/* The code is for `most` terms, of which the first `count` exist and the rest are zero. */
+typedef struct {
+    int n, most, count;
+} line_size;
+
+SPECIALIZED void samples_line(line_size size, line_grid terms, line_grid points) {
     vec held[MAX_POINTS];
-    if (kind == TRANSFORM_COLLECT) {
-        collect(n, count, points.start, points.step, held);
-        UNROLL
-        for (int i = 0; i < count; i++)
-            terms.start[i * terms.step] = held[i];
-        return;
-    }
     UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < size.n; i++)
         held[i] = terms.start[i * terms.step];
-    if (kind == TRANSFORM_SAMPLES)
-        transform_samples(n, held, points.start, points.step);
-    else
-        evaluate(n, count, held, points.start, points.step);
+    transform_samples(size.n, held, points.start, points.step);
 }
 
-SPECIALIZED void transform_lines(transform_kind kind, int n, int count, const line_set *lines) {
-    if (count > n)
-        return;
+SPECIALIZED void evaluate_line(line_size size, line_grid terms, line_grid points) {
+    vec held[MAX_POINTS];
+    UNROLL
+    for (int i = 0; i < size.most; i++)
+        held[i] = i < size.count ? terms.start[i * terms.step] : vec_zero();
+    points.start[(size.n - 1) * points.step] = terms.start[(size.count - 1) * terms.step];
+    evaluate(size.n, size.most, held, points.start, points.step);
+}
+
+SPECIALIZED void collect_line(line_size size, line_grid terms, line_grid points) {
+    vec held[MAX_POINTS], infinity = points.start[(size.n - 1) * points.step];
+    collect(size.n, size.most, points.start, points.step, held);
+    UNROLL
+    for (int i = 0; i < size.most; i++)
+        if (i < size.count)
+            terms.start[i * terms.step] = i == size.count - 1 ? held[i] + infinity : held[i];
+}
+
+SPECIALIZED void each_line(transform_kind kind, line_size size, const line_set *lines) {
     for (int64_t outer = 0; outer < lines->outer; outer++) {
         line_grid terms = lines->terms, points = lines->points;
         terms.start += outer * terms.outer;
         points.start += outer * points.outer;
         for (int64_t left = lines->inner; left > 0; left--) {
-            transform_line(kind, n, count, terms, points);
+            if (kind == TRANSFORM_SAMPLES)
+                samples_line(size, terms, points);
+            else if (kind == TRANSFORM_EVALUATE)
+                evaluate_line(size, terms, points);
+            else
+                collect_line(size, terms, points);
             terms.start += terms.inner;
             points.start += points.inner;
         }
     }
 }
 
-// clang-format off
-SPECIALIZED void with_terms(transform_kind kind, int n, int terms, const line_set *lines) {
-    switch (kind == TRANSFORM_SAMPLES ? n : terms) {
-    case 1: transform_lines(kind, n, 1, lines); break;
-    case 2: transform_lines(kind, n, 2, lines); break;
-    case 3: transform_lines(kind, n, 3, lines); break;
-    case 4: transform_lines(kind, n, 4, lines); break;
-    case 5: transform_lines(kind, n, 5, lines); break;
-    case 6: transform_lines(kind, n, 6, lines); break;
-    case 7: transform_lines(kind, n, 7, lines); break;
-    case 8: transform_lines(kind, n, 8, lines); break;
-    default: transform_lines(kind, n, kind == TRANSFORM_SAMPLES ? n : MAX_POINTS - 1, lines);
-    }
+SPECIALIZED void with_size(transform_kind kind, line_size size, const line_set *lines) {
+    if (kind == TRANSFORM_EVALUATE)
+        each_line(TRANSFORM_EVALUATE, size, lines);
+    else
+        each_line(TRANSFORM_COLLECT, size, lines);
 }
 
-SPECIALIZED void with_points(transform_kind kind, int points, int terms, const line_set *lines) {
+/* Every copy of the loops takes time to compile. So only the usual numbers of terms have their own:
+ * the taps and the outputs of filters with two or three taps. */
+SPECIALIZED void with_points(transform_kind kind, int n, int terms, const line_set *lines) {
+    if (kind == TRANSFORM_SAMPLES)
+        each_line(TRANSFORM_SAMPLES, (line_size){n, n, n}, lines);
+    else if (WINOGRAD_TUNED && n > 2 && terms == 2)
+        with_size(kind, (line_size){n, 2, 2}, lines);
+    else if (WINOGRAD_TUNED && n > 3 && terms == 3)
+        with_size(kind, (line_size){n, 3, 3}, lines);
+    else if (WINOGRAD_TUNED && n > 4 && terms == n - 1)
+        with_size(kind, (line_size){n, n - 1, n - 1}, lines);
+    else if (WINOGRAD_TUNED && n > 5 && terms == n - 2)
+        with_size(kind, (line_size){n, n - 2, n - 2}, lines);
+    else if (WINOGRAD_TUNED && n > 6 && terms <= n - 3)
+        with_size(kind, (line_size){n, n - 3, terms}, lines);
+    else
+        with_size(kind, (line_size){n, n, terms}, lines);
+}
+
+// clang-format off
+void winograd_transform(transform_kind kind, int points, int terms, const line_set *lines) {
     switch (points) {
-    case 1: with_terms(kind, 1, terms, lines); break;
-    case 2: with_terms(kind, 2, terms, lines); break;
-    case 3: with_terms(kind, 3, terms, lines); break;
-    case 4: with_terms(kind, 4, terms, lines); break;
-    case 5: with_terms(kind, 5, terms, lines); break;
-    case 6: with_terms(kind, 6, terms, lines); break;
-    case 7: with_terms(kind, 7, terms, lines); break;
-    case 8: with_terms(kind, 8, terms, lines); break;
-    case 9: with_terms(kind, 9, terms, lines); break;
-    default: with_terms(kind, MAX_POINTS, terms, lines);
+    case 1: with_points(kind, 1, terms, lines); break;
+    case 2: with_points(kind, 2, terms, lines); break;
+    case 3: with_points(kind, 3, terms, lines); break;
+    case 4: with_points(kind, 4, terms, lines); break;
+    case 5: with_points(kind, 5, terms, lines); break;
+    case 6: with_points(kind, 6, terms, lines); break;
+    case 7: with_points(kind, 7, terms, lines); break;
+    case 8: with_points(kind, 8, terms, lines); break;
+    case 9: with_points(kind, 9, terms, lines); break;
+    default: with_points(kind, MAX_POINTS, terms, lines);
     }
 }
 // clang-format on
-
-void winograd_transform(transform_kind kind, int points, int terms, const line_set *lines) {
-    if (kind == TRANSFORM_SAMPLES)
-        with_points(TRANSFORM_SAMPLES, points, terms, lines);
-    else if (kind == TRANSFORM_EVALUATE)
-        with_points(TRANSFORM_EVALUATE, points, terms, lines);
-    else
-        with_points(TRANSFORM_COLLECT, points, terms, lines);
-}
