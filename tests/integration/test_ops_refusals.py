@@ -61,6 +61,7 @@ REFUSALS = [
     ("conv2d", {**CONV, "bias": [3]}, {}, SHAPE, "inputs.bias", "[4]"),
     ("conv2d", CONV, {"dilation": 4}, SHAPE, "inputs.input", "spans 9"),
     ("conv2d", {"input": [8, 8, 3], "weight": [3, 3]}, {}, PARAM, "params.layout", "photo"),
+    ("conv2d", {"input": [8, 8], "weight": [3, 3]}, {"groups": 1}, PARAM, "params.groups", "one"),
     ("conv2d", {"input": [8, 8], "weight": [3, 3]}, {"groups": 2}, PARAM, "params.groups", "one"),
     ("conv2d", {**CONV, "weight": [4, 3, 1, 1]}, {"algorithm": "winograd", "stride": 3}, PARAM,
      "params.algorithm", "winograd"),

@@ -98,7 +98,7 @@ bool filter_read(const step *self, const named_shape *given, bool transposed, fi
     if (shape_count(&given->shape) == 0)
         return FAIL_NAMED(err, given, "no axis of %s may have size 0, but it is %s", given->name,
                           shape_text(&given->shape).text);
-    if (out->bare && (order || out->groups != 1))
+    if (out->bare && (order || param_find(&self->params, &groups_param)))
         return refuse_for_bare(order ? order_param : &groups_param, given, err);
 
     shape full = {.rank = axes + 2, .dim = {1, 1}};
