@@ -1,3 +1,5 @@
+#include "kernels/kernels.h"
+#include "kernels/tensor/halves.h"
 #include "tensor/convert.h"
 #include "tensor/half.h"
 
@@ -40,6 +42,43 @@ static void sixteen_bit_floats_round_once_to_even(void **state) {
     check_every_value(DTYPE_BF16, 7, 0x7F80);
 }
 
+static bool same_value(double a, double b) {
+    return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b);
+}
+
+/* Every value, the tie above it and the tie's neighbours, in rows whose length no vector divides.
+ */
+static void check_rows(dtype type, int dropped_bits) {
+    enum { ROW = 11 };
+    uint32_t tie = 1U << (dropped_bits - 1);
+    for (uint32_t first = 0; first <= UINT16_MAX; first++) {
+        uint16_t halves[ROW], expected[ROW];
+        float wide[ROW];
+        for (uint32_t i = 0; i < ROW; i++)
+            halves[i] = (uint16_t)(first + i);
+        halves_widen(wide, halves, type, ROW);
+        for (uint32_t i = 0; i < ROW; i++) {
+            assert_true(same_value(wide[i], value_at(halves, type, i)));
+            wide[i] = float_from_bits(float_bits(wide[i]) + (i % 4 ? tie + i % 4 - 2 : 0));
+        }
+        halves_narrow(halves, type, wide, ROW);
+        convert_values(expected, type, wide, DTYPE_F32, ROW);
+        for (size_t i = 0; i < ROW; i++)
+            assert_true(same_value(value_at(halves, type, i), value_at(expected, type, i)));
+    }
+}
+
+static void rows_convert_alike_in_every_instruction_set(void **state) {
+    (void)state;
+    for (isa cap = ISA_GENERIC; cap < ISA_COUNT; cap++) {
+        kernels_init(cap);
+        if (kernels_isa() != cap)
+            continue;
+        check_rows(DTYPE_F16, 13);
+        check_rows(DTYPE_BF16, 16);
+    }
+}
+
 static void large_integers_round_once(void **state) {
     (void)state;
     int64_t just_past_a_tie = -(((int64_t)1 << 60) + ((int64_t)1 << 36) + 1);
@@ -63,8 +102,10 @@ static void the_first_value_out_of_range_is_reported(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(sixteen_bit_floats_round_once_to_even),
-                                       cmocka_unit_test(large_integers_round_once),
-                                       cmocka_unit_test(the_first_value_out_of_range_is_reported)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sixteen_bit_floats_round_once_to_even),
+        cmocka_unit_test(rows_convert_alike_in_every_instruction_set),
+        cmocka_unit_test(large_integers_round_once),
+        cmocka_unit_test(the_first_value_out_of_range_is_reported)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

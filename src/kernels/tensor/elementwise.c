@@ -1,7 +1,9 @@
 #include "kernels/tensor/elementwise.h"
 
+#include <string.h>
+
+#include "kernels/tensor/halves.h"
 #include "kernels/tensor/row.h"
-#include "tensor/convert.h"
 
 typedef struct {
     void *target;
@@ -18,9 +20,15 @@ static void walk_flat(team *crew, int64_t count, run_function *function, const f
 
 static void convert_run(const void *context, const box_run *run) {
     const flat_work *work = context;
-    convert_values(element_at(work->target, work->target_type, run->offset), work->target_type,
-                   element_at(work->source, work->source_type, run->offset), work->source_type,
-                   (size_t)run->count);
+    dtype to = work->target_type, from = work->source_type;
+    void *target = element_at(work->target, to, run->offset);
+    const void *source = element_at(work->source, from, run->offset);
+    if (to == from)
+        memcpy(target, source, (size_t)run->count * dtype_size(to));
+    else if (to == DTYPE_F32)
+        halves_widen(target, source, from, run->count);
+    else
+        halves_narrow(target, to, source, run->count);
 }
 
 void convert_on_team(team *crew, void *target, dtype target_type, const void *source,

@@ -4,7 +4,7 @@
 
 #include "kernels/tensor/box.h"
 
-/* convert_values, for any types that it takes. A value too large for the target becomes infinite.
+/* Copies, or converts between float32 and a 16-bit float, where too large a value becomes infinite.
  */
 void convert_on_team(team *crew, void *target, dtype target_type, const void *source,
                      dtype source_type, int64_t count);

@@ -1,6 +1,6 @@
 #include "kernels/tensor/box.h"
+#include "kernels/tensor/halves.h"
 #include "ops/graph/graph.h"
-#include "tensor/convert.h"
 
 /* Only a value that a step makes is ever written. */
 static void *address_of(const graph_value *any, char *memory) {
@@ -29,8 +29,8 @@ static void round_run(const void *context, const box_run *run) {
     const rounding *task = context;
     uint16_t narrow[MAX_RUN];
     float *values = task->values + run->offset;
-    convert_values(narrow, task->through, values, DTYPE_F32, (size_t)run->count);
-    convert_values(values, DTYPE_F32, narrow, task->through, (size_t)run->count);
+    halves_narrow(narrow, task->through, values, run->count);
+    halves_widen(values, narrow, task->through, run->count);
 }
 
 /* A step in a 16-bit graph gives the next what it would have given a client. */
