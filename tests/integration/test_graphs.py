@@ -40,6 +40,22 @@ def test_outputs_come_in_the_graphs_order_and_may_be_inputs(daemon):
     ]
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_graph_without_steps_converts_its_inputs(daemon, dtype):
+    output = post(daemon, [], ["x"], f"/v1/graph?dtype={dtype}").tensors()["x"]
+    assert (output.dtype, output.tolist()) == (dtype, [[1, -2], [3, 4]])
+
+
+@pytest.mark.parametrize("path", ["/v1/graph", "/v1/plan/graph"])
+def test_a_tensor_that_nothing_reads_is_refused(daemon, path):
+    inputs = {"x": [[1]], "w": [[2]], "bias": [3]}
+    problem = post(daemon, [conv("x", "w", "y")], path=path, inputs=inputs).json()
+    assert (problem["status"], problem["field"]) == (422, "inputs.bias")
+    assert post(daemon, [conv("x", "w", "y")], ["y", "bias"], path, inputs=inputs).status == 200
+    forgetful = post(daemon, [step("conv2d", "x", "y")], path=path, inputs=inputs).json()
+    assert forgetful["field"] == "graph.steps[0].inputs.weight"
+
+
 def test_any_op_can_be_a_step(daemon):
     ops = daemon.get("/v1/ops").json()["ops"]
     assert len(ops) > 40

@@ -121,25 +121,29 @@ static job_input *find_outside(const binding *self, const graph_value *outer, er
     return stored;
 }
 
-/* A model's inputs are fixed, as an op's are, so one that it doesn't read is a mistake. */
-static bool check_all_read(const binding *self, error *err) {
-    const message *body = self->request->message;
-    for (size_t i = 0; i < body->tensor_count; i++) {
-        const char *name = body->tensors[i].name;
-        if (graph_find(self->graph, name))
-            continue;
+static bool refuse_unread(const graph *self, const char *name, const bundle *model, error *err) {
+    if (model)
         error_set(err, ERR_INVALID_INPUT, NULL, "the model \"%s\" has no input \"%.128s\"",
-                  bundle_name(self->model), name);
-        error_set_field(err, "inputs.%s", name);
-        nearest_name search = {.given = name};
-        for (size_t j = 0; j < self->graph->value_count; j++) {
-            const graph_value *one = &self->graph->values[j];
-            if (!one->producer && !in_model(self, one->name))
-                nearest_name_offer(&search, one->name);
-        }
-        if (search.best)
-            error_append(err, "; the nearest is \"%.128s\"", search.best);
-        return false;
+                  bundle_name(model), name);
+    else
+        error_set(err, ERR_INVALID_INPUT, NULL, "no step reads \"%.128s\", and it is not an output",
+                  name);
+    error_set_field(err, "inputs.%s", name);
+    nearest_name search = {.given = name};
+    for (size_t i = 0; i < self->value_count; i++) {
+        const graph_value *one = &self->values[i];
+        if (!one->producer && !(model && bundle_tensor(model, one->name)))
+            nearest_name_offer(&search, one->name);
+    }
+    if (search.best)
+        error_append(err, "; the nearest is \"%.128s\"", search.best);
+    return false;
+}
+
+bool graph_check_all_read(const graph *self, const message *body, const bundle *model, error *err) {
+    for (size_t i = 0; i < body->tensor_count; i++) {
+        if (!graph_find(self, body->tensors[i].name))
+            return refuse_unread(self, body->tensors[i].name, model, err);
     }
     return true;
 }
@@ -150,7 +154,7 @@ bool graph_bind(graph *self, job *building, const job_request *request, bundle *
         !read_params(&state, err))
         return false;
     if (model && !(graph_check_clashes(self, bundle_contents(model), "the model's", err) &&
-                   check_all_read(&state, err)))
+                   graph_check_all_read(self, request->message, model, err)))
         return false;
     for (size_t i = 0; i < self->value_count; i++) {
         graph_value *one = &self->values[i];

@@ -104,6 +104,9 @@ const char *graph_nearest(const graph *self, const char *given, bool from_outsid
 /* Refuses a step's output that has the name of one of these tensors, which are called `whose`. */
 bool graph_check_clashes(const graph *self, const message *tensors, const char *whose, error *err);
 
+/* Refuses a tensor of the request that the graph never names. `model` may be NULL. */
+bool graph_check_all_read(const graph *self, const message *body, const bundle *model, error *err);
+
 /* Make an error name the step, or the place where a value is first read. Both are always false. */
 bool blame_step(const graph *self, const node *at, error *err);
 bool blame_reader(const graph *self, const graph_value *read, error *err);

@@ -94,7 +94,7 @@ static void complete_program(graph *self) {
 
 /* Only the CPU rounds between the steps of a 16-bit graph. */
 static bool move_to_device(const graph *self) {
-    bool fits = !graph_rounds(self);
+    bool fits = self->node_count > 0 && !graph_rounds(self);
     for (size_t i = 0; fits && i < self->node_count; i++)
         fits = step_fits_device(self->nodes[i].step);
     for (size_t i = 0; fits && i < self->node_count; i++)
@@ -137,7 +137,9 @@ static bool plan(job *building, const char *model_name, const job_request *reque
     if ((model_name && !model) || !check_source(model, request->message, err))
         return false;
     graph *self = graph_read((model ? bundle_contents(model) : request->message)->graph, err);
+    /* Unread tensors come last: a faulty step often leaves one, and its own error says more. */
     if (self && graph_bind(self, building, request, model, err) && arrange(self, request, err) &&
+        (model || graph_check_all_read(self, request->message, NULL, err)) &&
         job_set_program(building, &self->program, err))
         return true;
     graph_free(self);
