@@ -104,7 +104,7 @@ static void call_library(device_work *work, const conv_problem *split,
     void *scratch = work_take_bytes(work, choice.workspace_bytes);
     conv_operands staged = {tensors[INPUT].staged, tensors[WEIGHT].staged,
                             .output = tensors[OUTPUT].staged};
-    if (work->queue && choice.found)
+    if (work_runs(work))
         gpu_driver->convolve(work->queue, &conv, &choice, &staged, scratch);
 }
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <zlib.h>
 
 #include "base/log.h"
 #include "device/heap.h"
@@ -106,10 +107,7 @@ bool device_check(error *err) {
 }
 
 library_choice device_choose(const library_conv *conv) {
-    uint32_t hash = 0;
-    for (size_t i = 0; i < sizeof *conv; i++)
-        hash = hash * 31 + ((const unsigned char *)conv)[i];
-    size_t slot = hash % REMEMBERED_CHOICES;
+    size_t slot = crc32_z(0, (const Bytef *)conv, sizeof *conv) % REMEMBERED_CHOICES;
     pthread_mutex_lock(&planner.lock);
     if (memcmp(&planner.remembered[slot].conv, conv, sizeof *conv) != 0) {
         planner.remembered[slot].conv = *conv;

@@ -55,6 +55,6 @@ void work_matmul(device_work *work, const matmul_problem *problem, const shape *
                               rows * problem->depth, &product.a_stride);
     product.b = evenly_spaced(work, problem->dtype, &problem->b.matrices, result,
                               problem->depth * columns, &product.b_stride);
-    if (work->queue)
+    if (work_runs(work))
         gpu_driver->multiply(work->queue, &product);
 }

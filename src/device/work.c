@@ -14,6 +14,7 @@ void *device_placeholder(void) {
 
 void *work_take_bytes(device_work *work, size_t bytes) {
     void *region = arena_take(&work->scratch, heap_cost(bytes));
+    work->unsupported |= work->queue && work->scratch.used > work->scratch_bytes;
     return region ? region : device_placeholder();
 }
 
@@ -25,7 +26,7 @@ device_view work_take(device_work *work, dtype type, const shape *tensor) {
 void work_compute(device_work *work, dtype type, element_task task) {
     task.is_float64 = type == DTYPE_F64;
     work->unsupported |= !device_can_hold(&task.grid);
-    if (work->queue)
+    if (work_runs(work))
         gpu_driver->compute(work->queue, &task);
 }
 

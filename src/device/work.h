@@ -13,9 +13,16 @@
 typedef struct {
     lane *queue; /* NULL only measures. */
     arena scratch;
+    size_t scratch_bytes; /* On a lane: what was measured. */
     bool may_transform;
     bool transforms, unsupported; /* What was found. */
 } device_work;
+
+/* The library is asked again on a lane, and after an error of its own it may answer otherwise. The
+ * work is then `unsupported`, and its commands stop there. */
+static inline bool work_runs(const device_work *work) {
+    return work->queue && !work->unsupported;
+}
 
 /* Stands for any address while measuring. */
 void *device_placeholder(void);

@@ -5,11 +5,14 @@
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "device/device.h"
 #include "server/gate.h"
 #include "server/respond.h"
 
-/* A connection's thread computes too. */
-#define THREAD_STACK_BYTES (1536 * KIB)
+/* A connection's thread computes too. NVIDIA's libraries state no need, so they get the usual. */
+static size_t thread_stack_bytes(void) {
+    return device_is_gpu() ? 8 * MIB : 1536 * KIB;
+}
 
 static void track_connection(void *context, struct MHD_Connection *http, void **slot,
                              enum MHD_ConnectionNotificationCode event) {
@@ -156,7 +159,7 @@ bool http_start(http_endpoint *out, server *owner, const listener *on, const tls
         MHD_OPTION_EXTERNAL_LOGGER, log_library, NULL,
         MHD_OPTION_LISTEN_SOCKET, on->socket,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)owner->settings.max_connections + EXCESS_CONNECTIONS,
-        MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES,
+        MHD_OPTION_THREAD_STACK_SIZE, thread_stack_bytes(),
         MHD_OPTION_NOTIFY_CONNECTION, track_connection, out,
         MHD_OPTION_NOTIFY_COMPLETED, end_request, out,
         MHD_OPTION_UNESCAPE_CALLBACK, unescape, NULL,

@@ -64,6 +64,7 @@ def test_the_real_build_serves_on_the_cpu(start_daemon):
         (["cuda:-1"], "", "needs cpu, cuda or cuda:N"),
         (["cuda", "--max-device-memory", "5G"], "", "--max-device-memory"),
         (["cuda"], "imprecise", "the self-check failed on gemm in float32"),
+        (["cuda"], "no-engines", "conv2d in float32: cuDNN offers no algorithm"),
     ],
 )
 def test_it_refuses_to_start(flags, fault, cause):
@@ -93,6 +94,8 @@ def test_the_comparison_notices_an_error():
         ("conv1d", [[1, 2, 99], [3, 2, 3]], {"algorithm": "direct"}, "cuda:1"),
         ("conv1d", [[1, 2, 99], [3, 2, 3]], {"algorithm": "gemm"}, "cpu"),
         ("conv1d", [[1, 2, 99], [3, 2, 3]], {"algorithm": "reference"}, "cpu"),
+        ("conv1d", [[1, 2, 99], [3, 2, 3]], {"stride": 11}, "cpu"),
+        ("conv1d", [[1, 2, 99], [3, 2, 3]], {"stride": 12}, "cpu"),
         ("conv1d", [[1, 2, 99], [3, 2, 3]], {"stride": 13}, "cpu"),
         ("conv1d", [[1, 2, 99], [3, 2, 3]], {"stride": 2**40, "padding": 2**40}, "cpu"),
         ("conv1d", [[0, 2, 99], [3, 2, 3]], {}, "cpu"),
@@ -195,6 +198,26 @@ def test_jobs_share_the_lanes(gpu):
     with ThreadPoolExecutor(8) as threads:
         results = threads.map(lambda image: gpu.run("relu", {"input": image})["output"], images)
         assert all(map(np.array_equal, results, (image.clip(0) for image in images)))
+
+
+def test_copies_overlap_another_jobs_kernel(start_gpu):
+    daemon = start_gpu("--threads", 2, fault="slow")
+    factors = {"a": np.ones((1, 1001), "f4"), "b": np.ones((1001, 1), "f4")}
+    with ThreadPoolExecutor(1) as thread:
+        product = thread.submit(daemon.run, "gemm", factors)
+        wait_until(lambda: "a kernel is running" in daemon.log())
+        assert daemon.run("relu", {"input": np.float32([2])})["output"] == 2
+        assert product.result()["output"] == 1001
+
+
+def test_a_job_fails_if_the_library_withdraws_its_algorithm(start_gpu):
+    """So many other shapes push the first out of the daemon's memory, and it asks again."""
+    daemon = start_gpu(fault="fickle")
+    steps = [step("conv1d", {"input": "h0", "weight": "w"}, "y", stride=7)]
+    steps += [step("conv1d", {"input": f"h{i}", "weight": "w"}, f"h{i + 1}") for i in range(3000)]
+    body = graphs.body({"h0": values(4000), "w": values(2)}, steps, ["y"])
+    assert graphs.refusal(daemon.post("/v1/graph", body, graphs.BINARY)) == (500, "internal")
+    assert "could not run conv1d" in daemon.log()
 
 
 @pytest.mark.parametrize(("fault", "status_after"), [("refuse", 200), ("crash", 500)])

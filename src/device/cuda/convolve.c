@@ -51,40 +51,68 @@ static bool describe(lane *queue, const library_conv *conv) {
            cudnn_did(queue, what, cudnnSetConvolutionMathType(queue->window, CUDNN_FMA_MATH));
 }
 
-/* cuDNN's heuristics, best first. They time nothing. */
+/* The algorithms worth trying, best first, by cuDNN's heuristics. Those time nothing. */
 typedef struct {
     int count;
     int algorithms[2 * MAX_ALGORITHMS];
+    bool judged[MAX_ALGORITHMS];
 } ranking;
 
+/* An algorithm may be listed once more for tensor cores, which are never used. */
+static void note_verdict(ranking *ranked, unsigned algorithm, cudnnStatus_t status,
+                         cudnnDeterminism_t determinism, cudnnMathType_t math) {
+    if (algorithm >= MAX_ALGORITHMS || (math != CUDNN_FMA_MATH && math != CUDNN_DEFAULT_MATH))
+        return;
+    ranked->judged[algorithm] = true;
+    if (status == CUDNN_STATUS_SUCCESS && determinism == CUDNN_DETERMINISTIC)
+        ranked->algorithms[ranked->count++] = (int)algorithm;
+}
+
+static void rank_forward(const lane *queue, ranking *ranked) {
+    cudnnConvolutionFwdAlgoPerf_t listed[MAX_ALGORITHMS];
+    int count = 0;
+    cudnnStatus_t status = cudnnGetConvolutionForwardAlgorithm_v7(
+        queue->cudnn, queue->input, queue->weight, queue->window, queue->output, MAX_ALGORITHMS,
+        &count, listed);
+    for (int i = 0; status == CUDNN_STATUS_SUCCESS && i < count; i++)
+        note_verdict(ranked, listed[i].algo, listed[i].status, listed[i].determinism,
+                     listed[i].mathType);
+}
+
+static void rank_input_gradient(const lane *queue, ranking *ranked) {
+    cudnnConvolutionBwdDataAlgoPerf_t listed[MAX_ALGORITHMS];
+    int count = 0;
+    cudnnStatus_t status = cudnnGetConvolutionBackwardDataAlgorithm_v7(
+        queue->cudnn, queue->weight, queue->output, queue->window, queue->input, MAX_ALGORITHMS,
+        &count, listed);
+    for (int i = 0; status == CUDNN_STATUS_SUCCESS && i < count; i++)
+        note_verdict(ranked, listed[i].algo, listed[i].status, listed[i].determinism,
+                     listed[i].mathType);
+}
+
+static void rank_weight_gradient(const lane *queue, ranking *ranked) {
+    cudnnConvolutionBwdFilterAlgoPerf_t listed[MAX_ALGORITHMS];
+    int count = 0;
+    cudnnStatus_t status = cudnnGetConvolutionBackwardFilterAlgorithm_v7(
+        queue->cudnn, queue->input, queue->output, queue->window, queue->weight, MAX_ALGORITHMS,
+        &count, listed);
+    for (int i = 0; status == CUDNN_STATUS_SUCCESS && i < count; i++)
+        note_verdict(ranked, listed[i].algo, listed[i].status, listed[i].determinism,
+                     listed[i].mathType);
+}
+
 static ranking rank_algorithms(const lane *queue, conv_pass pass) {
-    enum { ASKED = MAX_ALGORITHMS };
-    cudnnConvolutionFwdAlgoPerf_t forward[ASKED];
-    cudnnConvolutionBwdDataAlgoPerf_t input[ASKED];
-    cudnnConvolutionBwdFilterAlgoPerf_t weight[ASKED];
     ranking ranked = {0};
-    cudnnStatus_t status;
     if (pass == PASS_FORWARD)
-        status = cudnnGetConvolutionForwardAlgorithm_v7(queue->cudnn, queue->input, queue->weight,
-                                                        queue->window, queue->output, ASKED,
-                                                        &ranked.count, forward);
+        rank_forward(queue, &ranked);
     else if (pass == PASS_INPUT_GRAD)
-        status = cudnnGetConvolutionBackwardDataAlgorithm_v7(
-            queue->cudnn, queue->weight, queue->output, queue->window, queue->input, ASKED,
-            &ranked.count, input);
+        rank_input_gradient(queue, &ranked);
     else
-        status = cudnnGetConvolutionBackwardFilterAlgorithm_v7(
-            queue->cudnn, queue->input, queue->output, queue->window, queue->weight, ASKED,
-            &ranked.count, weight);
-    if (status != CUDNN_STATUS_SUCCESS)
-        ranked.count = 0;
-    for (int i = 0; i < ranked.count; i++)
-        ranked.algorithms[i] = pass == PASS_FORWARD      ? (int)forward[i].algo
-                               : pass == PASS_INPUT_GRAD ? (int)input[i].algo
-                                                         : (int)weight[i].algo;
+        rank_weight_gradient(queue, &ranked);
     /* The list may leave out one that works. */
     for (int algorithm = 0; algorithm < MAX_ALGORITHMS; algorithm++)
-        ranked.algorithms[ranked.count++] = algorithm;
+        if (!ranked.judged[algorithm])
+            ranked.algorithms[ranked.count++] = algorithm;
     return ranked;
 }
 
@@ -113,8 +141,7 @@ library_choice choose_with_cudnn(lane *queue, const library_conv *conv) {
     ranking ranked = rank_algorithms(queue, conv->pass);
     for (int i = 0; i < ranked.count; i++) {
         int algorithm = ranked.algorithms[i];
-        algorithm_kind kind =
-            algorithm >= 0 && algorithm < MAX_ALGORITHMS ? kinds[conv->pass][algorithm] : BARRED;
+        algorithm_kind kind = kinds[conv->pass][algorithm];
         size_t bytes;
         if ((kind == SUMS_PRODUCTS || (kind == TRANSFORMS && conv->may_transform)) &&
             measure_workspace(queue, conv->pass, algorithm, &bytes) == CUDNN_STATUS_SUCCESS &&

@@ -17,6 +17,7 @@ typedef struct {
         shape shape;
     } inputs[3];
     bool with_nan; /* In the first input. */
+    bool ordinary; /* A library that has no algorithm for it is broken. */
 } trial;
 
 #define POOL "\"kernel_size\":3,\"stride\":2,\"padding\":1,\"ceil_mode\":true"
@@ -25,7 +26,7 @@ typedef struct {
 static const trial trials[] = {
     {"conv1d", "{\"padding\":\"causal\",\"dilation\":2}",
      .inputs = {{"input", {3, {2, 3, 40}}}, {"weight", {3, {5, 3, 4}}}, {"bias", {1, {5}}}}},
-    {"conv2d", "{\"padding\":1}", .with_nan = true, /* Large enough for Winograd or TF32. */
+    {"conv2d", "{\"padding\":1}", .with_nan = true, .ordinary = true, /* Winograd and TF32 apply. */
      .inputs = {{"input", {4, {2, 32, 20, 20}}}, {"weight", {4, {32, 32, 3, 3}}}}},
     {"conv2d_backward", "{\"padding\":1}", .with_nan = true,
      .inputs = {{"grad_output", {4, {2, 32, 20, 20}}}, {"input", {4, {2, 32, 20, 20}}},
@@ -128,19 +129,28 @@ static bool run_job(job **out, const trial *which, const message *body, const ch
            job_admit(*out, err) && job_decode(*out, NULL, err) && job_start(*out, crew, err);
 }
 
+static bool check_place(const trial *which, dtype type, const job *tried, error *err) {
+    if (job_summarize(tried)->device_bytes > 0)
+        return true;
+    if (which->ordinary && type == DTYPE_F32)
+        return FAIL(err, ERR_INTERNAL, NULL,
+                    "cuDNN offers no algorithm for it; check that all its libraries are installed");
+    log_message(LEVEL_WARN, "the GPU has no algorithm for the self-check's %s in %s", which->op,
+                dtype_name(type));
+    return true;
+}
+
 static bool run_trial(const trial *which, dtype type, team *crew, error *err) {
     wire_tensor tensors[COUNT_OF(which->inputs)];
     message body = {.format = FORMAT_SAFETENSORS, .tensors = tensors};
     job *tried = NULL, *reference = NULL;
     bool agrees = make_body(&body, which, type, err) &&
                   run_job(&tried, which, &body, "auto", crew, err) &&
+                  check_place(which, type, tried, err) &&
                   run_job(&reference, which, &body, "reference", crew, err) &&
                   compare_jobs(tried, reference, err);
     if (!agrees)
         error_prepend(err, "the self-check failed on %s in %s: ", which->op, dtype_name(type));
-    else if (job_summarize(tried)->device_bytes == 0)
-        log_message(LEVEL_WARN, "the GPU has no algorithm for the self-check's %s in %s", which->op,
-                    dtype_name(type));
     job_free(tried);
     job_free(reference);
     json_decref(body.params);

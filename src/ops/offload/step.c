@@ -1,4 +1,5 @@
 /* One step on the GPU. */
+#include "base/log.h"
 #include "device/device.h"
 #include "device/heap.h"
 #include "ops/family/pooling.h"
@@ -45,12 +46,20 @@ void step_move_to_device(step *planned) {
 typedef struct {
     step_call call;
     char *scratch;
+    team *crew;
 } step_errand;
 
 static void write_commands(const void *context, lane *queue) {
     const step_errand *errand = context;
-    device_work work = {.queue = queue, .scratch.base = errand->scratch};
-    commands_of(errand->call.step->op)(&work, &errand->call);
+    const step *planned = errand->call.step;
+    device_work work = {queue, .scratch.base = errand->scratch,
+                        .scratch_bytes = planned->scratch.shared};
+    commands_of(planned->op)(&work, &errand->call);
+    if (!work.unsupported)
+        return;
+    log_message(LEVEL_ERROR, "%s: could not run %s as it was planned", device_name(),
+                planned->op->name);
+    team_fail(errand->crew);
 }
 
 static void find_stray_index(const void *context, lane *queue) {
@@ -62,7 +71,8 @@ static void find_stray_index(const void *context, lane *queue) {
 }
 
 /* An earlier step may have made the indices, so they are checked where they lie. */
-static bool check_indices(const step_errand *errand, team *crew, error *err) {
+static bool check_indices(const step_errand *errand, error *err) {
+    team *crew = errand->crew;
     const int64_t *indices = errand->call.operands->inputs[POOLING_INDICES];
     int64_t place = 0, index = 0;
     device_run(crew, find_stray_index, errand);
@@ -75,9 +85,9 @@ static bool check_indices(const step_errand *errand, team *crew, error *err) {
 
 bool step_run_on_device(const step *planned, const step_operands *operands,
                         void *const outputs[STEP_OUTPUTS], const workspace *space, error *err) {
-    step_errand errand = {{planned, operands, outputs}, space->shared};
+    step_errand errand = {{planned, operands, outputs}, space->shared, space->team};
     if (planned->op->family->check_values == check_pooling_indices &&
-        operands->inputs[POOLING_INDICES] && !check_indices(&errand, space->team, err))
+        operands->inputs[POOLING_INDICES] && !check_indices(&errand, err))
         return false;
     device_run(space->team, write_commands, &errand);
     return team_check(space->team, err);

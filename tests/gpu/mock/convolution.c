@@ -1,5 +1,6 @@
 /* cuDNN's convolutions, on the CPU's kernels. */
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,6 +65,10 @@ static conv_problem problem_of(request asked) {
 static cudnnStatus_t measure(request asked, size_t *bytes) {
     conv_problem problem = problem_of(asked);
     const algorithms *own = &algorithms_of[asked.pass];
+    static atomic_bool asked_before;
+    bool again = problem.axis[AXIS_W].stride == 7 && atomic_exchange(&asked_before, true);
+    if (mock_fault("no-engines") || (again && mock_fault("fickle")))
+        return CUDNN_STATUS_INTERNAL_ERROR;
     *bytes = WORKSPACE_BYTES;
     bool exists = asked.algorithm == own->exact || asked.algorithm == own->barred ||
                   (asked.algorithm == own->winograd && problem.axis[AXIS_W].stride == 1);
@@ -71,13 +76,24 @@ static cudnnStatus_t measure(request asked, size_t *bytes) {
                                                        : CUDNN_STATUS_NOT_SUPPORTED;
 }
 
-/* The one that must never run comes first. */
-static int ranked(conv_pass pass, int place) {
-    const algorithms *own = &algorithms_of[pass];
-    return place == 0 ? own->barred : place == 1 ? own->winograd : own->exact;
-}
-
 enum { RANKED = 3 };
+
+typedef struct {
+    unsigned algorithm;
+    cudnnStatus_t status;
+    cudnnDeterminism_t determinism;
+} verdict;
+
+/* The one that must never run comes first. Only this list shows that all of them fail at a stride
+ * of 11, and add atomically at 12. */
+static verdict ranked(conv_pass pass, cudnnConvolutionDescriptor_t window, int place) {
+    const algorithms *own = &algorithms_of[pass];
+    int order[RANKED] = {own->barred, own->winograd, own->exact};
+    int stride = window->stride[window->axes - 1];
+    return (verdict){(unsigned)order[place],
+                     stride == 11 ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS,
+                     stride == 12 ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC};
+}
 
 typedef struct {
     conv_problem problem;
@@ -149,9 +165,13 @@ cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(
     cudnnConvolutionDescriptor_t convDesc, cudnnTensorDescriptor_t destDesc, int requestedAlgoCount,
     int *returnedAlgoCount, cudnnConvolutionFwdAlgoPerf_t *perfResults) {
     assert(handle && srcDesc && filterDesc && convDesc && destDesc && requestedAlgoCount >= RANKED);
-    for (*returnedAlgoCount = 0; *returnedAlgoCount < RANKED; ++*returnedAlgoCount)
-        perfResults[*returnedAlgoCount].algo =
-            (cudnnConvolutionFwdAlgo_t)ranked(PASS_FORWARD, *returnedAlgoCount);
+    *returnedAlgoCount = RANKED;
+    for (int place = 0; place < RANKED; place++) {
+        verdict found = ranked(PASS_FORWARD, convDesc, place);
+        perfResults[place] = (cudnnConvolutionFwdAlgoPerf_t){found.algorithm, found.status,
+                                                             .determinism = found.determinism,
+                                                             .mathType = CUDNN_FMA_MATH};
+    }
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -182,9 +202,13 @@ cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
     int *returnedAlgoCount, cudnnConvolutionBwdDataAlgoPerf_t *perfResults) {
     assert(handle && filterDesc && diffDesc && convDesc && gradDesc &&
            requestedAlgoCount >= RANKED);
-    for (*returnedAlgoCount = 0; *returnedAlgoCount < RANKED; ++*returnedAlgoCount)
-        perfResults[*returnedAlgoCount].algo =
-            (cudnnConvolutionBwdDataAlgo_t)ranked(PASS_INPUT_GRAD, *returnedAlgoCount);
+    *returnedAlgoCount = RANKED;
+    for (int place = 0; place < RANKED; place++) {
+        verdict found = ranked(PASS_INPUT_GRAD, convDesc, place);
+        perfResults[place] = (cudnnConvolutionBwdDataAlgoPerf_t){found.algorithm, found.status,
+                                                                 .determinism = found.determinism,
+                                                                 .mathType = CUDNN_FMA_MATH};
+    }
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -216,9 +240,13 @@ cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
     cudnnConvolutionDescriptor_t convDesc, cudnnFilterDescriptor_t gradDesc, int requestedAlgoCount,
     int *returnedAlgoCount, cudnnConvolutionBwdFilterAlgoPerf_t *perfResults) {
     assert(handle && srcDesc && diffDesc && convDesc && gradDesc && requestedAlgoCount >= RANKED);
-    for (*returnedAlgoCount = 0; *returnedAlgoCount < RANKED; ++*returnedAlgoCount)
-        perfResults[*returnedAlgoCount].algo =
-            (cudnnConvolutionBwdFilterAlgo_t)ranked(PASS_WEIGHT_GRAD, *returnedAlgoCount);
+    *returnedAlgoCount = RANKED;
+    for (int place = 0; place < RANKED; place++) {
+        verdict found = ranked(PASS_WEIGHT_GRAD, convDesc, place);
+        perfResults[place] = (cudnnConvolutionBwdFilterAlgoPerf_t){found.algorithm, found.status,
+                                                                   .determinism = found.determinism,
+                                                                   .mathType = CUDNN_FMA_MATH};
+    }
     return CUDNN_STATUS_SUCCESS;
 }
 

@@ -54,6 +54,8 @@ static void *matrix(const product *of, const matrices *all, int index) {
 
 static void run_product(void *arguments) {
     const product *p = arguments;
+    if (p->k == 1001 && mock_fault("slow"))
+        mock_wait_for_copy();
     CBLAS_TRANSPOSE a_op = p->a.op == CUBLAS_OP_T ? CblasTrans : CblasNoTrans;
     CBLAS_TRANSPOSE b_op = p->b.op == CUBLAS_OP_T ? CblasTrans : CblasNoTrans;
     for (int i = 0; i < p->count; i++) {

@@ -22,6 +22,9 @@ typedef void mock_command(void *arguments);
 /* Copies the arguments. */
 void mock_enqueue(cudaStream_t stream, mock_command *command, const void *arguments, size_t size);
 
+/* Holds up the calling stream until another has finished a copy. */
+void mock_wait_for_copy(void);
+
 /* As after an illegal access: every later call fails. */
 void mock_lose_context(void);
 

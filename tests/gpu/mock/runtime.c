@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "device/cuda/launch.h"
 #include "device/elements/compute.h"
@@ -23,7 +24,7 @@ static struct {
     void *pinned[MAX_PINNED];
     int pinned_count;
     atomic_bool lost;
-    atomic_size_t uploaded;
+    atomic_size_t uploaded, copies_done;
 } gpu;
 
 static _Thread_local bool selected;
@@ -35,6 +36,13 @@ bool mock_fault(const char *name) {
 
 void mock_lose_context(void) {
     gpu.lost = true;
+}
+
+void mock_wait_for_copy(void) {
+    size_t before = gpu.copies_done;
+    fputs("mock: a kernel is running\n", stderr);
+    while (gpu.copies_done == before)
+        usleep(1000);
 }
 
 void *mock_reach(const void *device, size_t bytes) {
@@ -146,6 +154,7 @@ typedef struct {
 static void run_copy(void *arguments) {
     const copy *asked = arguments;
     memcpy(asked->to, asked->from, asked->bytes);
+    gpu.copies_done++;
 }
 
 static bool is_pinned(const void *host) {
