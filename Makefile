@@ -122,11 +122,24 @@ $(BUILD)/obj/%.o: %.cpp $(BUILD)/settings
 	@$(CXX) -std=c++17 $(COMMON_FLAGS) $(CPPFLAGS) $(CXXFLAGS) $(SANITIZE_FLAGS) -MMD -MP -c -o $@ $<
 
 # Tracking variables through unrolled loops, for the debugger, would double the build time.
+COMPILE_SIMD = $(COMPILE) $(if $(filter -g,$(CFLAGS)),-g1)
+
+# Parsing x86's intrinsics takes longer than compiling most kernels, so it is done once.
+PRECOMPILED_ISAS ?= avx2 avx512
+intrinsics_of = $(patsubst %,$(BUILD)/obj/intrinsics.%.h, \
+    $(filter $(PRECOMPILED_ISAS),$(firstword $(subst _, ,$1))))
+
+$(BUILD)/obj/intrinsics.%.h: $(BUILD)/settings
+	@mkdir -p $(@D)
+	@echo '#include <immintrin.h>' >$@
+	@$(COMPILE_SIMD) $(ISA_FLAGS_$*) -x c-header -o $@.gch $@
+
 define simd_rule
-$$(BUILD)/obj/%.$1.o: %.simd.c $$(BUILD)/settings
+$$(BUILD)/obj/%.$1.o: %.simd.c $$(BUILD)/settings $(call intrinsics_of,$1)
 	@mkdir -p $$(@D)
 	@echo "  CC  $$< ($1)"
-	@$$(COMPILE) $$(if $$(filter -g,$$(CFLAGS)),-g1) $(call simd_flags,$1) -MMD -MP -c -o $$@ $$<
+	@$$(COMPILE_SIMD) $(call simd_flags,$1) $(addprefix -include ,$(call intrinsics_of,$1)) \
+	    -MMD -MP -c -o $$@ $$<
 endef
 $(foreach variant,$(SIMD_VARIANTS),$(eval $(call simd_rule,$(variant))))
 
