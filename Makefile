@@ -87,7 +87,8 @@ help: ## List the targets
 	    awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
 
 include src/ops/ops.mk src/server/server.mk src/device/device.mk clients/c/client.mk deploy/deploy.mk
-include tests/tests.mk tests/fuzz/fuzz.mk tests/bench/bench.mk tests/gpu/gpu.mk
+# The container's build leaves tests/ out.
+-include tests/tests.mk tests/fuzz/fuzz.mk tests/bench/bench.mk tests/gpu/gpu.mk
 
 libraries:
 	@for name in $(REQUIRED_PACKAGES); do $(PKG_CONFIG) --exists $$name || \

@@ -14,8 +14,13 @@ from support.daemon import BUILD, ROOT
 TOOLS = Path(sys.executable).parent
 
 
+def missing(name):
+    """peers-env.sh installs these tools wherever it has micromamba."""
+    (pytest.fail if shutil.which("micromamba") else pytest.skip)(f"needs {name}")
+
+
 def tool(name):
-    return shutil.which(name, path=TOOLS) or shutil.which(name) or pytest.skip(f"needs {name}")
+    return shutil.which(name, path=TOOLS) or shutil.which(name) or missing(name)
 
 
 def with_tokens(folder, tmp_path):
