@@ -15,7 +15,7 @@ from torch import nn
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
-def exported(network, shape):
+def exported(network, shape, **options):
     """With its batch norms still in place, on statistics that matter, for any batch size."""
     for module in network.modules():
         if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
@@ -33,6 +33,7 @@ def exported(network, shape):
         input_names=["image"],
         output_names=["scores"],
         dynamic_axes={"image": {0: "batch"}},
+        **options,
     )
     return onnx.load_from_string(file.getvalue())
 
@@ -104,6 +105,41 @@ def test_shapes_with_an_unknown_batch_and_outputs_that_are_copies(client):
     )
     convd.from_onnx(client, "shapes", model)
     assert_matches_onnx_runtime(client, "shapes", model, (5, 2, 3, 4))
+
+
+class Viewing(nn.Module):
+    """Each view but the first takes its sizes from the result of the one before."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm, self.mix = nn.Conv2d(2, 4, 3), nn.BatchNorm1d(36), nn.Linear(36, 4)
+
+    def forward(self, image):
+        x = self.conv(image)
+        shift = self.mix(self.norm(x.view(x.size(0), -1)))
+        x = x + shift.view(shift.size(0), shift.size(1), 1, 1)
+        x = x.reshape(*x.shape[:2], -1)
+        return x.flatten(0, 1).view(-1, x.size(2))
+
+
+@pytest.mark.parametrize("operator_set", [9, 13, 17])
+def test_views_whose_sizes_come_from_shapes(client, operator_set):
+    model = exported(Viewing(), (1, 2, 5, 5), opset_version=operator_set)
+    assert any(node.op_type == "Shape" for node in model.graph.node)
+    convd.from_onnx(client, "views", model)
+    assert_matches_onnx_runtime(client, "views", model, (3, 2, 5, 5))
+
+
+def test_an_unknown_size_is_copied_only_from_its_own_axis():
+    model = parsed(
+        "(float[N,C,4] image) => (float[C,N,4] out)",
+        """sizes = Shape(image)
+           order = Constant<value = int64[3] {1, 0, 2}>()
+           target = Gather(sizes, order)
+           out = Reshape(image, target)""",
+    )
+    with pytest.raises(ValueError, match="Reshape node 'out'"):
+        convert(model)
 
 
 def test_every_node_that_cannot_be_expressed_is_named(client):

@@ -10,6 +10,7 @@ from .._safetensors import Array
 from .batch_norm import fold_batch_norms
 from .model import UNKNOWN, Inexpressible, Model, Node
 from .nodes import TRANSLATORS
+from .sizes import reshape_targets
 
 
 def convert(proto: onnx.ModelProto) -> tuple[Graph, dict[str, Array]]:
@@ -45,13 +46,23 @@ def _declare_outputs(model: Model) -> None:
 
 
 def _read(proto: onnx.ModelProto) -> Model:
-    graph = onnx.shape_inference.infer_shapes(proto).graph
+    # One Reshape's target may hang on the shape of another's result.
+    while True:
+        proto = onnx.shape_inference.infer_shapes(proto)
+        graph = proto.graph
+        nodes, constants = _fold_constants(graph)
+        sizes = _sizes(graph)
+        if not (targets := reshape_targets(nodes, constants, sizes)):
+            break
+        _set_targets(graph, targets)
+    shapes = {n: [s if isinstance(s, int) else UNKNOWN for s in each] for n, each in sizes.items()}
+    inputs = {v.name: v.name.replace("/", "_") for v in graph.input if v.name not in constants}
+    outputs = [value.name for value in graph.output]
+    return Model(_needed(nodes, outputs), constants, shapes, outputs, inputs)
+
+
+def _fold_constants(graph: onnx.GraphProto) -> tuple[list[Node], dict[str, Array]]:
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    shapes = {
-        value.name: [axis.dim_value or UNKNOWN for axis in value.type.tensor_type.shape.dim]
-        for value in (*graph.input, *graph.value_info, *graph.output)
-        if value.type.tensor_type.HasField("shape")
-    }
     nodes = []
     for node in map(_node, graph.node):
         if node.op == "Constant":
@@ -64,8 +75,37 @@ def _read(proto: onnx.ModelProto) -> Model:
             constants[node.outputs[0]] = constants[node.inputs[0]].transpose(order)
         else:
             nodes.append(node)
-    inputs = {v.name: v.name.replace("/", "_") for v in graph.input if v.name not in constants}
-    return Model(nodes, constants, shapes, [value.name for value in graph.output], inputs)
+    return nodes, constants
+
+
+def _sizes(graph: onnx.GraphProto) -> dict[str, list[int | str]]:
+    """Unknown sizes have names, and those with the same name are equal."""
+    return {
+        value.name: [
+            axis.dim_value or axis.dim_param or f"{value.name}[{number}]"
+            for number, axis in enumerate(value.type.tensor_type.shape.dim)
+        ]
+        for value in (*graph.input, *graph.value_info, *graph.output)
+        if value.type.tensor_type.HasField("shape")
+    }
+
+
+def _set_targets(graph: onnx.GraphProto, targets: dict[str, list[int]]) -> None:
+    for node in graph.node:
+        if node.output[0] in targets:
+            node.input[1] = f"{node.output[0]}.target"
+            node.ClearField("attribute")  # allowzero
+            target = np.array(targets[node.output[0]], np.int64)
+            graph.initializer.append(onnx.numpy_helper.from_array(target, node.input[1]))
+
+
+def _needed(nodes: list[Node], outputs: list[str]) -> list[Node]:
+    wanted, kept = set(outputs), []
+    for node in reversed(nodes):
+        if wanted.intersection(node.outputs):
+            wanted.update(filter(None, node.inputs))
+            kept.append(node)
+    return kept[::-1]
 
 
 def _node(node: onnx.NodeProto) -> Node:
