@@ -35,7 +35,7 @@ def chunked(dice, array):
 
 @pytest.mark.parametrize("op", OPS)
 def test_random_jobs_cut_at_random(client, op):
-    functions, checked, refused = convd.dask.Functions([client]), 0, 0
+    functions, checked = convd.dask.Functions([client]), 0
     for number in range(1, 1000):
         job, dice = jobs.draw(op, number)
         if job.large or "indices" in job.inputs:
@@ -43,12 +43,7 @@ def test_random_jobs_cut_at_random(client, op):
         arrays = {name: tensor.double().numpy() for name, tensor in job.inputs.items()}
         inputs = {n: chunked(dice, a) if n in ACTIVATIONS else a for n, a in arrays.items()}
         params = {n: v for n, v in job.params.items() if n not in ("dtype", "algorithm", "outputs")}
-        try:
-            lazy = functions._run(op, inputs, params, list(job.expected))
-        except ValueError as error:
-            refused += 1
-            assert "no window" in str(error) and refused <= 2, f"#{number}"
-            continue
+        lazy = functions._run(op, inputs, params, list(job.expected))
         (results,) = dask.compute(lazy, scheduler="synchronous")
         for name, expected in job.expected.items():
             fault = exchange.difference(torch.from_numpy(results[name].copy()), expected)
@@ -56,6 +51,35 @@ def test_random_jobs_cut_at_random(client, op):
         if (checked := checked + 1) == 12:
             return
     pytest.fail("too few jobs were drawn")
+
+
+@pytest.mark.parametrize(
+    ("op", "params"),
+    [
+        ("conv2d", {"stride": (4, 1), "padding": 1}),
+        ("conv2d", {"stride": (4, 1), "padding": 1, "padding_mode": "reflect"}),
+        ("conv_transpose2d", {"stride": (3, 1), "padding": (1, 0)}),
+        ("max_pool2d", {"kernel_size": 1, "stride": (3, 1), "padding": "preserve"}),
+        ("avg_pool2d", {"kernel_size": 1, "stride": (3, 1), "padding": "preserve"}),
+    ],
+)
+def test_a_stride_that_steps_over_all_the_data(client, op, params):
+    random, functions = np.random.default_rng(0), convd.dask.Functions([client])
+    operands = {"input": random.random((3, 2, 6, 2), np.float32)}
+    extras = {"return_indices": True} if op == "max_pool2d" else {}
+    if op.startswith("conv"):
+        operands["weight"] = random.random((2, 2, 1, 2), np.float32)
+        extras = {"bias": np.float32([1, 2])}
+    params = params | {"layout": "channels_last"}
+
+    def check(name, **given):
+        lazy = given | {"input": da.from_array(given["input"], chunks=2)}
+        expected = getattr(client, name)(**given, **params)
+        (actual,) = dask.compute(getattr(functions, name)(**lazy, **params), scheduler="sync")
+        torch.testing.assert_close(actual, expected)
+        return expected[0] if isinstance(expected, tuple) else expected
+
+    check(f"{op}_backward", **operands, grad_output=np.ones_like(check(op, **operands, **extras)))
 
 
 def jobs_served(daemon):

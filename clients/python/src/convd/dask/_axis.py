@@ -32,6 +32,10 @@ class Axis:
         first = max((self.padding[0] - self.reach) // self.stride + 1, 0)
         return first, min(self._first_window_from(self.size), self.windows)
 
+    def meets_data(self) -> bool:
+        first, end = self.touching()
+        return first < end
+
     def cuts_for(self, wide_chunks: Sequence[int]) -> list[int]:
         return [self._first_window_from(start) for start, _ in spans(wide_chunks)[1:]]
 

@@ -19,6 +19,10 @@ from ._split import Split
 _EMPTY_WINDOW = {("max_pool", "output"): -np.inf, ("max_pool", "indices"): -1}
 
 
+def _numpy_dtype(planned: Mapping[str, str]) -> str:
+    return planned["dtype"].replace("bfloat16", "float32")
+
+
 @dataclass(frozen=True)
 class _BlockCall:
     replicas: Replicas
@@ -54,7 +58,8 @@ class Job(Split):
         wanted = list(outputs or self._possible_gradients())
         # Summed here, because the halos of a transposed convolution would count twice.
         by_block = [name for name in wanted if name != "grad_bias"]
-        results = self._run_blocks(by_block) if by_block else {}
+        compute = self._run_blocks if self.reads_data else self._read_only_padding
+        results = compute(by_block) if by_block else {}
         if "grad_bias" in wanted:
             results["grad_bias"] = self._bias_gradient([r.dtype for r in results.values()])
         return results
@@ -88,7 +93,9 @@ class Job(Split):
             for name, array in self.activations().items()
         }
         positions = _tiles.positions(self.tilings["input"])
-        plan = self._plan(self._block_call(0, positions[0], outputs), tiled)
+        # The daemon checks the first block, so that a bad param fails now.
+        first_tiles = {name: [each[0] for each in array.chunks] for name, array in tiled.items()}
+        plan = self._plan(first_tiles, self._block_call(0, positions[0], outputs).params)
         name, tasks = _tiles.fresh_name(self.op), {}
         for turn, position in enumerate(positions):
             keys = [
@@ -97,19 +104,17 @@ class Job(Split):
             ]
             tasks[(name, *position)] = (self._block_call(turn, position, outputs), *keys)
         calls = _tiles.array_of(name, tasks, list(tiled.values()), self.tilings["input"], object)
-        return {output: self._collect(calls, output, plan[output]["dtype"]) for output in outputs}
+        return {name: self._collect(calls, name, _numpy_dtype(plan[name])) for name in outputs}
 
-    def _plan(self, call: _BlockCall, tiled: Mapping[str, da.Array]) -> Any:
-        """Has the daemon check the first block, so that a bad param fails now."""
+    def _plan(self, shapes: Mapping[str, Sequence[int]], params: Mapping[str, Any]) -> Any:
         outlines = {
-            name: np.broadcast_to(np.zeros((), array.dtype), [each[0] for each in array.chunks])
-            for name, array in tiled.items()
+            name: np.broadcast_to(np.zeros((), self.arrays[name].dtype), shape)
+            for name, shape in shapes.items()
         }
         inputs: Inputs = {**outlines, **self.references}
-        return self.replicas.call(0, lambda c: c.plan(self.op, inputs, **call.params))["outputs"]
+        return self.replicas.call(0, lambda c: c.plan(self.op, inputs, **params))["outputs"]
 
     def _collect(self, calls: da.Array, output: str, dtype: str) -> da.Array:
-        dtype = dtype.replace("bfloat16", "float32")
         name, pick = _tiles.fresh_name(output), operator.itemgetter(output)
         positions = _tiles.positions(self.tilings["input"])
         picks = [(pick, (calls.name, *position)) for position in positions]
@@ -123,10 +128,36 @@ class Job(Split):
             total: da.Array = tiles.sum(axis=0, dtype=np.float64).astype(dtype)
             return total
         whole = self._add_up(tiles, tiling) if self.is_wide(output) else self._fill(tiles, output)
+        return self._finish(whole, output)
+
+    def _read_only_padding(self, outputs: Sequence[str]) -> dict[str, da.Array]:
+        """No result depends on the input's values, so no block is sent."""
+        results = {}
+        for output, planned in self._plan_empty_batch(outputs).items():
+            dtype = _numpy_dtype(planned)
+            if output == "grad_weight":
+                results[output] = da.zeros(self.weight_shape, dtype=dtype)
+                continue
+            sizes = [axis.size if self.is_wide(output) else axis.windows for axis in self.axes]
+            shape = [self.batch, self.channels_of(output), *sizes]
+            value = _EMPTY_WINDOW.get((self.family, output), 0)
+            results[output] = self._finish(da.full(shape, value, dtype=dtype), output)
+        return results
+
+    def _plan_empty_batch(self, outputs: Sequence[str]) -> Any:
+        """Has the daemon check the uncut job, which without a batch passes no limit."""
+        shapes = {name: (0, *array.shape[1:]) for name, array in self.activations().items()}
+        params = self.params | {"layout": "channels_first", "outputs": outputs}
+        if self.backward:
+            sizes = [axis.windows if self.transposed else axis.size for axis in self.axes]
+            params["input_shape"] = [0, self.channels["input"], *sizes]
+        return self._plan({n: shapes.get(n, a.shape) for n, a in self.arrays.items()}, params)
+
+    def _finish(self, whole: da.Array, output: str) -> da.Array:
         if output == "grad_input":
             return self._input_gradient(whole)
         if self.late_bias is not None:
-            whole = whole + self.late_bias.astype(dtype).reshape(-1, *[1] * self.rank)
+            whole = whole + self.late_bias.astype(whole.dtype).reshape(-1, *[1] * self.rank)
         return self.output_form.from_standard(whole)
 
     def _add_up(self, tiles: da.Array, tiling: _tiles.Tiling) -> da.Array:

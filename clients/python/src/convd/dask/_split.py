@@ -32,20 +32,22 @@ class Split:
         self.references = {n: v for n, v in inputs.items() if isinstance(v, str)}
         given = {n: v for n, v in inputs.items() if not isinstance(v, str | None)}
         self.arrays: dict[str, da.Array] = {name: da.asarray(v) for name, v in given.items()}
-        self.late_bias = self._take_bias() if self.transposed else None
         self.weight_shape = [] if self.pooling else self._shape_of("weight")
         self.filter = {} if self.pooling else self._filter_sizes()
         self._standardise()
         self.axes = self._resolve_axes()
         self._check_grad_output()
         self.borders = self._add_borders()
+        # A long stride can step over a short axis, and leave nothing but padding to read.
+        self.reads_data = all(axis.meets_data() for axis in self.axes)
+        self.late_bias = self._take_bias() if self.transposed or not self.reads_data else None
         self.blocks = [self._cut(number, axis) for number, axis in enumerate(self.axes, 2)]
         self.batches = max((spans(a.chunks[0]) for a in self.activations().values()), key=len)
         names = "input", "grad_input", "output", "grad_output", "indices"
         self.tilings = {name: self._tiling(name) for name in names}
 
     def _take_bias(self) -> da.Array | None:
-        """Blocks of a transposed convolution overlap, so the bias is added to their sum."""
+        """For where blocks can't add it: a transposed convolution's overlap."""
         if "bias" in self.references:
             self.arrays["bias"] = da.asarray(self._fetch(self.references.pop("bias")))
         return self.arrays.pop("bias", None)
@@ -104,8 +106,10 @@ class Split:
             axes = list(map(_axis.transposed, *common, setting("output_padding", 0)))
         else:
             axes = list(map(_axis.sliding, *common, setting("ceil_mode", False)))
-        if any(min(axis.padding) < 0 or axis.touching()[0] >= axis.touching()[1] for axis in axes):
-            raise ValueError(f"no window of {reaches} meets an input of {self.sizes} so padded")
+        if any(min(axis.padding) < 0 for axis in axes):
+            raise ValueError(f"padding can't be negative, but is {self.params['padding']}")
+        if any(min(axis.size, axis.windows) < 1 for axis in axes):
+            raise ValueError(f"no window of {reaches} fits an input of {self.sizes} so padded")
         return axes
 
     def _check_grad_output(self) -> None:
@@ -142,7 +146,10 @@ class Split:
     def is_wide(self, name: str) -> bool:
         return name.endswith("input") != self.transposed
 
+    def channels_of(self, name: str) -> int:
+        return self.channels["input" if name.endswith("input") else "output"]
+
     def _tiling(self, name: str) -> list[list[Span]]:
-        channels = self.channels["input" if name.endswith("input") else "output"]
+        channels = self.channels_of(name)
         side = operator.attrgetter("wide" if self.is_wide(name) else "narrow")
         return [self.batches, [(0, channels)], *(list(map(side, each)) for each in self.blocks)]
