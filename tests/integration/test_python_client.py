@@ -81,6 +81,7 @@ def test_python_numbers_take_the_jobs_dtype(client):
     assert client.add(np.float16([1]), [2]).dtype == np.float16
     assert client.add(np.zeros(1), [0.1]).tolist() == [0.1]
     assert client.add([0], [0.1], dtype=np.float64).tolist() == [0.1]
+    assert client.add([np.float64([0.1])], np.float32([0])).tolist() == [[0.1]]
     assert client.add([256], [1], dtype="bfloat16").tolist() == [256]
 
 
@@ -105,6 +106,9 @@ def test_bundles(client, tmp_path):
         client.delete_bundle("python")
     with pytest.raises(convd.RequestError, match="404"):
         client.get_bundle("python")
+    (tmp_path / "file").write_bytes(b"")
+    with pytest.raises(convd.RequestError, match="empty"):
+        client.put_bundle("python", tmp_path / "file")
 
 
 def test_graphs(client):
@@ -156,7 +160,7 @@ def test_a_unix_socket(start_daemon, tmp_path):
         convd.Client(f"unix:{tmp_path}/absent").info()
 
 
-def test_tls_is_verified(start_daemon, tmp_path):
+def test_tls_is_verified(start_daemon, tmp_path, monkeypatch):
     key, certificate = tmp_path / "key", tmp_path / "certificate"
     command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
     files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
@@ -165,6 +169,8 @@ def test_tls_is_verified(start_daemon, tmp_path):
     assert_works(convd.Client(daemon.url, ca_file=certificate))
     with pytest.raises(convd.TransportError, match="CERTIFICATE_VERIFY_FAILED"):
         convd.Client(daemon.url).info()
+    monkeypatch.setenv("CONVD_CA_FILE", str(certificate))
+    assert_works(convd.Client(daemon.url))
 
 
 def test_threads_share_a_client(client):

@@ -34,7 +34,7 @@ class Client(Functional[Array]):
     token    a bearer token; else CONVD_TOKEN
     timeout  each job's deadline, in seconds; else the daemon's
     retries  how many times a 503 is tried again, after the wait that it asks for
-    ca_file  certificates to trust in place of the system's
+    ca_file  certificates to trust; else CONVD_CA_FILE, else the system's
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Client(Functional[Array]):
         super().__init__(self._run)
         self.url = url or os.environ.get("CONVD_URL") or DEFAULT_URL
         token = (os.environ.get("CONVD_TOKEN", "") if token is None else token).strip()
-        trusted = None if ca_file is None else os.fspath(ca_file)
+        trusted = os.fspath(ca_file or os.environ.get("CONVD_CA_FILE", "")) or None
         self._settings = dict(
             url=self.url, token=token, timeout=timeout, retries=retries, ca_file=trusted
         )
@@ -111,8 +111,7 @@ class Client(Functional[Array]):
             arrays = _arrays(tensors, np.float32)
             body = _safetensors.encode(arrays, {} if graph is None else _graph_metadata(graph))
         elif graph is None:
-            with open(tensors, "rb") as file:
-                body = [memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))]
+            body = [_contents(tensors)]
         else:
             raise ValueError("a file is stored as it is; to add a graph, pass its tensors")
         headers = {"Content-Type": _safetensors.MEDIA_TYPE}
@@ -171,6 +170,14 @@ def _restore(settings: Mapping[str, Any]) -> Client:
     return Client(**settings)
 
 
+def _contents(path: str | os.PathLike[str]) -> bytes | memoryview:
+    with open(path, "rb") as file:
+        try:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except (ValueError, OSError):  # An empty file, or a pipe.
+            return file.read()
+
+
 def _route(*segments: str) -> str:
     return "/v1/" + "/".join(quote(segment, safe="") for segment in segments)
 
@@ -189,7 +196,10 @@ def _graph_metadata(graph: GraphLike) -> dict[str, str]:
 
 
 def _is_typed(value: object) -> bool:
-    return not isinstance(value, list | tuple | range) and type(value) not in (int, float, bool)
+    """A list of arrays has their dtype, and a list of Python numbers has none."""
+    if isinstance(value, list | tuple | range):
+        return any(map(_is_typed, value[:1]))
+    return type(value) not in (int, float, bool)
 
 
 def _dtype_of_lists(values: Mapping[str, Tensor], dtype: Any) -> Any:

@@ -20,6 +20,8 @@ CONNECT_TIMEOUT = 10.0
 # Lets the daemon's own answer to a missed deadline arrive before the socket gives up.
 DEADLINE_GRACE = 5.0
 DEFAULT_RETRY_DELAY = 1.0
+# The system's own wait before it probes a silent peer, which may have lost power, is two hours.
+KEEPALIVE_SECONDS = 30
 # Below this size, copying a body's pieces together costs less than a system call for each.
 SMALL_BODY = 64 * 1024
 
@@ -142,6 +144,9 @@ class Transport:
             raise
         connection.sock.settimeout(self._timeout)
         connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if self._address.scheme != "unix" and hasattr(socket, "TCP_KEEPIDLE"):
+            for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
+                connection.sock.setsockopt(socket.IPPROTO_TCP, option, KEEPALIVE_SECONDS)
         return connection
 
 
