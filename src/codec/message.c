@@ -1,4 +1,5 @@
 #include "base/arith.h"
+#include "codec/foreign.h"
 #include "codec/formats.h"
 #include "codec/media_type.h"
 #include "codec/npy.h"
@@ -29,15 +30,11 @@ static bool may_be_mangled(span body) {
 
 /* Names the likely cause when a body that isn't JSON was read as JSON. */
 static void hint_at_format(span body, bool declared, error *err) {
-    if (span_starts_with(body, "\x1F\x8B"))
-        error_append(err, "; the body looks like gzip, which needs Content-Encoding: gzip");
-    else if (safetensors_recognise(body))
+    const char *foreign = foreign_file_advice(body);
+    if (safetensors_recognise(body))
         error_append(err, "; the body looks like safetensors, which is " MEDIA_SAFETENSORS);
-    else if (span_starts_with(body, "\x89PNG") || span_starts_with(body, "\xFF\xD8\xFF"))
-        error_append(err, "; the body looks like an image, so send its pixels as a tensor");
-    else if (span_starts_with(body, "PK\x03\x04"))
-        error_append(err, "; the body looks like a zip archive (.npz or .pt), so save its tensors "
-                          "as safetensors");
+    else if (foreign)
+        error_append(err, "; the body looks like %s", foreign);
     else if (span_starts_with(body, "'") || span_starts_with(body, "{'"))
         error_append(err, "; JSON has double quotes only");
     else if (!declared && may_be_mangled(body))

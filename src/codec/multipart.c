@@ -1,4 +1,5 @@
 /* multipart/form-data (RFC 7578), split in place. Lines may end in CRLF or LF. */
+#include "codec/foreign.h"
 #include "codec/formats.h"
 #include "codec/json_tree.h"
 #include "codec/media_type.h"
@@ -119,19 +120,14 @@ static bool refuse_content(const form *whole, const form_part *part) {
     error_set(whole->err, ERR_MALFORMED_BODY, NULL,
               "the part at byte %zu is neither a .npy file nor JSON", part->position);
     span content = part->content;
+    const char *foreign = foreign_file_advice(content);
     if (content.size == 0)
         error_append(whole->err, "; it is empty");
-    else if (span_starts_with(content, "PK"))
-        error_append(whole->err, "; it looks like a zip archive (.npz or .pt), so save each array "
-                                 "with numpy.save");
-    else if (span_starts_with(content, "\x80"))
-        error_append(whole->err, "; it looks like a pickle, so save the array with numpy.save");
-    else if (span_starts_with(content, "\x89PNG") || span_starts_with(content, "\xFF\xD8\xFF"))
-        error_append(whole->err, "; it looks like an image, so save its pixels with numpy.save, "
-                                 "or give a PNG to convctl");
     else if (safetensors_recognise(content))
         error_append(whole->err, "; it looks like safetensors, which goes as the whole body, with "
                                  "curl --data-binary @FILE");
+    else if (foreign)
+        error_append(whole->err, "; it looks like %s", foreign);
     return blame_tensor(part->name, whole->err);
 }
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support import wire
 from support.commands import output_of
+from support.convctl import convctl
 
 X = np.arange(24).reshape(2, 3, 4) % 5
 W = np.float32([[[1, 2], [0, -1], [3, 1]]])
@@ -82,8 +83,6 @@ def npz():
         (npy(X.astype(str)), "strings"),
         (npy(X)[:-5], "needs 192 bytes"),
         (npy(X)[:40], "cut short"),
-        (npz(), ".npz"),
-        (pickle.dumps(X), "pickle"),
         (SAFETENSORS, "safetensors"),
     ],
     ids=lambda value: value if isinstance(value, str) else "file",
@@ -92,6 +91,29 @@ def test_another_kind_of_file_is_refused_by_name(daemon, file, cause):
     problem = post_form(daemon, file).json()
     assert problem["field"] == "inputs.input"
     assert cause in problem["detail"]
+
+
+FOREIGN_FILES = {
+    ".npz": npz(),
+    "pickle": pickle.dumps(X),
+    "gzip": gzip.compress(npy(X)),
+    "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(40),
+    "from_onnx": b"\x08\x08\x12\x07pytorch" + bytes(40),
+    "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n",
+    "JPEG": b"\xff\xd8\xff\xe0\x00\x10JFIF" + bytes(40),
+    "TIFF": b"II*\x00\x08" + bytes(40),
+    "WAV": b"RIFF\x24\x08\x00\x00WAVEfmt " + bytes(40),
+}
+
+
+@pytest.mark.parametrize("cause", FOREIGN_FILES)
+def test_a_foreign_file_is_named_wherever_it_is_given(daemon, tmp_path, cause):
+    file = FOREIGN_FILES[cause]
+    (tmp_path / "file").write_bytes(file)
+    url = f"{daemon.url}/v1/ops/relu"
+    assert cause in output_of("curl", "-sS", url, "-F", "input=@file", cwd=tmp_path)
+    assert cause in daemon.request("PUT", "/v1/bundles/foreign", file).json()["detail"]
+    assert cause in convctl(daemon.url, "run", "relu", "input=file", cwd=tmp_path, status=1).stderr
 
 
 def raw_deflate(data):

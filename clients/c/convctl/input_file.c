@@ -7,6 +7,7 @@
 
 #include "base/arith.h"
 #include "base/text.h"
+#include "codec/foreign.h"
 #include "codec/formats.h"
 #include "codec/json_tree.h"
 #include "codec/npy.h"
@@ -98,19 +99,11 @@ static bool parse_bare_binary(input_file *file, const char *name, error *err) {
 }
 
 static void refuse_foreign(const input_file *file) {
-    static const struct {
-        const char *start, *advice;
-    } kinds[] = {
-        {"PK\x03\x04", "a zip archive (.npz or .pt): save its tensors as .npy or safetensors"},
-        {"\x80", "a pickle: save its tensors as .npy or safetensors"},
-        {"\xFF\xD8\xFF", "a JPEG image: convert it to PNG"},
-        {"\x1F\x8B", "compressed with gzip: unpack it"},
-    };
     if (file->bytes.size == 0)
         fail("%s is empty", file->path);
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (span_starts_with(file->bytes, kinds[i].start))
-            fail("%s is %s", file->path, kinds[i].advice);
+    const char *advice = foreign_file_advice(file->bytes);
+    if (advice)
+        fail("%s looks like %s", file->path, advice);
 }
 
 static input_file *parse(const char *path, span bytes, const char *name) {
