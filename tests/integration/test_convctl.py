@@ -54,6 +54,13 @@ def test_run_writes_each_format(ctl, tmp_path):
             assert_same(read(tmp_path / f"{name}.{extension}"), Y[..., ::2])
 
 
+def test_a_folders_name_may_hold_an_equals_sign(ctl, tmp_path):
+    (tmp_path / "runs/lr=0.1").mkdir(parents=True)
+    ctl("run", *JOB, "-o", "runs/lr=0.1/y.npy", "-o", "output=runs/lr=0.1/z.npy")
+    for result in "runs/lr=0.1/y.npy", "output=runs/lr=0.1/z.npy":
+        ctl("compare", *JOB, "--result", result)
+
+
 def test_run_reads_each_format(ctl, tmp_path):
     np.save(tmp_path / "fortran.npy", np.asfortranarray(X.astype(">f4")))
     (tmp_path / "w.txt").write_text(json.dumps(W.tolist()), encoding="utf-16")
@@ -236,6 +243,8 @@ def test_an_image_follows_the_layout_and_is_clipped_or_stretched(ctl, tmp_path):
         ("plan relu input=x.npy -o y.npy", 2, "plan takes no --output"),
         ("health --frobnicate", 2, "unknown option --frobnicate"),
         ("run relu input=missing.npy", 1, "missing.npy: No such file"),
+        ("run relu input=missing.jpg", 1, "missing.jpg: No such file"),
+        ("graph net x=missing", 1, "missing: No such file"),
         ("run relu input=cut.npy", 1, "needs 1008 bytes"),
         ("run relu input=cut.png", 1, "cut.png: the PNG file is cut short"),
         ("run relu input=@arrays.npz", 1, "zip archive"),

@@ -2,15 +2,22 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/arith.h"
 #include "codec/json_tree.h"
 #include "codec/number.h"
 #include "convctl/order.h"
 #include "convctl/process.h"
 
+/* Such as runs/lr=0.1/y.npy. */
+static bool lies_in_a_folder(const char *word, size_t equals) {
+    const char *slash = strchr(word + equals, '/');
+    return slash && access(lasting_text("%.*s/", (int)(slash - word), word), F_OK) == 0;
+}
+
 assignment split_assignment(const char *word) {
     size_t length = strcspn(word, "=");
     bool is_path = word[0] == '@' || word[0] == '/' || word[0] == '.';
-    if (!word[length] || length == 0 || is_path)
+    if (!word[length] || length == 0 || is_path || lies_in_a_folder(word, length))
         return (assignment){NULL, word};
     return (assignment){lasting_text("%.*s", (int)length, word), word + length + 1};
 }
@@ -128,16 +135,28 @@ static void add_from_json(order *self, assignment given) {
     add_input(self, given.name, contents->tensors, false);
 }
 
+/* A graph or a bundle may call a tensor anything but these. */
+static bool is_request_option(const char *name) {
+    static const char *const options[] = {"dtype", "format", "nested", "stream", "timeout"};
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (strcmp(name, options[i]) == 0)
+            return true;
+    return false;
+}
+
+/* A file, if there is one, comes before the stored tensor of the same name. */
+static bool is_reference_or_null(const char *value) {
+    return (strchr(value, '/') || strcmp(value, "null") == 0) && access(value, F_OK) != 0;
+}
+
 static void add_assignment(order *self, assignment given) {
-    bool is_tensor = self->is_op
-                         ? is_input_name(given.name)
-                         : strcmp(given.name, "timeout") != 0 && strcmp(given.name, "dtype") != 0;
+    bool is_tensor = self->is_op ? is_input_name(given.name) : !is_request_option(given.name);
     wire_tensor outline = {.encoding = VALUES_ABSENT};
     if (is_tensor && is_json_tensor(given.value)) {
         add_from_json(self, given);
     } else if (is_tensor && read_shape(given.value, &outline.shape)) {
         add_input(self, given.name, &outline, false);
-    } else if (names_file(given.value) || (is_tensor && access(given.value, F_OK) == 0)) {
+    } else if (names_file(given.value) || (is_tensor && !is_reference_or_null(given.value))) {
         add_from_file(self, given);
     } else {
         take_name(self, given.name);
