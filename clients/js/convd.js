@@ -75,7 +75,8 @@ export class Client {
     const { url, token, retries = 5 } = options;
     /** @type {Record<string, string | undefined>} */
     const environment = Reflect.get(globalThis, "process")?.env ?? {};
-    this.url = (url || environment.CONVD_URL || "http://127.0.0.1:2668").replace(/\/+$/, "");
+    const address = (url || environment.CONVD_URL || "127.0.0.1:2668").replace(/\/+$/, "");
+    this.url = /:\/\/|^unix:/.test(address) ? address : `http://${address}`;
     this.#token = (token ?? environment.CONVD_TOKEN ?? "").trim();
     this.#retries = retries;
     if (!/^https?:\/\//i.test(this.url)) {
@@ -235,7 +236,7 @@ export class Client {
       } catch (cause) {
         if (init.signal?.aborted) throw cause;
         const fault = response ? "the response was cut short by" : "no answer from";
-        throw new ConvdError(`${fault} ${this.url}`, { cause });
+        throw new ConvdError(`${fault} ${this.url}: ${rootCause(cause)}`, { cause });
       }
       if (response.ok) return { response, content };
       if (response.status !== 503 || retries <= 0) throw refusal(response, content);
@@ -253,7 +254,7 @@ function route(...segments) {
 /** @param {Record<string, unknown>} query */
 function search(query) {
   const pairs = Object.entries(query)
-    .filter(([, value]) => value !== undefined)
+    .filter(([, value]) => value != null)
     .map((pair) => pair.map((part) => encodeURIComponent(String(part))).join("="));
   return pairs.length ? `?${pairs.join("&")}` : "";
 }
@@ -270,13 +271,15 @@ function outlines(inputs) {
 }
 
 /**
- * JSON.stringify alone would turn NaN and the infinities into null.
+ * JSON.stringify alone makes null of NaN and an object of a typed array, and refuses a BigInt.
  * @param {unknown} value
  */
 function toJson(value) {
-  return JSON.stringify(value, (_, item) =>
-    typeof item === "number" && !Number.isFinite(item) ? String(item) : item,
-  );
+  return JSON.stringify(value, (_, item) => {
+    if (ArrayBuffer.isView(item)) return Object.values(item);
+    if (typeof item === "bigint") return Number(item);
+    return typeof item === "number" && !Number.isFinite(item) ? String(item) : item;
+  });
 }
 
 /**
@@ -361,6 +364,16 @@ function refusal({ status, statusText }, content) {
     // A proxy's error page, most likely.
   }
   return new ConvdError(text.slice(0, 200).trim() || statusText, { status });
+}
+
+/**
+ * Node's fetch says only that it failed, and keeps the reason further down.
+ * @param {unknown} error
+ * @returns {string}
+ */
+function rootCause(error) {
+  if (!(error instanceof Error)) return String(error);
+  return (error.cause ? rootCause(error.cause) : "") || error.message.trim();
 }
 
 /**

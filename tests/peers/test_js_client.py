@@ -36,6 +36,10 @@ def test_jobs_and_plans(daemon):
     const padded = await client.run("pad", { input: vector(1) }, { pad: [1, 0], value: -Infinity });
     assert.deepEqual([...padded.output.data], [-Infinity, 1]);
 
+    const pad = new BigInt64Array([0n, 1n]);
+    const typed = await client.run("pad", { input: vector(1) }, { pad }, { timeout: null });
+    assert.deepEqual([...typed.output.data], [1, 0]);
+
     const { output: half } = await client.run("relu", { input: vector(1) }, { dtype: "float16" });
     assert.deepEqual(half.data, new Uint16Array([0x3c00]));
     const sum = await client.run("add", { input: half, other: vector(2) });
@@ -82,6 +86,10 @@ def test_refusals_and_tokens(start_daemon, tmp_path):
     await assert.rejects(client.run("max_pool1d", { input: long }, { kernel_size: 0 }),
       { status: 422, code: "invalid_param", field: "params.kernel_size", message: /kernel_size/ });
     await assert.rejects(new Client({ token: "wrong" }).info(), { status: 401 });
+    assert.ok(await new Client({ url: client.url.replace("http://", "") }).info());
+    assert.throws(() => new Client({ url: "unix:convd.sock" }), /expected an http/);
+    await assert.rejects(new Client({ url: client.url.replace("http", "https") }).info(),
+      { status: 0, message: /no answer from .*SSL/ });
     await assert.rejects(client.run("relu", { input: [1, 2] }), /input must be {shape, data}/);
     await assert.rejects(client.run("relu", { input: { ...long, shape: [3] } }), /needs 3 values/);
     await assert.rejects(client.run("relu", { input: long }, {}, { signal: AbortSignal.abort() }),
