@@ -1,19 +1,22 @@
 # shellcheck shell=bash
-# Sourced by the other scripts, which all take [-u URL] [-t TOKEN] [-o FILE] before their arguments.
+# Sourced by the other scripts, which all take [-u URL] [-t TOKEN] [-o FILE] among their arguments.
 set -euo pipefail
 
 url=${CONVD_URL:-http://127.0.0.1:2668}
 token=${CONVD_TOKEN:-}
 output=
-while getopts u:t:o: option; do
-    case $option in
-    u) url=$OPTARG ;;
-    t) token=$OPTARG ;;
-    o) output=$OPTARG ;;
-    *) exit 2 ;;
+arguments=()
+while (($#)); do
+    case $1 in
+    -u) url=${2?needs a URL} && shift ;;
+    -t) token=${2?needs a token} && shift ;;
+    -o) output=${2?needs a file} && shift ;;
+    -?*) arguments=() && break ;; # With no arguments, the script gives its usage.
+    *) arguments+=("$1") ;;
     esac
+    shift
 done
-shift $((OPTIND - 1))
+set -- "${arguments[@]}"
 
 usage() {
     echo "usage: ${0##*/} [-u URL] [-t TOKEN] [-o FILE] $1" >&2
@@ -41,7 +44,7 @@ request() {
 
     for retry in {5..0}; do
         status=$(curl "${options[@]}" --header "@$scratch/token" --dump-header "$scratch/headers" \
-            --output "$scratch/body" --write-out '%{http_code}' "$@" --url "$base$path")
+            --output "$scratch/body" --write-out '%{http_code}' "$@" --url "$base${path// /%20}")
         ((status == 503 && retry > 0)) || break
         wait=$(awk 'tolower($1) == "retry-after:" && $2 ~ /^[0-9]/ { print $2 + 0 }' "$scratch/headers")
         sleep "${wait:-1}"
@@ -59,11 +62,22 @@ request() {
     fi
 }
 
+# request_with_file PATH FILE CURL_ARGUMENT...
+request_with_file() {
+    # curl would send an empty body in place of a file that it can't read.
+    if [[ $2 != - && (! -r $2 || -d $2) ]]; then
+        echo "${0##*/}: can't read the file $2" >&2
+        exit 1
+    fi
+    request "$1" --data-binary "@$2" "${@:3}"
+}
+
 # request_with_form PATH NAME=@FILE|NAME=VALUE...
 request_with_form() {
     local path=$1 field form=()
     shift
     for field; do
+        [[ $field != *.npy || $field == *=@* ]] || field=${field/=/=@}
         form+=(--form "$field")
     done
     request "$path" "${form[@]}"

@@ -3,7 +3,7 @@
 #
 #     run-model.sh -o y.npy net x=@x.npy
 # shellcheck source=clients/curl/common.sh
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$(realpath "$0")")/common.sh"
 
 (($# >= 2)) || usage 'MODEL NAME=@FILE...'
 request_with_form "/v1/graph/$1" "${@:2}"

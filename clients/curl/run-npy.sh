@@ -3,7 +3,7 @@
 #
 #     run-npy.sh -o y.npy conv2d input=@x.npy weight=@w.npy stride=2
 # shellcheck source=clients/curl/common.sh
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$(realpath "$0")")/common.sh"
 
 (($# >= 2)) || usage 'OP NAME=@FILE... [PARAM=VALUE...]'
 request_with_form "/v1/ops/$1" "${@:2}"

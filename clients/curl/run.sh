@@ -3,7 +3,7 @@
 #
 #     run.sh 'conv2d?stride=2' job.json
 # shellcheck source=clients/curl/common.sh
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$(realpath "$0")")/common.sh"
 
 (($# == 2)) || usage 'OP[?QUERY] JOB_FILE'
-request "/v1/ops/$1" --data-binary "@$2"
+request_with_file "/v1/ops/$1" "$2"

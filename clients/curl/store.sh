@@ -3,7 +3,7 @@
 #
 #     store.sh net net.safetensors
 # shellcheck source=clients/curl/common.sh
-source "$(dirname "$0")/common.sh"
+source "$(dirname "$(realpath "$0")")/common.sh"
 
 (($# == 2)) || usage 'NAME FILE'
-request "/v1/bundles/$1" --request PUT --data-binary "@$2"
+request_with_file "/v1/bundles/$1" "$2" --request PUT

@@ -56,6 +56,15 @@ def test_stored_weights_and_models(script, daemon, tmp_path):
     daemon.request("DELETE", "/v1/bundles/curl-net")
 
 
+def test_the_usual_slips(script, tmp_path):
+    (tmp_path / "link").symlink_to(ROOT / "clients/curl/run-npy.sh")
+    script(tmp_path / "link", "pad?pad=[1, 0]", "input=x.npy", "-o", "y.npy")
+    assert np.load(tmp_path / "y.npy").tolist() == [0, 1, 4, 9, 16]
+    for name in "run.sh", "plan.sh", "store.sh":
+        assert "missing.json" in script(name, "conv1d", "missing.json", status=1).stderr
+        assert "usage" in script(name, "conv1d", "--help", status=2).stderr
+
+
 def test_a_token_and_a_unix_socket(script, start_daemon, tmp_path):
     (tmp_path / "tokens").write_text("secret\n")
     start_daemon("--token-file", "tokens", listen="unix:convd.sock", cwd=tmp_path)
