@@ -11,6 +11,10 @@ from .._safetensors import Array
 from .model import UNKNOWN, Node
 
 
+def _concat(node: Node, *parts: Array) -> Array:
+    return np.concatenate(parts)
+
+
 def _slice(node: Node, sizes: Array, *bounds: Array) -> Any:
     starts, ends, *rest = bounds or (node.attributes["starts"], node.attributes["ends"])
     return sizes[starts[0] : ends[0] : rest[1][0] if len(rest) == 2 else 1]
@@ -18,7 +22,7 @@ def _slice(node: Node, sizes: Array, *bounds: Array) -> Any:
 
 # On single sizes and lists of them. A size is a number, or the name of an unknown one.
 _LIST_OPS: dict[str, Callable[..., Any]] = {
-    "Concat": lambda node, *parts: np.concatenate(parts),
+    "Concat": _concat,
     "Gather": lambda node, sizes, indices: sizes[indices.astype(int)],
     "Reshape": lambda node, sizes, *_: sizes.reshape(-1),
     "Slice": _slice,
