@@ -1,7 +1,6 @@
 """The worked cases, and the examples with which the ops describe themselves."""
 
 import json
-import re
 
 import pytest
 from support import wire
@@ -72,12 +71,3 @@ def test_every_op_takes_an_empty_batch(daemon, ops):
                 assert not values.any()
             else:
                 assert len(values) == 0
-
-
-@pytest.mark.parametrize("page", ["ops.md", "porting.md"])
-def test_the_manual_shows_real_answers(daemon, page):
-    text = (ROOT / "docs" / page).read_text()
-    examples = re.findall(r"curl localhost:2668(\S+) -d '([^']*)'\n# (.*)", text)
-    assert len(examples) == text.count("curl ") > 0
-    for path, body, answer in examples:
-        assert daemon.post(path, body).body.decode().strip() == answer

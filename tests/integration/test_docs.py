@@ -1,0 +1,52 @@
+"""The manual's commands run as they are written, and what it points to exists."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from support.commands import output_of
+from support.convctl import client_env
+from support.daemon import BUILD, ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RUNNABLE = "README", "api", "bundles", "convctl", "graphs", "ops", "porting"
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p.stem in RUNNABLE], ids=lambda p: p.name)
+def test_the_commands_print_what_their_comments_show(start_daemon, tmp_path, page):
+    daemon = start_daemon()
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S)
+    script = "".join(block for block in blocks if not re.search("^make ", block, re.M))
+    (tmp_path / "clients").symlink_to(ROOT / "clients")
+    (tmp_path / "photo.png").symlink_to(ROOT / "docs/playground.png")
+    folders = BUILD, Path(sys.executable).parent, os.environ["PATH"]
+    printed = output_of(
+        *("bash", "-ec", script.replace("localhost:2668", f"127.0.0.1:{daemon.port}")),
+        env=client_env(CONVD_URL=daemon.url, PATH=":".join(map(str, folders))),
+        cwd=tmp_path,
+    )
+    shown = re.findall(r"^# (.*?)(?:\.\.\.})?$", script, re.M)
+    assert printed and [line for line in shown if line not in printed] == []
+    assert printed.count('{"status":') == script.count('{"status":')
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
+
+
+def test_the_operations_page_names_real_metrics(daemon):
+    section = (ROOT / "docs/operations.md").read_text().split("| Metric,")[1].split("\n\n")[0]
+    named = set(re.findall(r"`([a-z_]+[a-z])[`{]", section))
+    served = set(re.findall(r"^# TYPE convd_(\w+)", daemon.get("/metrics").body.decode(), re.M))
+    assert named and named <= served
