@@ -6,6 +6,8 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "base/arena.h"
+#include "sched/long_tile.h"
 #include "sched/pool.h"
 
 enum { NO_SEAT = -1 };
@@ -28,6 +30,7 @@ struct team {
     team_options options;
     stage stage;
     _Atomic error_code stopped;
+    _Atomic double probed; /* When `abandoned` was last asked. */
 
     /* Under the pool's lock, while the leader waits. */
     pthread_cond_t wake;
@@ -37,11 +40,19 @@ struct team {
 
     /* The leader's own. */
     bool had_seat;
-    double created, entered, seated, probed;
+    double created, entered, seated;
     team_times times;
 };
 
 TAILQ_HEAD(team_list, team);
+
+typedef struct {
+    /* Rises as a tile starts and as it ends, so it is odd during one. The seat's holder writes it.
+     */
+    _Alignas(CACHE_LINE) atomic_uint_fast64_t count;
+    uint64_t seen; /* By pool_longest_tile, since the time that follows. */
+    double seen_since;
+} seat_pulse;
 
 struct pool {
     pthread_mutex_t lock;
@@ -58,6 +69,7 @@ struct pool {
 
     int threads, worker_count;
     pthread_t *workers;
+    seat_pulse *pulses; /* One for each seat. */
 };
 
 /* These need the pool's lock. */
@@ -76,7 +88,10 @@ static inline bool stage_run_tile(team *crew, int seat) {
     int64_t tile = atomic_fetch_add_explicit(&current->next_tile, 1, memory_order_relaxed);
     if (tile >= current->tiles)
         return false;
+    atomic_uint_fast64_t *pulse = &crew->pool->pulses[seat].count;
+    atomic_fetch_add_explicit(pulse, 1, memory_order_relaxed);
     current->function(current->context, tile, seat);
+    atomic_fetch_add_explicit(pulse, 1, memory_order_relaxed);
     return true;
 }
 

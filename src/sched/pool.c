@@ -1,7 +1,9 @@
 /* The seats, and the workers that fill those that no leader wants. */
+#include <math.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "sched/internal.h"
@@ -122,7 +124,11 @@ pool *pool_create(int threads) {
     if (workers->free_seats)
         for (int seat = threads - 1; seat >= 0; seat--)
             workers->free_seats[workers->free_count++] = seat;
-    if (!workers->workers || !workers->free_seats || !start_workers(workers)) {
+    size_t pulse_bytes = (size_t)threads * sizeof *workers->pulses;
+    workers->pulses = aligned_alloc(CACHE_LINE, pulse_bytes);
+    if (workers->pulses)
+        memset(workers->pulses, 0, pulse_bytes);
+    if (!workers->workers || !workers->free_seats || !workers->pulses || !start_workers(workers)) {
         pool_destroy(workers);
         return NULL;
     }
@@ -140,11 +146,25 @@ void pool_destroy(pool *workers) {
     pthread_mutex_destroy(&workers->lock);
     free(workers->workers);
     free(workers->free_seats);
+    free(workers->pulses);
     free(workers);
 }
 
 int pool_threads(const pool *workers) {
     return workers->threads;
+}
+
+double pool_longest_tile(pool *workers) {
+    double now = clock_now(), longest = 0;
+    for (int seat = 0; seat < workers->threads; seat++) {
+        seat_pulse *pulse = &workers->pulses[seat];
+        uint64_t count = pulse->count;
+        if (count != pulse->seen || count % 2 == 0)
+            pulse->seen_since = now;
+        pulse->seen = count;
+        longest = fmax(longest, now - pulse->seen_since);
+    }
+    return longest;
 }
 
 int pool_waiting(pool *workers) {

@@ -26,7 +26,7 @@ int pool_waiting(pool *workers);
 typedef struct {
     /* On clock_now's scale; 0 for none. */
     double deadline;
-    /* Asked every few milliseconds on the leading thread, if set. True cancels the job. */
+    /* Asked every few milliseconds on a thread of the job, if set. True cancels the job. */
     bool (*abandoned)(void *context);
     void *context;
 } team_options;

@@ -218,6 +218,11 @@ bool team_stopped(const team *crew) {
     return crew->stopped != ERR_NONE;
 }
 
+bool team_still_wanted(team *crew) {
+    stop_if_unwanted(crew, clock_now());
+    return !team_stopped(crew);
+}
+
 bool team_check(team *crew, error *err) {
     error_code reason = crew->stopped;
     if (reason == ERR_DEADLINE_EXCEEDED)

@@ -78,7 +78,7 @@ static bool start_core(server *self, error *err) {
         return false;
     }
     self->workers = pool_create((int)settings->threads);
-    if (!self->workers || !systemd_watchdog_start(self->workers))
+    if (!self->workers || !systemd_watchdog_start(self->workers, settings->timeout))
         return FAIL_SETTING(err, "--threads: could not start %zu threads", settings->threads);
     if (device_is_gpu() && !offload_self_check(self->workers, err)) {
         error_prepend(err, "--device %s: ", device_name());

@@ -1,5 +1,6 @@
 #include "server/systemd.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -8,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "device/device.h"
+#include "sched/long_tile.h"
 
 #ifdef HAVE_SYSTEMD
 #include <systemd/sd-daemon.h>
@@ -21,7 +23,7 @@ enum { PROBES_PER_PERIOD = 4 };
 
 static struct {
     pool *workers; /* NULL unless the thread runs. */
-    double period;
+    double period, tile_limit;
     pthread_t thread;
     sem_t stop;
 } watchdog;
@@ -68,9 +70,12 @@ static void *feed_watchdog(void *unused) {
     struct timespec next;
     do {
         next = clock_timespec(clock_now() + watchdog.period / PROBES_PER_PERIOD);
+        double longest = pool_longest_tile(watchdog.workers);
         error lost;
         if (!device_check(&lost))
             log_message(LEVEL_ERROR, "%s", lost.detail);
+        else if (longest > watchdog.tile_limit)
+            log_message(LEVEL_ERROR, "a worker has been stuck in one tile for %.0f s", longest);
         else if (pool_runs_tiles(watchdog.workers, watchdog.period))
             sd_notify(0, "WATCHDOG=1");
         else
@@ -79,12 +84,13 @@ static void *feed_watchdog(void *unused) {
     return unused;
 }
 
-bool systemd_watchdog_start(pool *workers) {
+bool systemd_watchdog_start(pool *workers, double job_timeout) {
     uint64_t microseconds = 0;
     if (sd_watchdog_enabled(0, &microseconds) <= 0)
         return true;
     watchdog.workers = workers;
     watchdog.period = (double)microseconds * 1e-6;
+    watchdog.tile_limit = fmax(watchdog.period, job_timeout);
     sem_init(&watchdog.stop, 0, 0);
     if (pthread_create(&watchdog.thread, NULL, feed_watchdog, NULL) != 0)
         watchdog.workers = NULL;

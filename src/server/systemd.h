@@ -13,8 +13,9 @@ void systemd_notify_ready(void);
 void systemd_notify_reloading(void);
 void systemd_notify_stopping(void);
 
-/* Starts a thread that feeds the watchdog only as long as the pool still runs tiles. */
-bool systemd_watchdog_start(pool *workers);
+/* Starts a thread that feeds the watchdog only as long as the pool still runs tiles, and no
+ * tile has outlasted the longest deadline of a job. */
+bool systemd_watchdog_start(pool *workers, double job_timeout);
 void systemd_watchdog_stop(void);
 
 #endif

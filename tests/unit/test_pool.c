@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sched/pool.h"
+#include "sched/long_tile.h"
 #include "support/unit.h"
 
 enum { SEATS = 3, LEADERS = 8, STAGES = 60 };
@@ -147,6 +147,21 @@ static void a_deadline_passes_in_the_queue(void **state) {
     }
 }
 
+static void spin_while_wanted(const void *context, int64_t tile, int seat) {
+    (void)tile, (void)seat;
+    while (team_still_wanted((team *)context))
+        usleep(100);
+}
+
+static void a_long_tile_can_notice_the_deadline(void **state) {
+    (void)state;
+    team *late = team_create(workers, &(team_options){.deadline = clock_now() + 0.02});
+    team_enter(late);
+    team_run(late, SEATS, spin_while_wanted, late);
+    team_leave(late);
+    assert_stopped_with(late, ERR_DEADLINE_EXCEEDED);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(jobs_share_seats_and_run_each_tile_once, start_pool,
@@ -154,6 +169,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(one_job_fills_every_seat, start_pool, stop_pool),
         cmocka_unit_test_setup_teardown(a_small_job_passes_endless_ones, start_pool, stop_pool),
         cmocka_unit_test_setup_teardown(a_job_stops_when_abandoned_or_late, start_pool, stop_pool),
+        cmocka_unit_test_setup_teardown(a_long_tile_can_notice_the_deadline, start_pool, stop_pool),
         cmocka_unit_test_setup_teardown(a_deadline_passes_in_the_queue, start_pool, stop_pool)};
     alarm(120); /* A scheduling fault shows as a hang. */
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -34,7 +34,7 @@ static void a_stuck_pool_starves_the_watchdog(void **state) {
     pool *workers = pool_create(1);
     team *stuck = team_create(workers, &(team_options){0});
     team_enter(stuck);
-    assert_true(systemd_watchdog_start(workers));
+    assert_true(systemd_watchdog_start(workers, 0));
     assert_false(is_fed_within(manager, 250));
     team_leave(stuck);
     assert_true(is_fed_within(manager, 60000));
@@ -44,7 +44,38 @@ static void a_stuck_pool_starves_the_watchdog(void **state) {
     pool_destroy(workers);
 }
 
+static void hang_until_the_watchdog_starves(const void *context, int64_t tile, int seat) {
+    (void)tile, (void)seat;
+    const int *manager = context;
+    char state[64];
+    while (is_fed_within(*manager, 250))
+        assert_true(recv(*manager, state, sizeof state, 0) > 0);
+}
+
+static void one_stuck_seat_among_free_ones_starves_it_too(void **state) {
+    (void)state;
+#ifndef HAVE_SYSTEMD
+    skip();
+#endif
+    int manager = listen_as_manager();
+    setenv("WATCHDOG_USEC", "100000", 1);
+    pool *workers = pool_create(3);
+    assert_true(systemd_watchdog_start(workers, 0));
+    team *stuck = team_create(workers, &(team_options){0});
+    team_enter(stuck);
+    team_run(stuck, 1, hang_until_the_watchdog_starves, &manager);
+    team_leave(stuck);
+    assert_true(is_fed_within(manager, 60000));
+    close(manager);
+    systemd_watchdog_stop();
+    team_free(stuck);
+    pool_destroy(workers);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_stuck_pool_starves_the_watchdog)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_stuck_pool_starves_the_watchdog),
+        cmocka_unit_test(one_stuck_seat_among_free_ones_starves_it_too)};
+    alarm(120); /* A watchdog that never starves shows as a hang. */
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

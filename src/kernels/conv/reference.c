@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "kernels/scalar.h"
+#include "sched/long_tile.h"
 
 enum { PRODUCTS_PER_TILE = 1 << 18, MAX_VALUES_PER_TILE = 1 << 12, CYCLES_PER_PRODUCT = 5 };
 
@@ -79,9 +80,12 @@ static product_sum weight_grad_sum(const conv_problem *problem, const image_poin
     return sum;
 }
 
-static double evaluate(const product_sum *sum, dtype type, const void *first, const void *second) {
+/* One sum can be far longer than a tile should be, so it gives up once the job is stopped. */
+static double evaluate(team *crew, const product_sum *sum, dtype type, const void *first,
+                       const void *second) {
     const sum_loop *d = &sum->axis[AXIS_D], *h = &sum->axis[AXIS_H], *w = &sum->axis[AXIS_W];
     double total = 0;
+    uint64_t products = 0;
     for (int64_t i = 0; i < sum->outer.count; i++) {
         for (int64_t z = 0; z < d->count; z++) {
             for (int64_t y = 0; y < h->count; y++) {
@@ -90,9 +94,12 @@ static double evaluate(const product_sum *sum, dtype type, const void *first, co
                 int64_t b = sum->second + i * sum->outer.second_step + z * d->second_step +
                             y * h->second_step;
                 double row = 0;
-                for (int64_t x = 0; x < w->count; x++)
+                for (int64_t x = 0; x < w->count; x++) {
                     row += scalar_load(first, type, a + x * w->first_step) *
                            scalar_load(second, type, b + x * w->second_step);
+                    if (++products % PRODUCTS_PER_TILE == 0 && !team_still_wanted(crew))
+                        return 0;
+                }
                 total += row;
             }
         }
@@ -101,6 +108,7 @@ static double evaluate(const product_sum *sum, dtype type, const void *first, co
 }
 
 typedef struct {
+    team *crew;
     const conv_problem *problem;
     const conv_operands *operands;
     int64_t channels, size[AXES]; /* Of the result. */
@@ -116,13 +124,13 @@ static void compute_value(const reference_job *task, const image_point *point) {
         int64_t offset = filter_offset(&problem->weight, point->item, point->channel,
                                        point->at[AXIS_D], point->at[AXIS_H], point->at[AXIS_W]);
         scalar_store(operands->weight, type, offset,
-                     evaluate(&sum, type, operands->input, operands->output));
+                     evaluate(task->crew, &sum, type, operands->input, operands->output));
         return;
     }
     bool forward = problem->pass == PASS_FORWARD;
     product_sum sum = forward ? forward_sum(problem, point) : input_grad_sum(problem, point);
-    double value =
-        evaluate(&sum, type, forward ? operands->input : operands->output, operands->weight);
+    double value = evaluate(task->crew, &sum, type, forward ? operands->input : operands->output,
+                            operands->weight);
     int64_t offset = image_point_offset(forward ? &problem->output : &problem->input, point);
     const conv_epilogue *epilogue = &operands->epilogue;
     if (epilogue->bias)
@@ -137,7 +145,7 @@ static void compute_tile(const void *context, int64_t tile, int seat) {
     (void)seat;
     const reference_job *task = context;
     range values = range_piece(tile, task->values_per_tile, task->values);
-    for (int64_t index = values.begin; index < values.end; index++) {
+    for (int64_t index = values.begin; index < values.end && !team_stopped(task->crew); index++) {
         image_point point = image_point_at(index, task->channels, task->size);
         compute_value(task, &point);
     }
@@ -146,7 +154,8 @@ static void compute_tile(const void *context, int64_t tile, int seat) {
 static void run(const conv_problem *problem, const conv_operands *operands,
                 const workspace *space) {
     conv_extent result = conv_result_extent(problem);
-    reference_job task = {.problem = problem,
+    reference_job task = {.crew = space->team,
+                          .problem = problem,
                           .operands = operands,
                           .channels = result.channels,
                           .size = {result.size[AXIS_D], result.size[AXIS_H], result.size[AXIS_W]},

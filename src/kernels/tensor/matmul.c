@@ -2,6 +2,7 @@
 
 #include "kernels/blas.h"
 #include "kernels/tensor/row.h"
+#include "sched/long_tile.h"
 
 enum {
     BLOCK = 256,             /* The most rows, and columns, in one call. */
@@ -14,6 +15,7 @@ enum {
 };
 
 typedef struct {
+    team *crew;
     const matmul_problem *problem;
     const box *part;
     void *target;
@@ -44,6 +46,8 @@ static void plain_run(const void *context, const box_run *run) {
                  factor_offset(&problem->b, run->at, leading, k, run->at[rank - 1]),
                  problem->b.transposed ? problem->b.row_stride : 1};
         row_accumulate(sums, b, row_value(a, 0), run->count);
+        if ((k + 1) % MAX_DEPTH == 0 && !team_still_wanted(work->crew))
+            return;
     }
     for (int64_t i = 0; i < run->count && range_size(work->depths) > 0; i++)
         sums[i] *= problem->alpha;
@@ -146,7 +150,7 @@ static void cut_into_blocks(matmul_work *work) {
 }
 
 /* Adds the product to beta * c, one stretch of the depth at a time. */
-static void multiply_with_blas(team *crew, matmul_work *work) {
+static void multiply_with_blas(matmul_work *work) {
     cut_into_blocks(work);
     int64_t area = work->block_height * work->block_width, depth = work->problem->depth;
     int64_t stretch = min_i64(min_i64(TILE_PRODUCTS / area, MAX_DEPTH), depth);
@@ -154,12 +158,12 @@ static void multiply_with_blas(team *crew, matmul_work *work) {
     work->blocks_in_tile = clamp_i64(TILE_PRODUCTS / 64 / (area * stretch), 1, MAX_BLOCKS_IN_TILE);
     for (int64_t index = 0; index < ceil_div(depth, stretch); index++) {
         work->depths = range_piece(index, stretch, depth);
-        team_run(crew, ceil_div(work->blocks, work->blocks_in_tile), multiply_tile, work);
+        team_run(work->crew, ceil_div(work->blocks, work->blocks_in_tile), multiply_tile, work);
     }
 }
 
 void matmul(team *crew, const matmul_problem *problem, const box *part, void *target) {
-    matmul_work work = {.problem = problem, .part = part, .target = target};
+    matmul_work work = {.crew = crew, .problem = problem, .part = part, .target = target};
     int64_t depth = problem->alpha == 0 ? 0 : problem->depth;
     int64_t widest = max_i64(max_i64(problem->a.row_stride, problem->b.row_stride),
                              range_size(part->axis[part->rank - 1]));
@@ -169,5 +173,5 @@ void matmul(team *crew, const matmul_problem *problem, const box *part, void *ta
     if (plain || problem->beta != 0)
         box_walk(crew, part, work.depths.end, plain_run, &work);
     if (!plain)
-        multiply_with_blas(crew, &work);
+        multiply_with_blas(&work);
 }
