@@ -95,6 +95,12 @@ static const char *likely_name(const op_def *op, name_kind kind, const char *nam
     nearest_name search = {.given = name};
     for (int index = 0; name_at(op, kind, index); index++)
         nearest_name_offer(&search, name_at(op, kind, index));
+    for (size_t i = 0; kind == KIND_PARAM && i < COUNT_OF(request_options); i++) {
+        nearest_name widened = search;
+        nearest_name_offer(&widened, request_options[i]);
+        if (widened.distance <= 2)
+            search = widened;
+    }
     return search.best;
 }
 

@@ -24,6 +24,18 @@ static bool check_put(request *req, error *err) {
                  "a bundle is stored as its body gives it, so a PUT takes no query string"));
 }
 
+/* About what describe_bundle takes, as a tree and then as text. */
+static size_t description_bytes(const message *contents) {
+    enum { PER_ITEM = 1024, PER_AXIS = 80, COPIES_OF_A_NAME = 3 };
+    size_t bytes = PER_ITEM;
+    for (size_t i = 0; i < contents->tensor_count; i++) {
+        const wire_tensor *tensor = &contents->tensors[i];
+        bytes += PER_ITEM + PER_AXIS * (size_t)tensor->shape.rank +
+                 COPIES_OF_A_NAME * strlen(tensor->name);
+    }
+    return bytes;
+}
+
 static json_t *describe_bundle(const bundle *held) {
     const message *contents = bundle_contents(held);
     json_t *tensors = json_object();
@@ -39,15 +51,25 @@ static json_t *describe_bundle(const bundle *held) {
     return json_with(outline, "tensors", tensors);
 }
 
+static bool reply_with_list(request *req, const bundle_list *list, error *err) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < list->count; i++)
+        bytes += description_bytes(bundle_contents(list->items[i]));
+    if (!request_reserve(req, bytes, err))
+        return false;
+    json_t *described = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        described = json_plus(described, describe_bundle(list->items[i]));
+    return reply_json(req, MHD_HTTP_OK, json_with(json_object(), "bundles", described), err);
+}
+
 static bool list_bundles(request *req, error *err) {
     bundle_list list;
     if (!store_list(request_store(req), &list, err))
         return false;
-    json_t *described = json_array();
-    for (size_t i = 0; i < list.count; i++)
-        described = json_plus(described, describe_bundle(list.items[i]));
+    bool replied = reply_with_list(req, &list, err);
     bundle_list_free(&list);
-    return reply_json(req, MHD_HTTP_OK, json_with(json_object(), "bundles", described), err);
+    return replied;
 }
 
 /* A graph that could never run is refused now, while its author is listening. */
@@ -62,7 +84,8 @@ static bool check_model(const message *contents, error *err) {
 
 static bool put_bundle(request *req, error *err) {
     const message *contents = request_message(req, BODY_FOR_BUNDLE, err);
-    if (!contents || !check_model(contents, err))
+    if (!contents || !check_model(contents, err) ||
+        !request_reserve(req, description_bytes(contents), err))
         return false;
     bool replaced;
     bundle *stored =

@@ -9,6 +9,9 @@
 
 #include "server/config.h"
 
+/* Connections that are accepted beyond --max-connections, to be answered with a 503. */
+enum { EXCESS_CONNECTIONS = 512 };
+
 typedef struct connection connection;
 
 typedef enum {

@@ -1,12 +1,46 @@
 #include "server/gate.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "server/authority.h"
 #include "server/job_run.h"
 #include "server/reply.h"
 #include "server/router.h"
 #include "server/tokens.h"
+
+typedef struct {
+    const char *name, *first;
+    bool conflicts;
+} header_search;
+
+static enum MHD_Result compare_header(void *context, enum MHD_ValueKind kind, const char *name,
+                                      const char *value) {
+    (void)kind;
+    header_search *search = context;
+    if (strcasecmp(name, search->name) == 0 && strcmp(value, search->first) != 0)
+        search->conflicts = true;
+    return MHD_YES;
+}
+
+static bool check_agreement(const request *req, const char *name, error *err) {
+    header_search search = {name, request_header(req, name), false};
+    if (search.first)
+        MHD_get_connection_values(req->http, MHD_HEADER_KIND, compare_header, &search);
+    return !search.conflicts ||
+           FAIL(err, ERR_MALFORMED_BODY, NULL, "%s is given twice, with different values", name);
+}
+
+/* A proxy might have chosen the other reading, and what it took for a body would then be taken here
+ * for another request. So nothing more is read from the connection. */
+static bool check_framing(request *req, const upload_headers *headers, error *err) {
+    bool clear = check_agreement(req, MHD_HTTP_HEADER_CONTENT_LENGTH, err) &&
+                 check_agreement(req, MHD_HTTP_HEADER_TRANSFER_ENCODING, err);
+    if (!clear || (headers->content_length && headers->transfer_encoding))
+        reply_header(req, "Connection", "close");
+    req->body_pending |= !clear;
+    return clear;
+}
 
 /* Without tokens, a page whose own name was made to resolve to loopback would be let in. */
 static bool check_host(const request *req, listener_reach reach, error *err) {
@@ -56,9 +90,22 @@ static bool find_route(request *req, error *err) {
     return true;
 }
 
+static bool check_connection(request *req, const route *row, error *err) {
+    error excess;
+    if (connection_admit(req->link, &excess))
+        return true;
+    reply_header(req, "Connection", "close");
+    if (row && row->flags & ROUTE_LIVE && !req->body_pending)
+        return true;
+    *err = excess;
+    return false;
+}
+
 /* Without a token, a client doesn't learn which routes or ops exist. */
 static bool find_permitted_route(request *req, error *err) {
     const route *row = find_route(req, err) ? req->route : NULL;
+    if (!check_connection(req, row, err))
+        return false;
     bool open = !req->server->settings.token_file || (row && row->flags & ROUTE_OPEN);
     if (!open && !tokens_check(request_header(req, MHD_HTTP_HEADER_AUTHORIZATION), err))
         return false;
@@ -84,7 +131,7 @@ bool gate_admit(request *req, listener_reach reach, error *err) {
         .content_encoding = request_header(req, MHD_HTTP_HEADER_CONTENT_ENCODING),
     };
     req->body_pending = upload_is_announced(&headers);
-    return check_host(req, reach, err) && check_origin(req, err) &&
-           connection_admit(req->link, err) && find_permitted_route(req, err) &&
+    return check_framing(req, &headers, err) && check_host(req, reach, err) &&
+           check_origin(req, err) && find_permitted_route(req, err) &&
            (!req->body_pending || begin_upload(req, &headers, err)) && check_capacity(req, err);
 }

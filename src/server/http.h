@@ -6,9 +6,6 @@
 #include "server/server.h"
 #include "server/tls.h"
 
-/* Connections that are accepted beyond --max-connections, to be answered with a 503. */
-enum { EXCESS_CONNECTIONS = 512 };
-
 typedef struct {
     server *owner;
     const listener *on;

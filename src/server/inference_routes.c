@@ -191,7 +191,7 @@ static bool infer(request *req, error *err) {
 
 const route inference_routes[] = {
     {"GET", "/v2", 0, describe_server, NULL},
-    {"GET", "/v2/health/live", ROUTE_OPEN, report_live, NULL},
+    {"GET", "/v2/health/live", ROUTE_OPEN | ROUTE_LIVE, report_live, NULL},
     {"GET", "/v2/health/ready", ROUTE_OPEN, report_ready, NULL},
     {"GET", "/v2/models/{model}", 0, describe_model, NULL},
     {"GET", "/v2/models/{model}/versions/{version}", 0, describe_model, NULL},

@@ -23,7 +23,8 @@ static bool answer_with_plan(request *req, job_order order, error *err) {
     job_options options;
     order.plan_only = true;
     const job *planned = plan(req, &order, &options, err);
-    return planned && reply_json(req, MHD_HTTP_OK, job_describe(planned), err);
+    return planned && request_reserve(req, job_summarize(planned)->plan_bytes, err) &&
+           reply_json(req, MHD_HTTP_OK, job_describe(planned), err);
 }
 
 static bool answer_with_result(request *req, job_order order, error *err) {

@@ -46,6 +46,10 @@ bool reply_json(request *req, unsigned status, json_t *value, error *err) {
     text_add(&text, "\n");
     json_decref(value);
     req->reply_text = text.data;
+    if (req->reserved > text.capacity) {
+        budget_refund(req->reserved - text.capacity);
+        req->reserved = text.capacity;
+    }
     if (text.failed)
         return FAIL_OUT_OF_MEMORY(err);
     return reply_in_place(req, status, "application/json", (span){text.data, text.size}, err);

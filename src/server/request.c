@@ -16,6 +16,9 @@
 #include "server/metrics.h"
 #include "server/outflow.h"
 
+/* About what a connection's own buffers and stack take. */
+#define LARGEST_UNCHARGED_REPLY (64 * KIB)
+
 static char id_prefix[16];
 
 static void draw_id_prefix(void) {
@@ -110,6 +113,8 @@ void request_end(request *req) {
     job_run_free(req->run);
     free(req->argument_text);
     free(req->reply_text);
+    if (req->reserved > 0)
+        budget_refund(req->reserved);
     if (req->promised)
         req->server->promised--;
     free(req);
@@ -163,6 +168,22 @@ const message *request_message(request *req, body_purpose purpose, error *err) {
     req->parsed = true;
     bool valid = message_parse(&req->message, request_body(req), &options, err);
     return request_end_solo(req, valid, err) ? &req->message : NULL;
+}
+
+bool request_reserve(request *req, size_t bytes, error *err) {
+    if (bytes <= LARGEST_UNCHARGED_REPLY)
+        return true;
+    if (size_add(bytes, req->upload.content.memory.capacity) > budget_limit())
+        return FAIL(err, ERR_TOO_LARGE, NULL,
+                    "the reply and the body need %zu bytes of memory, but --max-memory is %zu",
+                    size_add(bytes, req->upload.content.memory.capacity), budget_limit());
+    if (!budget_charge(bytes))
+        return FAIL(err, ERR_OVERLOADED, NULL,
+                    "the reply needs %zu bytes of memory, but other requests hold too much of the "
+                    "%zu that --max-memory allows",
+                    bytes, budget_limit());
+    req->reserved += bytes;
+    return true;
 }
 
 store *request_store(const request *req) {

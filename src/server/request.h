@@ -54,6 +54,7 @@ struct request {
     size_t header_count, header_text_used;
     char header_text[2048];
     char *reply_text;
+    size_t reserved; /* What the budget holds for that text. */
     outflow *outflow;
     unsigned status; /* 0 until a reply is under way. */
     size_t reply_size, bytes_sent;

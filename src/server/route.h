@@ -15,6 +15,8 @@ enum {
     ROUTE_OPEN = 1, /* Needs no token. */
     ROUTE_BODY = 2, /* Takes a body, and is refused while draining. */
     ROUTE_JOB = 4,  /* Is refused before its upload if the queue is full. */
+    ROUTE_LIVE =
+        8, /* Is answered even beyond --max-connections, since a refusal means a restart. */
 };
 
 typedef struct {
@@ -59,6 +61,9 @@ void request_shorten_timeout(request *req, double seconds);
  * `succeeded`, and explains in `err` why the work was stopped, if it was. */
 checkpoint *request_begin_solo(request *req);
 bool request_end_solo(request *req, bool succeeded, error *err);
+
+/* Charges the memory that building a large reply will take, until reply_json has written it. */
+bool request_reserve(request *req, size_t bytes, error *err);
 
 store *request_store(const request *req);
 

@@ -84,7 +84,7 @@ static bool serve_playground(request *req, error *err) {
 }
 
 const route service_routes[] = {
-    {"GET", "/healthz", ROUTE_OPEN, report_health, NULL},
+    {"GET", "/healthz", ROUTE_OPEN | ROUTE_LIVE, report_health, NULL},
     {"GET", "/readyz", ROUTE_OPEN, report_readiness, NULL},
     {"GET", "/v1/info", 0, report_info, NULL},
     {"GET", "/metrics", 0, report_metrics, NULL},

@@ -93,6 +93,31 @@ def test_bad_options(daemon, query):
     assert query.startswith(reply.json()["field"])
 
 
+@pytest.mark.parametrize(
+    ("given", "meant"), [("strem", "stream"), ("fromat", "format"), ("strid", "stride")]
+)
+def test_a_misspelt_option_names_the_nearest(daemon, given, meant):
+    reply = daemon.post(f"{CONV}?{given}=1", TINY)
+    assert_problem(reply, 422, "invalid_param", f'did you mean "{meant}"?')
+
+
+@pytest.mark.parametrize(
+    ("framing", "status"),
+    [
+        ({"Content-Length": 0, "content-length": 5}, 400),
+        ({"Content-Length": 5, "content-length": 0}, 400),
+        ({"Transfer-Encoding": "chunked", "transfer-encoding": "identity"}, 400),
+        ({"Content-Length": 50, "Transfer-Encoding": "chunked"}, 200),
+    ],
+)
+def test_nothing_is_read_after_a_body_whose_end_is_in_doubt(daemon, framing, status):
+    with RawClient(daemon) as client:
+        client.begin(framing, "/healthz", "GET").send(b"0\r\n\r\nGET / HTTP/1.1\r\n\r\n")
+        reply = client.reply()
+        assert (reply.status, reply.headers["Connection"].lower()) == (status, "close")
+        assert client.is_closed()
+
+
 def test_options_and_params_share_the_query(daemon):
     reply = daemon.post(f"{CONV}?nested=true&stride=1,2&stream=false&timeout=1e+2", TINY)
     assert reply.json()["outputs"]["output"]["data"] == [[-4], [-4]]

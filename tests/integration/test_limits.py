@@ -128,6 +128,23 @@ def test_a_crowd_gets_answers_or_503s(start_daemon):
     wait_for_metric(daemon, "memory_in_use_bytes", 0)
 
 
+def test_large_listings_and_plans_count_against_the_budget(start_daemon):
+    daemon = start_daemon("--max-memory", "4M")
+    many = wire.pack({f"t{i}": np.zeros(1, np.float32) for i in range(1400)})
+    for name in "abc":
+        assert daemon.get("/v1/bundles").status == 200
+        assert daemon.request("PUT", f"/v1/bundles/{name}", many).status == 201
+    assert_problem(daemon.get("/v1/bundles"), 413, "too_large", "the reply", "--max-memory")
+    model = json.loads(relu_chain(400, 1))["graph"]
+    assert daemon.request("PUT", "/v1/bundles/model", {"graph": model}).status == 201
+    with RawClient(daemon) as stalled:
+        stalled.post(bytes(7 * MIB // 4), up_to=-1)
+        wait_for_memory(daemon, 7 * MIB // 4)
+        plan = daemon.post("/v1/plan/graph/model", {"inputs": {"h0": {"shape": [1]}}})
+        assert_problem(plan, 503, "overloaded", "the reply")
+    wait_for_metric(daemon, "memory_in_use_bytes", 0)
+
+
 def test_the_queue_limit_and_cancellation(start_daemon):
     daemon = start_daemon("--max-queue", 2, "--threads", 1)
     with RawClient(daemon) as late, RawClient(daemon) as first:
@@ -149,6 +166,10 @@ def test_the_connection_limit(start_daemon):
     daemon = start_daemon("--max-connections", 2, "--max-queue", 1)
     with RawClient(daemon) as first, RawClient(daemon) as second:
         assert_problem(daemon.post(CONV, TINY), 503, "overloaded", "--max-connections")
+        assert_problem(daemon.get("/readyz"), 503, "overloaded", "--max-connections")
+        for path in ["/healthz", "/v2/health/live"]:
+            alive = daemon.get(path)
+            assert (alive.status, alive.headers["Connection"].lower()) == (200, "close")
         assert first.post(TINY).reply().json() == TINY_ANSWER
         second.close()
         for _ in range(20):

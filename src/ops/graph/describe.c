@@ -23,6 +23,17 @@ static json_t *describe_node(const graph *self, const node *one) {
     return plan;
 }
 
+size_t graph_description_bytes(const graph *self) {
+    enum { PER_STEP = 1536, PER_VALUE = 1024, COPIES_OF_A_NAME = 3 };
+    size_t bytes = self->node_count * PER_STEP;
+    for (size_t i = 0; i < self->value_count; i++) {
+        const graph_value *value = &self->values[i];
+        size_t mentions = (size_t)(value->producer != NULL) + value->is_output;
+        bytes += mentions * (PER_VALUE + COPIES_OF_A_NAME * strlen(value->name));
+    }
+    return bytes;
+}
+
 json_t *graph_describe(const program *base) {
     const graph *self = (const graph *)base;
     json_t *outputs = json_object(), *steps = json_array();

@@ -93,6 +93,9 @@ bool graph_place_values(graph *self, error *err);
 bool graph_run(program *base, char *memory, const workspace *space, error *err);
 json_t *graph_describe(const program *base);
 
+/* About what graph_describe takes, as a tree and then as text. */
+size_t graph_description_bytes(const graph *self);
+
 /* For the passes. */
 
 /* NULL if the graph doesn't use that name. */

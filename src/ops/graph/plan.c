@@ -88,6 +88,7 @@ static void complete_program(graph *self) {
     whole->output_count = self->output_count;
     whole->algorithm = "graph";
     whole->run = graph_run;
+    whole->plan_bytes = graph_description_bytes(self);
     whole->describe = graph_describe;
     whole->destroy = destroy;
 }
