@@ -1,12 +1,15 @@
 """The systemd units, checked by systemd's own tools and against the daemon's system calls."""
 
+import gzip
+import http.client
 import re
 import signal
+import ssl
 import subprocess
 
 import numpy as np
 from support import wire
-from support.commands import output_of, wait_until
+from support.commands import make_certificate, output_of, wait_until
 from support.daemon import BUILD, ROOT
 
 UNITS = ROOT / "deploy/systemd"
@@ -51,11 +54,13 @@ def allowed_calls():
     return allowed
 
 
-def exercise(daemon):
-    headers = {"Authorization": "Bearer secret", "Content-Type": wire.SAFETENSORS}
-    weight = np.ones((64, 8, 3, 3), np.float32)
-    job = wire.pack({"input": np.ones((3, 8, 300, 300), np.float32)})
-    requests = [("PUT", "/v1/bundles/net", wire.pack({"w": weight})), ("GET", "/v1/bundles", None)]
+def exercise(daemon, certificate):
+    context = ssl.create_default_context(cafile=certificate)
+    daemon.connect = lambda: http.client.HTTPSConnection(daemon.host, daemon.port, context=context)
+    headers = {"Authorization": "Bearer secret", "Content-Encoding": "gzip"}
+    weight = gzip.compress(wire.pack({"w": np.ones((64, 8, 3, 3), np.float32)}))
+    job = gzip.compress(wire.pack({"input": np.ones((2, 8, 300, 300), np.float32)}))
+    requests = [("PUT", "/v1/bundles/net", weight), ("GET", "/v1/bundles", None)]
     for algorithm in ("direct", "gemm", "winograd"):
         requests.append(("POST", f"/v1/ops/conv2d?weight=net/w&algorithm={algorithm}", job))
     requests += [("DELETE", "/v1/bundles/net", None), ("GET", "/metrics", None)]
@@ -69,12 +74,14 @@ def exercise(daemon):
 def test_the_filter_allows_every_call_that_the_daemon_makes(start_daemon, tmp_path):
     tokens, trace = tmp_path / "tokens", tmp_path / "trace"
     tokens.write_text("secret\n")
+    certificate, key = make_certificate(tmp_path)
     daemon = start_daemon(
+        *("--tls-cert", certificate, "--tls-key", key),
         *("--token-file", tokens, "--data-dir", tmp_path / "data"),
         wrapper=["strace", "--daemonize", "--follow-forks", "--output", trace],
         env={"NOTIFY_SOCKET": str(tmp_path / "notify"), "WATCHDOG_USEC": "200000"},
     )
-    exercise(daemon)
+    exercise(daemon, certificate)
     daemon.process.terminate()
     wait_until(lambda: re.search(rf"^{daemon.process.pid} +\+\+\+ exited", trace.read_text(), re.M))
     made = set(re.findall(r"^\d+ +(\w+)\(", trace.read_text(), re.M))

@@ -6,7 +6,7 @@ import ssl
 import subprocess
 
 import pytest
-from support.commands import wait_until
+from support.commands import make_certificate, wait_until
 from support.daemon import BUILD
 from support.traffic import (
     CONV,
@@ -124,12 +124,7 @@ def test_a_preflight_needs_no_token_and_a_page_can_read_a_refusal(
 
 
 def test_https(start_daemon, tmp_path):
-    certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 "
-    command += "-subj /CN=localhost -addext subjectAltName=DNS:localhost"
-    subprocess.run(
-        [*command.split(), "-out", certificate, "-keyout", key], capture_output=True, check=True
-    )
+    certificate, key = make_certificate(tmp_path, "DNS:localhost")
     daemon = start_daemon("--tls-cert", certificate, "--tls-key", key, "--max-body", "2M")
     assert daemon.url.startswith("https://")
     context = ssl.create_default_context(cafile=certificate)

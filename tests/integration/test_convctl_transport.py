@@ -12,7 +12,7 @@ import time
 import numpy as np
 import pytest
 from support import wire
-from support.commands import output_of
+from support.commands import make_certificate
 from support.convctl import client_env, convctl, http_answer, scripted_server
 from support.daemon import BUILD
 
@@ -44,11 +44,8 @@ def test_ipv6(start_daemon):
 
 
 def test_https_and_tokens(start_daemon, tmp_path):
-    cert, key, tokens = tmp_path / "cert.pem", tmp_path / "key.pem", tmp_path / "tokens"
-    output_of(
-        *("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", key, "-out", cert),
-        *("-subj", "/CN=convd", "-addext", "subjectAltName=IP:127.0.0.1"),
-    )
+    cert, key = make_certificate(tmp_path)
+    tokens = tmp_path / "tokens"
     tokens.write_text("secret\n")
     url = start_daemon("--tls-cert", cert, "--tls-key", key, "--token-file", tokens).url
     assert_runs(url, "--ca-file", cert, "--token", "secret", env={"CONVD_TOKEN": "stale"})

@@ -2,13 +2,13 @@
 
 import concurrent.futures
 import pickle
-import subprocess
 import threading
 
 import convd
 import numpy as np
 import pytest
 from support import wire
+from support.commands import make_certificate
 from support.faulty_proxy import FaultyProxy
 
 SIGNAL = np.arange(1000, dtype=np.float32)
@@ -161,10 +161,7 @@ def test_a_unix_socket(start_daemon, tmp_path):
 
 
 def test_tls_is_verified(start_daemon, tmp_path, monkeypatch):
-    key, certificate = tmp_path / "key", tmp_path / "certificate"
-    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
-    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*command.split(), *files], check=True, capture_output=True)
+    certificate, key = make_certificate(tmp_path)
     daemon = start_daemon("--tls-cert", certificate, "--tls-key", key)
     assert_works(convd.Client(daemon.url, ca_file=certificate))
     with pytest.raises(convd.TransportError, match="CERTIFICATE_VERIFY_FAILED"):

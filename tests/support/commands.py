@@ -24,3 +24,13 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
+
+
+def make_certificate(folder, name="IP:127.0.0.1"):
+    """The paths of a new self-signed certificate for that name, and of its key."""
+    certificate, key = folder / "cert.pem", folder / "key.pem"
+    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
+    output_of(
+        *command.split(), "-addext", f"subjectAltName={name}", "-keyout", key, "-out", certificate
+    )
+    return certificate, key
