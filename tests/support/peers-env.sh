@@ -7,10 +7,11 @@ folder=${PEERS_ENV:-${XDG_CACHE_HOME:-$HOME/.cache}/convd/peers}
 conda_packages=(python=3.12 pip pytorch-cpu torchvision 'onnxruntime=*=*cpu*' onnx scipy
     kustomize docker-compose)
 pip_equivalents=(torch torchvision onnxruntime onnx scipy)
+# The linters are pinned because each release finds new things to say.
 pip_packages=(
     safetensors pytest scikit-image pillow timm huggingface_hub fastapi 'uvicorn[standard]'
     'tritonclient[http]' 'dask[array,distributed]' openapi-spec-validator jsonschema pyyaml
-    selenium kubernetes-validate build mypy ruff
+    selenium kubernetes-validate build 'mypy==2.5.0' 'ruff==0.17.8'
 )
 wanted="${conda_packages[*]} ${pip_packages[*]}"
 

@@ -65,6 +65,7 @@ static cudaError_t context_status(void) {
     return gpu.lost ? cudaErrorIllegalAddress : cudaSuccess;
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): `error` is a type here.
 const char *cudaGetErrorString(cudaError_t status) {
     return status == cudaErrorMemoryAllocation ? "out of memory" : "a mock error";
 }
