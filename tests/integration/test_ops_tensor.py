@@ -98,6 +98,19 @@ def test_gemm_does_not_read_what_is_scaled_by_zero(daemon, algorithm):
     assert_same(got["output"], a)
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (1, 8), (8, 1), (3, 5)])
+def test_a_deep_gemm_of_like_terms_stays_within_the_bound(daemon, rows, columns):
+    depth = 400_001
+    a = np.repeat(np.linspace(0.1, 0.2, rows, dtype="f4")[:, None], depth, 1)
+    b = np.repeat(np.linspace(0.1, 0.2, columns, dtype="f4")[None], depth, 0)
+    a[:, -1], b[1] = 900, 700  # So that a misplaced piece shows.
+    exact = 2 * a.astype("f8") @ b.astype("f8") + 500
+    for trans_a, trans_b in itertools.product((False, True), repeat=2):
+        stored = {"a": a.T if trans_a else a, "b": b.T if trans_b else b, "c": np.float32([500])}
+        got = daemon.run("gemm", stored, trans_a=trans_a, trans_b=trans_b, alpha=2)["output"]
+        np.testing.assert_allclose(got, exact, rtol=1e-4)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_gemm_of_one_row_is_right_and_the_same_at_any_alignment(start_daemon, dtype):
     daemon = start_daemon(env={"OPENBLAS_CORETYPE": "Prescott"})

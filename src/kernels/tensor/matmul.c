@@ -1,5 +1,6 @@
 #include "kernels/tensor/matmul.h"
 
+#include "base/arena.h"
 #include "kernels/blas.h"
 #include "kernels/tensor/row.h"
 #include "sched/long_tile.h"
@@ -7,11 +8,13 @@
 enum {
     BLOCK = 256,             /* The most rows, and columns, in one call. */
     TILE_PRODUCTS = 1 << 25, /* Multiply-adds in a tile. */
-    MAX_DEPTH = 1 << 14,     /* In one call, which bounds the length of its running sums. */
+    MAX_DEPTH = 1 << 14,     /* In one tile. */
     MAX_BLOCKS_IN_TILE = 1024,
-    FEW_BLOCKS = 4,      /* With fewer than this, workers would stand idle. */
-    SMALLEST_BLOCK = 64, /* Below this, packing outweighs the gain in workers. */
-    TINY_PRODUCTS = 128  /* Up to this, a call to OpenBLAS costs more than plain loops. */
+    FEW_BLOCKS = 4,        /* With fewer than this, workers would stand idle. */
+    SMALLEST_BLOCK = 64,   /* Below this, packing outweighs the gain in workers. */
+    PIECE_DEPTH = 1024,    /* A float32 sum of this many like terms stays well within the bound. */
+    MAX_PIECE_AREA = 4096, /* Of a block that is summed in pieces. */
+    TINY_PRODUCTS = 128    /* Up to this, a call to OpenBLAS costs more than plain loops. */
 };
 
 typedef struct {
@@ -65,10 +68,13 @@ static blas_matrix blas_factor(const matmul_factor *factor, dtype type, int64_t 
                          factor->transposed};
 }
 
+static int64_t blas_offset(const blas_matrix *of, int64_t row_index, int64_t column) {
+    return of->transposed ? column * of->row_stride + row_index
+                          : row_index * of->row_stride + column;
+}
+
 static double blas_value(const blas_matrix *of, dtype type, int64_t row_index, int64_t column) {
-    return scalar_load(of->data, type,
-                       of->transposed ? column * of->row_stride + row_index
-                                      : row_index * of->row_stride + column);
+    return scalar_load(of->data, type, blas_offset(of, row_index, column));
 }
 
 /* As blas_multiply, with a `beta` of 0 or 1. */
@@ -83,6 +89,41 @@ static void multiply_tiny(const blas_product *product) {
             double held = product->beta != 0 ? scalar_load(product->c, type, at) : 0;
             scalar_store(product->c, type, at, held + product->alpha * sum);
         }
+    }
+}
+
+static void multiply_at_once(const blas_product *product) {
+    if (product->rows * product->columns * product->depth <= TINY_PRODUCTS)
+        multiply_tiny(product);
+    else if (product->rows == 1 && product->dtype == DTYPE_F32)
+        blas_multiply_row(product);
+    else
+        blas_multiply(product);
+}
+
+/* For a small block, OpenBLAS may keep one running float32 sum through the whole depth. */
+static void multiply_in_pieces(const blas_product *whole) {
+    _Alignas(CACHE_LINE) float partial[MAX_PIECE_AREA] = {0};
+    double sums[MAX_PIECE_AREA];
+    int64_t area = whole->rows * whole->columns;
+    row_fill(sums, DTYPE_F64, 0, area);
+    blas_product piece = *whole;
+    piece.beta = 0;
+    piece.c = partial;
+    piece.c_row_stride = whole->columns;
+    for (int64_t k = 0; k < whole->depth; k += PIECE_DEPTH) {
+        piece.depth = min_i64(PIECE_DEPTH, whole->depth - k);
+        piece.a.data = element_at(whole->a.data, DTYPE_F32, blas_offset(&whole->a, 0, k));
+        piece.b.data = element_at(whole->b.data, DTYPE_F32, blas_offset(&whole->b, k, 0));
+        multiply_at_once(&piece);
+        row_accumulate(sums, (row){partial, DTYPE_F32, 0, 1}, 1, area);
+    }
+    for (int64_t i = 0; i < whole->rows; i++) {
+        void *target = element_at(whole->c, DTYPE_F32, i * whole->c_row_stride);
+        double *own = sums + i * whole->columns;
+        if (whole->beta != 0)
+            row_accumulate(own, (row){target, DTYPE_F32, 0, 1}, 1, whole->columns);
+        row_store(target, DTYPE_F32, own, whole->columns);
     }
 }
 
@@ -113,12 +154,11 @@ static void multiply_block(const matmul_work *work, int64_t block) {
                          factor_offset(&problem->b, at, leading, k, at[leading + 1])),
         .c = element_at(work->target, type, offset),
         .c_row_stride = width};
-    if (product.rows * product.columns * product.depth <= TINY_PRODUCTS)
-        multiply_tiny(&product);
-    else if (product.rows == 1 && type == DTYPE_F32)
-        blas_multiply_row(&product);
+    if (type == DTYPE_F32 && product.depth > PIECE_DEPTH &&
+        product.rows * product.columns <= MAX_PIECE_AREA)
+        multiply_in_pieces(&product);
     else
-        blas_multiply(&product);
+        multiply_at_once(&product);
 }
 
 static void multiply_tile(const void *context, int64_t tile, int seat) {
