@@ -51,7 +51,7 @@ typedef struct {
     size_t total, header; /* Bytes in a safetensors file, and how many of them precede its data. */
 } file_sizes;
 
-/* `start` is the file's first 8 bytes. */
+/* `start` is the file's first 8 bytes. `header` is 0 if they say that it passes the file's end. */
 file_sizes file_sizes_read(const char *start, size_t total);
 
 /* A version whose `file` is still to be filled in. ERR_STORE_FULL if the budget has no room. */

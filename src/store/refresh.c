@@ -53,7 +53,13 @@ static bundle *load(store *bundles, const char *name, int descriptor, const file
         error_set(err, ERR_INTERNAL, NULL, "it is not a file with a safetensors header");
         return NULL;
     }
-    bundle *loaded = bundle_allocate(bundles, name, file_sizes_read(start, size), err);
+    /* Before the budget is asked, or a large damaged file would hide the last good version. */
+    file_sizes sizes = file_sizes_read(start, size);
+    if (sizes.header == 0) {
+        error_set(err, ERR_MALFORMED_BODY, NULL, "its header would be longer than the file");
+        return NULL;
+    }
+    bundle *loaded = bundle_allocate(bundles, name, sizes, err);
     if (loaded && (file_read(descriptor, loaded->file, size, 0) || fail_unreadable(err)) &&
         check_still(descriptor, stamp, err) && bundle_parse(loaded, err))
         return loaded;

@@ -132,7 +132,7 @@ def test_damaged_files_are_logged_and_left(start_daemon, tmp_path):
     (tmp_path / "half.safetensors").write_bytes(good[: len(good) // 2])
     (tmp_path / "folder.safetensors").mkdir()
     os.mkfifo(tmp_path / "pipe.safetensors")
-    daemon = start_daemon("--data-dir", tmp_path)
+    daemon = start_daemon("--data-dir", tmp_path, "--max-store", "1M")
     for name in ("half", "folder", "pipe"):
         assert refusal(daemon.get(f"/v1/bundles/{name}")) == (404, "not_found")
         assert daemon.log().count(f"{name}.safetensors") == 1
@@ -140,7 +140,8 @@ def test_damaged_files_are_logged_and_left(start_daemon, tmp_path):
 
     put(daemon, "net", version(1, 64))
     newer = wire.pack(version(2), metadata={"convd_format": "2"})
-    for damaged in (b"", good[:5], good[:40], good[:-1], good + b"x", b"\xff" * len(good), newer):
+    junk = [b"\xff" * size for size in (len(good), 2 << 20)]
+    for damaged in (b"", good[:5], good[:40], good[:-1], good + b"x", *junk, newer):
         path.write_bytes(damaged)
         assert served(daemon) == 1
         assert path.read_bytes() == damaged
