@@ -142,12 +142,27 @@ def test_no_request_holds_more_than_a_block(start_daemon, client):
     )
 
 
+def test_an_array_far_past_every_limit_is_accepted(start_daemon):
+    functions = convd.dask.Functions(start_daemon("--max-result", "1G", "--max-memory", "1G").url)
+    x, weight = (
+        da.ones((1, 1, 60_000, 60_000), dtype="f4", chunks=5000),
+        np.ones((1, 1, 9, 9), "f4"),
+    )
+    y = functions.conv2d(x, weight, padding="same")
+    assert functions.conv2d_backward(y, x, weight, padding="same")["grad_input"].shape == x.shape
+    assert functions.max_pool2d_backward(y, x, kernel_size=1).shape == x.shape
+
+
 def test_mistakes_show_before_anything_is_computed(client):
     functions, x = convd.dask.Functions([client]), da.ones((2, 3, 8, 8), chunks=4)
     with pytest.raises(convd.RequestError, match="channels"):
         functions.conv2d(x, np.ones((4, 2, 3, 3)))
     with pytest.raises(convd.RequestError, match="stride"):
         functions.conv2d(x, np.ones((4, 3, 3, 3)), strides=2)
+    with pytest.raises(convd.RequestError, match="padding must be less"):
+        functions.max_pool2d(x, 2, padding=[[0, 0], [0, 3]])
+    with pytest.raises(convd.RequestError, match="output_padding must be less"):
+        functions.conv_transpose2d(x, np.ones((3, 1, 3, 3)), output_padding=1)
     with pytest.raises(ValueError, match=r"grad_output must be \[2, 4, 6, 6\]"):
         functions.conv2d_backward(da.ones((2, 4, 8, 8)), x, np.ones((4, 3, 3, 3)))
     with pytest.raises(ValueError, match="needs a layout"):

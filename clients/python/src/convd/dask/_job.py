@@ -93,9 +93,10 @@ class Job(Split):
             for name, array in self.activations().items()
         }
         positions = _tiles.positions(self.tilings["input"])
-        # The daemon checks the first block, so that a bad param fails now.
+        # A bad param fails now. Only the uncut job shows its padding, and only a block its size.
         first_tiles = {name: [each[0] for each in array.chunks] for name, array in tiled.items()}
         plan = self._plan(first_tiles, self._block_call(0, positions[0], outputs).params)
+        self._plan_empty_batch(outputs)
         name, tasks = _tiles.fresh_name(self.op), {}
         for turn, position in enumerate(positions):
             keys = [
@@ -148,6 +149,8 @@ class Job(Split):
         """Has the daemon check the uncut job, which without a batch passes no limit."""
         shapes = {name: (0, *array.shape[1:]) for name, array in self.activations().items()}
         params = self.params | {"layout": "channels_first", "outputs": outputs}
+        if self.borders:
+            params["padding"] = 0
         if self.backward:
             sizes = [axis.windows if self.transposed else axis.size for axis in self.axes]
             params["input_shape"] = [0, self.channels["input"], *sizes]
