@@ -23,6 +23,10 @@ void builder_begin(message *out, span body, const message_options *options) {
     out->held.body_size = body.size;
 }
 
+size_t message_charge(const message *parsed) {
+    return parsed->held.budgeted ? buffer_cost(parsed->held.body_size) + parsed->held.charged : 0;
+}
+
 bool builder_account(message *out, size_t bytes, error *err) {
     out->held.bytes = size_add(out->held.bytes, bytes);
     if (!out->held.budgeted || out->held.bytes <= out->held.charged + CHARGE_STEP)
@@ -32,10 +36,11 @@ bool builder_account(message *out, size_t bytes, error *err) {
         out->held.charged += due;
         return true;
     }
-    if (size_add(out->held.bytes, out->held.body_size) > budget_limit())
+    size_t needed = size_add(message_charge(out), due);
+    if (needed > budget_limit())
         return FAIL(err, ERR_TOO_LARGE, NULL,
-                    "reading this body takes more than %zu bytes, and --max-memory is %zu",
-                    size_add(out->held.bytes, out->held.body_size), budget_limit());
+                    "reading this body takes more than %zu bytes, and --max-memory is %zu", needed,
+                    budget_limit());
     return FAIL(err, ERR_OVERLOADED, NULL, "there is no memory to read this body now; try again");
 }
 

@@ -80,6 +80,9 @@ typedef struct {
 bool message_parse(message *out, span body, const message_options *options, error *err);
 void message_free(message *parsed);
 
+/* What a budgeted message and its body take of the budget; 0 for any other. */
+size_t message_charge(const message *parsed);
+
 /* NULL if there is none. Takes time logarithmic in the number of tensors. */
 const wire_tensor *message_find(const message *parsed, const char *name);
 

@@ -61,7 +61,7 @@ static size_t lay_out(job *self, char *base) {
 }
 
 bool job_set_program(job *building, program *complete, error *err) {
-    size_t plan_bytes = complete->plan_bytes;
+    const program *planned = complete;
     if (complete->on_device && !(complete = offload_program(complete, &building->inputs, err)))
         return false;
     building->program = complete;
@@ -73,7 +73,8 @@ bool job_set_program(job *building, program *complete, error *err) {
                                       .flops = complete->flops,
                                       .result_bytes = building->results.bytes,
                                       .memory_bytes = buffer_cost(building->buffer_bytes),
-                                      .plan_bytes = plan_bytes,
+                                      .charged = planned->charged,
+                                      .plan_bytes = planned->plan_bytes,
                                       .device_bytes = complete->device_bytes,
                                       .streams = building->results.streams};
     return true;

@@ -42,6 +42,7 @@ struct program {
     const char *algorithm;
     double flops;
     size_t memory_bytes;  /* For its own use, until the job is freed. Saturates. */
+    size_t charged;       /* To the budget, for the program itself. */
     size_t plan_bytes;    /* About what `describe` takes, as a tree and as text; 0 if little. */
     scratch_size scratch; /* Enough for every step. */
 

@@ -39,7 +39,7 @@ static bool check_limits(const job_run *run, error *err) {
         return FAIL(err, ERR_TOO_LARGE, NULL,
                     "the job needs %zu bytes on the GPU, but --max-device-memory is %zu",
                     summary->device_bytes, heap_capacity());
-    size_t peak = size_add(admission_bytes(run), run->req->upload.content.memory.capacity);
+    size_t peak = size_add(admission_bytes(run), run->req->held);
     if (peak > settings->max_memory)
         return FAIL(err, ERR_TOO_LARGE, NULL,
                     "the job and its body need %zu bytes of memory, but --max-memory is %zu%s",
@@ -73,6 +73,7 @@ job *pipeline_plan(request *req, const job_order *order, error *err) {
     if (!request_end_solo(req, run->job != NULL, err))
         return NULL;
     run->summary = *job_summarize(run->job);
+    req->held = message_charge(order->message) + run->summary.charged;
     return check_limits(run, err) ? run->job : NULL;
 }
 

@@ -167,16 +167,17 @@ const message *request_message(request *req, body_purpose purpose, error *err) {
     };
     req->parsed = true;
     bool valid = message_parse(&req->message, request_body(req), &options, err);
+    req->held = message_charge(&req->message);
     return request_end_solo(req, valid, err) ? &req->message : NULL;
 }
 
 bool request_reserve(request *req, size_t bytes, error *err) {
     if (bytes <= LARGEST_UNCHARGED_REPLY)
         return true;
-    if (size_add(bytes, req->upload.content.memory.capacity) > budget_limit())
+    if (size_add(bytes, req->held) > budget_limit())
         return FAIL(err, ERR_TOO_LARGE, NULL,
                     "the reply and the body need %zu bytes of memory, but --max-memory is %zu",
-                    size_add(bytes, req->upload.content.memory.capacity), budget_limit());
+                    size_add(bytes, req->held), budget_limit());
     if (!budget_charge(bytes))
         return FAIL(err, ERR_OVERLOADED, NULL,
                     "the reply needs %zu bytes of memory, but other requests hold too much of the "

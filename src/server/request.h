@@ -54,7 +54,8 @@ struct request {
     size_t header_count, header_text_used;
     char header_text[2048];
     char *reply_text;
-    size_t reserved; /* What the budget holds for that text. */
+    /* What the budget holds for that text, and for the body, its message and its plan. */
+    size_t reserved, held;
     outflow *outflow;
     unsigned status; /* 0 until a reply is under way. */
     size_t reply_size, bytes_sent;

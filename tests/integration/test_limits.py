@@ -26,6 +26,7 @@ from support.traffic import (
     endless_job,
     form,
     metrics,
+    npy,
     scaling_job,
     streamed_job,
     wait_for_metric,
@@ -143,6 +144,18 @@ def test_large_listings_and_plans_count_against_the_budget(start_daemon):
         plan = daemon.post("/v1/plan/graph/model", {"inputs": {"h0": {"shape": [1]}}})
         assert_problem(plan, 503, "overloaded", "the reply")
     wait_for_metric(daemon, "memory_in_use_bytes", 0)
+
+
+@pytest.mark.parametrize("route", ["POST /v1/graph", "POST /v1/plan/graph", "PUT /v1/bundles/b"])
+def test_a_request_that_could_never_fit_is_not_told_to_retry(start_daemon, route):
+    daemon = start_daemon("--max-memory", "4M", "--threads", 1)
+    statuses = set()
+    for steps in range(300, 900, 50):
+        graph = json.dumps(json.loads(relu_chain(steps, 1))["graph"]).encode()
+        body = form(graph=graph, h0=npy(np.zeros(MIB // 8, np.float32)))
+        statuses.add(daemon.request(*route.split(), body, FORM_HEADERS).status)
+        wait_for_metric(daemon, "memory_in_use_bytes", 0)
+    assert statuses - {201} == {200, 413}
 
 
 def test_the_queue_limit_and_cancellation(start_daemon):

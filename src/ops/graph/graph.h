@@ -54,7 +54,6 @@ typedef struct {
     program program;
     dtype dtype;
     checkpoint *checkpoint; /* While it is planned. */
-    size_t charged;         /* To the memory budget, for the graph itself. */
 
     node *nodes;
     size_t node_count;
@@ -71,8 +70,9 @@ typedef struct {
     program_output *output_sources;
 } graph;
 
-/* Checks all that doesn't depend on tensors. `source` must outlive the graph. NULL on failure. */
-graph *graph_read(json_t *source, error *err);
+/* Checks all that doesn't depend on tensors. `source` must outlive the graph. `held` is what the
+ * request already takes of the budget. NULL on failure. */
+graph *graph_read(json_t *source, size_t held, error *err);
 /* Takes NULL. */
 void graph_free(graph *any);
 

@@ -26,7 +26,7 @@ static json_t *describe_ports(const graph *self, const message *contents) {
 }
 
 json_t *model_signature(const message *contents, error *err) {
-    graph *self = graph_read(contents->graph, err);
+    graph *self = graph_read(contents->graph, message_charge(contents), err);
     json_t *signature = NULL;
     if (self && graph_check_clashes(self, contents, "the bundle's", err)) {
         signature = describe_ports(self, contents);

@@ -137,7 +137,8 @@ static bool plan(job *building, const char *model_name, const job_request *reque
     bundle *model = model_name ? job_hold_bundle(building, model_name, err) : NULL;
     if ((model_name && !model) || !check_source(model, request->message, err))
         return false;
-    graph *self = graph_read((model ? bundle_contents(model) : request->message)->graph, err);
+    json_t *source = (model ? bundle_contents(model) : request->message)->graph;
+    graph *self = graph_read(source, message_charge(request->message), err);
     /* Unread tensors come last: a faulty step often leaves one, and its own error says more. */
     if (self && graph_bind(self, building, request, model, err) && arrange(self, request, err) &&
         (model || graph_check_all_read(self, request->message, NULL, err)) &&

@@ -209,22 +209,26 @@ static bool check_outline(json_t *source, error *err) {
                                "a graph needs \"outputs\", a list of at least one name");
 }
 
-static bool charge(graph *self, size_t bytes, error *err) {
+static bool charge(graph *self, size_t bytes, size_t held, error *err) {
     if (bytes <= LARGEST_UNCHARGED)
         return true;
+    if (bytes + held > budget_limit())
+        return FAIL(err, ERR_TOO_LARGE, "graph",
+                    "planning this graph takes %zu bytes of memory, but --max-memory is %zu",
+                    bytes + held, budget_limit());
     if (!budget_charge(bytes))
-        return FAIL(err, bytes > budget_limit() ? ERR_TOO_LARGE : ERR_OVERLOADED, "graph",
+        return FAIL(err, ERR_OVERLOADED, "graph",
                     "planning this graph takes %zu bytes of memory, and %zu of the %zu that "
                     "--max-memory allows are in use",
                     bytes, budget_in_use(), budget_limit());
-    self->charged = bytes;
+    self->program.charged = bytes;
     return true;
 }
 
-static bool allocate(graph *self, size_t steps, size_t outputs, error *err) {
+static bool allocate(graph *self, size_t steps, size_t outputs, size_t held, error *err) {
     size_t most_values = steps * (STEP_INPUTS + STEP_OUTPUTS) + outputs;
     if (!charge(self, steps * (sizeof(node) + sizeof(step)) + most_values * sizeof(graph_value),
-                err))
+                held, err))
         return false;
     self->nodes = calloc(steps + 1, sizeof *self->nodes);
     self->schedule = calloc(steps + 1, sizeof(node *));
@@ -238,11 +242,11 @@ static bool allocate(graph *self, size_t steps, size_t outputs, error *err) {
            FAIL_OUT_OF_MEMORY(err);
 }
 
-static bool read_into(graph *self, json_t *source, error *err) {
+static bool read_into(graph *self, json_t *source, size_t held, error *err) {
     const json_t *steps = json_object_get(source, "steps");
     const json_t *outputs = json_object_get(source, "outputs");
     if (!check_outline(source, err) ||
-        !allocate(self, json_array_size(steps), json_array_size(outputs), err))
+        !allocate(self, json_array_size(steps), json_array_size(outputs), held, err))
         return false;
     for (size_t i = 0; i < json_array_size(steps); i++) {
         node *next = self->schedule[i] = &self->nodes[self->node_count++];
@@ -253,9 +257,9 @@ static bool read_into(graph *self, json_t *source, error *err) {
     return read_graph_outputs(self, outputs, err);
 }
 
-graph *graph_read(json_t *source, error *err) {
+graph *graph_read(json_t *source, size_t held, error *err) {
     graph *self = calloc(1, sizeof *self);
-    if (self ? read_into(self, source, err) : FAIL_OUT_OF_MEMORY(err))
+    if (self ? read_into(self, source, held, err) : FAIL_OUT_OF_MEMORY(err))
         return self;
     graph_free(self);
     return NULL;
@@ -273,7 +277,7 @@ void graph_free(graph *any) {
     free(any->outputs);
     free(any->output_infos);
     free(any->output_sources);
-    if (any->charged)
-        budget_refund(any->charged);
+    if (any->program.charged)
+        budget_refund(any->program.charged);
     free(any);
 }
