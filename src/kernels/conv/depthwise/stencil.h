@@ -46,17 +46,26 @@ stencil stencil_of(const conv_problem *problem, lane_use lanes);
 #define stencil_tile_cycles SIMD_NAME(stencil_tile_cycles)
 double stencil_tile_cycles(double job_cycles);
 
-/* What moving the two images through memory adds to a kernel's own cycles. */
-#define stencil_memory_cycles SIMD_NAME(stencil_memory_cycles)
-double stencil_memory_cycles(const stencil *form);
+/* What a kernel costs once the two images move through memory, from its cycles in the cache. */
+#define stencil_cycles SIMD_NAME(stencil_cycles)
+double stencil_cycles(const stencil *form, double in_cache);
 
 /* A position or a distance in each image. */
 typedef struct {
     int64_t source, result;
 } image_pair;
 
+static inline image_pair pair_sum(image_pair a, image_pair b) {
+    return (image_pair){a.source + b.source, a.result + b.result};
+}
+
 static inline int64_t result_channels(const stencil *form) {
     return form->groups * form->writes;
+}
+
+/* Where lanes are channels. */
+static inline int64_t unit_channels(const stencil *form, int64_t unit) {
+    return min_i64(result_channels(form) - unit * LANES, LANES);
 }
 
 /* Where the weights of a result channel start. */

@@ -52,12 +52,15 @@ double stencil_tile_cycles(double job_cycles) {
     return fmin(fmax(job_cycles / WANTED_TILES, MIN_TILE_CYCLES), MAX_TILE_CYCLES);
 }
 
-double stencil_memory_cycles(const stencil *form) {
+double stencil_cycles(const stencil *form, double in_cache) {
     double sources = (double)form->reads, results = (double)form->writes;
     for (int axis = 0; axis < AXES; axis++) {
         sources *= (double)form->axis[axis].sources;
         results *= (double)form->axis[axis].results;
     }
     double images = (double)form->batch * (double)form->groups / (double)form->interleaved;
-    return images * (sources + results) * sizeof(real) * CYCLES_FOR_A_BYTE;
+    /* Each further channel of a group is another stream, in shorter runs. */
+    double streams = (double)min_i64(max_i64(form->reads, form->writes) - 1, 64);
+    return in_cache * (1 + streams / 50) +
+           images * (sources + results) * sizeof(real) * CYCLES_FOR_A_BYTE;
 }

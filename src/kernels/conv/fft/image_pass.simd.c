@@ -62,18 +62,30 @@ typedef struct {
     bool relu;
 } finish;
 
+SPECIALIZED void emit_vector(real *result, const real *box, row_start at, int64_t i, finish how) {
+    vec values = vec_load(box + at.box + i) * how.scale + how.bias;
+    if (how.addend)
+        values += vec_load(how.addend + at.tensor + i);
+    vec_store(result + at.tensor + i, how.relu ? vec_relu(values) : values);
+}
+
+/* The last vector steps back over the one before, to be whole. */
+SPECIALIZED void emit_vectors(real *result, const real *box, row_start start, int64_t width,
+                              finish how) {
+    for (int64_t i = 0; i < width - LANES; i += LANES)
+        emit_vector(result, box, start, i, how);
+    emit_vector(result, box, start, width - LANES, how);
+}
+
 static void emit_row(real *result, const real *box, const box_overlap *overlap, row_start start,
                      finish how) {
     const int64_t width = range_size(overlap->elements[AXIS_W]);
     const int64_t box_step = overlap->box_step[AXIS_W], tensor_step = overlap->tensor_step[AXIS_W];
     if (box_step == 1 && tensor_step == 1 && width >= LANES) {
-        for (int64_t next = 0; next < width; next += LANES) {
-            int64_t i = min_i64(next, width - LANES);
-            vec values = vec_load(box + start.box + i) * how.scale + how.bias;
-            if (how.addend)
-                values += vec_load(how.addend + start.tensor + i);
-            vec_store(result + start.tensor + i, how.relu ? vec_relu(values) : values);
-        }
+        if (how.addend || how.relu)
+            emit_vectors(result, box, start, width, how);
+        else
+            emit_vectors(result, box, start, width, (finish){.scale = how.scale, .bias = how.bias});
         return;
     }
     for (int64_t i = 0; i < width; i++) {

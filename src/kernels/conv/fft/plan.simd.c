@@ -143,11 +143,14 @@ static double cache_factor(const fft_plan *plan) {
 
 static double transform_cycles(const fft_plan *plan) {
     double levels = __builtin_ctzll((uint64_t)plan->size);
-    return (double)plan->size / LANES * (1.5 * levels + 4) * cache_factor(plan) + 100;
+    return (double)plan->size / LANES * (1.7 * levels + 4.5) * cache_factor(plan) + 100;
 }
 
 static double product_cycles(const fft_plan *plan) {
-    return (double)plan->size / LANES * 5 * cache_factor(plan);
+    /* The filters of many channels come from beyond L2. */
+    double filters = (double)(plan->tile_reads * plan->tile_writes) * (double)spectrum_bytes(plan);
+    bool streamed = plan->tile_reads * plan->tile_writes > 1 && filters > TILE_SPECTRA_BYTES;
+    return (double)plan->size / LANES * (streamed ? 14 : 5 * cache_factor(plan));
 }
 
 /* To gather a pair of boxes and transform them, or the reverse. */

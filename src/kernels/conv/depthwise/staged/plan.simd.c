@@ -132,7 +132,7 @@ static double staging_cycles(const staged_plan *plan, const staged_shape *shape,
     if (plan->stencil.lanes == LANES_ARE_CHANNELS)
         return vectors * (strides->channel == 1                ? 2.5
                           : plan->places > plan->stencil.batch ? 10
-                                                               : 3.5);
+                                                               : 4.2);
     double rows = (double)shape->size / (double)row->segment_pitch;
     return rows * 4 + vectors * (strides->axis[AXIS_W] > 1 || step > 2 ? 1.5 * LANES
                                  : step == 2                           ? 4
@@ -262,6 +262,6 @@ bool staged_plan_make(staged_plan *plan, const conv_problem *problem, lane_use l
     if (staged_bytes(plan) > MAX_STAGED_BYTES)
         return false;
     choose_tiles(plan);
-    plan->cycles += setup_cycles(plan) + stencil_memory_cycles(form);
+    plan->cycles = stencil_cycles(form, plan->cycles) + setup_cycles(plan);
     return true;
 }

@@ -78,10 +78,6 @@ static void stage_lanes(real *staged, const box_side *side, const real *tensor, 
         stage_channels_first(staged, side, tensor, map, channel_stride);
 }
 
-static int64_t unit_channels(const stencil *form, int64_t unit) {
-    return min_i64(result_channels(form) - unit * LANES, LANES);
-}
-
 static lane_map result_lanes(const stencil *form, int64_t unit) {
     lane_map map = {
         .channel = vec_lane_numbers(), .channels = unit_channels(form, unit), .in_order = true};

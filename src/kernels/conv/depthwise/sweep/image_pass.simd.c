@@ -7,7 +7,7 @@ static inline vec unit_values(const stencil *form, int64_t channel, const real *
     if (form->lanes == LANES_ARE_PIXELS)
         return vec_splat(*first);
     real values[LANES] = {0};
-    for (int64_t lane = 0; lane < min_i64(result_channels(form) - channel, LANES); lane++)
+    for (int64_t lane = 0; lane < unit_channels(form, channel / LANES); lane++)
         values[lane] = first[lane * apart];
     return vec_load(values);
 }

@@ -24,8 +24,7 @@ typedef struct {
 
 typedef struct {
     image_box box;
-    int64_t lanes;    /* Pixels in a strip, where lanes are pixels. */
-    image_pair share; /* Of the values in each image, for one line of one strip. */
+    int64_t lanes; /* Pixels in a strip, where lanes are pixels. */
     int64_t strip_count, line_count;
     sweep_strip strips[MAX_STRIPS];
     sweep_line lines[MAX_LINES];

@@ -89,8 +89,4 @@ void sweep_place_move(sweep_place *place, const sweep_plan *plan, const image_bo
     if (differ(place->box.axis[plan->along], box->axis[plan->along]))
         list_lines(place, plan, box->axis[plan->along]);
     place->box = *box;
-    int64_t stride = plan->stencil.axis[AXIS_W].step, spread = plan->stencil.axis[AXIS_W].spread;
-    int64_t values = box_pixels(box) * (plan->stencil.lanes == LANES_ARE_CHANNELS ? LANES : 1);
-    int64_t results = values / (place->strip_count * place->line_count);
-    place->share = (image_pair){results * stride * stride / (spread * spread), results};
 }

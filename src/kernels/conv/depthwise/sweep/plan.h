@@ -34,7 +34,7 @@ typedef struct {
     /* A place is a box of one slice of one batch item. A tile is some places in some units. */
     image_tiling places;
     int64_t tile_places, place_tiles, tile_units, unit_tiles;
-    bool gapless; /* What a tile computes in a place, or for pixels one unit does, is whole rows. */
+    bool gapless; /* What is swept next lies in one piece of memory. */
     double cycles;
 } sweep_plan;
 
@@ -73,6 +73,19 @@ static inline image_pair line_steps(const sweep_plan *plan) {
 /* The channel of the result that a unit starts with. */
 static inline int64_t unit_channel(const stencil *form, int64_t unit) {
     return form->lanes == LANES_ARE_CHANNELS ? unit * LANES : unit;
+}
+
+static inline image_pair slice_start(const stencil *form, const image_box *box) {
+    int64_t item = box->items.begin, slice = box->axis[AXIS_D].begin;
+    return (image_pair){image_offset(&form->source, item, 0, slice, 0, 0),
+                        image_offset(&form->result, item, 0, slice, 0, 0)};
+}
+
+/* From a slice's start. */
+static inline image_pair unit_start(const stencil *form, int64_t unit) {
+    int64_t channel = unit_channel(form, unit);
+    int64_t group = form->writes == 1 ? channel : channel / form->writes;
+    return (image_pair){group * form->source.channel, channel * form->result.channel};
 }
 
 #endif

@@ -141,8 +141,7 @@ static void choose_tiles(sweep_plan *plan) {
     plan->tile_places = even_piece(places, most);
     plan->place_tiles = ceil_div(places, plan->tile_places);
     double tables = (double)plan->place_tiles * (double)form->units;
-    plan->cycles =
-        2000 + sweep_cycles(plan) + tables * table_cycles(plan) + stencil_memory_cycles(form);
+    plan->cycles = stencil_cycles(form, sweep_cycles(plan)) + tables * table_cycles(plan) + 2000;
 }
 
 static bool plan_make(sweep_plan *plan, const conv_problem *problem) {

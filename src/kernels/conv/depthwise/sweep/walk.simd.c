@@ -2,10 +2,8 @@
 
 #include <math.h>
 
+#include "kernels/conv/depthwise/sweep/ahead.h"
 #include "kernels/simd/shuffle.h"
-
-/* How far ahead of itself a sweep asks for cache lines, at least, in values. */
-enum { PIXELS_AHEAD = 2048 / sizeof(real), CHANNELS_AHEAD = 2 * CACHE_LINE / sizeof(real) };
 
 sweep_job sweep_job_of(const sweep_plan *plan, const conv_operands *operands,
                        const workspace *space) {
@@ -13,12 +11,13 @@ sweep_job sweep_job_of(const sweep_plan *plan, const conv_operands *operands,
     const stencil_axis *axis = form->axis;
     sweep_shape copied = plan->shape;
     copied.reading = READ_WHOLE;
+    roll_function *(*choose)(sweep_shape) = plan->weight_grad ? roll_correlator : roll_filter;
     sweep_job job = {.plan = plan,
                      .space = space,
                      .source = form->flipped ? operands->output : operands->input,
                      .result = form->flipped ? operands->input : operands->output,
-                     .in_place = roll_choose(plan->shape, plan->weight_grad),
-                     .from_copy = roll_choose(copied, plan->weight_grad),
+                     .in_place = choose(plan->shape),
+                     .from_copy = choose(copied),
                      .weight = operands->weight,
                      .epilogue = operands->epilogue};
     job.sizes.source = 1 + image_offset(&form->source, form->batch - 1,
@@ -97,56 +96,29 @@ static int64_t whole_results(const roll_task *task) {
     return max_i64(task->line->results - (LANES - 1) / (int)task->lanes, 0);
 }
 
-static image_pair sum_of(image_pair a, image_pair b) {
-    return (image_pair){a.source + b.source, a.result + b.result};
-}
-
 /* One unit in the tile's current place. */
 typedef struct {
     image_pair start;
-    image_pair ahead; /* The start of what to prefetch. */
-    bool exact;       /* Read only the values that the results depend on. */
+    bool exact; /* Read only the values that the results depend on. */
+    sweep_ahead ahead;
 } sweep_unit;
 
-static inline prefetch_cursor cursor_at(const real *tensor, int64_t start, int64_t step) {
-    return (prefetch_cursor){(uintptr_t)tensor + (uintptr_t)start * sizeof(real),
-                             step * (int64_t)sizeof(real)};
+/* The offsets within a row that lie in the tensor on each of these rows. */
+static inline range offsets_inside(int64_t size, int64_t start, int64_t rows, int64_t step) {
+    return (range){-start, size - start - (rows - 1) * step};
 }
 
-/* Without gaps, each strip prefetches the next share of memory, which streams best. Otherwise it
- * takes its own values in a later unit, and strips that share cache lines take turns with rows. */
-static inline void aim_ahead(const sweep_job *job, const sweep_place *place, sweep_unit *unit,
-                             roll_task *task, int64_t strip) {
-    const int64_t sharers = CACHE_LINE / VEC_BYTES;
-    const sweep_line *line = task->line;
-    if (job->plan->gapless) {
-        task->source_ahead = cursor_at(job->source, unit->ahead.source, sharers * LANES);
-        task->result_ahead = cursor_at(job->result, unit->ahead.result, sharers * LANES);
-        unit->ahead = sum_of(unit->ahead, place->share);
-        return;
-    }
-    image_pair ahead = {line->source + task->strip->source[task->taps / 2] +
-                            strip % sharers * task->source_step,
-                        line->result + task->strip->result + strip % sharers * task->result_step};
-    ahead = sum_of(ahead, unit->ahead);
-    task->source_ahead = cursor_at(job->source, ahead.source, sharers * task->source_step);
-    task->result_ahead = cursor_at(job->result, ahead.result, sharers * task->result_step);
-}
-
-/* Returns a probe of its results. */
-static inline vec sweep_line_of(const sweep_job *job, const sweep_tile *tile, sweep_unit *unit,
-                                roll_task *task) {
+/* Sweeps each strip of the task's line. Returns a probe of the results. */
+static inline vec sweep_strips(const sweep_job *job, const sweep_tile *tile, sweep_unit *unit,
+                               roll_task *task) {
     const sweep_place *place = tile->place;
     const sweep_line *line = task->line;
     const real *addend = job->epilogue.addend;
-    const image_pair start = {unit->start.source + line->source, unit->start.result + line->result};
-    /* The offsets within a row that stay in the tensors on every row. */
-    range sources = {-start.source,
-                     job->sizes.source - start.source - (line->sources - 1) * task->source_step};
-    int64_t last_result =
-        job->plan->weight_grad
-            ? job->sizes.result - start.result - (line->results - 1) * task->result_step - LANES
-            : INT64_MAX;
+    const image_pair start = pair_sum(unit->start, (image_pair){line->source, line->result});
+    range sources =
+        offsets_inside(job->sizes.source, start.source, line->sources, task->source_step);
+    range results =
+        offsets_inside(job->sizes.result, start.result, line->results, task->result_step);
     task->source = job->source + start.source;
     task->whole_results = whole_results(task);
     vec probe = vec_zero();
@@ -155,106 +127,39 @@ static inline vec sweep_line_of(const sweep_job *job, const sweep_tile *tile, sw
         task->columns = strip->source;
         task->results = job->result + start.result + strip->result;
         task->addend = addend ? addend + start.result + strip->result : NULL;
-        aim_ahead(job, place, unit, task, i);
+        ahead_aim(&unit->ahead, task, i);
         bool inside = strip->reach.begin >= sources.begin && strip->reach.end <= sources.end &&
-                      strip->result <= last_result;
+                      (!job->plan->weight_grad || strip->result + LANES <= results.end);
         probe += inside && !unit->exact ? job->in_place(task)
                                         : roll_from_copy(job, tile, *task, start.source);
     }
     return probe;
 }
 
-static void sweep_lines(const sweep_job *job, const sweep_tile *tile, sweep_unit *unit,
-                        roll_task *task) {
+/* False if some result isn't finite. */
+static inline bool sweep_lines(const sweep_job *job, const sweep_tile *tile, sweep_unit *unit,
+                               roll_task *task) {
     const sweep_place *place = tile->place;
-    for (;; unit->exact = true) {
-        vec probe = vec_zero();
-        for (task->line = place->lines; task->line < place->lines + place->line_count; task->line++)
-            probe += sweep_line_of(job, tile, unit, task);
-        if (unit->exact || isfinite(vec_total(probe)))
-            return;
-    }
-}
-
-/* From a batch item's start. */
-static image_pair unit_start(const stencil *form, int64_t unit) {
-    int64_t channel = unit_channel(form, unit);
-    int64_t group = form->writes == 1 ? channel : channel / form->writes;
-    return (image_pair){group * form->source.channel, channel * form->result.channel};
-}
-
-static image_pair slice_start(const stencil *form, const image_box *box) {
-    int64_t item = box->items.begin, slice = box->axis[AXIS_D].begin;
-    return (image_pair){image_offset(&form->source, item, 0, slice, 0, 0),
-                        image_offset(&form->result, item, 0, slice, 0, 0)};
-}
-
-/* Where a box starts in the result, and about where it starts to read new values of the source. */
-static image_pair box_start(const stencil *form, const image_box *box) {
-    image_pair start = slice_start(form, box);
-    for (int i = AXIS_H; i < AXES; i++) {
-        const stencil_axis *axis = &form->axis[i];
-        int64_t result = box->axis[i].begin;
-        start =
-            sum_of(start, (image_pair){min_i64(result * axis->step / axis->spread, axis->sources) *
-                                           form->source.axis[i],
-                                       result * form->result.axis[i]});
-    }
-    return start;
-}
-
-static image_pair difference(image_pair a, image_pair b) {
-    return (image_pair){a.source - b.source, a.result - b.result};
-}
-
-/* The units between a sweep and the one whose cache lines it asks for. */
-static int64_t lead_of(const sweep_plan *plan, const sweep_tile *tile) {
-    int64_t lead = plan->stencil.lanes == LANES_ARE_CHANNELS
-                       ? CHANNELS_AHEAD / LANES
-                       : ceil_div(PIXELS_AHEAD, tiling_pixels(&plan->places));
-    return min_i64(lead * plan->stencil.writes, range_size(tile->units));
-}
-
-/* Where lanes are channels and there are no gaps, the units between them prefetch the next rows. */
-static image_pair next_rows(const sweep_plan *plan, const image_box *box) {
-    const stencil *form = &plan->stencil;
-    const stencil_axis *axis = &form->axis[AXIS_H];
-    const range rows = box->axis[AXIS_H];
-    image_box next = *box;
-    next.axis[AXIS_H].begin = rows.end;
-    next.axis[AXIS_W].begin = 0;
-    image_pair start = box_start(form, &next);
-    int64_t reach = (axis->taps - 1) * axis->dilation - axis->pad - (axis->step - 1);
-    int64_t pixels = box->axis[AXIS_W].begin * range_size(rows);
-    start.source += clamp_i64(reach / axis->spread, 0, axis->sources) * form->source.axis[AXIS_H] +
-                    pixels * axis->step * axis->step / (axis->spread * axis->spread) *
-                        form->source.axis[AXIS_W];
-    start.result += pixels * form->result.axis[AXIS_W];
-    return start;
+    vec probe = vec_zero();
+    for (task->line = place->lines; task->line < place->lines + place->line_count; task->line++)
+        probe += sweep_strips(job, tile, unit, task);
+    return isfinite(vec_total(probe));
 }
 
 static void sweep_units(const sweep_job *job, const sweep_tile *tile, const image_box *next,
                         roll_task *task) {
-    const sweep_plan *plan = job->plan;
-    const stencil *form = &plan->stencil;
-    const image_box *box = &tile->place->box;
-    const bool channels = form->lanes == LANES_ARE_CHANNELS;
-    const int64_t lead = lead_of(plan, tile), units = range_size(tile->units);
-    const image_pair slice = slice_start(form, box),
-                     onward = difference(box_start(form, next), box_start(form, box));
-    const image_pair here = plan->gapless ? box_start(form, box) : slice;
-    sweep_unit unit = {.ahead = channels && plan->gapless ? next_rows(plan, box) : here};
+    const stencil *form = &job->plan->stencil;
+    const image_pair slice = slice_start(form, &tile->place->box);
+    sweep_unit unit = {.ahead = ahead_of(job, tile, next)};
     for (int64_t index = tile->units.begin; index < tile->units.end; index++) {
-        unit.start = sum_of(slice, unit_start(form, index));
-        unit.exact = false;
-        if (!channels || !plan->gapless)
-            unit.ahead = sum_of(here, index + lead < tile->units.end
-                                          ? unit_start(form, index + lead)
-                                          : sum_of(onward, unit_start(form, index + lead - units)));
-        task->table = unit_table(plan, tile, index);
+        unit.start = pair_sum(slice, unit_start(form, index));
+        ahead_start_unit(&unit.ahead, index);
+        task->table = unit_table(job->plan, tile, index);
         task->lanes =
-            channels ? min_i64(result_channels(form) - index * LANES, LANES) : tile->place->lanes;
-        sweep_lines(job, tile, &unit, task);
+            form->lanes == LANES_ARE_CHANNELS ? unit_channels(form, index) : tile->place->lanes;
+        unit.exact = false;
+        while (!sweep_lines(job, tile, &unit, task) && !unit.exact)
+            unit.exact = true;
     }
 }
 

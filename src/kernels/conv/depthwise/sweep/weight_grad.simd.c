@@ -21,7 +21,7 @@ static void add_table(const sweep_plan *plan, const gradient_share *share, const
                 totals[row * taps + column] += vec_total(*table++);
         return;
     }
-    for (int64_t lane = 0; lane < min_i64(result_channels(form) - first, LANES); lane++) {
+    for (int64_t lane = 0; lane < unit_channels(form, first / LANES); lane++) {
         double *totals = gradient_totals(share, first + lane, 0, 1);
         for (int64_t term = 0; term < form->terms; term++)
             totals[term] += table[term][lane];

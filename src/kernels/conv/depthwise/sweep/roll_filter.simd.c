@@ -1,35 +1,5 @@
+/* The register tile of the passes that write an image. */
 #include "kernels/conv/depthwise/sweep/roll.h"
-
-#include "kernels/simd/shuffle.h"
-
-/* Enough lines for this many vectors. */
-SPECIALIZED void prefetch(prefetch_cursor *ahead, int vectors) {
-    UNROLL
-    for (int bytes = 0; bytes < vectors * VEC_BYTES; bytes += CACHE_LINE) {
-        __builtin_prefetch((const void *)ahead->address, 0, 2); // NOLINT(performance-no-int-to-ptr)
-        ahead->address += (uintptr_t)ahead->step;
-    }
-}
-
-/* Alternate values come mixed, and two neighbouring columns share their loads. */
-SPECIALIZED vec load_column(const real *row, const int64_t columns[], int column,
-                            lane_reading reading) {
-    if (reading == READ_WHOLE)
-        return vec_load(row + columns[column]);
-    if (reading == READ_DOUBLED)
-        return vec_load_doubled(row + columns[column]);
-    const real *pair = row + columns[column & ~1];
-    vec low = vec_load(pair), high = vec_load(pair + LANES);
-    return column % 2 ? vec_odd_mixed(low, high) : vec_even_mixed(low, high);
-}
-
-SPECIALIZED vec mixed_as(vec value, lane_reading reading) {
-    return reading == READ_ALTERNATE ? vec_mix(value) : value;
-}
-
-SPECIALIZED vec only_lanes(vec value, vec_int lanes) {
-    return (vec)((vec_int)value & lanes);
-}
 
 /* A beat takes `step` sources and gives `spread` results. Its sums each wait for a long chain of
  * products, so a run of beats goes through the columns together. The run's sums share the registers
@@ -38,8 +8,8 @@ enum { MAX_BEATS = 7, MAX_SUMS = 2 * MAX_BEATS + MAX_TAPS };
 
 SPECIALIZED int beats_in_run(sweep_shape shape) {
     int weights = shape.reading == READ_ALTERNATE ? 2 * shape.taps + 2 : shape.taps;
-    int free = VEC_REGISTERS - weights - (shape.taps - 1) / shape.step - 1;
-    return (int)clamp_i64(free / shape.spread, shape.spread == 2 ? 1 : shape.step * 2, MAX_BEATS);
+    int room = VEC_REGISTERS - weights - (shape.taps - 1) / shape.step - 1;
+    return (int)clamp_i64(room / shape.spread, shape.spread == 2 ? 1 : shape.step * 2, MAX_BEATS);
 }
 
 /* The sums that a beat leaves unfinished. */
@@ -204,131 +174,35 @@ SPECIALIZED vec filter(const roll_task *task, sweep_shape shape) {
     return state.probe;
 }
 
-/* The gradients of some rows of the filter, `step` apart, which therefore meet the same sources.
- * Row i of them pairs a source with the result i before `result`. */
-typedef struct {
-    vec sums[MAX_TAPS][MAX_TAPS];
-    int64_t result;
-    const real *source;
-    prefetch_cursor source_ahead, result_ahead;
-} correlation;
-
-SPECIALIZED void correlate_source(correlation *state, const roll_task *task, sweep_shape shape,
-                                  int rows, bool edge) {
-    vec values[MAX_TAPS];
-    UNROLL
-    for (int column = 0; column < shape.taps; column++)
-        values[column] = load_column(state->source, task->columns, column, shape.reading);
-    UNROLL
-    for (int row = 0; row < rows; row++) {
-        if (edge && (uint64_t)(state->result - row) >= (uint64_t)task->line->results)
-            continue;
-        vec result = mixed_as(vec_load(task->results + (state->result - row) * task->result_step),
-                              shape.reading);
-        UNROLL
-        for (int column = 0; column < shape.taps; column++)
-            state->sums[row][column] = vec_fma(result, values[column], state->sums[row][column]);
-    }
-    state->source += shape.step * task->source_step;
-    state->result++;
-}
-
-/* Lanes that met no source are dropped at the end, so whatever they read does no harm. */
-SPECIALIZED void correlate_rows(const roll_task *task, sweep_shape shape, int first_tap, int rows) {
-    const sweep_line *line = task->line;
-    const int64_t origin = line->origin + first_tap;
-    const int source_vectors = shape.step * shape.step;
-    range met = steps_inside(origin, shape.step, line->results + rows - 1, line->sources);
-    if (range_size(met) == 0)
-        return;
-    correlation state = {.result = met.begin,
-                         .source =
-                             task->source + (origin + met.begin * shape.step) * task->source_step,
-                         .source_ahead = task->source_ahead,
-                         .result_ahead = task->result_ahead};
-    for (const int64_t end = min_i64(met.end, line->results); state.result < met.end;) {
-        if (state.result < rows - 1 || state.result >= end)
-            correlate_source(&state, task, shape, rows, true);
-        while (state.result >= rows - 1 && state.result < end) {
-            correlate_source(&state, task, shape, rows, false);
-            if (first_tap == 0 && state.result % (CACHE_LINE / VEC_BYTES) == 0) {
-                prefetch(&state.result_ahead, 1);
-                prefetch(&state.source_ahead, source_vectors * (CACHE_LINE / VEC_BYTES));
-            }
-        }
-    }
-    UNROLL
-    for (int row = 0; row < rows; row++) {
-        UNROLL
-        for (int column = 0; column < shape.taps; column++)
-            task->table[column * shape.taps + first_tap + row * shape.step] += only_lanes(
-                mixed_as(state.sums[row][column], shape.reading), task->strip->live[column]);
-    }
-}
-
-/* As many rows at once as leave registers for one row of the source. */
-SPECIALIZED vec correlate(const roll_task *task, sweep_shape shape) {
-    const int most = (VEC_REGISTERS - 1) / shape.taps - 1;
-    UNROLL
-    for (int phase = 0; phase < shape.step; phase++) {
-        const int rows = (shape.taps - 1 - phase) / shape.step + 1;
-        for (int row = 0; row < rows / most * most; row += most)
-            correlate_rows(task, shape, phase + row * shape.step, most);
-        if (rows % most != 0)
-            correlate_rows(task, shape, phase + rows / most * most * shape.step, rows % most);
-    }
-    return vec_zero();
-}
-
-SPECIALIZED vec with_taps(const roll_task *task, bool weight_grad, sweep_shape shape, int taps) {
-    shape.taps = taps;
-    return weight_grad ? correlate(task, shape) : filter(task, shape);
-}
-
-SPECIALIZED vec any_taps(const roll_task *task, bool weight_grad, sweep_shape shape) {
-    if (task->taps == 3)
-        return with_taps(task, weight_grad, shape, 3);
-    return with_taps(task, weight_grad, shape, MAX_TAPS);
+SPECIALIZED vec any_taps(const roll_task *task, int step, int spread, lane_reading reading) {
+    return task->taps == 3 ? filter(task, (sweep_shape){3, step, spread, reading})
+                           : filter(task, (sweep_shape){MAX_TAPS, step, spread, reading});
 }
 
 static vec filter_dense(const roll_task *task) {
-    return any_taps(task, false, (sweep_shape){.step = 1, .spread = 1});
+    return any_taps(task, 1, 1, READ_WHOLE);
 }
 
 static vec filter_strided(const roll_task *task) {
-    return any_taps(task, false, (sweep_shape){.step = 2, .spread = 1});
+    return any_taps(task, 2, 1, READ_WHOLE);
 }
 
 static vec filter_alternate(const roll_task *task) {
-    return any_taps(task, false, (sweep_shape){.step = 2, .spread = 1, .reading = READ_ALTERNATE});
+    return any_taps(task, 2, 1, READ_ALTERNATE);
 }
 
 static vec filter_spread(const roll_task *task) {
-    return any_taps(task, false, (sweep_shape){.step = 1, .spread = 2});
+    return any_taps(task, 1, 2, READ_WHOLE);
 }
 
 static vec filter_doubled(const roll_task *task) {
-    return any_taps(task, false, (sweep_shape){.step = 1, .spread = 2, .reading = READ_DOUBLED});
+    return any_taps(task, 1, 2, READ_DOUBLED);
 }
 
-static vec correlate_dense(const roll_task *task) {
-    return any_taps(task, true, (sweep_shape){.step = 1, .spread = 1});
-}
-
-static vec correlate_strided(const roll_task *task) {
-    return any_taps(task, true, (sweep_shape){.step = 2, .spread = 1});
-}
-
-static vec correlate_alternate(const roll_task *task) {
-    return any_taps(task, true, (sweep_shape){.step = 2, .spread = 1, .reading = READ_ALTERNATE});
-}
-
-roll_function *roll_choose(sweep_shape shape, bool weight_grad) {
+roll_function *roll_filter(sweep_shape shape) {
     if (shape.spread == 2)
         return shape.reading == READ_DOUBLED ? filter_doubled : filter_spread;
-    if (shape.reading == READ_ALTERNATE)
-        return weight_grad ? correlate_alternate : filter_alternate;
     if (shape.step == 2)
-        return weight_grad ? correlate_strided : filter_strided;
-    return weight_grad ? correlate_dense : filter_dense;
+        return shape.reading == READ_ALTERNATE ? filter_alternate : filter_strided;
+    return filter_dense;
 }
