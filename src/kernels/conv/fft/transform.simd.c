@@ -55,22 +55,37 @@ SPECIALIZED int level_start(int level) {
     return (1 << level) / 2;
 }
 
-/* Takes 2^levels vectors through that many levels, or back. */
+/* The pairs from `first` up to `end`, of one level of 2^levels vectors. */
+SPECIALIZED void level_pairs(complex_vec values[], const complex_vec roots[], int levels, int level,
+                             int first, int end, bool inverse) {
+    const int half = 1 << (levels - 1 - level);
+    UNROLL
+    for (int pair = first; pair < end; pair++) {
+        int block = pair / half, low = pair + block * half;
+        complex_vec root = roots[level_start(level) + block / 2];
+        if (inverse)
+            join(&values[low], &values[low + half], root, block % 2);
+        else
+            split(&values[low], &values[low + half], root, block % 2);
+    }
+}
+
+/* Takes 2^levels vectors through that many levels, or back. Only the first level joins the two
+ * halves, and a half fits the registers, so each goes through the rest alone. */
 SPECIALIZED void butterflies(complex_vec values[], const complex_vec roots[], int levels,
                              bool inverse) {
+    const int pairs = 1 << (levels - 1);
+    if (!inverse)
+        level_pairs(values, roots, levels, 0, 0, pairs, false);
     UNROLL
-    for (int turn = 0; turn < levels; turn++) {
-        int level = inverse ? levels - 1 - turn : turn, half = 1 << (levels - 1 - level);
+    for (int half = 0; half < 2; half++) {
         UNROLL
-        for (int pair = 0; pair < 1 << (levels - 1); pair++) {
-            int block = pair / half, low = pair + block * half;
-            complex_vec root = roots[level_start(level) + block / 2];
-            if (inverse)
-                join(&values[low], &values[low + half], root, block % 2);
-            else
-                split(&values[low], &values[low + half], root, block % 2);
-        }
+        for (int turn = 1; turn < levels; turn++)
+            level_pairs(values, roots, levels, inverse ? levels - turn : turn, half * pairs / 2,
+                        (half + 1) * pairs / 2, inverse);
     }
+    if (inverse)
+        level_pairs(values, roots, levels, 0, 0, pairs, true);
 }
 
 SPECIALIZED void splat_roots(complex_vec to[], const fft_tables *tables, int64_t block,
@@ -119,12 +134,15 @@ SPECIALIZED void transpose(complex_vec values[LANES]) {
 SPECIALIZED void leaf(const fft_tables *tables, fft_signal signal, int64_t block, bool inverse) {
     complex_vec values[LANES], roots[LEAF_ROOTS];
     const complex_vec *lane_roots = tables->lane_roots + block * LEAF_ROOTS;
-    splat_roots(roots, tables, block, LANE_LEVELS);
+    if (!inverse)
+        splat_roots(roots, tables, block, LANE_LEVELS);
     UNROLL
     for (int i = 0; i < LANES; i++)
         values[i] = load(signal, (block * LANES + i) * LANES);
     butterflies(values, inverse ? lane_roots : roots, LANE_LEVELS, inverse);
     transpose(values);
+    if (inverse)
+        splat_roots(roots, tables, block, LANE_LEVELS);
     butterflies(values, inverse ? roots : lane_roots, LANE_LEVELS, inverse);
     UNROLL
     for (int i = 0; i < LANES; i++)
