@@ -265,8 +265,9 @@ static bool find_maxima(const staging *tile, real *output, int64_t *indices) {
     return vec_sum((vec)(unfound & (vec_int)vec_splat(1))) == 0;
 }
 
-static void compute(const pooling_problem *problem, const pooling_operands *operands,
-                    const image_box *box, void *scratch) {
+static __attribute__((nonnull)) void compute(const pooling_problem *problem,
+                                             const pooling_operands *operands, const image_box *box,
+                                             void *scratch) {
     staging tile = prepare_tile(problem, box, scratch);
     image_point at = box_first(box);
     do {

@@ -192,16 +192,17 @@ static void scatter_planes(const follow_job *task, const index_view *view, const
     do {
         output_run run = run_at(task, view, box, &point, 0);
         char *plane = (char *)task->sums + run.to * size;
-        uintptr_t ahead = (uintptr_t)plane + (uintptr_t)max_i64(bytes, MIN_AHEAD_BYTES),
-                  end = ahead + (uintptr_t)bytes;
+        uintptr_t ahead = (uintptr_t)plane + (uintptr_t)max_i64(bytes, MIN_AHEAD_BYTES);
+        const uintptr_t end = ahead + (uintptr_t)bytes;
         if (clears)
             memset(plane, 0, (size_t)bytes);
-        for (int64_t done = 0; done < count;
-             done += run.count, run.indices += run.count, run.from += run.count) {
+        for (int64_t left = count; left > 0; left -= run.count) {
             for (int64_t line = 0; line < share && ahead < end; line++, ahead += CACHE_LINE)
                 __builtin_prefetch((const void *)ahead, 1, 2); // NOLINT(performance-no-int-to-ptr)
-            run.count = min_i64(count - done, OUTPUTS_IN_TURN);
+            run.count = min_i64(left, OUTPUTS_IN_TURN);
             scatter_run(task, run, false);
+            run.indices += run.count;
+            run.from += run.count;
         }
     } while (box_next(box, &point, BY_PLANE));
 }

@@ -35,9 +35,13 @@ SPECIALIZED vec vec_min(vec a, vec b) {
 }
 
 /* A tie keeps the earlier value, and a NaN always wins. */
-SPECIALIZED lane_maximum maximum_with(lane_maximum best, vec value, lane_int tag) {
+SPECIALIZED vec_int beats(vec later, vec earlier) {
     // NOLINTNEXTLINE(misc-redundant-expression): true for NaN alone.
-    vec_int wins = (vec_int)(value > best.value) | (vec_int)(value != value);
+    return (vec_int)(later > earlier) | (vec_int)(later != later);
+}
+
+SPECIALIZED lane_maximum maximum_with(lane_maximum best, vec value, lane_int tag) {
+    vec_int wins = beats(value, best.value);
     return (lane_maximum){vec_select(wins, value, best.value),
                           select_tag(wins, (vec_int){0} + tag, best.tag)};
 }

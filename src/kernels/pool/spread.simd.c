@@ -183,8 +183,9 @@ static void fill_plane(real *plane, int64_t pixels, real value) {
         vec_store_up_to(plane + i, vec_splat(value), pixels - i);
 }
 
-static void compute(const pooling_problem *problem, const pooling_operands *operands,
-                    const image_box *box, void *scratch) {
+static __attribute__((nonnull)) void compute(const pooling_problem *problem,
+                                             const pooling_operands *operands, const image_box *box,
+                                             void *scratch) {
     spreading row = prepare_tile(problem, box, scratch);
     bool fills = fills_planes(problem, box);
     double divisor = 1;

@@ -82,8 +82,9 @@ static sweep_tile prepare_tile(arena *from, const pooling_problem *problem, cons
     return tile;
 }
 
-static void compute(const pooling_problem *problem, const pooling_operands *operands,
-                    const image_box *box, void *scratch) {
+static __attribute__((nonnull)) void compute(const pooling_problem *problem,
+                                             const pooling_operands *operands, const image_box *box,
+                                             void *scratch) {
     sweep_tile tile = prepare_tile(&(arena){scratch, 0}, problem, box);
     tile.operands = operands;
     image_point at = box_first(box);

@@ -1,5 +1,6 @@
 /* The register tile of a sweep. */
 #include "kernels/pool/sweep.h"
+#include "kernels/simd/tuning.h"
 
 /* Only KEEP_EXACT is right where some value isn't finite. It is the slowest, so it is kept for
  * that. */
@@ -13,24 +14,22 @@ typedef struct {
 
 /* One strip, on its way down one slice of the input. */
 typedef struct {
-    const real *input;
-    int64_t offset, width;
-    int64_t written, written_step;
-    bool first, last; /* Of the slices under a window. */
     strip along;
     lane_maximum rows[MAX_WINDOW];
     vec_int indices;
     vec probe;
+    const real *input;
+    int64_t offset, width;
+    int64_t written, written_step;
     uintptr_t input_ahead, output_ahead;
+    bool first, last; /* Of the slices under a window. */
 } sweep;
 
 SPECIALIZED lane_maximum combined(lane_maximum earlier, lane_maximum later, keeping keep) {
     if (keep == KEEP_SUM)
         return (lane_maximum){.value = earlier.value + later.value};
     if (keep == KEEP_EXACT) {
-        // NOLINTNEXTLINE(misc-redundant-expression): true for NaN alone.
-        vec_int wins = (vec_int)(later.value > earlier.value) |
-                       (vec_int)(later.value != later.value) | (earlier.tag < 0);
+        vec_int wins = beats(later.value, earlier.value) | (earlier.tag < 0);
         return (lane_maximum){vec_select(wins, later.value, earlier.value),
                               select_tag(wins, later.tag, earlier.tag)};
     }
@@ -191,13 +190,14 @@ SPECIALIZED vec sweep_strip(const sweep_tile *tile, const sweep_slice *slice, in
     start_sweep(&state, tile, slice, index, tap, shape);
     range plain = tile->plain_rows;
     int64_t end = state.offset + ((tile->rows - 1) * shape.stride + shape.window) * state.width;
-    if (shape.keep == KEEP_EXACT || state.offset < 0 || end + ROW_REACH > tile->input_size)
+    const bool has_plain_loop = FULLY_TUNED && shape.keep != KEEP_EXACT;
+    if (state.offset < 0 || end + ROW_REACH > tile->input_size)
         plain.end = 0;
     UNROLL
     for (int i = 0; i < shape.window - shape.stride; i++)
         take_row(&state, tile, 0, i, true, shape);
     for (int64_t row = 0; row < tile->rows; row++) {
-        if (row == plain.begin)
+        if (has_plain_loop && row == plain.begin)
             for (; row < plain.end; row++)
                 sweep_row(&state, tile, row, false, shape);
         if (row < tile->rows)
@@ -249,6 +249,7 @@ static __attribute__((noinline)) bool sweep_exactly(const sweep_tile *tile,
 void pooling_sweep_slice(const sweep_tile *tile, const sweep_slice *slice) {
     if (tile->problem->pass == POOLING_AVERAGE)
         sweep_sums(tile, slice);
-    else if (!(tile->operands->indices ? sweep_indices(tile, slice) : sweep_maxima(tile, slice)))
+    else if (!(tile->operands->indices ? FULLY_TUNED && sweep_indices(tile, slice)
+                                       : sweep_maxima(tile, slice)))
         sweep_exactly(tile, slice);
 }

@@ -8,6 +8,7 @@
 #define CONVD_KERNELS_CONV_DEPTHWISE_STENCIL_H
 
 #include "kernels/conv/conv.h"
+#include "kernels/simd/tuning.h"
 #include "kernels/simd/vec.h"
 
 /* What the lanes of a vector hold, and so what a unit of work is. */

@@ -143,21 +143,22 @@ static double cache_factor(const fft_plan *plan) {
 
 static double transform_cycles(const fft_plan *plan) {
     double levels = __builtin_ctzll((uint64_t)plan->size);
-    return (double)plan->size / LANES * (1.7 * levels + 4.5) * cache_factor(plan) + 100;
+    return (double)plan->size / (double)LANES * (1.7 * levels + 4.5) * cache_factor(plan) + 100;
 }
 
 static double product_cycles(const fft_plan *plan) {
     /* The filters of many channels come from beyond L2. */
     double filters = (double)(plan->tile_reads * plan->tile_writes) * (double)spectrum_bytes(plan);
     bool streamed = plan->tile_reads * plan->tile_writes > 1 && filters > TILE_SPECTRA_BYTES;
-    return (double)plan->size / LANES * (streamed ? 14 : 5 * cache_factor(plan));
+    return (double)plan->size / (double)LANES * (streamed ? 14 : 5 * cache_factor(plan));
 }
 
 /* To gather a pair of boxes and transform them, or the reverse. */
 static double pair_cycles(const fft_plan *plan, const lattice *image) {
     const lattice_axis *row = &image->axis[AXIS_W];
     double rows = (double)(plan->box[AXIS_D] * plan->box[AXIS_H]);
-    double value = row->stride == 1 && row->spacing == 1 ? 3.0 / LANES : 1.5 / (double)row->spacing;
+    double value =
+        row->stride == 1 && row->spacing == 1 ? 3 / (double)LANES : 1.5 / (double)row->spacing;
     return transform_cycles(plan) + 2 * (rows * 25 + (double)plan->size * value + 100);
 }
 

@@ -235,7 +235,7 @@ void box_move(staged_box *box, const staged_plan *plan, int64_t index, bool allo
         list_phase_blocks(box, plan, phase);
         box->phase_ends[phase] = box->block_count;
     }
-    int64_t blocks = box->block_count * form->filters;
+    int64_t blocks = max_i64(box->block_count * form->filters, 1);
     int64_t writes = form->lanes == LANES_ARE_CHANNELS ? LANES : form->writes;
 
     side_view source = {plan, box->results, &plan->source, &form->source, true};

@@ -20,7 +20,12 @@ typedef struct {
 /* A block is the register tile: `rows` vectors of results, in a line along the `slide` axis. A run
  * is a series of taps that lie one such row apart, so that each vector loaded serves them all. Its
  * weights, eight sums and that vector fill 16 registers; fewer rows fit images of 7 * 2^n. */
-enum { MAX_RUN = 7, SHORT_BLOCK = 7, PLAIN_BLOCK = 8, TALL_BLOCK = VEC_REGISTERS >= 32 ? 14 : 8 };
+enum {
+    MAX_RUN = 7,
+    SHORT_BLOCK = 7,
+    PLAIN_BLOCK = FULLY_TUNED ? 8 : SHORT_BLOCK,
+    TALL_BLOCK = FULLY_TUNED && VEC_REGISTERS >= 32 ? 14 : PLAIN_BLOCK
+};
 
 typedef struct {
     stencil stencil;

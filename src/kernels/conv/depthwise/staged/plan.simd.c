@@ -117,7 +117,7 @@ static double block_cycles(const staged_plan *plan) {
     int64_t taps = form->axis[plan->slide].taps, period = run_period(plan);
     double runs = (double)(period * ceil_div(ceil_div(taps, period), MAX_RUN));
     double length = (double)taps / runs;
-    double multiplies = length * (plan->rows > PLAIN_BLOCK ? plan->rows : PLAIN_BLOCK) / 2;
+    double multiplies = length * (double)max_i64(plan->rows, 8) / 2;
     double loads = (plan->rows + 2 * length) * (form->lanes == LANES_ARE_CHANNELS ? 0.5 : 0.8);
     double run = (multiplies > loads ? multiplies : loads) + (plan->weight_grad ? 4 : 2);
     return (double)form->terms / length * run + (double)form->phases * (plan->rows + 4);
@@ -127,16 +127,15 @@ static double block_cycles(const staged_plan *plan) {
 static double staging_cycles(const staged_plan *plan, const staged_shape *shape,
                              const image_strides *strides, int64_t step) {
     const staged_axis *row = &shape->axis[AXIS_W];
-    double vectors = (double)shape->size / LANES;
-    /* Transposing a part of each plane fetches the same cache lines several times. */
-    if (plan->stencil.lanes == LANES_ARE_CHANNELS)
-        return vectors * (strides->channel == 1                ? 2.5
-                          : plan->places > plan->stencil.batch ? 10
-                                                               : 4.2);
+    double vectors = (double)shape->size / (double)LANES;
+    if (plan->stencil.lanes == LANES_ARE_CHANNELS) {
+        /* Transposing a part of each plane fetches the same cache lines several times. */
+        double transposing = plan->places > plan->stencil.batch ? 10 : 4.2;
+        return vectors * (strides->channel == 1 ? 2.5 : transposing);
+    }
     double rows = (double)shape->size / (double)row->segment_pitch;
-    return rows * 4 + vectors * (strides->axis[AXIS_W] > 1 || step > 2 ? 1.5 * LANES
-                                 : step == 2                           ? 4
-                                                                       : 2);
+    bool by_values = strides->axis[AXIS_W] > 1 || step > 2;
+    return rows * 4 + (by_values ? 1.5 * (double)shape->size : vectors * 2 * (double)step);
 }
 
 static double plan_cycles(const staged_plan *plan) {
@@ -184,7 +183,9 @@ static void choose_block(staged_plan *plan) {
         /* The rows of a block share their weights, so they must start on the same channel. */
         if (slide == AXIS_W && LANES % form->interleaved != 0)
             continue;
-        for (size_t height = TALL_BLOCK == PLAIN_BLOCK; height < COUNT_OF(heights); height++) {
+        for (size_t height = 0; height < COUNT_OF(heights); height++) {
+            if (height > 0 && heights[height] == heights[height - 1])
+                continue;
             set_block(&trial, slide, heights[height]);
             if (plan->rows == 0 || trial.cycles < plan->cycles)
                 *plan = trial;
@@ -245,7 +246,7 @@ static void choose_tiles(staged_plan *plan) {
 static double setup_cycles(const staged_plan *plan) {
     const stencil *form = &plan->stencil;
     double tables = (double)plan->place_tiles * (double)form->units * (double)form->filters;
-    double entry = form->lanes == LANES_ARE_PIXELS && !plan->weight_grad ? 2 : 1.5 * LANES;
+    double entry = form->lanes == LANES_ARE_PIXELS && !plan->weight_grad ? 2 : 1.5 * (double)LANES;
     return 3000 + (double)form->terms * (40 + tables * entry);
 }
 

@@ -146,7 +146,7 @@ SPECIALIZED void slide_any_length(const phase_view *view, block_range blocks, lo
 
 SPECIALIZED void slide_any_block(const phase_view *view, block_range blocks, slide_task *task,
                                  bool correlate) {
-    if (task->plan->rows == SHORT_BLOCK)
+    if (!FULLY_TUNED || task->plan->rows == SHORT_BLOCK)
         slide_any_length(view, blocks, task->ahead, correlate, SHORT_BLOCK);
     else if (TALL_BLOCK != PLAIN_BLOCK && task->plan->rows == TALL_BLOCK)
         slide_any_length(view, blocks, task->ahead, correlate, TALL_BLOCK);

@@ -56,8 +56,10 @@ static void choose_places(sweep_plan *plan) {
     const stencil *form = &plan->stencil;
     const stencil_axis *along = &form->axis[plan->along], *across = &form->axis[plan->across];
     image_tiling *places = &plan->places;
-    *places = (image_tiling){
-        .whole = {{0, form->batch}, {0, 1}}, .items = 1, .channels = 1, .size = {1, 1, 1}};
+    *places = (image_tiling){.whole = {.items = {0, form->batch}, .channels = {0, 1}},
+                             .items = 1,
+                             .channels = 1,
+                             .size = {1, 1, 1}};
     for (int axis = 0; axis < AXES; axis++)
         places->whole.axis[axis] = (range){0, form->axis[axis].results};
     int64_t *size = places->size;
@@ -99,7 +101,7 @@ static double place_cycles(const sweep_plan *plan) {
 
 static double table_cycles(const sweep_plan *plan) {
     bool splat = plan->stencil.lanes == LANES_ARE_PIXELS && !plan->weight_grad;
-    return (double)table_vectors(plan->shape) * (splat ? 2 : 1.5 * LANES);
+    return (double)table_vectors(plan->shape) * (splat ? 2 : 1.5 * (double)LANES);
 }
 
 static double sweep_cycles(const sweep_plan *plan) {

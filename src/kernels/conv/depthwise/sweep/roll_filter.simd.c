@@ -9,7 +9,8 @@ enum { MAX_BEATS = 7, MAX_SUMS = 2 * MAX_BEATS + MAX_TAPS };
 SPECIALIZED int beats_in_run(sweep_shape shape) {
     int weights = shape.reading == READ_ALTERNATE ? 2 * shape.taps + 2 : shape.taps;
     int room = VEC_REGISTERS - weights - (shape.taps - 1) / shape.step - 1;
-    return (int)clamp_i64(room / shape.spread, shape.spread == 2 ? 1 : shape.step * 2, MAX_BEATS);
+    return (int)clamp_i64(room / shape.spread, shape.spread == 2 ? 1 : shape.step * 2,
+                          FULLY_TUNED ? MAX_BEATS : 4);
 }
 
 /* The sums that a beat leaves unfinished. */
