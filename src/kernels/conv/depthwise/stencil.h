@@ -43,6 +43,9 @@ typedef struct {
 #define stencil_of SIMD_NAME(stencil_of)
 stencil stencil_of(const conv_problem *problem, lane_use lanes);
 
+/* To fill a vector from scattered values, or the reverse. */
+enum { GATHER_CYCLES = 3 * LANES / 2 };
+
 /* What a tile should cost, in a job of this many cycles. */
 #define stencil_tile_cycles SIMD_NAME(stencil_tile_cycles)
 double stencil_tile_cycles(double job_cycles);

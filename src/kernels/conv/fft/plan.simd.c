@@ -141,24 +141,28 @@ static double cache_factor(const fft_plan *plan) {
     return spectrum_bytes(plan) < (160 << 10) ? 1 : spectrum_bytes(plan) < (2 << 20) ? 1.2 : 1.6;
 }
 
+static double signal_vectors(const fft_plan *plan) {
+    return (double)plan->size * sizeof(real) / VEC_BYTES;
+}
+
 static double transform_cycles(const fft_plan *plan) {
     double levels = __builtin_ctzll((uint64_t)plan->size);
-    return (double)plan->size / (double)LANES * (1.7 * levels + 4.5) * cache_factor(plan) + 100;
+    return signal_vectors(plan) * (1.7 * levels + 4.5) * cache_factor(plan) + 100;
 }
 
 static double product_cycles(const fft_plan *plan) {
     /* The filters of many channels come from beyond L2. */
     double filters = (double)(plan->tile_reads * plan->tile_writes) * (double)spectrum_bytes(plan);
     bool streamed = plan->tile_reads * plan->tile_writes > 1 && filters > TILE_SPECTRA_BYTES;
-    return (double)plan->size / (double)LANES * (streamed ? 14 : 5 * cache_factor(plan));
+    return signal_vectors(plan) * (streamed ? 14 : 5 * cache_factor(plan));
 }
 
 /* To gather a pair of boxes and transform them, or the reverse. */
 static double pair_cycles(const fft_plan *plan, const lattice *image) {
     const lattice_axis *row = &image->axis[AXIS_W];
     double rows = (double)(plan->box[AXIS_D] * plan->box[AXIS_H]);
-    double value =
-        row->stride == 1 && row->spacing == 1 ? 3 / (double)LANES : 1.5 / (double)row->spacing;
+    double value = row->stride == 1 && row->spacing == 1 ? 3.0 * sizeof(real) / VEC_BYTES
+                                                         : 1.5 / (double)row->spacing;
     return transform_cycles(plan) + 2 * (rows * 25 + (double)plan->size * value + 100);
 }
 

@@ -127,7 +127,7 @@ static double block_cycles(const staged_plan *plan) {
 static double staging_cycles(const staged_plan *plan, const staged_shape *shape,
                              const image_strides *strides, int64_t step) {
     const staged_axis *row = &shape->axis[AXIS_W];
-    double vectors = (double)shape->size / (double)LANES;
+    double vectors = (double)shape->size * sizeof(real) / VEC_BYTES;
     if (plan->stencil.lanes == LANES_ARE_CHANNELS) {
         /* Transposing a part of each plane fetches the same cache lines several times. */
         double transposing = plan->places > plan->stencil.batch ? 10 : 4.2;
@@ -246,7 +246,7 @@ static void choose_tiles(staged_plan *plan) {
 static double setup_cycles(const staged_plan *plan) {
     const stencil *form = &plan->stencil;
     double tables = (double)plan->place_tiles * (double)form->units * (double)form->filters;
-    double entry = form->lanes == LANES_ARE_PIXELS && !plan->weight_grad ? 2 : 1.5 * (double)LANES;
+    double entry = form->lanes == LANES_ARE_PIXELS && !plan->weight_grad ? 2 : GATHER_CYCLES;
     return 3000 + (double)form->terms * (40 + tables * entry);
 }
 

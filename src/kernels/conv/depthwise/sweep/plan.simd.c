@@ -101,7 +101,7 @@ static double place_cycles(const sweep_plan *plan) {
 
 static double table_cycles(const sweep_plan *plan) {
     bool splat = plan->stencil.lanes == LANES_ARE_PIXELS && !plan->weight_grad;
-    return (double)table_vectors(plan->shape) * (splat ? 2 : 1.5 * (double)LANES);
+    return (double)table_vectors(plan->shape) * (splat ? 2 : GATHER_CYCLES);
 }
 
 static double sweep_cycles(const sweep_plan *plan) {
