@@ -4,22 +4,27 @@
 
 #include "base/arith.h"
 
-/* Arithmetic in place of a table, so that the loops below vectorise. */
-static inline uint8_t sextet(uint8_t c) {
-    uint8_t value = 0xFF;
-    value = (uint8_t)(c - 'A') < 26 ? (uint8_t)(c - 'A') : value;
-    value = (uint8_t)(c - 'a') < 26 ? (uint8_t)(c - 'a' + 26) : value;
-    value = (uint8_t)(c - '0') < 10 ? (uint8_t)(c - '0' + 52) : value;
-    value = c == '+' || c == '-' ? 62 : value;
-    return c == '/' || c == '_' ? 63 : value;
+enum { NOT_BASE64 = 0xFF };
+
+/* Comparisons in place of this table would branch at random on real data. */
+static uint8_t sextets[256];
+
+__attribute__((constructor)) static void fill_sextets(void) {
+    static const uint8_t alphabet[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    memset(sextets, NOT_BASE64, sizeof sextets);
+    for (uint8_t value = 0; alphabet[value]; value++)
+        sextets[alphabet[value]] = value;
+    sextets['-'] = sextets['+'];
+    sextets['_'] = sextets['/'];
 }
 
 static bool check_alphabet(const uint8_t *characters, size_t begin, size_t end, error *err) {
     uint8_t all = 0;
     for (size_t i = begin; i < end; i++)
-        all |= sextet(characters[i]);
-    for (size_t i = begin; all > 63 && i < end; i++)
-        if (sextet(characters[i]) > 63)
+        all |= sextets[characters[i]];
+    for (size_t i = begin; all == NOT_BASE64 && i < end; i++)
+        if (sextets[characters[i]] == NOT_BASE64)
             return FAIL(err, ERR_INVALID_INPUT, NULL,
                         "base64 has '%c' at offset %zu, which is not in its alphabet",
                         characters[i] < ' ' ? '?' : characters[i], i);
@@ -42,20 +47,22 @@ bool base64_check(span *text, size_t *size, checkpoint *point, error *err) {
     return true;
 }
 
+static inline void decode_group(uint8_t out[3], const uint8_t in[4]) {
+    int bits = sextets[in[0]] << 18 | sextets[in[1]] << 12 | sextets[in[2]] << 6 | sextets[in[3]];
+    out[0] = (uint8_t)(bits >> 16);
+    out[1] = (uint8_t)(bits >> 8);
+    out[2] = (uint8_t)bits;
+}
+
 void base64_decode(void *target, size_t size, const char *text) {
-    enum { GROUPS = 256 };
     uint8_t *out = target;
-    for (size_t done = 0; done < size; done += (size_t)3 * GROUPS, text += (size_t)4 * GROUPS) {
-        size_t bytes = min_size(size - done, (size_t)3 * GROUPS);
-        uint8_t sextets[4 * GROUPS] = {0}, block[3 * GROUPS];
-        for (size_t i = 0; i < (4 * bytes + 2) / 3; i++)
-            sextets[i] = sextet((uint8_t)text[i]);
-        for (size_t i = 0; 3 * i < bytes; i++) {
-            const uint8_t *in = &sextets[4 * i];
-            block[3 * i] = (uint8_t)(in[0] << 2 | in[1] >> 4);
-            block[3 * i + 1] = (uint8_t)(in[1] << 4 | in[2] >> 2);
-            block[3 * i + 2] = (uint8_t)(in[2] << 6 | in[3]);
-        }
-        memcpy(out + done, block, bytes);
-    }
+    const uint8_t *in = (const uint8_t *)text;
+    for (; size >= 3; size -= 3, out += 3, in += 4)
+        decode_group(out, in);
+    if (size == 0)
+        return;
+    uint8_t characters[4] = {'A', 'A', 'A', 'A'}, bytes[3];
+    memcpy(characters, in, size + 1);
+    decode_group(bytes, characters);
+    memcpy(out, bytes, size);
 }

@@ -1,5 +1,6 @@
 """The three kinds of body, tensors in JSON, and the fixed limits, as a client sees them."""
 
+import base64
 import io
 import json
 import struct
@@ -132,3 +133,12 @@ def nested_param(depth):
 def test_a_fixed_limit_is_exact(daemon, make, limit):
     assert daemon.post(SAME, make(limit)).status in (200, 422)
     assert_problem(daemon.post(SAME, make(limit + 1)), 413, "too_large", str(limit))
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
+@pytest.mark.parametrize("count", [1, 2, 3, 3070, 3071, 3072])
+def test_base64_of_every_length_and_alphabet(daemon, encode, count):
+    values = np.random.default_rng(count).integers(0, 256, count, np.uint8)
+    tensor = {"shape": [count], "dtype": "uint8", "base64": encode(values.tobytes()).decode()}
+    output = daemon.post("/v1/ops/relu", {"inputs": {"input": tensor}}).tensors()["output"]
+    assert np.array_equal(output, values)
