@@ -29,12 +29,10 @@ def buildah(clean_debian, tmp_path_factory):
 
 
 @pytest.fixture
-def run_command(buildah, tmp_path):
-    """The start of a command that runs a program in a new container, with a volume at /data."""
+def run_command(buildah):
+    """The start of a command that runs a program in a new container."""
     container = output_of(*buildah, "from", "convd").strip()
-    os.chown(tmp_path, 65532, 65532)
-    options = "--isolation", "chroot", "--volume", f"{tmp_path}:/data"
-    return lambda *extra: [*buildah, "run", *options, *extra, container]
+    return lambda *extra: [*buildah, "run", "--isolation", "chroot", *extra, container]
 
 
 def config_of(buildah):
@@ -68,7 +66,8 @@ def descendant_named(name, pid):
 def test_it_serves_as_a_plain_user_and_stops_cleanly(buildah, run_command, tmp_path):
     config = config_of(buildah)
     (tmp_path / "tokens").write_text("secret\n")
-    settings = "--env", "CONVD_TOKEN_FILE=/data/tokens", "--env", "CONVD_LISTEN=127.0.0.1:0"
+    settings = ["--volume", f"{tmp_path}/tokens:/tokens:ro", "--env", "CONVD_TOKEN_FILE=/tokens"]
+    settings += ["--env", "CONVD_LISTEN=127.0.0.1:0"]
     command = [*run_command(*settings), *config["Entrypoint"]]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as running:
         url = running.stdout.readline().removeprefix(BANNER).strip()
@@ -83,7 +82,7 @@ def test_it_serves_as_a_plain_user_and_stops_cleanly(buildah, run_command, tmp_p
         finally:
             os.kill(daemon, signal.SIGTERM)
     assert running.returncode == 0
-    assert (tmp_path / "edge.safetensors").exists()
+    assert output_of(*run_command(), "ls", "/data") == "edge.safetensors\n"
 
 
 def test_the_daemon_can_write_nothing_outside_its_volume(run_command):
