@@ -54,6 +54,10 @@ CORE := $(BUILD)/libcore.a
 MAKEFLAGS += --no-builtin-rules
 # `make deps test` must install before it builds, so with deps the other goals get a second make.
 LATER_GOALS := $(if $(filter deps,$(MAKECMDGOALS)),$(filter-out deps,$(MAKECMDGOALS)))
+# A single goal uses every core, unless -j says otherwise.
+ifeq ($(MAKELEVEL) $(word 2,$(MAKECMDGOALS)),0 )
+MAKEFLAGS += -j$(shell nproc)
+endif
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 deps: ## Install the missing system packages

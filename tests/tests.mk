@@ -24,13 +24,15 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(CORE)
 	@mkdir -p $(@D)
 	@$(LINK) $(TEST_LDFLAGS) -o $@ $^ $(DAEMON_LIBS) $(call package_libs,cmocka)
 
-test: test-integration ## Run the unit and integration tests
-	@$(MAKE) --no-print-directory test-unit
+test: test-integration test-unit ## Run the unit and integration tests
 
-test-unit: $(UNIT_TESTS) ## Run the unit tests and the kernel harness
-	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; $$test; done
+test-unit: $(UNIT_TESTS:%=%.run) ## Run the unit tests and the kernel harness
 
-test-integration: all $(UNIT_TESTS) ## Test the real daemon; PYTEST_ARGS narrows the run
+# Several run at once, so each prints when it is done.
+$(BUILD)/tests/unit/%.run: $(BUILD)/tests/unit/% FORCE
+	@output=$$($< 2>&1); status=$$?; printf '%s\n' $< "$$output"; exit $$status
+
+test-integration: all ## Test the real daemon; PYTEST_ARGS narrows the run
 	$(TEST_ENV) $(PYTHON) -m pytest tests/integration $(PYTEST_ARGS)
 
 test-threads: $(BUILD)/convd $(BUILD)/tests/unit/test_pool ## Run the concurrent tests, for SANITIZE=thread

@@ -12,7 +12,7 @@ slab_cut slab_cut_make(const shape *grid, size_t element_size, bool costly_items
     int64_t inner = total / cut.grid.dim[0];
     if (costly_items)
         budget = clamp_i64(inner, budget, (int64_t)(LARGEST_SLAB_BYTES / element_size));
-    while (inner > budget)
+    while (inner > budget && cut.axis < cut.grid.rank - 1)
         inner /= cut.grid.dim[++cut.axis];
 
     int64_t size = cut.grid.dim[cut.axis];

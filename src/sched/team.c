@@ -24,7 +24,8 @@ team *team_create(pool *workers, const team_options *options) {
     crew->pool = workers;
     crew->options = *options;
     crew->seat = NO_SEAT;
-    crew->created = crew->probed = clock_now();
+    crew->created = clock_now();
+    crew->probed = crew->created;
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);

@@ -18,7 +18,8 @@ static double multiply_add(int64_t rounds, volatile double *sink) {
     UNROLL
     for (int i = 0; i < CHAINS; i++)
         *sink += vec_sum(sums[i]);
-    return 2.0 * (double)(rounds * CHAINS * (LANES));
+    int64_t multiply_adds = rounds * CHAINS * LANES;
+    return 2.0 * (double)multiply_adds;
 }
 
 static void copy(char *to, const char *from, size_t bytes) {

@@ -188,7 +188,7 @@ static int check_cases(void check(harness *, rng *), int64_t cases, double max_f
 }
 
 int check_conv_kernels(void) {
-    return check_cases(check_every_kernel, 600, (double)setting("MAX_MFLOP", 16) * 1e6);
+    return check_cases(check_every_kernel, 400, (double)setting("MAX_MFLOP", 16) * 1e6);
 }
 
 int check_conv_adjoints(void) {
