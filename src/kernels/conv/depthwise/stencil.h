@@ -48,7 +48,7 @@ enum { GATHER_CYCLES = 3 * LANES / 2 };
 
 /* What a tile should cost, in a job of this many cycles. */
 #define stencil_tile_cycles SIMD_NAME(stencil_tile_cycles)
-double stencil_tile_cycles(double job_cycles);
+double stencil_tile_cycles(const stencil *form, double job_cycles);
 
 /* What a kernel costs once the two images move through memory, from its cycles in the cache. */
 #define stencil_cycles SIMD_NAME(stencil_cycles)

@@ -4,6 +4,9 @@
 
 /* A job is cut into about this many tiles, within these bounds on a tile's cycles. */
 enum { WANTED_TILES = 48, MIN_TILE_CYCLES = 25000, MAX_TILE_CYCLES = 1000000 };
+/* A channels-last tile starts with several rows that nothing prefetched, and with tables for many
+ * channels. So it is made this long, while that leaves this many tiles. */
+enum { LONG_TILE_CYCLES = 400000, FEWEST_LONG_TILES = 16 };
 /* Of those that prefetching leaves exposed. */
 #define CYCLES_FOR_A_BYTE 0.04
 
@@ -48,8 +51,11 @@ stencil stencil_of(const conv_problem *problem, lane_use lanes) {
     return form;
 }
 
-double stencil_tile_cycles(double job_cycles) {
-    return fmin(fmax(job_cycles / WANTED_TILES, MIN_TILE_CYCLES), MAX_TILE_CYCLES);
+double stencil_tile_cycles(const stencil *form, double job_cycles) {
+    double cycles = job_cycles / WANTED_TILES;
+    if (form->lanes == LANES_ARE_CHANNELS && form->source.channel == 1)
+        cycles = fmax(cycles, fmin(job_cycles / FEWEST_LONG_TILES, LONG_TILE_CYCLES));
+    return fmin(fmax(cycles, MIN_TILE_CYCLES), MAX_TILE_CYCLES);
 }
 
 double stencil_cycles(const stencil *form, double in_cache) {

@@ -215,7 +215,7 @@ static double unit_cycles(const staged_plan *plan) {
 static void choose_box(staged_plan *plan) {
     for (;;) {
         bool must = staged_bytes(plan) > L2_BOX_BYTES ||
-                    unit_cycles(plan) > 2 * stencil_tile_cycles(plan->cycles);
+                    unit_cycles(plan) > 2 * stencil_tile_cycles(&plan->stencil, plan->cycles);
         staged_plan half;
         if ((!must && staged_bytes(plan) <= L1_BOX_BYTES) || !halve_box(plan, &half))
             return;
@@ -229,7 +229,7 @@ static void choose_box(staged_plan *plan) {
  * of a channels-last image also share cache lines. */
 static void choose_tiles(staged_plan *plan) {
     const stencil *form = &plan->stencil;
-    int64_t wanted = (int64_t)(stencil_tile_cycles(plan->cycles) / unit_cycles(plan)) + 1;
+    int64_t wanted = (int64_t)(stencil_tile_cycles(form, plan->cycles) / unit_cycles(plan)) + 1;
     bool channels_last = form->source.channel == 1 || form->result.channel == 1;
     int64_t units =
         channels_last ? max_i64(wanted, ADJACENT_UNITS) : max_i64(wanted / form->batch, 1);

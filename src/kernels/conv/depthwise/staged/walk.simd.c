@@ -1,5 +1,8 @@
 #include "kernels/conv/depthwise/staged/walk.h"
 
+/* Channels last, a unit this far on starts in a later cache line, however the tensor is aligned. */
+enum { UNITS_IN_LINE = CACHE_LINE / VEC_BYTES, UNITS_AHEAD = UNITS_IN_LINE + 1 };
+
 static staged_tile tile_take(arena *from, const staged_plan *plan) {
     int64_t values = plan->tile_units * plan->stencil.filters * table_size(plan);
     staged_tile tile = {.box = box_take(from, plan)};
@@ -29,12 +32,12 @@ static image_pair unit_start(const stencil *form, int64_t item, int64_t unit) {
                         item * form->result.batch + channel * form->result.channel};
 }
 
-/* Where the box's lists would have to start to describe the next place. */
-static image_pair next_place_start(const staged_plan *plan, const staged_tile *tile,
-                                   int64_t place) {
+/* Where the box's lists would have to start to describe this unit of the next place. */
+static image_pair next_place_start(const staged_plan *plan, const staged_tile *tile, int64_t place,
+                                   int64_t unit) {
     const stencil *form = &plan->stencil;
     int64_t item = (place + 1) % form->batch;
-    image_pair start = unit_start(form, item, tile->units.begin);
+    image_pair start = unit_start(form, item, unit);
     if (item > 0)
         return start;
     range next[AXES];
@@ -55,6 +58,32 @@ static lookahead lookahead_at(const box_side *side, const real *tensor, int64_t 
                        .line = side->lines,
                        .end = side->lines + side->line_count,
                        .per_block = side->lines_per_block};
+}
+
+/* Neighbouring units of a channels-last image lie in the same cache lines, so they each ask for a
+ * part of those of a later unit. */
+static void share_lookahead(lookahead *ahead, int64_t unit) {
+    int64_t part = round_up(ceil_div(ahead->end - ahead->line, UNITS_IN_LINE), LINE_GROUP);
+    ahead->line += min_i64(unit % UNITS_IN_LINE * part, ahead->end - ahead->line);
+    ahead->end = ahead->line + min_i64(part, ahead->end - ahead->line);
+    ahead->per_block = ceil_div(ahead->per_block, UNITS_IN_LINE);
+}
+
+static void aim_ahead(slide_task *task, const staged_job *job, const staged_tile *tile,
+                      int64_t place, int64_t item, int64_t unit) {
+    const stencil *form = &job->plan->stencil;
+    const bool shares = form->lanes == LANES_ARE_CHANNELS && form->source.channel == 1 &&
+                        form->result.channel == 1 && range_size(tile->units) >= UNITS_AHEAD;
+    const int64_t later = unit + (shares ? UNITS_AHEAD : 1);
+    image_pair next = later < tile->units.end ? unit_start(form, item, later)
+                                              : next_place_start(job->plan, tile, place,
+                                                                 later - range_size(tile->units));
+    task->ahead[0] = lookahead_at(&tile->box.source, job->source, next.source);
+    task->ahead[1] = lookahead_at(&tile->box.result, job->result.values, next.result);
+    if (shares) {
+        share_lookahead(&task->ahead[0], unit);
+        share_lookahead(&task->ahead[1], unit);
+    }
 }
 
 static void compute_results(const staged_job *job, slide_task *task, int64_t start, int64_t unit) {
@@ -94,13 +123,9 @@ static void walk_place(const staged_job *job, staged_tile *tile, int64_t place) 
     box_move(&tile->box, plan, place / form->batch, !job->result.addend);
     int64_t item = place % form->batch;
     slide_task task = {.plan = plan, .taps = &job->taps, .box = box};
-    image_pair next = unit_start(form, item, tile->units.begin);
     for (int64_t unit = tile->units.begin; unit < tile->units.end; unit++) {
-        image_pair start = next;
-        next = unit + 1 < tile->units.end ? unit_start(form, item, unit + 1)
-                                          : next_place_start(plan, tile, place);
-        task.ahead[0] = lookahead_at(&box->source, job->source, next.source);
-        task.ahead[1] = lookahead_at(&box->result, job->result.values, next.result);
+        image_pair start = unit_start(form, item, unit);
+        aim_ahead(&task, job, tile, place, item, unit);
         stage_source(plan, &box->source, job->source + start.source, unit);
         for (int64_t filter = 0; filter < form->filters; filter++) {
             task.table = tile_table(plan, tile, unit, filter);

@@ -8,9 +8,9 @@ enum {
     /* Places share a tile's tables; more than this many would gain little. */
     PLACES_FOR_A_TABLE = 8,
     /* Where lanes are channels, a tile takes runs of at least this many vectors from each pixel,
-     * and a place is as many rows as keep its source, and the next one's, in L2. */
+     * and a place is as many rows as leave a cache line in L1 for the next unit that shares it. */
     ADJACENT_UNITS = 16,
-    PLACE_BYTES = 64 << 10,
+    PLACE_BYTES = 16 << 10,
     /* The strips that the weight gradient adds up before it moves to float64. */
     MAX_SUMMED_STRIPS = 512
 };
@@ -110,7 +110,8 @@ static double sweep_cycles(const sweep_plan *plan) {
 
 /* How many times a tile should sweep a unit in a place. */
 static int64_t wanted_in_tile(const sweep_plan *plan) {
-    return (int64_t)(stencil_tile_cycles(sweep_cycles(plan)) / place_cycles(plan)) + 1;
+    return (int64_t)(stencil_tile_cycles(&plan->stencil, sweep_cycles(plan)) / place_cycles(plan)) +
+           1;
 }
 
 static void choose_units(sweep_plan *plan) {
@@ -119,7 +120,7 @@ static void choose_units(sweep_plan *plan) {
     int64_t units = wanted / min_i64(tiling_count(&plan->places), PLACES_FOR_A_TABLE);
     if (form->lanes == LANES_ARE_CHANNELS) {
         double all_tables = table_cycles(plan) * (double)form->units;
-        bool all = all_tables * PLACES_FOR_A_TABLE < stencil_tile_cycles(sweep_cycles(plan));
+        bool all = all_tables * PLACES_FOR_A_TABLE < stencil_tile_cycles(form, sweep_cycles(plan));
         units = all ? form->units : max_i64(units, ADJACENT_UNITS);
     } else if (form->writes > 1) { /* They share their source. */
         units = max_i64(units, min_i64(form->writes, wanted));
