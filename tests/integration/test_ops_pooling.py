@@ -72,6 +72,22 @@ def test_average_pooling_and_its_gradient(daemon, axes):
                 np.testing.assert_allclose(got["grad_input"], image(grad_input), atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("items", "channels", "pixels"), [(3, 5, 1600), (1, 70, 4800), (1, 300, 640)]
+)
+def test_a_large_max_gradient_follows_indices_in_any_order(daemon, axes, items, channels, pixels):
+    shape = (items, channels, *[2] * (axes - 1), pixels // 2 ** (axes - 1))
+    x, op = integers(*shape), f"max_pool{axes}d_backward"
+    in_order = oracle.max_pool(x, kernel_size=2)[1]
+    grad = integers(*in_order.shape)
+    for indices in (in_order, in_order[..., ::-1], in_order // 7):
+        expected = oracle.max_pool_backward(grad, indices, shape)
+        for layout, image in LAYOUTS.items():
+            inputs = {"grad_output": image(grad), "indices": image(indices)}
+            got = daemon.run(op, inputs, kernel_size=2, input_shape=image(x).shape, layout=layout)
+            assert_same(got["grad_input"], image(expected))
+
+
 def test_indices_are_returned_only_on_request_and_followed_first(daemon, axes):
     op, x = f"max_pool{axes}d", integers(*[4] * axes)
     indices = oracle.max_pool(x[None, None], kernel_size=2)[1][0, 0]
