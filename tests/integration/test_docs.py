@@ -16,6 +16,7 @@ RUNNABLE = "README", "api", "bundles", "convctl", "graphs", "ops", "porting"
 
 @pytest.mark.parametrize("page", [p for p in PAGES if p.stem in RUNNABLE], ids=lambda p: p.name)
 def test_the_commands_print_what_their_comments_show(start_daemon, tmp_path, page):
+    """A comment is a line of output, in order, in which ... stands for anything."""
     daemon = start_daemon()
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S)
     script = "".join(block for block in blocks if not re.search("^make ", block, re.M))
@@ -27,8 +28,11 @@ def test_the_commands_print_what_their_comments_show(start_daemon, tmp_path, pag
         env=client_env(CONVD_URL=daemon.url, PATH=":".join(map(str, folders))),
         cwd=tmp_path,
     )
-    shown = re.findall(r"^# (.*?)(?:\.\.\.})?$", script, re.M)
-    assert printed and [line for line in shown if line not in printed] == []
+    lines = iter(printed.splitlines())
+    assert printed
+    for shown in re.findall(r"^# (.*)", script, re.M):
+        pattern = ".*".join(map(re.escape, shown.split("...")))
+        assert any(re.fullmatch(pattern, line) for line in lines), (shown, printed)
     assert printed.count('{"status":') == script.count('{"status":')
 
 
