@@ -75,3 +75,15 @@ def test_a_long_job_stops_at_its_deadline(daemon, op):
         path = f"/v1/ops/{op}?timeout=0.05&stream=false&algorithm={algorithm}"
         reply = daemon.post(path, wire.pack(inputs, params), {"Content-Type": wire.SAFETENSORS})
         assert reply.status == 504, reply.body[:300]
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "direct"])
+def test_a_wide_filter_on_one_pixel_costs_no_more_than_its_flops_say(daemon, algorithm):
+    """Visiting every tap for every result would take 10^11 steps, far past the deadline."""
+    weight = np.arange(601 * 601 * 4, dtype=np.float32).reshape(1, 4, 601, 601)
+    inputs = {"input": np.full((1, 1, 1, 1), 2, np.float32), "weight": weight}
+    params = {"algorithm": algorithm, "dilation": 2, "padding": 300}
+    output = daemon.run("conv_transpose2d", inputs, "timeout=60", **params)["output"]
+    expected = np.zeros((1, 4, 1201, 1201), np.float32)
+    expected[..., ::2, ::2] = 2 * weight
+    assert np.array_equal(output, expected[..., 300:-300, 300:-300])

@@ -10,7 +10,9 @@ guarded guarded_create(size_t bytes, bool guard_start) {
     guarded memory = {.bytes = bytes, .mapped = usable + 2 * page};
     memory.mapping = mmap(NULL, memory.mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     char *start = (char *)memory.mapping + page;
-    if (memory.mapping == MAP_FAILED || mprotect(start, usable, PROT_READ | PROT_WRITE) != 0)
+    /* qemu refuses to protect an empty range. */
+    if (memory.mapping == MAP_FAILED ||
+        (usable > 0 && mprotect(start, usable, PROT_READ | PROT_WRITE) != 0))
         abort();
     madvise(start, usable, MADV_HUGEPAGE); /* As the daemon's buffers are, for fair timings. */
     memset(start, 0xFF, usable);

@@ -74,7 +74,9 @@ static const conv_kernel *cheapest(const kernel_set *set, const conv_problem *pr
             }
         }
     }
-    return best;
+    bool any_sum_serves = algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_DIRECT;
+    return any_sum_serves && best_cost > conv_wasteful_cycles(problem) ? &conv_reference_kernel
+                                                                       : best;
 }
 
 const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm) {

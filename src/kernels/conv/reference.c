@@ -170,6 +170,13 @@ static double cost(const conv_problem *problem) {
     return conv_flops(problem) / 2 * CYCLES_PER_PRODUCT;
 }
 
+double conv_wasteful_cycles(const conv_problem *problem) {
+    const double negligible = 1e8, cycles_per_result = 1000, margin = 10;
+    conv_extent result = conv_result_extent(problem);
+    return negligible + margin * cost(problem) +
+           cycles_per_result * (double)conv_extent_values(&result);
+}
+
 static scratch_size scratch(const conv_problem *problem) {
     (void)problem;
     return (scratch_size){0};

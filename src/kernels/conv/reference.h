@@ -5,4 +5,8 @@
 
 extern const conv_kernel conv_reference_kernel;
 
+/* A kernel that costs more spends nearly all of it on zeros, as when a filter is far wider than the
+ * output whose gradient it spreads. The reference, which skips them, is then much faster. */
+double conv_wasteful_cycles(const conv_problem *problem);
+
 #endif
