@@ -91,7 +91,9 @@ conv_problem conv_random_sizes(rng *random, double max_flops) {
         conv_problem problem = random_problem(kind, random);
         int64_t weights =
             problem.groups * problem.in_channels * problem.out_channels * conv_taps(&problem);
-        if (conv_flops(&problem) <= max_flops && weights < (int64_t)MIB)
+        /* An input gradient may visit every tap for every input, however few the outputs. */
+        double visits = (double)(weights * problem.batch) * (double)conv_input_pixels(&problem);
+        if (conv_flops(&problem) <= max_flops && visits <= 8 * max_flops && weights < (int64_t)MIB)
             return problem;
     }
 }

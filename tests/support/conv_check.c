@@ -60,9 +60,6 @@ static void check_kernel(harness *run, const conv_kernel *kernel) {
     const char *only = getenv("KERNEL");
     if ((only && !strstr(kernel->name, only)) || !kernel->supports(&run->test.problem))
         return;
-    if (kernel->algorithm == ALGORITHM_DIRECT &&
-        kernel->cost(&run->test.problem) > conv_wasteful_cycles(&run->test.problem))
-        return; /* It is never chosen, and could take minutes. */
     if (!run->expected.origin)
         run->expected = result_of(&conv_reference_kernel, &run->test, run->alone, false);
     if (getenv("VERBOSE")) {
