@@ -9,7 +9,7 @@
 SPECIALIZED int unrolled_steps(int rows, int vectors) {
     if (!WINOGRAD_TUNED || vectors < PANEL_VECTORS || rows < 3)
         return 2;
-    return rows > 6 ? 4 : 8;
+    return rows > 6 || LANES < 8 ? 4 : 8; /* They must divide a vector's lanes. */
 }
 
 typedef vec register_tile[TILE_ROWS][PANEL_VECTORS];
