@@ -1,14 +1,5 @@
 #include "kernels/geometry.h"
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    while (b != 0) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 window_meetings window_meetings_at(const window_axis *axis, int64_t input) {
     int64_t common = greatest_common_divisor(axis->stride, axis->dilation);
     int64_t output_step = axis->dilation / common, tap_step = axis->stride / common;

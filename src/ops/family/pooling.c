@@ -56,15 +56,6 @@ static bool fixed_windows(step *self, pooling_plan *plan, const named_shape *inp
     return true;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    while (b != 0) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 static bool adaptive_windows(step *self, pooling_plan *plan, error *err) {
     const param_def *def = op_param(self->op, "output_size", NULL);
     image output = plan->input;
@@ -85,7 +76,8 @@ static bool adaptive_windows(step *self, pooling_plan *plan, error *err) {
                         "positions on an axis, whatever --max-result allows",
                         along->in, along->out, INT32_MAX);
         /* The sum of the windows' sizes. */
-        self->flops *= (double)(along->in + along->out - common_divisor(along->in, along->out));
+        self->flops *=
+            (double)(along->in + along->out - greatest_common_divisor(along->in, along->out));
     }
     return true;
 }

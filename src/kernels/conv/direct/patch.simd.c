@@ -3,7 +3,7 @@
 /* One run for each remainder of a tap's position by the stride. */
 static patch_axis split_by_stride(const window_axis *axis, int64_t pixels, int64_t taps,
                                   bool dense) {
-    int64_t divisor = common_divisor(axis->stride, axis->dilation);
+    int64_t divisor = greatest_common_divisor(axis->stride, axis->dilation);
     patch_axis split = {.planes = min_i64(taps, axis->stride / divisor),
                         .gap = axis->stride,
                         .pixel_shift = 1,

@@ -24,7 +24,7 @@ static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit)
 /* The fewest panels that hold all the folded taps of their columns. */
 static int64_t panel_unit(const image_plan *plan) {
     int64_t taps = plan->view.folded.kernel;
-    return taps / common_divisor(taps, plan->width);
+    return taps / greatest_common_divisor(taps, plan->width);
 }
 
 /* Narrower tiles stage each pixel more often, and shorter ones read each weight more often, so this

@@ -81,7 +81,7 @@ conv_view view_folded(const conv_view *view) {
 
 /* Taps this far apart are in the same phase. */
 static int64_t tap_period(const window_axis *axis) {
-    return axis->stride / common_divisor(axis->stride, axis->dilation);
+    return axis->stride / greatest_common_divisor(axis->stride, axis->dilation);
 }
 
 static int64_t axis_phases(const window_axis *axis) {

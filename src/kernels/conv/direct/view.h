@@ -80,13 +80,4 @@ static inline bool is_channels_last(const image_view *image) {
     return image->channel == 1 && image->dim[DIM_W] != 1;
 }
 
-static inline int64_t common_divisor(int64_t a, int64_t b) {
-    while (b != 0) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 #endif

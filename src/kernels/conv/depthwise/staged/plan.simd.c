@@ -48,15 +48,6 @@ static int64_t phase_results(const stencil_axis *axis) {
     return ceil_div(axis->results, axis->spread);
 }
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* Taps that meet the same phase of the source share a segment, unless they lie so far apart that
  * one segment each is less to copy. */
 static staged_axis source_segments(const stencil_axis *axis, int64_t results) {
