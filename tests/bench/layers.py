@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import math
 import os
 import re
 import subprocess
@@ -28,6 +29,12 @@ from support.daemon import BUILD, Daemon
 
 DIRECTIONS = ("forward", "backward")
 TABLES = {"layers": "layers.json", "other": "other-layers.json"}
+MOST_UNFOLDED_BYTES = 1 << 30
+
+
+def unfolded_bytes(layer):
+    """About what PyTorch allocates for a float64 convolution, whose input it unfolds whole."""
+    return layer.tensors["input"].nbytes * math.prod(layer.weight[2:]) if layer.weight else 0
 
 
 class Bench:
@@ -104,7 +111,7 @@ class Bench:
 
     def variants(self):
         """Channels last and float16 against convd's own float32, and float64 against PyTorch's."""
-        ratios = {}
+        last, halved, doubled = {}, {}, {}
         for layer in self.layers():
             narrow, wide = layer.fill(), dataclasses.replace(layer).fill(np.float64)
             half = dataclasses.replace(layer, tensors=dict(narrow.tensors))
@@ -117,20 +124,19 @@ class Bench:
                     "half": ConvdJob(self.daemon, half, direction),
                 }
                 best = race(jobs, 2)
-                jobs = {"convd": ConvdJob(self.daemon, wide, direction)}
-                best |= race(jobs | {"PyTorch": timed(in_torch(wide))}, 1)
-                ratios[f"{layer.name}, {direction}"] = (
-                    best["first"] / best["last"],
-                    best["first"] / best["half"],
-                    best["PyTorch"] / best["convd"],
-                )
+                row = f"{layer.name}, {direction}"
+                last[row], halved[row] = (best["first"] / best[x] for x in ("last", "half"))
+                if unfolded_bytes(wide) <= MOST_UNFOLDED_BYTES:
+                    jobs = {"convd": ConvdJob(self.daemon, wide, direction)}
+                    best = race(jobs | {"PyTorch": timed(in_torch(wide))}, 1)
+                    doubled[row] = best["PyTorch"] / best["convd"]
             layer.tensors.clear()
         print_head("Layouts and dtypes", "Speed of", "Geometric mean", "Worst row")
         titles = "channels last to channels first", "float16 to float32", "float64 to PyTorch's"
-        for i, title in enumerate(titles):
-            name, worst = min(ratios.items(), key=lambda row, i=i: row[1][i])
-            mean = geometric_mean(row[i] for row in ratios.values())
-            print_row(title, f"{mean:.2f}x", f"{worst[i]:.2f}x ({name})")
+        for title, ratios in zip(titles, (last, halved, doubled), strict=True):
+            if ratios:
+                worst, mean = min(ratios, key=ratios.get), geometric_mean(ratios.values())
+                print_row(title, f"{mean:.2f}x", f"{ratios[worst]:.2f}x ({worst})")
 
     def growth(self):
         columns = "10x batch", "10x area", "Scratch, MiB", f"{self.threads} threads to 1"

@@ -13,7 +13,7 @@ extern const peak_loops peak_loops_generic_f32 __attribute__((weak)),
     peak_loops_neon_f32 __attribute__((weak)), peak_loops_avx2_f32 __attribute__((weak)),
     peak_loops_avx512_f32 __attribute__((weak));
 
-enum { TILES = 256, ROUNDS_PER_TILE = 10000, BYTES_PER_TILE = 48 * 1024, REPEATS = 40 };
+enum { TILES = 256, ROUNDS_PER_TILE = 10000, BYTES_PER_TILE = 48 * 1024, REPEATS = 400 };
 
 static const peak_loops *loops;
 static guarded source, target;
