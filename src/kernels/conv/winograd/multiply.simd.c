@@ -2,12 +2,12 @@
  * multipliers. So they are unrolled, and all that can be is hoisted out of them. */
 #include "kernels/conv/winograd/multiply.h"
 
-#include "kernels/conv/winograd/transform.h"
+#include "kernels/simd/tuning.h"
 
 /* Steps of a sum between two turns of its loop. Each costs time to compile, so only the tiles that
  * do most of the work get many. */
 SPECIALIZED int unrolled_steps(int rows, int vectors) {
-    if (!WINOGRAD_TUNED || vectors < PANEL_VECTORS || rows < 3)
+    if (!FULLY_TUNED || vectors < PANEL_VECTORS || rows < 3)
         return 2;
     return rows > 6 || LANES < 8 ? 4 : 8; /* They must divide a vector's lanes. */
 }
@@ -198,7 +198,7 @@ SPECIALIZED void cover_rows(product_target target, int vectors, const plane_prod
 }
 
 SPECIALIZED void with_vectors(product_target target, const plane_product *product) {
-    if (product->result_vectors == PANEL_VECTORS && WINOGRAD_TUNED)
+    if (product->result_vectors == PANEL_VECTORS && FULLY_TUNED)
         share_rows(target, product);
     else if (product->result_vectors == PANEL_VECTORS)
         cover_rows(target, PANEL_VECTORS, product);

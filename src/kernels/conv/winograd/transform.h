@@ -9,13 +9,6 @@
 
 #include "kernels/simd/vec.h"
 
-/* The other builds keep fewer copies of each loop, and compile several times faster. */
-#if defined(SIMD_F64) || defined(SIMD_GENERIC)
-#define WINOGRAD_TUNED false
-#else
-#define WINOGRAD_TUNED true
-#endif
-
 enum { MAX_POINTS = 10 };
 
 typedef enum {

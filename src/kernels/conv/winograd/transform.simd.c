@@ -1,5 +1,7 @@
 #include "kernels/conv/winograd/transform.h"
 
+#include "kernels/simd/tuning.h"
+
 enum { MAX_PAIRS = (MAX_POINTS - 1) / 2 };
 
 /* The n points are zero if n is even, these numbers with either sign, and infinity. A pair shares
@@ -201,15 +203,15 @@ SPECIALIZED void with_size(transform_kind kind, line_size size, const line_set *
 SPECIALIZED void with_points(transform_kind kind, int n, int terms, const line_set *lines) {
     if (kind == TRANSFORM_SAMPLES)
         each_line(TRANSFORM_SAMPLES, (line_size){n, n, n}, lines);
-    else if (WINOGRAD_TUNED && n > 2 && terms == 2)
+    else if (FULLY_TUNED && n > 2 && terms == 2)
         with_size(kind, (line_size){n, 2, 2}, lines);
-    else if (WINOGRAD_TUNED && n > 3 && terms == 3)
+    else if (FULLY_TUNED && n > 3 && terms == 3)
         with_size(kind, (line_size){n, 3, 3}, lines);
-    else if (WINOGRAD_TUNED && n > 4 && terms == n - 1)
+    else if (FULLY_TUNED && n > 4 && terms == n - 1)
         with_size(kind, (line_size){n, n - 1, n - 1}, lines);
-    else if (WINOGRAD_TUNED && n > 5 && terms == n - 2)
+    else if (FULLY_TUNED && n > 5 && terms == n - 2)
         with_size(kind, (line_size){n, n - 2, n - 2}, lines);
-    else if (WINOGRAD_TUNED && n > 6 && terms <= n - 3)
+    else if (FULLY_TUNED && n > 6 && terms <= n - 3)
         with_size(kind, (line_size){n, n - 3, terms}, lines);
     else
         with_size(kind, (line_size){n, n, terms}, lines);
