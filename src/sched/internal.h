@@ -8,22 +8,13 @@
 
 #include "base/arena.h"
 #include "sched/long_tile.h"
-#include "sched/pool.h"
+#include "sched/stage.h"
 
 enum { NO_SEAT = -1 };
 
 /* A sleeping thread takes tens of microseconds to wake, which a network of small layers would pay
  * at every stage. So a thread that expects work within about a tile's time spins for it. */
 #define SPIN_SECONDS 1.5e-3
-
-/* One call of team_run. */
-typedef struct {
-    tile_function *function;
-    const void *context;
-    int64_t tiles;
-    atomic_int_fast64_t next_tile;
-    atomic_int helpers; /* Workers inside the stage. Changed under the pool's lock. */
-} stage;
 
 struct team {
     pool *pool;
@@ -60,12 +51,14 @@ struct pool {
     struct team_list queue;       /* Leaders that want a seat, soonest due first. */
     struct team_list open_stages; /* Teams whose stage workers may join. */
     int *free_seats, free_count;
+    int *last_cpus; /* On which each seat was last taken. */
     bool closing;
 
     /* Changed under the lock, and read without it between tiles and while spinning. */
     atomic_int waiting;
     atomic_uint offers;
     atomic_int leaders; /* Teams between team_enter and team_leave. */
+    _Atomic double expecting_until;
 
     int threads, worker_count;
     pthread_t *workers;
@@ -73,6 +66,7 @@ struct pool {
 };
 
 /* These need the pool's lock. */
+int pool_take_seat(pool *workers);
 void pool_hand_over_seat(pool *workers, int seat);
 void pool_free_seat(pool *workers, int seat);
 void pool_offer_work(pool *workers, int64_t tiles);
@@ -85,8 +79,8 @@ static inline bool stage_run_tile(team *crew, int seat) {
     stage *current = &crew->stage;
     if (atomic_load_explicit(&crew->stopped, memory_order_relaxed) != ERR_NONE)
         return false;
-    int64_t tile = atomic_fetch_add_explicit(&current->next_tile, 1, memory_order_relaxed);
-    if (tile >= current->tiles)
+    int64_t tile;
+    if (!stage_take_tile(current, seat, &tile))
         return false;
     atomic_uint_fast64_t *pulse = &crew->pool->pulses[seat].count;
     atomic_fetch_add_explicit(pulse, 1, memory_order_relaxed);

@@ -8,10 +8,35 @@
 #include "base/clock.h"
 #include "sched/internal.h"
 
+/* About the time that it takes to plan and admit a job. */
+#define EXPECT_SECONDS 0.3e-3
+
 void pool_offer_work(pool *workers, int64_t tiles) {
     workers->offers++;
     for (int64_t i = 0; i < tiles && i < workers->free_count; i++)
         pthread_cond_signal(&workers->work_offered);
+}
+
+/* Prefers the free seat that this processor had last, whose scratch may still be in its cache. */
+int pool_take_seat(pool *workers) {
+    int cpu = sched_getcpu(), *seats = workers->free_seats, top = --workers->free_count;
+    int found = top;
+    while (found >= 0 && workers->last_cpus[seats[found]] != cpu)
+        found--;
+    found = found < 0 ? top : found;
+    int seat = seats[found];
+    seats[found] = seats[top];
+    workers->last_cpus[seat] = cpu;
+    return seat;
+}
+
+void pool_expect_work(pool *workers, int64_t tiles) {
+    pthread_mutex_lock(&workers->lock);
+    if (workers->leaders == 0) {
+        workers->expecting_until = clock_now() + EXPECT_SECONDS;
+        pool_offer_work(workers, tiles - 1);
+    }
+    pthread_mutex_unlock(&workers->lock);
 }
 
 /* Leaves the seat to whoever gets to it first. A newcomer that is already running often beats the
@@ -45,7 +70,7 @@ static team *team_to_help(pool *workers) {
         return NULL;
     team *best = NULL;
     for (team *crew = TAILQ_FIRST(&workers->open_stages); crew; crew = TAILQ_NEXT(crew, stage_link))
-        if (crew->stage.next_tile < crew->stage.tiles && crew->stopped == ERR_NONE &&
+        if (!crew->stage.all_taken && crew->stopped == ERR_NONE &&
             (!best || crew->stage.helpers < best->stage.helpers))
             best = crew;
     return best;
@@ -53,7 +78,7 @@ static team *team_to_help(pool *workers) {
 
 /* Called and returns with the lock held, as does spin_for_offer. */
 static void help(pool *workers, team *crew) {
-    int seat = workers->free_seats[--workers->free_count];
+    int seat = pool_take_seat(workers);
     unsigned offers = workers->offers;
     crew->stage.helpers++;
     pthread_mutex_unlock(&workers->lock);
@@ -71,11 +96,16 @@ static void help(pool *workers, team *crew) {
         workers->free_seats[workers->free_count++] = seat;
 }
 
+static bool expects_work(const pool *workers) {
+    return clock_now() < workers->expecting_until;
+}
+
 static void spin_for_offer(pool *workers) {
     unsigned offers = workers->offers;
     pthread_mutex_unlock(&workers->lock);
     double until = clock_now() + SPIN_SECONDS;
-    while (workers->offers == offers && workers->leaders > 0 && clock_now() < until)
+    while (workers->offers == offers && (workers->leaders > 0 || expects_work(workers)) &&
+           clock_now() < until)
         sched_yield();
     pthread_mutex_lock(&workers->lock);
 }
@@ -88,7 +118,7 @@ static void *work(void *argument) {
         team *crew = team_to_help(workers);
         if (crew)
             help(workers, crew);
-        else if (just_helped && workers->free_count > 0)
+        else if ((just_helped || expects_work(workers)) && workers->free_count > 0)
             spin_for_offer(workers);
         else
             pthread_cond_wait(&workers->work_offered, &workers->lock);
@@ -121,6 +151,7 @@ pool *pool_create(int threads) {
     workers->threads = threads;
     workers->workers = calloc((size_t)threads, sizeof *workers->workers);
     workers->free_seats = calloc((size_t)threads, sizeof *workers->free_seats);
+    workers->last_cpus = calloc((size_t)threads, sizeof *workers->last_cpus);
     if (workers->free_seats)
         for (int seat = threads - 1; seat >= 0; seat--)
             workers->free_seats[workers->free_count++] = seat;
@@ -128,7 +159,8 @@ pool *pool_create(int threads) {
     workers->pulses = aligned_alloc(CACHE_LINE, pulse_bytes);
     if (workers->pulses)
         memset(workers->pulses, 0, pulse_bytes);
-    if (!workers->workers || !workers->free_seats || !workers->pulses || !start_workers(workers)) {
+    if (!workers->workers || !workers->free_seats || !workers->last_cpus || !workers->pulses ||
+        !start_workers(workers)) {
         pool_destroy(workers);
         return NULL;
     }
@@ -146,6 +178,7 @@ void pool_destroy(pool *workers) {
     pthread_mutex_destroy(&workers->lock);
     free(workers->workers);
     free(workers->free_seats);
+    free(workers->last_cpus);
     free(workers->pulses);
     free(workers);
 }

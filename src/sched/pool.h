@@ -23,6 +23,9 @@ int pool_threads(const pool *workers);
 /* Jobs that are waiting for a seat. */
 int pool_waiting(pool *workers);
 
+/* Says that a job of about this many tiles is being planned, so that workers wake meanwhile. */
+void pool_expect_work(pool *workers, int64_t tiles);
+
 typedef struct {
     /* On clock_now's scale; 0 for none. */
     double deadline;
@@ -44,8 +47,9 @@ void team_leave(team *crew);
  * tiles that run at once share one, so it can index scratch. */
 typedef void tile_function(const void *context, int64_t tile, int seat);
 
-/* Runs tiles 0 to `tiles` - 1, in any order, and returns when all are done. Once the job is
- * stopped, it skips those that are left, as do all later calls. Tiles don't call it themselves. */
+/* Runs tiles 0 to `tiles` - 1, in any order, and returns when all are done. A seat's next tile is
+ * usually the one after its last. Once the job is stopped, it skips those that are left, as do all
+ * later calls. Tiles don't call it themselves. */
 void team_run(team *crew, int64_t tiles, tile_function *function, const void *context);
 
 int team_seats(const team *crew);

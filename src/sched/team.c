@@ -19,8 +19,10 @@
 
 team *team_create(pool *workers, const team_options *options) {
     team *crew = calloc(1, sizeof *crew);
-    if (!crew)
+    if (!crew || !stage_create(&crew->stage, workers->threads)) {
+        free(crew);
         return NULL;
+    }
     crew->pool = workers;
     crew->options = *options;
     crew->seat = NO_SEAT;
@@ -35,8 +37,10 @@ team *team_create(pool *workers, const team_options *options) {
 }
 
 void team_free(team *crew) {
-    if (crew)
-        pthread_cond_destroy(&crew->wake);
+    if (!crew)
+        return;
+    pthread_cond_destroy(&crew->wake);
+    stage_destroy(&crew->stage);
     free(crew);
 }
 
@@ -99,7 +103,7 @@ static void sleep_in_queue(team *crew) {
 static void wait_for_seat(team *crew) {
     pool *workers = crew->pool;
     if (workers->free_count > 0) {
-        crew->seat = workers->free_seats[--workers->free_count];
+        crew->seat = pool_take_seat(workers);
     } else {
         join_queue(crew);
         while (crew->seat == NO_SEAT && crew->stopped == ERR_NONE) {
@@ -162,10 +166,10 @@ void team_between_tiles(team *crew) {
     pthread_mutex_unlock(&workers->lock);
 }
 
-static void open_stage(team *crew) {
+static void open_stage(team *crew, int64_t tiles) {
     pthread_mutex_lock(&crew->pool->lock);
     TAILQ_INSERT_TAIL(&crew->pool->open_stages, crew, stage_link);
-    pool_offer_work(crew->pool, crew->stage.tiles - 1);
+    pool_offer_work(crew->pool, tiles - 1);
     pthread_mutex_unlock(&crew->pool->lock);
 }
 
@@ -189,11 +193,10 @@ static void close_stage(team *crew) {
 void team_run(team *crew, int64_t tiles, tile_function *function, const void *context) {
     crew->stage.function = function;
     crew->stage.context = context;
-    crew->stage.tiles = tiles;
-    crew->stage.next_tile = 0;
+    stage_deal(&crew->stage, tiles);
     bool shared = tiles > 1 && crew->pool->threads > 1 && crew->stopped == ERR_NONE;
     if (shared)
-        open_stage(crew);
+        open_stage(crew, tiles);
     while (stage_run_tile(crew, crew->seat))
         team_between_tiles(crew);
     if (shared)

@@ -47,10 +47,21 @@ static bool check_limits(const job_run *run, error *err) {
     return true;
 }
 
+/* Waking takes as long as planning does, so the two overlap. The body's size is all that is known
+ * of the job yet. */
+static void wake_workers(const request *req) {
+    enum { BODY_BYTES_PER_TILE = 32 * KIB };
+    size_t tiles = req->upload.content.size / BODY_BYTES_PER_TILE;
+    if (tiles > 1)
+        pool_expect_work(req->server->workers, (int64_t)tiles);
+}
+
 job *pipeline_plan(request *req, const job_order *order, error *err) {
     const server *owner = req->server;
-    if (!order->plan_only)
+    if (!order->plan_only) {
         req->op_label = metrics_op_label(order->op);
+        wake_workers(req);
+    }
     job_run *run = req->run = malloc(sizeof *run);
     if (!run) {
         (void)FAIL_OUT_OF_MEMORY(err);

@@ -79,6 +79,31 @@ static void one_job_fills_every_seat(void **state) {
     assert_int_equal(tiles_run, SEATS);
 }
 
+typedef struct {
+    int64_t last[SEATS];
+    atomic_int jumps;
+} tile_order;
+
+static void note_jump(const void *context, int64_t tile, int seat) {
+    tile_order *order = (tile_order *)context;
+    order->jumps += tile != order->last[seat] + 1;
+    order->last[seat] = tile;
+    usleep(20);
+}
+
+/* Each jump halves what is left of a share, so there are few. */
+static void a_seat_takes_consecutive_tiles(void **state) {
+    (void)state;
+    tile_order order = {0};
+    team *crew = team_create(workers, &(team_options){0});
+    pool_expect_work(workers, SEATS);
+    team_enter(crew);
+    team_run(crew, 1000, note_jump, &order);
+    team_leave(crew);
+    team_free(crew);
+    assert_in_range(order.jumps, SEATS, 100);
+}
+
 static void slow_tile(const void *context, int64_t tile, int seat) {
     (void)context, (void)tile, (void)seat;
     tiles_run++;
@@ -167,6 +192,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(jobs_share_seats_and_run_each_tile_once, start_pool,
                                         stop_pool),
         cmocka_unit_test_setup_teardown(one_job_fills_every_seat, start_pool, stop_pool),
+        cmocka_unit_test_setup_teardown(a_seat_takes_consecutive_tiles, start_pool, stop_pool),
         cmocka_unit_test_setup_teardown(a_small_job_passes_endless_ones, start_pool, stop_pool),
         cmocka_unit_test_setup_teardown(a_job_stops_when_abandoned_or_late, start_pool, stop_pool),
         cmocka_unit_test_setup_teardown(a_long_tile_can_notice_the_deadline, start_pool, stop_pool),

@@ -132,12 +132,11 @@ static void sum_panel(const void *context, int64_t index, int64_t panel, void *m
     }
 }
 
-/* Neighbouring tasks take different panels, and so write far apart in the usual layout. */
 static void total_task(const void *context, int64_t task, int seat) {
     (void)seat;
     const gradient *job = context;
     const winograd_plan *plan = job->plan;
-    int64_t panel = task % plan->panels, chunk = task / plan->panels % plan->chunks;
+    int64_t chunk = task % plan->chunks, panel = task / plan->chunks % plan->panels;
     int64_t group = task / plan->panels / plan->chunks;
     filter_block part = filter_block_at(plan, job->groups.begin + group, panel, chunk);
     vec *total = sums_of(job, group, 0, panel, chunk);
