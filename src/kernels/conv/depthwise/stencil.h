@@ -85,6 +85,15 @@ static inline int64_t filter_tap(const stencil *form, int axis, int64_t tap) {
     return form->flipped ? form->axis[axis].taps - 1 - tap : tap;
 }
 
+/* For a function whose loops fill the registers. GCC would move each product down to its sum's next
+ * use, and run out of registers for the factors meanwhile. */
+#if defined(__clang__)
+#define REGISTER_TILE static __attribute__((noinline))
+#else
+#define REGISTER_TILE \
+    static __attribute__((noinline, optimize("no-tree-ter", "no-tree-coalesce-vars")))
+#endif
+
 /* The size of the fewest equal pieces of `total` that are no larger than `most`. */
 static inline int64_t even_piece(int64_t total, int64_t most) {
     return ceil_div(total, ceil_div(total, max_i64(most, 1)));

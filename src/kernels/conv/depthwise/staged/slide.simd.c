@@ -23,16 +23,6 @@ SPECIALIZED void look_ahead(lookahead *ahead) {
     }
 }
 
-/* A vec_fma that stays where it is written. GCC would move it down to its sum's next use, and run
- * out of registers for the operands meanwhile. */
-SPECIALIZED vec fma_in_order(vec a, vec b, vec sum) {
-    sum = vec_fma(a, b, sum);
-#if defined(USE_AVX2) || defined(USE_AVX512)
-    __asm__("" : "+v"(sum));
-#endif
-    return sum;
-}
-
 /* Each tap goes through all the sums in turn, so none waits for its last product. The source slides
  * through the registers: a tap loads one vector, and is the last to use another. */
 SPECIALIZED void filter_run(vec sums[], const phase_view *view, const real *source,
@@ -47,7 +37,7 @@ SPECIALIZED void filter_run(vec sums[], const phase_view *view, const real *sour
                 values[tap + i] = vec_load(source);
                 source += view->source_row;
             }
-            sums[i] = fma_in_order(weight, values[tap + i], sums[i]);
+            sums[i] = vec_fma(weight, values[tap + i], sums[i]);
         }
     }
 }
@@ -167,8 +157,7 @@ static phase_view view_of(const slide_task *task, int64_t phase) {
                         .relu = task->relu};
 }
 
-static __attribute__((noinline)) void filter_blocks(const phase_view *view, block_range blocks,
-                                                    slide_task *task) {
+REGISTER_TILE void filter_blocks(const phase_view *view, block_range blocks, slide_task *task) {
     slide_any_block(view, blocks, task, false);
 }
 
