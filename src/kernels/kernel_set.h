@@ -8,7 +8,7 @@
 /* Ends with NULL. */
 typedef const conv_kernel *const conv_family[];
 
-enum { CONV_FAMILIES = 5, POOLING_KERNELS = 5 };
+enum { CONV_FAMILIES = 5, POOLING_KERNELS = 6 };
 
 typedef struct {
     const conv_family *conv_families[CONV_FAMILIES];

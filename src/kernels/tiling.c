@@ -3,7 +3,7 @@
 /* The size of equal pieces that each fit in `*room`, which is left with what a piece doesn't use.
  */
 static int64_t take_piece(range whole, int64_t *room) {
-    int64_t size = ceil_div(range_size(whole), ceil_div(range_size(whole), max_i64(*room, 1)));
+    int64_t size = equal_piece(range_size(whole), *room);
     *room /= size;
     return size;
 }

@@ -13,6 +13,16 @@ typedef struct {
     int64_t items, channels, size[AXES]; /* Of a full tile. */
 } image_tiling;
 
+/* The size of the fewest equal pieces of `total` that are no larger than `most`. */
+static inline int64_t equal_piece(int64_t total, int64_t most) {
+    return ceil_div(total, ceil_div(total, max_i64(most, 1)));
+}
+
+/* The same in whole units, and at least one, unless `total` is a single piece. */
+static inline int64_t equal_units(int64_t total, int64_t most, int64_t unit) {
+    return min_i64(equal_piece(ceil_div(total, unit), most / unit) * unit, total);
+}
+
 /* Tiles of at most `pixels` positions and `values` values, each at least 1, that are as contiguous
  * in memory as they can be. */
 image_tiling tiling_of(const image_box *whole, bool channels_last, int64_t pixels, int64_t values);
@@ -29,6 +39,11 @@ static inline int64_t tiling_pixels(const image_tiling *tiling) {
 static inline int64_t box_pixels(const image_box *box) {
     return range_size(box->axis[AXIS_D]) * range_size(box->axis[AXIS_H]) *
            range_size(box->axis[AXIS_W]);
+}
+
+static inline void box_sizes(const image_box *box, int64_t size[AXES]) {
+    for (int axis = 0; axis < AXES; axis++)
+        size[axis] = range_size(box->axis[axis]);
 }
 
 /* Walks through a box that is not empty:

@@ -84,8 +84,7 @@ static void make_case(pooling_case *test, rng *random) {
     do
         for (int axis = AXES - rank; axis < AXES; axis++)
             random_axis(whole, axis, deep ? 24 / rank : longest[rank - 1], square, random);
-    while (pooling_window_size(whole) * whole->axis[0].out * whole->axis[1].out *
-               whole->axis[2].out >
+    while (pooling_terms(whole) * whole->axis[0].out * whole->axis[1].out * whole->axis[2].out >
            30000);
     test->images = (conv_problem){.dtype = whole->dtype,
                                   .batch = whole->batch,

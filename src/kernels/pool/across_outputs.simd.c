@@ -299,12 +299,12 @@ static int64_t staged_values(const pooling_problem *problem, int64_t pixels) {
     return stage_shape_of(problem, tiling_of(&plane, false, pixels, pixels).size).values;
 }
 
-static int64_t tile_pixels(const pooling_problem *problem) {
+static image_tiling tiling(const pooling_problem *problem) {
     int64_t target = max_i64(STAGED_TARGET, 4 * staged_values(problem, 4 * LANES));
     int64_t pixels = STAGED_TARGET;
     while (pixels > LANES && staged_values(problem, pixels) > target)
         pixels = pixels * 3 / 4;
-    return pixels;
+    return pooling_tiling(problem, pixels);
 }
 
 static bool supports(const pooling_problem *problem) {
@@ -323,11 +323,11 @@ static bool supports(const pooling_problem *problem) {
            staged_values(problem, 1) <= STAGED_LIMIT;
 }
 
-static size_t scratch(const pooling_problem *problem, const image_tiling *tiling) {
+static size_t scratch(const pooling_problem *problem, const image_tiling *tiles) {
     arena measured = {0};
-    staging_in(&measured, problem, tiling->size);
+    staging_in(&measured, problem, tiles->size);
     return measured.used;
 }
 
 const pooling_kernel SIMD_NAME(pooling_across_outputs) = {
-    .supports = supports, .tile_pixels = tile_pixels, .scratch = scratch, .compute = compute};
+    .supports = supports, .tiling = tiling, .scratch = scratch, .compute = compute};

@@ -36,15 +36,10 @@ static int64_t tile_values(const image_tiling *tiling) {
     return tiling->items * tiling->channels * tiling_pixels(tiling);
 }
 
-static image_box written_box(const pooling_problem *problem) {
-    const range *part = problem->part;
-    return (image_box){{0, problem->batch}, {0, problem->channels}, {part[0], part[1], part[2]}};
-}
-
 /* Many float32 additions to one value could pass the error bound. */
 static bool sums_apart(const pooling_problem *problem) {
     return problem->pass == POOLING_MAX_GRAD && problem->dtype != DTYPE_F64 &&
-           (problem->reference || pooling_overlap(problem) > POOLING_MAX_TERMS);
+           (problem->reference || pooling_terms(problem) > POOLING_MAX_TERMS);
 }
 
 static follow_job job_of(const pooling_problem *problem) {
@@ -54,11 +49,13 @@ static follow_job job_of(const pooling_problem *problem) {
         for (int axis = 0; axis < AXES; axis++)
             task.search.part[axis] = (range){0, problem->axis[axis].out};
     task.searcher = pooling_choose(&task.search);
-    task.outputs = pooling_tiling(&task.search, task.searcher);
+    task.outputs = task.searcher->tiling(&task.search);
     if (problem->pass == POOLING_MAX_GRAD && !pooling_channels_last(problem)) {
         /* A tile goes through whole planes, so large ones are taken singly. */
-        if (tiling_count_in_space(&task.outputs) > 1)
-            task.outputs.items = task.outputs.channels = 1;
+        if (tiling_count_in_space(&task.outputs) > 1) {
+            task.outputs.items = 1;
+            task.outputs.channels = clamp_i64(task.searcher->planes, 1, task.outputs.channels);
+        }
     } else if (problem->pass == POOLING_MAX_GRAD) {
         int64_t share =
             round_up(ceil_div(problem->channels * problem->batch, 8), ADJACENT_CHANNELS);
@@ -267,7 +264,7 @@ static void round_sums_tile(const void *context, int64_t tile, int seat) {
 static void prepare_sums(follow_job *task) {
     const pooling_problem *problem = task->problem;
     bool apart = sums_apart(problem), channels_last = pooling_channels_last(problem);
-    image_box flat = written_box(problem);
+    image_box flat = pooling_written_box(problem);
     int64_t size[AXES] = {1, 1, box_pixels(&flat)};
     task->indices.begin = pooling_index(problem, flat.axis[AXIS_D].begin, flat.axis[AXIS_H].begin,
                                         flat.axis[AXIS_W].begin);
@@ -291,8 +288,7 @@ static void scatter(follow_job *task) {
     if (!task->clears_in_tile)
         team_run(crew, tiling_count(&task->inputs), clear_tile, task);
     int64_t boxes = tiling_count_in_space(&task->outputs);
-    int64_t work =
-        count_mul(tile_values(&task->outputs), pooling_window_size(task->problem) / 8 + 1);
+    int64_t work = count_mul(tile_values(&task->outputs), pooling_terms(&task->search) / 8 + 1);
     int64_t per_round = ceil_div(VALUES_PER_ROUND, work);
     for (int64_t i = 0; i * per_round < boxes && !team_stopped(crew); i++) {
         task->round = range_piece(i, per_round, boxes);
@@ -308,7 +304,7 @@ scratch_size pooling_follow_scratch(const pooling_problem *problem) {
     if (task.searcher->scratch)
         size.per_seat += task.searcher->scratch(&task.search, &task.outputs);
     if (sums_apart(problem)) {
-        image_box written = written_box(problem);
+        image_box written = pooling_written_box(problem);
         size_t values =
             size_mul((size_t)(problem->batch * problem->channels), (size_t)box_pixels(&written));
         size.shared = size_mul(values, sizeof(double));

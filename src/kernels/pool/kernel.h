@@ -7,11 +7,12 @@
 
 typedef struct {
     bool (*supports)(const pooling_problem *problem);
-    /* Optional, like `scratch`: the most positions of one channel that a tile may have. */
-    int64_t (*tile_pixels)(const pooling_problem *problem);
+    image_tiling (*tiling)(const pooling_problem *problem);
+    /* Optional. */
     size_t (*scratch)(const pooling_problem *problem, const image_tiling *tiling);
     void (*compute)(const pooling_problem *problem, const pooling_operands *operands,
                     const image_box *tile, void *scratch);
+    int planes; /* Channels first, how many it takes side by side; 0 if it takes them in turn. */
 } pooling_kernel;
 
 /* Plain loops in float64, for any problem. */
@@ -24,7 +25,12 @@ typedef struct {
 } pooling_maximum;
 
 const pooling_kernel *pooling_choose(const pooling_problem *problem);
-image_tiling pooling_tiling(const pooling_problem *problem, const pooling_kernel *kernel);
+
+/* Values read or written by one tile. Pooling is bound by memory, so this is about 0.1 ms. */
+enum { POOLING_TILE_WORK = 1 << 18 };
+
+/* Tiles that are as contiguous as they can be, with at most this many positions of a channel. */
+image_tiling pooling_tiling(const pooling_problem *problem, int64_t pixels);
 
 /* A float32 sum of this many values is safely within the error bound. */
 enum { POOLING_MAX_TERMS = 1024 };
@@ -33,8 +39,9 @@ static inline bool pooling_channels_last(const pooling_problem *problem) {
     return problem->input.axis[AXIS_W] != 1 || problem->output.axis[AXIS_W] != 1;
 }
 
-static inline bool pooling_writes_input(const pooling_problem *problem) {
-    return problem->pass == POOLING_MAX_GRAD || problem->pass == POOLING_AVERAGE_GRAD;
+static inline image_box pooling_written_box(const pooling_problem *problem) {
+    const range *part = problem->part;
+    return (image_box){{0, problem->batch}, {0, problem->channels}, {part[0], part[1], part[2]}};
 }
 
 /* Where a point lies in the written tensor, whose pointer is at the start of `part`. */

@@ -46,6 +46,30 @@ SPECIALIZED lane_maximum maximum_with(lane_maximum best, vec value, lane_int tag
                           select_tag(wins, (vec_int){0} + tag, best.tag)};
 }
 
+/* Only KEEP_EXACT is right where some value isn't finite. It is the slowest, so it is kept for
+ * that. */
+typedef enum { KEEP_SUM, KEEP_MAXIMUM, KEEP_INDEX, KEEP_EXACT } keeping;
+
+SPECIALIZED lane_maximum nothing_kept(keeping keep) {
+    return keep == KEEP_SUM ? (lane_maximum){0} : maximum_start(-1);
+}
+
+/* A sum is kept in `value`. */
+SPECIALIZED lane_maximum combined(lane_maximum earlier, lane_maximum later, keeping keep) {
+    if (keep == KEEP_SUM)
+        return (lane_maximum){.value = earlier.value + later.value};
+    if (keep == KEEP_EXACT) {
+        vec_int wins = beats(later.value, earlier.value) | (earlier.tag < 0);
+        return (lane_maximum){vec_select(wins, later.value, earlier.value),
+                              select_tag(wins, later.tag, earlier.tag)};
+    }
+    if (keep == KEEP_MAXIMUM)
+        return (lane_maximum){.value = vec_max(later.value, earlier.value)};
+    vec_int wins = (vec_int)(later.value > earlier.value);
+    return (lane_maximum){vec_max(later.value, earlier.value),
+                          select_tag(wins, later.tag, earlier.tag)};
+}
+
 SPECIALIZED void store_indices(int64_t *to, vec_int indices, int64_t count) {
     typedef int64_t wide_indices
         __attribute__((vector_size(LANES * sizeof(int64_t)), aligned(sizeof(int64_t))));

@@ -89,4 +89,8 @@ static void compute(const pooling_problem *problem, const pooling_operands *oper
     while (box_next(tile, &point, BY_VALUE));
 }
 
-const pooling_kernel pooling_plain = {.compute = compute};
+static image_tiling tiling(const pooling_problem *problem) {
+    return pooling_tiling(problem, INT64_MAX);
+}
+
+const pooling_kernel pooling_plain = {.tiling = tiling, .compute = compute};

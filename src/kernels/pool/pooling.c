@@ -4,12 +4,7 @@
 #include "kernels/kernel_set.h"
 #include "kernels/pool/follow.h"
 
-/* Values read or written by one tile. Pooling is bound by memory, so this is about 0.1 ms. */
-enum { WORK_PER_TILE = 1 << 18, MAX_VALUES_PER_TILE = 1 << 15 };
-/* Bounds the tables that kernels keep for each position on an axis. */
-enum { DEFAULT_TILE_PIXELS = 1 << 12 };
-/* Channels last, a tile of fewer channels would leave vector lanes idle. */
-enum { MIN_ADJACENT_CHANNELS = 64 };
+enum { MAX_VALUES_PER_TILE = 1 << 15 };
 
 const pooling_kernel *pooling_choose(const pooling_problem *problem) {
     const kernel_set *set = kernels_for(problem->dtype);
@@ -19,17 +14,10 @@ const pooling_kernel *pooling_choose(const pooling_problem *problem) {
     return &pooling_plain;
 }
 
-image_tiling pooling_tiling(const pooling_problem *problem, const pooling_kernel *kernel) {
-    const range *part = problem->part;
-    image_box whole = {{0, problem->batch}, {0, problem->channels}, {part[0], part[1], part[2]}};
-    int64_t terms =
-        pooling_writes_input(problem) ? pooling_overlap(problem) : pooling_window_size(problem);
-    int64_t values = clamp_i64(WORK_PER_TILE / terms, 1, MAX_VALUES_PER_TILE);
-    bool channels_last = pooling_channels_last(problem);
-    if (channels_last && kernel != &pooling_plain)
-        values = max_i64(values, min_i64(problem->channels, MIN_ADJACENT_CHANNELS));
-    int64_t pixels = kernel->tile_pixels ? kernel->tile_pixels(problem) : DEFAULT_TILE_PIXELS;
-    return tiling_of(&whole, channels_last, pixels, values);
+image_tiling pooling_tiling(const pooling_problem *problem, int64_t pixels) {
+    image_box whole = pooling_written_box(problem);
+    int64_t values = clamp_i64(POOLING_TILE_WORK / pooling_terms(problem), 1, MAX_VALUES_PER_TILE);
+    return tiling_of(&whole, pooling_channels_last(problem), pixels, values);
 }
 
 /* Adaptive windows that divide the input evenly are fixed ones, which have faster kernels. */
@@ -71,7 +59,7 @@ scratch_size pooling_scratch(const pooling_problem *problem) {
     if (follows_indices(problem))
         return pooling_follow_scratch(&simple);
     const pooling_kernel *kernel = pooling_choose(&simple);
-    image_tiling tiling = pooling_tiling(&simple, kernel);
+    image_tiling tiling = kernel->tiling(&simple);
     return (scratch_size){.per_seat = kernel->scratch ? kernel->scratch(&simple, &tiling) : 0};
 }
 
@@ -83,6 +71,6 @@ void pooling_run(const pooling_problem *problem, const pooling_operands *operand
         return;
     }
     task.kernel = pooling_choose(&task.problem);
-    task.tiling = pooling_tiling(&task.problem, task.kernel);
+    task.tiling = task.kernel->tiling(&task.problem);
     team_run(space->team, tiling_count(&task.tiling), compute_tile, &task);
 }

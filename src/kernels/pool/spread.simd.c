@@ -1,145 +1,141 @@
-/* The gradient of an average, a row at a time: sum the divided gradients of the output rows that
- * hold this row, then spread that one row of sums along the width. */
+/* The gradient of an average, channels first, a row at a time: sum the divided gradients of the
+ * output rows that hold this row, then spread that one row of sums along the width. */
 #include "kernels/pool/kernel.h"
 #include "kernels/simd/shuffle.h"
 
 /* These bound a row of sums, and its margins, under a very wide window. */
 enum { MAX_SUMS = 1 << 18, MAX_VECTOR_REACH = 1 << 10 };
+enum { TILE_PIXELS = 1 << 12 };
 
 typedef struct {
     const pooling_problem *problem;
     const image_box *box;
-    int64_t depth;  /* Adjacent values of one position: its channels, or 1. */
-    range outputs;  /* That the row of sums covers. */
-    int64_t margin; /* Zeros on each side of it. */
-    real *sums, *divisors;
-    progression *rows, *columns; /* The outputs that hold each of the tile's. */
+    range outputs[AXES]; /* That hold any of the box. The row of sums covers the last of these. */
+    int64_t margin;      /* Zeros on each side of it. */
+    real *sums, *divisors[AXES];
+    progression *holding[AXES]; /* The outputs that hold each position of the box. */
+    /* For vectors: where the sums lie that reach the box's first column, and those of its second.
+     */
+    progression phases[2];
 } spreading;
-
-static int64_t reach_in_outputs(const pooling_problem *problem) {
-    const window_axis *along = &problem->axis[AXIS_W];
-    return problem->adaptive ? along->out / along->in + 2
-                             : (along->kernel - 1) * along->dilation / along->stride + 2;
-}
 
 /* Whether a vector of columns can read its sums at fixed offsets. */
 static bool spreads_by_vectors(const pooling_problem *problem) {
-    return !pooling_channels_last(problem) && !problem->adaptive &&
-           problem->axis[AXIS_W].stride <= 2 && reach_in_outputs(problem) <= MAX_VECTOR_REACH;
+    const window_axis *along = &problem->axis[AXIS_W];
+    return !problem->adaptive && along->stride <= 2 &&
+           (along->kernel - 1) * along->dilation <= MAX_VECTOR_REACH;
 }
 
-static spreading spreading_in(arena *memory, const pooling_problem *problem, int64_t height,
-                              int64_t width, int64_t channels) {
+static spreading spreading_in(arena *memory, const pooling_problem *problem,
+                              const int64_t size[AXES]) {
     const window_axis *along = &problem->axis[AXIS_W];
-    spreading row = {.problem = problem, .depth = pooling_channels_last(problem) ? channels : 1};
-    int64_t covered = problem->adaptive ? ceil_div(width * along->out, along->in) : width;
-    size_t outputs = (size_t)min_i64(covered + reach_in_outputs(problem), along->out);
-    row.margin = spreads_by_vectors(problem) ? width + reach_in_outputs(problem) + LANES : 0;
-    size_t sums = outputs * (size_t)row.depth + 2 * (size_t)row.margin + LANES;
-    row.sums = arena_take(memory, sums * sizeof(real));
-    row.divisors = arena_take(memory, (outputs + LANES) * sizeof(real));
-    row.rows = arena_take(memory, (size_t)height * sizeof(progression));
-    row.columns = arena_take(memory, (size_t)width * sizeof(progression));
+    spreading row = {.problem = problem};
+    for (int axis = 0; axis < AXES; axis++) {
+        size_t outputs = (size_t)pooling_read_length(problem, axis, size[axis]) + LANES;
+        row.divisors[axis] = arena_take(memory, outputs * sizeof(real));
+        row.holding[axis] = arena_take(memory, (size_t)size[axis] * sizeof(progression));
+    }
+    if (spreads_by_vectors(problem))
+        row.margin = size[AXIS_W] + (along->kernel - 1) * along->dilation + 2 * LANES;
+    int64_t sums = pooling_read_length(problem, AXIS_W, size[AXIS_W]) + 2 * row.margin + LANES;
+    row.sums = arena_take(memory, (size_t)sums * sizeof(real));
     return row;
+}
+
+static void list_axis(spreading *row, int axis) {
+    const pooling_problem *problem = row->problem;
+    const range inputs = row->box->axis[axis];
+    const range outputs = row->outputs[axis] = pooling_read_range(problem, axis, inputs);
+    for (int64_t i = outputs.begin; i < outputs.end + LANES; i++)
+        row->divisors[axis][i - outputs.begin] =
+            i < outputs.end ? (real)pooling_window_at(problem, axis, i).divisor : 1;
+    if (axis == AXIS_W && spreads_by_vectors(problem))
+        return;
+    for (int64_t i = inputs.begin; i < inputs.end; i++) {
+        progression *holding = &row->holding[axis][i - inputs.begin];
+        *holding = pooling_outputs_holding(problem, axis, i);
+        holding->first -= outputs.begin;
+    }
+}
+
+static progression phase_at(const spreading *row, int64_t x) {
+    const window_axis *along = &row->problem->axis[AXIS_W];
+    int64_t from_window_start = x + along->pad - row->outputs[AXIS_W].begin * along->stride;
+    progression sums = {.step = along->dilation /
+                                (along->dilation % along->stride ? 1 : along->stride)};
+    for (int64_t tap = 0; tap < along->kernel; tap++, from_window_start -= along->dilation) {
+        if (from_window_start % along->stride == 0) {
+            sums.first = from_window_start / along->stride;
+            sums.count++;
+        }
+    }
+    return sums;
 }
 
 static spreading prepare_tile(const pooling_problem *problem, const image_box *box, void *scratch) {
-    range rows = box->axis[AXIS_H], columns = box->axis[AXIS_W];
-    spreading row = spreading_in(&(arena){scratch, 0}, problem, range_size(rows),
-                                 range_size(columns), range_size(box->channels));
+    int64_t size[AXES];
+    box_sizes(box, size);
+    spreading row = spreading_in(&(arena){scratch, 0}, problem, size);
     row.box = box;
-    row.outputs = pooling_outputs_over(problem, AXIS_W, columns);
-    int64_t outputs = range_size(row.outputs);
-    memset(row.sums, 0, (size_t)(outputs * row.depth + 2 * row.margin) * sizeof(real));
+    for (int axis = 0; axis < AXES; axis++)
+        list_axis(&row, axis);
+    memset(row.sums, 0, (size_t)(range_size(row.outputs[AXIS_W]) + 2 * row.margin) * sizeof(real));
     row.sums += row.margin;
-    for (int64_t i = 0; i < outputs + LANES; i++)
-        row.divisors[i] =
-            i < outputs ? (real)pooling_window_at(problem, AXIS_W, row.outputs.begin + i).divisor
-                        : 1;
-    for (int64_t y = rows.begin; y < rows.end; y++)
-        row.rows[y - rows.begin] = pooling_outputs_holding(problem, AXIS_H, y);
-    for (int64_t x = columns.begin; x < columns.end; x++)
-        row.columns[x - columns.begin] = pooling_outputs_holding(problem, AXIS_W, x);
+    for (int phase = 0; phase < 2 && spreads_by_vectors(problem); phase++)
+        row.phases[phase] = range_size(row.outputs[AXIS_W]) > 0
+                                ? phase_at(&row, box->axis[AXIS_W].begin + phase)
+                                : (progression){0};
     return row;
 }
 
-static void add_output_row(const spreading *row, const real *gradients, real divisor, bool first) {
-    int64_t outputs = range_size(row->outputs), pixel = row->problem->output.axis[AXIS_W];
-    if (!pooling_channels_last(row->problem)) {
-        for (int64_t i = 0; i < outputs; i += LANES) {
-            vec share = vec_load_up_to(gradients + i, outputs - i) /
-                        (vec_load(row->divisors + i) * divisor);
-            vec_store(row->sums + i, first ? share : share + vec_load(row->sums + i));
-        }
-        return;
-    }
-    for (int64_t i = 0; i < outputs; i++) {
-        real *sums = row->sums + i * row->depth;
-        for (int64_t c = 0; c < row->depth; c += LANES) {
-            int64_t left = row->depth - c;
-            vec share =
-                vec_load_up_to(gradients + i * pixel + c, left) / (row->divisors[i] * divisor);
-            vec_store_up_to(sums + c, first ? share : share + vec_load(sums + c), left);
-        }
-    }
-}
-
-static void sum_output_rows(const spreading *row, const real *plane, progression d, progression h) {
-    const pooling_problem *problem = row->problem;
+static inline void sum_output_rows(const spreading *row, const real *plane, progression d,
+                                   progression h) {
+    const int64_t outputs = range_size(row->outputs[AXIS_W]);
     if (d.count * h.count == 0)
-        memset(row->sums, 0, (size_t)(range_size(row->outputs) * row->depth) * sizeof(real));
+        memset(row->sums, 0, (size_t)outputs * sizeof(real));
     for (int64_t i = 0; i < d.count; i++) {
         for (int64_t j = 0; j < h.count; j++) {
-            int64_t z = progression_at(d, i), y = progression_at(h, j);
-            double divisor = pooling_window_at(problem, AXIS_D, z).divisor *
-                             pooling_window_at(problem, AXIS_H, y).divisor;
-            add_output_row(row,
-                           plane + image_offset(&problem->output, 0, 0, z, y, row->outputs.begin),
-                           (real)divisor, i + j == 0);
+            const int64_t z = progression_at(d, i), y = progression_at(h, j);
+            const real divisor = row->divisors[AXIS_D][z] * row->divisors[AXIS_H][y];
+            const real *gradients = plane + image_offset(&row->problem->output, 0, 0, z, y, 0);
+            for (int64_t x = 0; x < outputs; x += LANES) {
+                vec share = vec_load_up_to(gradients + x, outputs - x) /
+                            (vec_load(row->divisors[AXIS_W] + x) * divisor);
+                vec_store(row->sums + x, i + j == 0 ? share : share + vec_load(row->sums + x));
+            }
         }
     }
 }
 
-/* The columns `x`, `x + stride`, ... of the input. */
-SPECIALIZED vec spread_phase(const spreading *row, int64_t x, int64_t stride) {
-    const window_axis *along = &row->problem->axis[AXIS_W];
-    int64_t from_window_start = x + along->pad - row->outputs.begin * stride;
+SPECIALIZED vec sum_phase(const real *sums, progression phase) {
     vec sum = vec_zero();
-    for (int64_t tap = 0; tap < along->kernel; tap++, from_window_start -= along->dilation)
-        if (from_window_start % stride == 0)
-            sum += vec_load(row->sums + from_window_start / stride);
+    for (int64_t i = 0; i < phase.count; i++)
+        sum += vec_load(sums + progression_at(phase, i));
     return sum;
 }
 
-static void spread_by_vectors(const spreading *row, real *to) {
-    range columns = row->box->axis[AXIS_W];
+static inline void spread_by_vectors(const spreading *row, real *to, int64_t width) {
     if (row->problem->axis[AXIS_W].stride == 1) {
-        for (int64_t x = columns.begin; x < columns.end; x += LANES, to += LANES)
-            vec_store_up_to(to, spread_phase(row, x, 1), columns.end - x);
+        for (int64_t x = 0; x < width; x += LANES) {
+            vec_store_up_to(to + x, sum_phase(row->sums + x, row->phases[0]), width - x);
+        }
         return;
     }
-    for (int64_t x = columns.begin; x < columns.end; x += 2 * LANES, to += 2 * LANES) {
-        vec even = spread_phase(row, x, 2), odd = spread_phase(row, x + 1, 2);
-        vec_store_up_to(to, vec_zip_low(even, odd), columns.end - x);
-        if (x + LANES < columns.end)
-            vec_store_up_to(to + LANES, vec_zip_high(even, odd), columns.end - x - LANES);
+    for (int64_t x = 0; x < width; x += 2 * LANES) {
+        vec even = sum_phase(row->sums + x / 2, row->phases[0]);
+        vec odd = sum_phase(row->sums + x / 2, row->phases[1]);
+        vec_store_up_to(to + x, vec_zip_low(even, odd), width - x);
+        if (x + LANES < width)
+            vec_store_up_to(to + x + LANES, vec_zip_high(even, odd), width - x - LANES);
     }
 }
 
-static void spread_by_columns(const spreading *row, real *to) {
-    for (int64_t x = 0; x < range_size(row->box->axis[AXIS_W]); x++) {
-        progression holding = row->columns[x];
-        holding.first -= row->outputs.begin;
-        for (int64_t c = 0; c < row->depth; c += LANES) {
-            vec sum = vec_zero();
-            for (int64_t i = 0; i < holding.count; i++)
-                sum += vec_load(row->sums + progression_at(holding, i) * row->depth + c);
-            if (row->depth == 1)
-                *to = sum[0];
-            else
-                vec_store_up_to(to + c, sum, row->depth - c);
-        }
-        to += row->problem->input.axis[AXIS_W];
+static inline void spread_by_columns(const spreading *row, real *to, int64_t width) {
+    for (int64_t x = 0; x < width; x++) {
+        real sum = 0;
+        for (int64_t i = 0; i < row->holding[AXIS_W][x].count; i++)
+            sum += row->sums[progression_at(row->holding[AXIS_W][x], i)];
+        to[x] = sum;
     }
 }
 
@@ -147,27 +143,29 @@ static bool same_outputs(progression a, progression b) {
     return a.first == b.first && a.count == b.count;
 }
 
-static void spread_plane(const spreading *row, const real *gradients, real *plane) {
-    const pooling_problem *problem = row->problem;
-    const range *axis = row->box->axis;
-    int64_t row_values = range_size(axis[AXIS_W]) * row->depth;
-    bool contiguous = problem->input.axis[AXIS_W] == row->depth;
-    bool by_vectors = spreads_by_vectors(problem) && range_size(row->outputs) > 0;
-    for (int64_t z = axis[AXIS_D].begin; z < axis[AXIS_D].end; z++) {
-        progression d = pooling_outputs_holding(problem, AXIS_D, z);
-        real *to = plane + (z - axis[AXIS_D].begin) * problem->input.axis[AXIS_D];
-        for (int64_t y = 0; y < range_size(axis[AXIS_H]); y++, to += problem->input.axis[AXIS_H]) {
-            if (y > 0 && contiguous && same_outputs(row->rows[y], row->rows[y - 1])) {
-                memcpy(to, to - problem->input.axis[AXIS_H], (size_t)row_values * sizeof(real));
-                continue;
-            }
-            sum_output_rows(row, gradients, d, row->rows[y]);
-            (by_vectors ? spread_by_vectors : spread_by_columns)(row, to);
+/* `gradients` points at the first of the outputs. */
+static void spread_plane(const spreading *listed, const real *gradients, real *plane) {
+    const spreading row = *listed; /* A copy that the stores can't change. */
+    const image_strides *strides = &row.problem->input;
+    const int64_t width = range_size(row.box->axis[AXIS_W]);
+    const progression *rows = row.holding[AXIS_H];
+    for (int64_t z = 0; z < range_size(row.box->axis[AXIS_D]); z++) {
+        for (int64_t y = 0; y < range_size(row.box->axis[AXIS_H]); y++) {
+            real *to = plane + image_offset(strides, 0, 0, z, y, 0);
+            bool repeats = y > 0 && same_outputs(rows[y], rows[y - 1]);
+            if (!repeats)
+                sum_output_rows(&row, gradients, row.holding[AXIS_D][z], rows[y]);
+            if (row.margin > 0)
+                spread_by_vectors(&row, to, width);
+            else if (repeats)
+                memcpy(to, to - strides->axis[AXIS_H], (size_t)width * sizeof(real));
+            else
+                spread_by_columns(&row, to, width);
         }
     }
 }
 
-/* Global pooling, channels first, where a plane is one value repeated. */
+/* Global pooling, where a plane is one value repeated. */
 static bool fills_planes(const pooling_problem *problem, const image_box *box) {
     for (int axis = 0; axis < AXES; axis++) {
         int64_t size = problem->axis[axis].in;
@@ -175,7 +173,7 @@ static bool fills_planes(const pooling_problem *problem, const image_box *box) {
             pooling_window_at(problem, axis, 0).inputs.count < size)
             return false;
     }
-    return !pooling_channels_last(problem);
+    return true;
 }
 
 static void fill_plane(real *plane, int64_t pixels, real value) {
@@ -186,36 +184,40 @@ static void fill_plane(real *plane, int64_t pixels, real value) {
 static __attribute__((nonnull)) void compute(const pooling_problem *problem,
                                              const pooling_operands *operands, const image_box *box,
                                              void *scratch) {
-    spreading row = prepare_tile(problem, box, scratch);
-    bool fills = fills_planes(problem, box);
-    double divisor = 1;
-    for (int axis = 0; axis < AXES; axis++)
-        divisor *= pooling_window_at(problem, axis, 0).divisor;
-    image_box planes = pooling_channels_last(problem) ? box_of_first_channel(box) : *box;
-    image_point at = box_first(&planes);
+    const spreading row = prepare_tile(problem, box, scratch);
+    const bool fills = fills_planes(problem, box);
+    const real divisor = *row.divisors[AXIS_D] * *row.divisors[AXIS_H] * *row.divisors[AXIS_W];
+    const int64_t first = image_offset(&problem->output, 0, 0, row.outputs[AXIS_D].begin,
+                                       row.outputs[AXIS_H].begin, row.outputs[AXIS_W].begin);
+    image_point at = box_first(box);
     do {
-        const real *gradients = (const real *)operands->output +
+        const real *gradients = (const real *)operands->output + first +
                                 image_offset(&problem->output, at.item, at.channel, 0, 0, 0);
         real *plane = (real *)operands->input + pooling_written_offset(problem, &at);
         if (fills)
-            fill_plane(plane, box_pixels(box), *gradients / (real)divisor);
+            fill_plane(plane, box_pixels(box), *gradients / divisor);
         else
             spread_plane(&row, gradients, plane);
-    } while (box_next(&planes, &at, BY_PLANE));
+    } while (box_next(box, &at, BY_PLANE));
 }
 
 static bool supports(const pooling_problem *problem) {
-    int64_t depth = pooling_channels_last(problem) ? problem->channels : 1;
-    int64_t reach = min_i64(reach_in_outputs(problem), problem->axis[AXIS_W].out);
-    return problem->pass == POOLING_AVERAGE_GRAD && pooling_overlap(problem) <= POOLING_MAX_TERMS &&
-           count_mul(reach, depth) <= MAX_SUMS;
+    for (int axis = 0; axis < AXES; axis++)
+        if (pooling_read_length(problem, axis, 1) > MAX_SUMS)
+            return false;
+    return problem->pass == POOLING_AVERAGE_GRAD && !pooling_channels_last(problem) &&
+           pooling_terms(problem) <= POOLING_MAX_TERMS;
 }
 
-static size_t scratch(const pooling_problem *problem, const image_tiling *tiling) {
+static image_tiling tiling(const pooling_problem *problem) {
+    return pooling_tiling(problem, TILE_PIXELS);
+}
+
+static size_t scratch(const pooling_problem *problem, const image_tiling *tiles) {
     arena measured = {0};
-    spreading_in(&measured, problem, tiling->size[AXIS_H], tiling->size[AXIS_W], tiling->channels);
+    spreading_in(&measured, problem, tiles->size);
     return measured.used;
 }
 
 const pooling_kernel SIMD_NAME(pooling_spread) = {
-    .supports = supports, .scratch = scratch, .compute = compute};
+    .supports = supports, .tiling = tiling, .scratch = scratch, .compute = compute};

@@ -120,17 +120,16 @@ static bool supports(const pooling_problem *problem) {
            pooling_index(problem, axis[AXIS_D].in, 2 * MAX_WINDOW, ROW_REACH) <= INT32_MAX;
 }
 
-static int64_t tile_pixels(const pooling_problem *problem) {
-    (void)problem;
-    return TILE_PIXELS;
+static image_tiling tiling(const pooling_problem *problem) {
+    return pooling_tiling(problem, TILE_PIXELS);
 }
 
-static size_t scratch(const pooling_problem *problem, const image_tiling *tiling) {
+static size_t scratch(const pooling_problem *problem, const image_tiling *tiles) {
     (void)problem;
     arena measured = {0};
-    tile_take(&measured, tiling->size[AXIS_H], tiling->size[AXIS_W]);
+    tile_take(&measured, tiles->size[AXIS_H], tiles->size[AXIS_W]);
     return measured.used;
 }
 
 const pooling_kernel SIMD_NAME(pooling_sweep) = {
-    .supports = supports, .tile_pixels = tile_pixels, .scratch = scratch, .compute = compute};
+    .supports = supports, .tiling = tiling, .scratch = scratch, .compute = compute};

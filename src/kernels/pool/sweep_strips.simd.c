@@ -2,10 +2,6 @@
 #include "kernels/pool/sweep.h"
 #include "kernels/simd/tuning.h"
 
-/* Only KEEP_EXACT is right where some value isn't finite. It is the slowest, so it is kept for
- * that. */
-typedef enum { KEEP_SUM, KEEP_MAXIMUM, KEEP_INDEX, KEEP_EXACT } keeping;
-
 /* What a sweep is compiled for. */
 typedef struct {
     keeping keep;
@@ -24,21 +20,6 @@ typedef struct {
     uintptr_t input_ahead, output_ahead;
     bool first, last; /* Of the slices under a window. */
 } sweep;
-
-SPECIALIZED lane_maximum combined(lane_maximum earlier, lane_maximum later, keeping keep) {
-    if (keep == KEEP_SUM)
-        return (lane_maximum){.value = earlier.value + later.value};
-    if (keep == KEEP_EXACT) {
-        vec_int wins = beats(later.value, earlier.value) | (earlier.tag < 0);
-        return (lane_maximum){vec_select(wins, later.value, earlier.value),
-                              select_tag(wins, later.tag, earlier.tag)};
-    }
-    if (keep == KEEP_MAXIMUM)
-        return (lane_maximum){.value = vec_max(later.value, earlier.value)};
-    vec_int wins = (vec_int)(later.value > earlier.value);
-    return (lane_maximum){vec_max(later.value, earlier.value),
-                          select_tag(wins, later.tag, earlier.tag)};
-}
 
 SPECIALIZED lane_maximum without_padding(vec value, vec_int indices, vec limit, keeping keep) {
     if (keep == KEEP_SUM)
@@ -92,7 +73,7 @@ SPECIALIZED lane_maximum reduce_row(sweep *state, const real *row, sweep_shape s
 SPECIALIZED lane_maximum reduce_edge_row(sweep *state, const sweep_tile *tile, int64_t row,
                                          sweep_shape shape) {
     if ((uint64_t)row >= (uint64_t)tile->problem->axis[AXIS_H].in)
-        return shape.keep == KEEP_SUM ? (lane_maximum){0} : maximum_start(-1);
+        return nothing_kept(shape.keep);
     real copy[ROW_REACH];
     bool inside = state->offset >= 0 && state->offset + ROW_REACH <= tile->input_size;
     for (int64_t i = 0; !inside && i < ROW_REACH; i++)

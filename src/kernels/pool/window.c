@@ -41,7 +41,7 @@ void pooling_windows(pooling_window *windows, const pooling_problem *problem, in
         *windows++ = pooling_window_at(problem, axis, output);
 }
 
-range pooling_outputs_over(const pooling_problem *problem, int axis, range inputs) {
+static range outputs_over(const pooling_problem *problem, int axis, range inputs) {
     const window_axis *along = &problem->axis[axis];
     return problem->adaptive ? rescale(inputs, along->in, along->out)
                              : window_outputs_over(along, inputs);
@@ -49,7 +49,7 @@ range pooling_outputs_over(const pooling_problem *problem, int axis, range input
 
 progression pooling_outputs_holding(const pooling_problem *problem, int axis, int64_t input) {
     if (problem->adaptive || problem->axis[axis].dilation == 1) {
-        range outputs = pooling_outputs_over(problem, axis, (range){input, input + 1});
+        range outputs = outputs_over(problem, axis, (range){input, input + 1});
         return (progression){outputs.begin, 1, range_size(outputs)};
     }
     window_meetings met = window_meetings_at(&problem->axis[axis], input);
@@ -61,18 +61,45 @@ int64_t pooling_window_length(const pooling_problem *problem, int axis) {
     return min_i64(problem->adaptive ? along->in / along->out + 2 : along->kernel, along->in);
 }
 
-int64_t pooling_window_size(const pooling_problem *problem) {
-    return pooling_window_length(problem, AXIS_D) * pooling_window_length(problem, AXIS_H) *
-           pooling_window_length(problem, AXIS_W);
+range pooling_read_range(const pooling_problem *problem, int axis, range written) {
+    const window_axis *along = &problem->axis[axis];
+    if (pooling_writes_input(problem))
+        return outputs_over(problem, axis, written);
+    if (problem->adaptive)
+        return rescale(written, along->out, along->in);
+    int64_t first = clamp_i64(window_position(along, written.begin, 0), 0, along->in - 1);
+    int64_t last = window_position(along, written.end - 1, along->kernel - 1);
+    return (range){first, clamp_i64(last + 1, first, along->in)};
 }
 
-int64_t pooling_overlap(const pooling_problem *problem) {
-    int64_t overlap = 1;
-    for (const window_axis *along = problem->axis; along < problem->axis + AXES; along++) {
-        int64_t most = along->out / along->in + 2;
-        if (!problem->adaptive)
-            most = along->dilation == 1 ? ceil_div(along->kernel, along->stride) : along->kernel;
-        overlap *= min_i64(most, along->out);
-    }
-    return overlap;
+int64_t pooling_read_length(const pooling_problem *problem, int axis, int64_t written) {
+    const window_axis *along = &problem->axis[axis];
+    int64_t reach = (along->kernel - 1) * along->dilation;
+    if (pooling_writes_input(problem))
+        return min_i64(problem->adaptive ? written * along->out / along->in + 2
+                                         : (written - 1 + reach) / along->stride + 1,
+                       along->out);
+    return min_i64(problem->adaptive ? written * along->in / along->out + 2
+                                     : (written - 1) * along->stride + reach + 1,
+                   along->in);
+}
+
+int64_t pooling_taps(const pooling_problem *problem, int axis) {
+    if (!pooling_writes_input(problem))
+        return pooling_window_length(problem, axis);
+    int64_t outputs = pooling_read_length(problem, axis, 1);
+    return problem->adaptive ? outputs : min_i64(outputs, problem->axis[axis].kernel);
+}
+
+int64_t pooling_terms(const pooling_problem *problem) {
+    return pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H) *
+           pooling_taps(problem, AXIS_W);
+}
+
+int64_t pooling_separable_work(const pooling_problem *problem) {
+    const window_axis *down = &problem->axis[AXIS_H];
+    int64_t rows = pooling_taps(problem, AXIS_H), new_rows = rows;
+    if (!problem->adaptive && down->dilation == 1 && down->out > 1)
+        new_rows = pooling_writes_input(problem) ? 1 : min_i64(rows, down->stride);
+    return pooling_taps(problem, AXIS_D) * (new_rows * pooling_taps(problem, AXIS_W) + rows);
 }

@@ -4,6 +4,10 @@
 
 #include "kernels/pool/pooling.h"
 
+static inline bool pooling_writes_input(const pooling_problem *problem) {
+    return problem->pass == POOLING_MAX_GRAD || problem->pass == POOLING_AVERAGE_GRAD;
+}
+
 /* Evenly spaced positions on one axis. */
 typedef struct {
     int64_t first, step, count;
@@ -26,14 +30,19 @@ void pooling_windows(pooling_window *windows, const pooling_problem *problem, in
 
 progression pooling_outputs_holding(const pooling_problem *problem, int axis, int64_t input);
 
-/* No fewer than all the outputs that hold any of these inputs. */
-range pooling_outputs_over(const pooling_problem *problem, int axis, range inputs);
-
-/* The most inputs that one window holds on this axis, and on all three. */
+/* The most inputs that one window holds on this axis. */
 int64_t pooling_window_length(const pooling_problem *problem, int axis);
-int64_t pooling_window_size(const pooling_problem *problem);
 
-/* The most windows that hold one input. */
-int64_t pooling_overlap(const pooling_problem *problem);
+/* A pass reads one image and writes the other. These are no fewer than the positions that it reads
+ * to write some, and the most that that can be for so many. */
+range pooling_read_range(const pooling_problem *problem, int axis, range written);
+int64_t pooling_read_length(const pooling_problem *problem, int axis, int64_t written);
+
+/* The most values that a pass reads to write one, on this axis and on all three. */
+int64_t pooling_taps(const pooling_problem *problem, int axis);
+int64_t pooling_terms(const pooling_problem *problem);
+
+/* About how many it takes for each, if neighbours share the rows that they have in common. */
+int64_t pooling_separable_work(const pooling_problem *problem);
 
 #endif

@@ -133,9 +133,8 @@ static void compute(const pooling_problem *problem, const pooling_operands *oper
 }
 
 /* A tile of few positions has many channels to share each one's window. */
-static int64_t tile_pixels(const pooling_problem *problem) {
-    (void)problem;
-    return 256;
+static image_tiling tiling(const pooling_problem *problem) {
+    return pooling_tiling(problem, 256);
 }
 
 static bool supports(const pooling_problem *problem) {
@@ -145,4 +144,4 @@ static bool supports(const pooling_problem *problem) {
 }
 
 const pooling_kernel SIMD_NAME(pooling_within_window) = {
-    .supports = supports, .tile_pixels = tile_pixels, .compute = compute};
+    .supports = supports, .tiling = tiling, .compute = compute};

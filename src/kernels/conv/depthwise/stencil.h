@@ -10,6 +10,7 @@
 #include "kernels/conv/conv.h"
 #include "kernels/simd/tuning.h"
 #include "kernels/simd/vec.h"
+#include "kernels/tiling.h"
 
 /* What the lanes of a vector hold, and so what a unit of work is. */
 typedef enum {
@@ -93,10 +94,5 @@ static inline int64_t filter_tap(const stencil *form, int axis, int64_t tap) {
 #define REGISTER_TILE \
     static __attribute__((noinline, optimize("no-tree-ter", "no-tree-coalesce-vars")))
 #endif
-
-/* The size of the fewest equal pieces of `total` that are no larger than `most`. */
-static inline int64_t even_piece(int64_t total, int64_t most) {
-    return ceil_div(total, ceil_div(total, max_i64(most, 1)));
-}
 
 #endif

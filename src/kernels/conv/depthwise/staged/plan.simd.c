@@ -225,12 +225,12 @@ static void choose_tiles(staged_plan *plan) {
     int64_t units =
         channels_last ? max_i64(wanted, ADJACENT_UNITS) : max_i64(wanted / form->batch, 1);
     int64_t table_bytes = form->filters * table_size(plan) * (int64_t)sizeof(real);
-    plan->tile_units = even_piece(form->units, min_i64(units, TILE_TABLE_BYTES / table_bytes));
+    plan->tile_units = equal_piece(form->units, min_i64(units, TILE_TABLE_BYTES / table_bytes));
     plan->unit_tiles = ceil_div(form->units, plan->tile_units);
     int64_t places = ceil_div(wanted, plan->tile_units);
     if (plan->weight_grad)
         places = min_i64(places, MAX_SUMMED_BLOCKS / plan->box_blocks);
-    plan->tile_places = even_piece(plan->places, places);
+    plan->tile_places = equal_piece(plan->places, places);
     plan->place_tiles = ceil_div(plan->places, plan->tile_places);
 }
 

@@ -63,15 +63,15 @@ static void choose_places(sweep_plan *plan) {
     for (int axis = 0; axis < AXES; axis++)
         places->whole.axis[axis] = (range){0, form->axis[axis].results};
     int64_t *size = places->size;
-    size[plan->along] = even_piece(along->results, MAX_LINE_RESULTS * along->dilation);
+    size[plan->along] = equal_piece(along->results, MAX_LINE_RESULTS * along->dilation);
     if (form->lanes == LANES_ARE_PIXELS)
-        size[AXIS_W] = even_piece(strips_of(plan, across->results), MAX_STRIPS) * LANES;
+        size[AXIS_W] = equal_piece(strips_of(plan, across->results), MAX_STRIPS) * LANES;
     else
         size[AXIS_H] =
-            even_piece(across->results,
-                       min_i64(PLACE_BYTES / VEC_BYTES /
-                                   (size[AXIS_W] * across->step * across->step) / plan->tile_units,
-                               MAX_STRIPS));
+            equal_piece(across->results,
+                        min_i64(PLACE_BYTES / VEC_BYTES /
+                                    (size[AXIS_W] * across->step * across->step) / plan->tile_units,
+                                MAX_STRIPS));
 }
 
 /* For one row of the source, or two at a step of 2. */
@@ -126,7 +126,7 @@ static void choose_units(sweep_plan *plan) {
         units = max_i64(units, min_i64(form->writes, wanted));
     }
     units = min_i64(units, TILE_TABLE_BYTES / VEC_BYTES / table_vectors(plan->shape));
-    plan->tile_units = even_piece(form->units, units);
+    plan->tile_units = equal_piece(form->units, units);
     plan->unit_tiles = ceil_div(form->units, plan->tile_units);
     plan->gapless = form->lanes == LANES_ARE_CHANNELS
                         ? plan->unit_tiles == 1
@@ -141,7 +141,7 @@ static void choose_tiles(sweep_plan *plan) {
         int64_t strips = strips_of(plan, plan->places.size[plan->across]);
         most = min_i64(most, MAX_SUMMED_STRIPS / (strips * form->axis[plan->along].dilation));
     }
-    plan->tile_places = even_piece(places, most);
+    plan->tile_places = equal_piece(places, most);
     plan->place_tiles = ceil_div(places, plan->tile_places);
     double tables = (double)plan->place_tiles * (double)form->units;
     plan->cycles = stencil_cycles(form, sweep_cycles(plan)) + tables * table_cycles(plan) + 2000;
