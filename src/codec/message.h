@@ -80,6 +80,9 @@ typedef struct {
 bool message_parse(message *out, span body, const message_options *options, error *err);
 void message_free(message *parsed);
 
+/* Where the values start in a body that begins with these bytes; 0 if they don't say. */
+size_t message_values_offset(span start);
+
 /* What a budgeted message and its body take of the budget; 0 for any other. */
 size_t message_charge(const message *parsed);
 

@@ -24,6 +24,10 @@ bool safetensors_recognise(span body) {
     return body.size >= WORD_SIZE && length > 0 && length >> 32 == 0;
 }
 
+size_t message_values_offset(span start) {
+    return safetensors_recognise(start) ? WORD_SIZE + word_load(start.data, span_end(start)) : 0;
+}
+
 static bool read_offsets(scanner *scan, header_entry *entry) {
     return (scan_word(scan, "[") && scan_count(scan, &entry->begin) && scan_word(scan, ",") &&
             scan_count(scan, &entry->end) && scan_word(scan, "]")) ||

@@ -29,6 +29,12 @@ void body_begin(body *self, size_t expected) {
     pthread_mutex_unlock(&arriving.lock);
 }
 
+bool body_expect_more(body *self, size_t bytes) {
+    bool fits = buffer_cost(size_add(self->expected, bytes)) == buffer_cost(self->expected);
+    self->expected += fits ? bytes : 0;
+    return fits;
+}
+
 static size_t shortfall(size_t bytes) {
     size_t wanted = size_add(budget_in_use(), bytes), limit = budget_limit();
     return wanted > limit ? wanted - limit : 0;

@@ -26,6 +26,9 @@ typedef struct body {
 
 void body_begin(body *self, size_t expected);
 
+/* Expects these bytes too, if that takes no more memory. */
+bool body_expect_more(body *self, size_t bytes);
+
 /* Both fail with ERR_OVERLOADED if the body has been shed. */
 bool body_append(body *self, span bytes, error *err);
 bool body_finish(body *self, error *err);

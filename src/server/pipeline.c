@@ -51,7 +51,7 @@ static bool check_limits(const job_run *run, error *err) {
  * of the job yet. */
 static void wake_workers(const request *req) {
     enum { BODY_BYTES_PER_TILE = 32 * KIB };
-    size_t tiles = req->upload.content.size / BODY_BYTES_PER_TILE;
+    size_t tiles = request_body(req).size / BODY_BYTES_PER_TILE;
     if (tiles > 1)
         pool_expect_work(req->server->workers, (int64_t)tiles);
 }

@@ -152,9 +152,7 @@ bool request_query(request *req, query_list *out, error *err) {
 }
 
 span request_body(const request *req) {
-    static const _Alignas(CACHE_LINE) char nothing[1];
-    const body *content = &req->upload.content;
-    return (span){content->memory.data ? content->memory.data : nothing, content->size};
+    return upload_bytes(&req->upload);
 }
 
 const message *request_message(request *req, body_purpose purpose, error *err) {

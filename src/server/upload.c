@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/arith.h"
+#include "base/arena.h"
+#include "codec/message.h"
 
 #define DECODED_BLOCK (64 * KIB)
 
@@ -46,7 +47,20 @@ bool upload_begin(upload *self, const upload_headers *headers, size_t max_body, 
     return true;
 }
 
+static const _Alignas(CACHE_LINE) char zeros[CACHE_LINE];
+
+/* Kernels read tensors where they arrive, and faster if those start on a cache line. */
+static bool align_values(upload *self, span start, error *err) {
+    size_t lead = -message_values_offset(start) % CACHE_LINE;
+    if (self->content.expected == 0 || !body_expect_more(&self->content, lead))
+        return true;
+    self->lead = lead;
+    return body_append(&self->content, (span){zeros, lead}, err);
+}
+
 static bool keep(upload *self, span bytes, error *err) {
+    if (self->decoded == 0 && bytes.size > 0 && !align_values(self, bytes, err))
+        return false;
     self->decoded = size_add(self->decoded, bytes.size);
     return check_size(self, self->decoded, "at least ", err) &&
            body_append(&self->content, bytes, err);
@@ -77,6 +91,13 @@ bool upload_append(upload *self, span bytes, error *err) {
 bool upload_finish(upload *self, error *err) {
     return body_finish(&self->content, err) &&
            (!self->decoder || inflater_finish(self->decoder, err));
+}
+
+span upload_bytes(const upload *self) {
+    const body *content = &self->content;
+    if (!content->memory.data)
+        return (span){zeros, 0};
+    return (span){content->memory.data + self->lead, content->size - self->lead};
 }
 
 void upload_free(upload *self) {

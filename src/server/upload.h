@@ -17,6 +17,7 @@ typedef struct {
     bool discards;     /* Set it before upload_begin, for a body that nothing will read. */
     inflater *decoder; /* NULL unless the body is compressed. */
     size_t received, decoded;
+    size_t lead; /* Bytes of `content` that are only there to align the rest. */
 } upload;
 
 /* Whether the headers announce a body. */
@@ -26,6 +27,8 @@ bool upload_is_announced(const upload_headers *headers);
 bool upload_begin(upload *self, const upload_headers *headers, size_t max_body, error *err);
 bool upload_append(upload *self, span bytes, error *err);
 bool upload_finish(upload *self, error *err);
+/* Call it only after upload_finish. */
+span upload_bytes(const upload *self);
 void upload_free(upload *self);
 
 #endif

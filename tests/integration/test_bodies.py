@@ -18,8 +18,8 @@ def job(tensor):
     return b'{"inputs": {"input": %b}}' % tensor.encode()
 
 
-def padded_safetensors(header_size):
-    body = wire.pack(TENSORS)
+def padded_safetensors(header_size, tensors=TENSORS):
+    body = wire.pack(tensors)
     (size,) = struct.unpack_from("<Q", body)
     return struct.pack("<Q", header_size) + body[8 : 8 + size].ljust(header_size) + body[8 + size :]
 
@@ -39,6 +39,15 @@ def test_the_bytes_decide_the_format(daemon, media_type):
     reply = daemon.post(CONV, padded_safetensors(256 + ord("{")), headers)
     assert reply.headers["Content-Type"] == wire.SAFETENSORS
     assert reply.tensors()["output"].tolist() == [[-4, -4], [-4, -4]]
+
+
+@pytest.mark.parametrize("count", [3, 20_000, 32_768 - 64])
+def test_values_are_found_wherever_the_header_ends(daemon, count):
+    """The last count leaves some of these bodies no room to be moved onto a cache line."""
+    values = np.arange(count, dtype=np.float32)
+    for header_size in range(180, 260, 4):
+        reply = daemon.post(SAME, padded_safetensors(header_size, {"input": values}))
+        assert np.array_equal(reply.tensors()["output"], values)
 
 
 def test_a_named_format_is_believed(daemon):
