@@ -1,17 +1,15 @@
 /* Implicit GEMM with vectors along the channels that it writes. It takes any forward pass or input
  * gradient, and does best with many channels. */
-#include "kernels/conv/direct/direct.h"
-#include "kernels/conv/direct/image_pass.h"
+#include "kernels/conv/direct/image_kernel.h"
 #include "kernels/conv/direct/product.h"
 
 /* In place and channels last, a chunk is spread over few cache sets, and fewer of its pixels fit.
  */
-enum { MAX_PIXELS = 1024, MAX_SPREAD_PIXELS = 160 };
-/* A chunk of a panel and the lines that one register tile reads share the L1 cache. With no
- * neighbour along the row, each term may take a line of its own. */
-enum { MAX_TERMS = 160, MAX_LONE_TERMS = 96 };
-/* Bytes of weights that stay in the L2 cache from box to box, and need no prefetching. */
-enum { MAX_CACHED_WEIGHTS = 96 << 10 };
+enum { MAX_PIXELS = 1024, MAX_SPREAD_PIXELS = 400 };
+/* A chunk of a panel and the lines that one register tile reads share the L1 cache. */
+enum { MAX_TERMS = PRODUCT_VECTORS * VEC_BYTES > 128 ? 144 : 192 };
+/* Channels first and with no neighbour along the row, each term takes a line of its own. */
+enum { MAX_LONE_TERMS = 96 };
 
 /* Channels first, a copy is better where the channels of a pixel would crowd into a few cache sets,
  * or where most of each line would go unused. */
@@ -26,19 +24,21 @@ static bool reads_in_place(const conv_view *view) {
 static image_plan plan_for(const conv_problem *problem) {
     conv_view view = view_of_image_pass(problem);
     bool in_place = reads_in_place(&view);
+    bool channels_last = is_channels_last(&view.source);
+    bool lone_terms = view.dim[DIM_W].kernel == 1 && !channels_last;
     tile_needs needs = {.patch = in_place ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE,
                         .width = product_width(view.columns),
                         .pixel_unit = LANES,
-                        .max_sums = MAX_SUMS_ELEMENTS,
-                        .max_pixels = in_place && is_channels_last(&view.source) ? MAX_SPREAD_PIXELS
-                                                                                 : MAX_PIXELS,
-                        .max_terms = view.dim[DIM_W].kernel == 1 ? MAX_LONE_TERMS : MAX_TERMS};
-    return image_plan_for(&view, &needs);
-}
-
-/* Weights that few boxes use are packed by each tile, straight into its L1 cache. */
-static bool packs_ahead(const image_plan *plan) {
-    return plan->box_count > 2 && weights_bytes(plan) <= MAX_SCRATCH_WEIGHTS;
+                        .max_pixels = in_place && channels_last ? MAX_SPREAD_PIXELS : MAX_PIXELS,
+                        .max_terms = lone_terms ? MAX_LONE_TERMS : MAX_TERMS,
+                        /* With one tap nothing is staged twice, so a small patch costs little. */
+                        .max_patch = MAX_PATCH_ELEMENTS / (view_tap_count(&view) == 1 ? 2 : 1),
+                        .max_sums = MAX_SUMS_ELEMENTS};
+    image_plan plan = image_plan_for(&view, &needs);
+    /* Weights that few boxes use are packed by each tile, straight into its L1 cache. */
+    if (plan.box_count <= 2 || weights_bytes(&plan) > MAX_SCRATCH_WEIGHTS)
+        plan.weights = WEIGHTS_PACKED_BY_TILE;
+    return plan;
 }
 
 static int64_t panel_columns(const tile_state *tile, int64_t panel) {
@@ -67,14 +67,10 @@ static void expect_weights(const tile_state *tile, const tile_step *step, int64_
 }
 
 static void expect_next_weights(const tile_state *tile, int64_t panel) {
-    if (panel + 1 < tile->panels.end)
+    if (panel + 1 < tile->step.panels.end)
         expect_weights(tile, &tile->step, panel + 1);
     else if (tile->has_next)
-        expect_weights(tile, &tile->next, tile->panels.begin);
-}
-
-static bool weights_stay_cached(const tile_state *tile) {
-    return weights_bytes(tile->plan) <= MAX_CACHED_WEIGHTS && tile->plan->box_count > 2;
+        expect_weights(tile, &tile->next, tile->next.panels.begin);
 }
 
 /* Adds one panel's product to its sums, and after the last chunk writes them out: from registers if
@@ -88,7 +84,7 @@ static void multiply_panel(const tile_state *tile, int64_t panel, product job) {
     bool scatters = step->last && !from_registers;
     job.to = from_registers ? &to : NULL;
     if (step->chunks > 1)
-        job.sums += (panel - tile->panels.begin) * job.rows * job.width;
+        job.sums += (panel - tile->step.panels.begin) * job.rows * job.width;
     if (scatters)
         lookahead_add_image(job.ahead, to.values, sizeof(real), target, step->pixels.size,
                             job.columns);
@@ -105,8 +101,8 @@ static void expect_next_target(const tile_state *tile) {
     const tile_step *next = &tile->next;
     if (!tile->has_next || !next->last || next->phase.target.channel != 1)
         return;
-    int64_t first = tile->panels.begin * tile->plan->width;
-    int64_t columns = min_i64(tile->panels.end * tile->plan->width, next->phase.columns) - first;
+    range written = image_plan_columns(tile->plan, next->panels);
+    int64_t first = written.begin, columns = range_size(written);
     lookahead *ahead = tile->buffers.ahead;
     const image_view *target = &next->phase.target;
     lookahead_add_image(ahead, next->to.values + first, sizeof(real), target, next->pixels.size,
@@ -139,7 +135,7 @@ static void multiply(const tile_state *tile) {
                    .sums_pitch = width,
                    .resume = !step->first,
                    .to_offsets = buffers->target_offsets};
-    for (int64_t panel = tile->panels.begin; panel < tile->panels.end; panel++) {
+    for (int64_t panel = tile->step.panels.begin; panel < tile->step.panels.end; panel++) {
         job.columns = panel_columns(tile, panel);
         job.panel = tile->packed ? packed_panel(tile, step, panel) : buffers->panel;
         if (!tile->packed) {
@@ -147,7 +143,7 @@ static void multiply(const tile_state *tile) {
             panel_gather(&map, tile->weight + first_weight + panel * width * filter->column,
                          buffers->panel);
         }
-        if (!weights_stay_cached(tile))
+        if (image_plan_streams_weights(tile->plan))
             expect_next_weights(tile, panel);
         multiply_panel(tile, panel, job);
     }
@@ -170,31 +166,9 @@ static double cost(const conv_problem *problem) {
     double pixels = (double)dims_volume(plan.boxes.size) * (double)plan.slices;
     double products = product_cycles(plan.view.columns, image_plan_depth(&plan),
                                      (double)chunk_count(&plan.largest, &plan.chunk));
-    double packings = packs_ahead(&plan) ? 1 : (double)plan.box_count;
+    double packings = plan.weights == WEIGHTS_PACKED_AHEAD ? 1 : (double)plan.box_count;
     return pixels * (products + result_cycles(&plan)) + image_plan_cycles(&plan) +
            packings * weights_pack_cycles(&plan);
-}
-
-static scratch_size scratch(const conv_problem *problem) {
-    image_plan plan = plan_for(problem);
-    return image_pass_scratch(&plan, packs_ahead(&plan));
-}
-
-static void run(const conv_problem *problem, const conv_operands *operands,
-                const workspace *space) {
-    image_plan plan = plan_for(problem);
-    image_pass_run(&plan, packs_ahead(&plan), multiply, operands, space);
-}
-
-static conv_packing packing(const conv_problem *problem) {
-    image_plan plan = plan_for(problem);
-    return weights_packing(&plan);
-}
-
-static void pack(const conv_problem *problem, const void *weight, void *packed,
-                 const workspace *space) {
-    image_plan plan = plan_for(problem);
-    weights_pack(&plan, weight, packed, space->team);
 }
 
 const conv_kernel SIMD_NAME(direct_by_channels) = {.name = "direct_by_channels",

@@ -1,37 +1,27 @@
 /* Implicit GEMM with vectors along the pixels of a row. It wastes no lanes on few channels, and
  * writes channels first without transposing, so it suits 1x1 layers, narrow groups and the input
  * gradient of a network's first layer. */
-#include "kernels/conv/direct/direct.h"
+#include "kernels/conv/direct/image_kernel.h"
 #include "kernels/conv/direct/strips.h"
+#include "kernels/simd/shuffle.h"
 
 /* With this many columns, staging each tap of a row apart pays: strips then have no gaps, and go
  * straight to the target. */
 enum { DENSE_ROWS_COLUMNS = 16 };
 
 /* A run this many strips long wastes little on its last. */
-enum { LONG_RUN_STRIPS = 16 };
-
-/* The long rows of a 1x1 layer need no patch: each band is copied straight to the L1 cache. */
-static bool has_long_plain_rows(const conv_view *view, int64_t strip) {
-    const window_axis *row = &view->dim[DIM_W];
-    return view_tap_count(view) == 1 && !view_has_padding(view) && row->stride == 1 &&
-           view->source.dim[DIM_W] == 1 && row->out >= LONG_RUN_STRIPS * strip;
-}
+enum { LONG_RUN_STRIPS = 3 };
 
 static image_plan plan_for(const conv_problem *problem) {
     conv_view view = view_of_image_pass(problem), phase = view_largest_phase(&view);
     bool dense = view.columns >= DENSE_ROWS_COLUMNS;
     tile_needs needs = strips_needs(&view, dense ? PATCH_DENSE_ROWS : PATCH_PIXEL_RUNS);
-    int64_t run = phase.dim[DIM_W].out;
-    if (has_long_plain_rows(&view, needs.pixel_unit))
-        needs.patch = PATCH_IN_PLACE;
-    else
-        run *= phase.dim[DIM_H].out;
-    if (needs.patch != PATCH_PIXEL_RUNS && run >= LONG_RUN_STRIPS * needs.pixel_unit) {
+    int64_t run = phase.dim[DIM_W].out * phase.dim[DIM_H].out;
+    if ((dense || view_tap_count(&view) == 1) && phase.target.dim[DIM_W] == 1 &&
+        run >= LONG_RUN_STRIPS * needs.pixel_unit) {
         needs.max_pixels = min_i64(needs.max_pixels, run);
         /* The results of one chunk bypass the sums, which then needn't fit the cache. */
-        if (phase.target.dim[DIM_W] == 1 &&
-            view.channels * view_tap_count(&view) <= needs.max_terms)
+        if (view.channels * view_tap_count(&view) <= needs.max_terms)
             needs.max_sums *= 4;
     }
     return image_plan_for(&view, &needs);
@@ -49,15 +39,6 @@ static bool lies_like_target(const image_plan *plan, const int64_t size[DIMS]) {
     return true;
 }
 
-static direct_part direct_part_of(const tile_state *tile) {
-    const image_plan *plan = tile->plan;
-    if (!tile->step.last || !lies_like_target(plan, tile->step.pixels.size))
-        return (direct_part){0};
-    int64_t pixels = dims_volume(tile->step.pixels.size);
-    return (direct_part){pixels - pixels % plan->pixel_unit,
-                         plan->view.columns - plan->view.columns % plan->width};
-}
-
 static void write_row(destination to, int64_t stride, const real *sums, int64_t count) {
     real bias = to.bias ? *to.bias : 0;
     int64_t i = 0;
@@ -72,33 +53,62 @@ static void write_row(destination to, int64_t stride, const real *sums, int64_t 
         destination_store(&to, i, vec_load_first(sums + i, count - i) + bias, count - i);
 }
 
-static void write_sums(const tile_state *tile, direct_part direct) {
+/* Up to LANES columns of a row, into a target with channels last. */
+static void write_pixels(destination to, int64_t stride, const real *sums, int64_t pitch,
+                         int64_t columns, int64_t count) {
+    vec bias = to.bias ? load_some(to.bias, columns) : vec_zero();
+    for (int64_t pixel = 0; pixel < count; pixel += LANES) {
+        vec block[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            block[i] = vec_load(sums + min_i64(i, columns - 1) * pitch + pixel);
+        vec_transpose(block);
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            if (pixel + i < count)
+                destination_store(&to, (pixel + i) * stride, block[i] + bias, columns);
+    }
+}
+
+static bool transposes_results(const conv_view *phase) {
+    return is_channels_last(&phase->target) && phase->columns > LANES / 4;
+}
+
+static void write_sums(const tile_state *tile, int64_t direct_end) {
     const image_plan *plan = tile->plan;
     const tile_step *step = &tile->step;
     const image_view *target = &step->phase.target;
     const int64_t *size = step->pixels.size;
-    const real *sums = tile->buffers.sums;
-    int64_t end = min_i64(tile->panels.end * plan->width, plan->view.columns);
-    for (int64_t column = tile->panels.begin * plan->width; column < end; column++) {
-        destination to = destination_at(&step->to, column * target->channel, column);
-        if (direct.columns > 0) {
-            int64_t done = column < direct.columns ? direct.pixels : 0;
-            write_row(destination_at(&to, done, 0), 1, sums + done, dims_volume(size) - done);
-        } else {
-            for (row_cursor row = {0}; row_within(&row, size); row_advance(&row, size))
-                write_row(destination_at(&to, dims_dot(row.index, target->dim), 0),
-                          target->dim[DIM_W], sums + dims_dot(row.index, plan->patch.pixel_pitch),
-                          size[DIM_W]);
+    int64_t first = tile->step.panels.begin * plan->width;
+    int64_t end = min_i64(tile->step.panels.end * plan->width, plan->view.columns);
+    bool transposes = transposes_results(&step->phase);
+    for (int64_t column = max_i64(first, direct_end); column < end;
+         column += transposes ? LANES : 1) {
+        for (row_cursor row = {0}; row_within(&row, size); row_advance(&row, size)) {
+            destination to = destination_at(
+                &step->to, column * target->channel + dims_dot(row.index, target->dim), column);
+            const real *sums = tile->buffers.sums + (column - first) * plan->sums_pitch +
+                               dims_dot(row.index, plan->patch.pixel_pitch);
+            if (transposes)
+                write_pixels(to, target->dim[DIM_W], sums, plan->sums_pitch,
+                             min_i64(end - column, LANES), size[DIM_W]);
+            else
+                write_row(to, target->dim[DIM_W], sums, size[DIM_W]);
         }
-        sums += plan->sums_pitch;
     }
 }
 
+static bool writes_from_registers(const image_plan *plan, const int64_t size[DIMS]) {
+    return lies_like_target(plan, size) && dims_volume(size) >= plan->pixel_unit;
+}
+
 static void multiply(const tile_state *tile) {
-    direct_part direct = direct_part_of(tile);
-    strips_multiply(tile, direct);
+    const image_plan *plan = tile->plan;
+    bool direct = tile->step.last && writes_from_registers(plan, tile->step.pixels.size);
+    int64_t direct_end = direct ? plan->view.columns / plan->width * plan->width : 0;
+    strips_multiply(tile, direct_end);
     if (tile->step.last)
-        write_sums(tile, direct);
+        write_sums(tile, direct_end);
 }
 
 static bool supports(const conv_problem *problem) {
@@ -118,28 +128,6 @@ static double cost(const conv_problem *problem) {
         (double)dims_volume(plan.boxes.size) * (double)(plan.view.columns * plan.slices);
     return strips_cycles(&plan) + results * (per_result + CYCLES_TRAFFIC) +
            image_plan_cycles(&plan) + weights_pack_cycles(&plan);
-}
-
-static scratch_size scratch(const conv_problem *problem) {
-    image_plan plan = plan_for(problem);
-    return image_pass_scratch(&plan, true);
-}
-
-static void run(const conv_problem *problem, const conv_operands *operands,
-                const workspace *space) {
-    image_plan plan = plan_for(problem);
-    image_pass_run(&plan, true, multiply, operands, space);
-}
-
-static conv_packing packing(const conv_problem *problem) {
-    image_plan plan = plan_for(problem);
-    return weights_packing(&plan);
-}
-
-static void pack(const conv_problem *problem, const void *weight, void *packed,
-                 const workspace *space) {
-    image_plan plan = plan_for(problem);
-    weights_pack(&plan, weight, packed, space->team);
 }
 
 const conv_kernel SIMD_NAME(direct_by_pixels) = {.name = "direct_by_pixels",

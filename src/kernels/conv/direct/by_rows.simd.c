@@ -1,7 +1,7 @@
 /* The input gradient, with the taps along a row as more columns of the product. Each source pixel
  * gets a sum for every channel and tap, and those are then folded into the target's row. So few
  * channels still fill a register tile, and a strided row is written whole, not phase by phase. */
-#include "kernels/conv/direct/direct.h"
+#include "kernels/conv/direct/image_kernel.h"
 #include "kernels/conv/direct/strips.h"
 #include "kernels/simd/shuffle.h"
 
@@ -159,33 +159,16 @@ static void fold_channel(const tile_state *tile, const row_fold *fold, const rea
     }
 }
 
-static void expect_target(const tile_state *tile, const row_fold *fold, range channels) {
-    const tile_step *step = &tile->step;
-    image_view target = step->phase.target;
-    target.dim[DIM_W] = fold->target_stride;
-    int64_t size[DIMS], first = fold->groups.begin * fold->stride;
-    memcpy(size, step->pixels.size, sizeof size);
-    size[DIM_W] = fold->end - first;
-    if (size[DIM_W] > 0)
-        lookahead_add_image(tile->buffers.ahead,
-                            step->to.values + channels.begin * target.channel +
-                                first * fold->target_stride,
-                            sizeof(real), &target, size, range_size(channels));
-}
-
 static void multiply(const tile_state *tile) {
     const image_plan *plan = tile->plan;
     const tile_step *step = &tile->step;
-    if (!step->last) {
-        strips_multiply(tile, (direct_part){0});
+    strips_multiply(tile, 0);
+    if (!step->last)
         return;
-    }
     int64_t taps = plan->view.folded.kernel;
-    range channels = {tile->panels.begin * plan->width / taps,
-                      min_i64(tile->panels.end * plan->width / taps, plan->view.columns)};
+    range channels = {tile->step.panels.begin * plan->width / taps,
+                      min_i64(tile->step.panels.end * plan->width / taps, plan->view.columns)};
     row_fold fold = row_fold_of(tile);
-    expect_target(tile, &fold, channels);
-    strips_multiply(tile, (direct_part){0});
     const real *sums = tile->buffers.sums;
     for (int64_t channel = channels.begin; channel < channels.end; channel++) {
         destination to = destination_at(&step->to, channel * step->phase.target.channel, channel);
@@ -217,28 +200,6 @@ static double cost(const conv_problem *problem) {
     double rows = (double)dims_volume(plan.boxes.size) / (double)row->out * (double)plan.slices;
     return strips_cycles(&plan) + rows * (double)view->columns * per_row +
            image_plan_cycles(&plan) + weights_pack_cycles(&plan);
-}
-
-static scratch_size scratch(const conv_problem *problem) {
-    image_plan plan = plan_for(problem);
-    return image_pass_scratch(&plan, true);
-}
-
-static void run(const conv_problem *problem, const conv_operands *operands,
-                const workspace *space) {
-    image_plan plan = plan_for(problem);
-    image_pass_run(&plan, true, multiply, operands, space);
-}
-
-static conv_packing packing(const conv_problem *problem) {
-    image_plan plan = plan_for(problem);
-    return weights_packing(&plan);
-}
-
-static void pack(const conv_problem *problem, const void *weight, void *packed,
-                 const workspace *space) {
-    image_plan plan = plan_for(problem);
-    weights_pack(&plan, weight, packed, space->team);
 }
 
 const conv_kernel SIMD_NAME(direct_by_rows) = {.name = "direct_by_rows",

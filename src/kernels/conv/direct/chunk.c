@@ -14,6 +14,20 @@ chunk_size chunk_size_for(const conv_view *phase, int64_t max_terms) {
     return size;
 }
 
+bool chunks_are_runs(const conv_view *phase, const chunk_size *size) {
+    const filter_view *filter = &phase->filter;
+    int64_t run = filter->channel == 1 ? size->channels : 1;
+    for (int dim = DIMS - 1; dim >= 0; dim--) {
+        if (size->taps[dim] > 1 && filter->dim[dim] != run)
+            return false;
+        run *= size->taps[dim];
+    }
+    /* The inner of channels and taps must be whole, or the last chunk would have gaps. */
+    if (filter->channel == 1)
+        return size->channels == phase->channels || dims_volume(size->taps) == 1;
+    return size->channels == 1 || (filter->channel == run && run == view_tap_count(phase));
+}
+
 static grid tap_grid(const conv_view *phase, const chunk_size *size) {
     grid cuts;
     view_taps(phase, cuts.size);

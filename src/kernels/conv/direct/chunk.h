@@ -5,8 +5,7 @@
 
 #include "kernels/conv/direct/view.h"
 
-/* 32 channels of 3x3 taps. A panel of weights two AVX2 vectors wide then takes 18 KiB. */
-enum { MAX_CHUNK_TERMS = 288 };
+enum { MAX_CHUNK_TERMS = 512 };
 
 typedef struct {
     int64_t channels, taps[DIMS];
@@ -20,8 +19,14 @@ typedef struct {
     bool channels_inner; /* The order of the terms, which follows the weights in memory. */
 } chunk;
 
-/* Depends on the filter alone, so that packed weights serve any image. */
 chunk_size chunk_size_for(const conv_view *phase, int64_t max_terms);
+
+static inline int64_t chunk_size_terms(const chunk_size *size) {
+    return size->channels * dims_volume(size->taps);
+}
+
+/* Whether, in the filter, the terms of every chunk follow one another. */
+bool chunks_are_runs(const conv_view *phase, const chunk_size *size);
 
 int64_t chunk_count(const conv_view *phase, const chunk_size *size);
 chunk chunk_at(const conv_view *phase, const chunk_size *size, int64_t index);

@@ -12,8 +12,11 @@
 #define CYCLES_PRODUCT 0.51
 #define CYCLES_LONE_VECTOR 0.28 /* More, in a panel of one vector, which waits on its loads. */
 #define CYCLES_SUM 4.0          /* For each vector that leaves the tile. */
-#define CYCLES_STRIP_STEP 1.09  /* Against the step's products or loads at two a cycle. */
+#define CYCLES_STRIP_STEP 1.0   /* Against the step's products or loads at two a cycle. */
 #define CYCLES_STRIP_SUM 0.8
+#define CYCLES_STRIP_PANEL 40.0
+#define CYCLES_LOOSE_PRODUCT 0.8 /* With vectors along the terms of one pixel. */
+#define CYCLES_LOOSE_SUMS 40.0
 
 /* Setting up. */
 #define CYCLES_UNIT 300.0
@@ -36,6 +39,7 @@
 
 /* The same for panels. */
 #define CYCLES_PACKED 6.0
+#define CYCLES_PACKED_RUNS 14.0
 #define CYCLES_PACKED_VALUE 2.0
 #define CYCLES_PARTIAL_SUM 2.4
 

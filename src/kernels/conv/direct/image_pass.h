@@ -10,19 +10,18 @@
 #define image_pass_scratch SIMD_NAME(direct_image_pass_scratch)
 #define image_pass_run SIMD_NAME(direct_image_pass_run)
 
-/* Values that stay in the L1 cache while every panel goes by. */
-enum { BAND_ELEMENTS = VEC_REGISTERS * 768 / sizeof(real) };
-
 typedef struct {
+    int64_t *kept_unit; /* Whose patches the seat holds. */
     real *patch, *sums, *earlier_sums;
-    real *panel; /* Room for one chunk of a panel of weights, or a band of pixels. */
+    real *panel; /* Room for one chunk of a panel of weights, or of the loose pixels. */
     int64_t *pixel_offsets, *target_offsets; /* Of the box, in the patch and in the target. */
     lookahead *ahead;
 } tile_buffers;
 
 /* One chunk of one unit. */
 typedef struct {
-    int64_t unit, index, chunks;
+    int64_t tile, unit, index, chunks;
+    range units, panels; /* Of the tile. */
     conv_view phase;
     box pixels;
     int64_t overlap; /* Pixels at the start of each row that the box before has too. */
@@ -37,9 +36,9 @@ typedef struct {
 typedef struct {
     const image_plan *plan;
     tile_buffers buffers;
-    range panels;
     const real *weight, *packed; /* The second may be NULL. */
 
+    /* The next may be the first step of the next tile, which the same seat mostly runs. */
     tile_step step, next;
     bool has_next;
     const real *patch;
@@ -49,15 +48,14 @@ typedef struct {
 
 static inline const real *packed_panel(const tile_state *tile, const tile_step *step,
                                        int64_t panel) {
-    return tile->packed + step->place.start + panel * step->place.panel_stride +
-           step->part.terms_before * tile->plan->width;
+    return tile->packed + step->place.start +
+           (panel * step->place.terms + step->part.terms_before) * tile->plan->width;
 }
 
 typedef void step_function(const tile_state *tile);
 
-/* With `pack_ahead`, weights that don't come packed are packed into shared scratch first. */
-scratch_size image_pass_scratch(const image_plan *plan, bool pack_ahead);
-void image_pass_run(const image_plan *plan, bool pack_ahead, step_function *multiply,
-                    const conv_operands *operands, const workspace *space);
+scratch_size image_pass_scratch(const image_plan *plan);
+void image_pass_run(const image_plan *plan, step_function *multiply, const conv_operands *operands,
+                    const workspace *space);
 
 #endif

@@ -4,6 +4,7 @@
 
 /* Sums are set aside after this many chunks, so that no chain of additions grows long. */
 enum { CHUNKS_IN_CHAIN = 256 };
+enum { NO_UNIT = -1 };
 
 typedef struct {
     const image_plan *plan;
@@ -21,16 +22,21 @@ static real *take_reals(arena *memory, int64_t count) {
     return arena_take(memory, (size_t)count * sizeof(real));
 }
 
+/* A register tile that overhangs the last pixel reads on past the patch. */
+static int64_t patch_room(const image_plan *plan) {
+    return round_up(plan->patch.elements + plan->pixel_unit, LINE_REALS);
+}
+
 static tile_buffers lay_out(const image_plan *plan, arena *memory) {
-    bool long_chain = chunk_count(&plan->largest, &plan->chunk) > CHUNKS_IN_CHAIN;
+    int64_t chunks = chunk_count(&plan->largest, &plan->chunk);
+    bool long_chain = chunks > CHUNKS_IN_CHAIN;
     size_t table = (size_t)dims_volume(plan->boxes.step) * sizeof(int64_t);
     tile_buffers buffers;
-    /* A register tile that overhangs the last pixel reads on past the patch. */
-    buffers.patch = take_reals(memory, plan->patch.elements + plan->pixel_unit);
+    buffers.kept_unit = arena_take(memory, sizeof(int64_t));
+    buffers.patch = take_reals(memory, patch_room(plan) * (plan->keeps_patches ? chunks : 1));
     /* Folding reads up to a vector past either end of the sums, into their neighbours. */
     buffers.sums = take_reals(memory, sums_elements(plan));
-    buffers.panel = take_reals(
-        memory, max_i64(MAX_CHUNK_TERMS * max_i64(plan->width, plan->pixel_unit), BAND_ELEMENTS));
+    buffers.panel = take_reals(memory, MAX_CHUNK_TERMS * max_i64(plan->width, plan->most_loose));
     buffers.earlier_sums = take_reals(memory, long_chain ? sums_elements(plan) : 0);
     buffers.pixel_offsets = arena_take(memory, table);
     buffers.target_offsets = arena_take(memory, table);
@@ -38,9 +44,10 @@ static tile_buffers lay_out(const image_plan *plan, arena *memory) {
     return buffers;
 }
 
-scratch_size image_pass_scratch(const image_plan *plan, bool pack_ahead) {
+scratch_size image_pass_scratch(const image_plan *plan) {
     arena memory = {0};
     lay_out(plan, &memory);
+    bool pack_ahead = plan->weights == WEIGHTS_PACKED_AHEAD;
     return (scratch_size){.shared = pack_ahead ? weights_bytes(plan) : 0, .per_seat = memory.used};
 }
 
@@ -94,13 +101,22 @@ static bool enter_unit(const image_job *job, tile_step *step) {
     return true;
 }
 
-/* False when that was the last step before `end_unit`. */
-static bool advance(const image_job *job, tile_step *step, int64_t end_unit) {
-    if (++step->index >= step->chunks) {
-        do {
-            if (++step->unit == end_unit)
-                return false;
-        } while (!enter_unit(job, step));
+static void enter_tile(const image_plan *plan, int64_t tile, tile_step *step) {
+    step->tile = tile;
+    step->units = range_piece(tile / plan->block_count, plan->tile_units, plan->units);
+    step->panels = range_piece(tile % plan->block_count, plan->tile_panels, plan->panels);
+    step->unit = step->units.begin - 1;
+}
+
+/* False if there is no step left up to the end of `last_tile`. */
+static bool advance(const image_job *job, tile_step *step, int64_t last_tile) {
+    for (bool found = ++step->index < step->chunks; !found;) {
+        if (++step->unit < step->units.end)
+            found = enter_unit(job, step);
+        else if (step->tile < last_tile)
+            enter_tile(job->plan, step->tile + 1, step);
+        else
+            return false;
     }
     step->part = chunk_at(&step->phase, &job->plan->chunk, step->index);
     step->first = step->index == 0;
@@ -108,19 +124,30 @@ static bool advance(const image_job *job, tile_step *step, int64_t end_unit) {
     return true;
 }
 
+static const real *patch_for_step(const image_job *job, const tile_state *tile) {
+    const image_plan *plan = job->plan;
+    const tile_step *step = &tile->step;
+    real *room = tile->buffers.patch;
+    if (plan->keeps_patches) {
+        room += step->index * patch_room(plan);
+        if (*tile->buffers.kept_unit == step->unit)
+            return room;
+        *tile->buffers.kept_unit = step->last ? step->unit : NO_UNIT;
+    }
+    return patch_stage(&plan->patch, &step->phase, job->source, &step->pixels, &step->part, room);
+}
+
 static void run_step(const image_job *job, tile_state *tile) {
     const tile_step *step = &tile->step, *next = &tile->next;
-    const patch_layout *layout = &job->plan->patch;
-    tile->patch = patch_stage(layout, &step->phase, job->source, &step->pixels, &step->part,
-                              tile->buffers.patch);
+    tile->patch = patch_for_step(job, tile);
     if (!chunk_same_shape(&step->part, &tile->tabulated)) {
-        patch_term_offsets(layout, &step->part, tile->term_offsets);
+        patch_term_offsets(&job->plan->patch, &step->part, tile->term_offsets);
         tile->tabulated = step->part;
     }
     if (step->chunks > CHUNKS_IN_CHAIN)
         break_chain(tile);
     lookahead_clear(tile->buffers.ahead);
-    if (tile->has_next)
+    if (tile->has_next && next->unit != *tile->buffers.kept_unit)
         lookahead_add_source(tile->buffers.ahead, job->source, sizeof(real), &next->phase,
                              &next->pixels, &next->part.taps, next->part.channels);
     job->multiply(tile);
@@ -130,25 +157,23 @@ static void run_tile(const void *context, int64_t index, int seat) {
     const image_job *job = context;
     const image_plan *plan = job->plan;
     arena memory = {.base = workspace_seat(job->space, seat)};
-    range units = range_piece(index / plan->block_count, plan->tile_units, plan->units);
     tile_state tile = {.plan = plan,
                        .buffers = lay_out(plan, &memory),
-                       .panels =
-                           range_piece(index % plan->block_count, plan->tile_panels, plan->panels),
                        .weight = job->weight,
                        .packed = job->packed,
-                       .next = {.unit = units.begin - 1, .new_shape = true}};
-    tile.has_next = advance(job, &tile.next, units.end);
-    while (tile.has_next) {
+                       .next = {.new_shape = true}};
+    enter_tile(plan, index, &tile.next);
+    tile.has_next = advance(job, &tile.next, index);
+    while (tile.has_next && tile.next.tile == index) {
         tile.step = tile.next;
-        tile.has_next = advance(job, &tile.next, units.end);
+        tile.has_next = advance(job, &tile.next, min_i64(index + 1, plan->tiles - 1));
         tile.next.new_shape = !dims_equal(tile.next.pixels.size, tile.step.pixels.size);
         run_step(job, &tile);
     }
 }
 
-void image_pass_run(const image_plan *plan, bool pack_ahead, step_function *multiply,
-                    const conv_operands *operands, const workspace *space) {
+void image_pass_run(const image_plan *plan, step_function *multiply, const conv_operands *operands,
+                    const workspace *space) {
     bool adjoint = plan->view.adjoint;
     image_job job = {
         .plan = plan,
@@ -158,11 +183,13 @@ void image_pass_run(const image_plan *plan, bool pack_ahead, step_function *mult
         .packed = operands->packed,
         .target = destination_of(adjoint ? operands->input : operands->output, &operands->epilogue),
         .space = space};
-    if (!job.packed && pack_ahead) {
+    if (!job.packed && plan->weights == WEIGHTS_PACKED_AHEAD) {
         weights_pack(plan, job.weight, (real *)space->shared, space->team);
         job.packed = (const real *)space->shared;
     }
     if (view_has_gaps(&plan->view))
         fill_target(&plan->view, &job.target, space->team);
+    for (int seat = 0; seat < team_seats(space->team); seat++)
+        *lay_out(plan, &(arena){.base = workspace_seat(space, seat)}).kept_unit = NO_UNIT;
     team_run(space->team, plan->tiles, run_tile, &job);
 }

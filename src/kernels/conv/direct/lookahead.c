@@ -4,8 +4,8 @@ enum { SIDES = DIMS + 1 };
 
 /* Runs go on the stack from the last, so that they come off in rising order. All take the same
  * number of fetches, which the branch predictor learns. */
-static void add_runs(lookahead *ahead, const void *first, int64_t bytes, int64_t runs,
-                     int64_t stride) {
+void lookahead_add_runs(lookahead *ahead, const void *first, int64_t bytes, int64_t runs,
+                        int64_t stride) {
     if (ahead->current.next < ahead->current.end && ahead->count < LOOKAHEAD_RUNS) {
         ahead->runs[ahead->count++] = ahead->current;
         ahead->current.end = 0;
@@ -22,7 +22,7 @@ static void add_runs(lookahead *ahead, const void *first, int64_t bytes, int64_t
 }
 
 void lookahead_add_bytes(lookahead *ahead, const void *first, int64_t bytes) {
-    add_runs(ahead, first, min_i64(bytes, LOOKAHEAD_BYTES), 1, 0);
+    lookahead_add_runs(ahead, first, min_i64(bytes, LOOKAHEAD_BYTES), 1, 0);
 }
 
 /* Makes the strides positive, in bytes and rising. */
@@ -63,7 +63,7 @@ void lookahead_add(lookahead *ahead, region part) {
             first += rest % part.side[outer].count * part.side[outer].stride;
             rest /= part.side[outer].count;
         }
-        add_runs(ahead, first, bytes, runs, part.side[side].stride);
+        lookahead_add_runs(ahead, first, bytes, runs, part.side[side].stride);
     }
 }
 

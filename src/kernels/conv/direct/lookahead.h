@@ -47,6 +47,9 @@ typedef struct {
     } side[DIMS + 1];
 } region;
 
+/* `runs` runs of `bytes`, which start `stride` bytes apart. */
+void lookahead_add_runs(lookahead *ahead, const void *first, int64_t bytes, int64_t runs,
+                        int64_t stride);
 void lookahead_add_bytes(lookahead *ahead, const void *first, int64_t bytes);
 void lookahead_add(lookahead *ahead, region part);
 

@@ -3,6 +3,7 @@
 #define CONVD_KERNELS_CONV_DIRECT_PANEL_H
 
 #include "kernels/conv/conv.h"
+#include "kernels/simd/prefetch.h"
 #include "kernels/simd/vec.h"
 
 #define panel_gather SIMD_NAME(direct_panel_gather)

@@ -98,9 +98,7 @@ static void gather_columns(panel_map map, const real *tensor, real *panel) {
 }
 
 void panel_gather(const panel_map *map, const real *tensor, real *panel) {
-    if (map->width > LANES && map->width % LANES != 0)
-        gather_values(*map, tensor, (range){0, map->rows}, panel);
-    else if (map->column_stride == 1)
+    if (map->column_stride == 1)
         gather_rows(*map, tensor, panel);
     else
         gather_columns(*map, tensor, panel);

@@ -9,8 +9,8 @@
 #define image_plan_cycles SIMD_NAME(direct_image_plan_cycles)
 
 /* In multiply-adds. The longest tile takes under a millisecond, and the shortest still dwarfs the
- * cost of handing it out. Between them, a job is cut into at least WANTED_TILES. */
-enum { MAX_TILE_WORK = LANES << 22, MIN_TILE_WORK = LANES << 19, WANTED_TILES = 16 };
+ * cost of handing it out. Between them, a job is cut into about WANTED_TILES. */
+enum { MAX_TILE_WORK = LANES << 22, MIN_TILE_WORK = LANES << 17, WANTED_TILES = 16 };
 
 /* A patch, a tile's sums and the weights that pass through share an L2 cache of 512 KiB. */
 enum {
@@ -18,32 +18,59 @@ enum {
     MAX_SUMS_ELEMENTS = (160 << 10) / sizeof(real)
 };
 
-static inline double tile_work_for(double total) {
+static inline double tile_work_for(double total, double least) {
     double share = total / WANTED_TILES;
-    return share > MAX_TILE_WORK ? MAX_TILE_WORK : share < MIN_TILE_WORK ? MIN_TILE_WORK : share;
+    return share > MAX_TILE_WORK ? MAX_TILE_WORK : share < least ? least : share;
 }
+
+typedef enum {
+    WEIGHTS_PACKED_AHEAD, /* Into shared scratch, unless they come packed. */
+    WEIGHTS_PACKED_BY_TILE,
+    WEIGHTS_IN_PLACE
+} weights_source;
 
 /* What a way of multiplying asks of the plan. */
 typedef struct {
     patch_kind patch;
+    weights_source weights;
     int64_t width;      /* Columns in a panel of weights. */
     int64_t pixel_unit; /* Pixels in a register tile. */
-    int64_t max_pixels, max_terms, max_sums;
-    bool spans_rows; /* Sums are laid out like the patch, with the values between its rows. */
+    int64_t most_loose; /* Pixels past the last register tile that cost less than one more. */
+    int64_t max_pixels, max_terms, max_patch, max_sums;
+    /* Sums are laid out like the patch, with the values between its rows, and each column's weights
+     * are one run. */
+    bool by_strips;
 } tile_needs;
 
 typedef struct {
     conv_view view, largest; /* The whole, and its largest phase. */
-    int64_t slices, width, panels, pixel_unit;
+    int64_t slices, width, panels, pixel_unit, most_loose, max_terms;
+    weights_source weights;
+    bool by_strips;
     chunk_size chunk;
     patch_layout patch;
     grid boxes;
     int64_t tile_panels, tile_units;
     int64_t box_count, units, block_count, tiles;
-    int64_t sums_pitch; /* Elements that a tile's sums take for each column. */
+    /* A seat keeps all patches of its last unit, for the next block of columns. */
+    bool keeps_patches;
+    int64_t weight_count; /* With those that fill the last panel. */
+    int64_t span;         /* The pixels of a box that are summed, with any between its rows. */
+    int64_t sums_pitch;   /* Elements that a tile's sums take for each column. */
 } image_plan;
 
 image_plan image_plan_for(const conv_view *view, const tile_needs *needs);
+
+static inline range image_plan_columns(const image_plan *plan, range panels) {
+    return (range){panels.begin * plan->width,
+                   min_i64(panels.end * plan->width, view_product_columns(&plan->view))};
+}
+
+/* Few weights stay in the L2 cache from box to box, and need no prefetching. */
+static inline bool image_plan_streams_weights(const image_plan *plan) {
+    enum { MAX_CACHED_WEIGHTS = (96 << 10) / sizeof(real) };
+    return plan->box_count <= 2 || plan->weight_count > MAX_CACHED_WEIGHTS;
+}
 
 /* Of the mean phase. */
 static inline double image_plan_depth(const image_plan *plan) {

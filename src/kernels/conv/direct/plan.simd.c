@@ -1,24 +1,33 @@
 #include "kernels/conv/direct/plan.h"
 
+#include <math.h>
+
 /* Phases interleave in the target, so one tile takes several and writes whole cache lines. */
 enum { MAX_PHASES_TOGETHER = 16 };
-/* With fewer pixels, the weights can't stream in as fast as they are used. */
-enum { MIN_PIXELS = 48 };
-enum { MAX_COLUMNS = 512 };
+/* With fewer pixels, the weights can't stream in as fast as they are used; and with fewer columns,
+ * the patches. */
+enum { MIN_PIXELS = 48, MIN_COLUMNS = 48 };
+/* A tile writes a run of each column. Where its multiply-adds for one run are fewer than this for
+ * each column, longer runs gain more than staging a box twice costs. */
+enum { MIN_RUN_WORK = 32 };
+/* The patches that a seat keeps: what fits the L2 cache, and the most that it will take. */
+enum { KEPT_ELEMENTS = (320 << 10) / sizeof(real), MAX_KEPT_ELEMENTS = (768 << 10) / sizeof(real) };
 /* Setting a unit up, counted in multiply-adds. */
 enum { UNIT_OVERHEAD = LANES << 12 };
 
 static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit) {
     int64_t pixels[DIMS];
     view_pixels(&plan->largest, pixels);
-    plan->boxes = grid_cut(pixels, limit, needs->pixel_unit);
+    /* Rows are cut evenly if that leaves few loose pixels, and otherwise into whole strips. */
+    plan->boxes = grid_cut(pixels, limit, 1);
+    if (plan->boxes.step[DIM_W] % needs->pixel_unit > needs->most_loose / 2)
+        plan->boxes = grid_cut(pixels, limit, needs->pixel_unit);
     memcpy(pixels, plan->boxes.step, sizeof pixels);
     pixels[DIM_W] =
         min_i64(pixels[DIM_W] + view_folded_reach(&plan->view), plan->boxes.size[DIM_W]);
     plan->patch = patch_layout_for(&plan->largest, pixels, &plan->chunk, needs->patch);
-    plan->sums_pitch = needs->spans_rows
-                           ? round_up(patch_span(&plan->patch, pixels), needs->pixel_unit)
-                           : dims_volume(pixels);
+    plan->span = needs->by_strips ? patch_span(&plan->patch, pixels) : dims_volume(pixels);
+    plan->sums_pitch = needs->by_strips ? round_up(plan->span, needs->pixel_unit) : plan->span;
 }
 
 /* The fewest panels that hold all the folded taps of their columns. */
@@ -27,32 +36,31 @@ static int64_t panel_unit(const image_plan *plan) {
     return taps / greatest_common_divisor(taps, plan->width);
 }
 
-/* Narrower tiles stage each pixel more often, and shorter ones read each weight more often, so this
- * halves whichever side costs less, until a tile is small enough. */
-static void shrink_tiles(image_plan *plan, const tile_needs *needs, double depth, double work) {
-    int64_t chunk_terms = plan->chunk.channels * dims_volume(plan->chunk.taps);
-    /* With one tap nothing is staged twice, so a small patch costs little, and leaves room for the
-     * next. */
-    int64_t max_patch = MAX_PATCH_ELEMENTS / (chunk_terms == plan->chunk.channels ? 2 : 1);
-    for (;;) {
-        int64_t pixels = dims_volume(plan->boxes.step), columns = plan->tile_panels * plan->width;
-        if (plan->patch.elements > max_patch && pixels > 1) {
-            cut_pixels(plan, needs, pixels * 3 / 4);
-            continue;
-        }
-        double tile_work = (double)(pixels * columns) * depth;
-        if (tile_work <= work && plan->sums_pitch * columns <= needs->max_sums)
-            return;
-        bool can_narrow = plan->tile_panels > panel_unit(plan);
-        bool can_shorten = pixels >= 2 * max_i64(MIN_PIXELS, needs->pixel_unit) ||
-                           (!can_narrow && tile_work > MAX_TILE_WORK && pixels > 8);
-        if (can_narrow && (!can_shorten || columns * chunk_terms > 2 * plan->patch.elements))
-            plan->tile_panels = round_up(ceil_div(plan->tile_panels, 2), panel_unit(plan));
-        else if (can_shorten)
-            cut_pixels(plan, needs, (pixels + 1) / 2);
-        else
-            return;
-    }
+/* A tile takes all columns, unless that leaves it so few pixels that it would read the weights in
+ * too often. Then its box is as large as a seat can keep, and the columns are cut instead. */
+static int64_t box_limit(const image_plan *plan, double depth, double work) {
+    double columns = (double)(plan->panels * plan->width), share = work / (depth * columns);
+    double least = (double)max_i64(MIN_PIXELS, plan->pixel_unit);
+    if (share >= least && share * depth >= columns * MIN_RUN_WORK)
+        return (int64_t)share;
+    return (int64_t)fmax(KEPT_ELEMENTS / depth, 1.5 * least);
+}
+
+static void size_tiles(image_plan *plan, const tile_needs *needs, double depth, double work) {
+    int64_t narrowest = panel_unit(plan) * plan->width;
+    double longest = fmax(MAX_TILE_WORK / (depth * (double)narrowest), LANES);
+    int64_t limit =
+        min_i64(min_i64(needs->max_pixels, (int64_t)longest), box_limit(plan, depth, work));
+    do {
+        cut_pixels(plan, needs, limit);
+        limit = dims_volume(plan->boxes.step) * 3 / 4;
+    } while (limit > 0 && (plan->patch.elements > needs->max_patch ||
+                           plan->sums_pitch * narrowest > needs->max_sums));
+    int64_t columns = (int64_t)(work / depth) / dims_volume(plan->boxes.step);
+    columns = max_i64(columns, min_i64(MIN_COLUMNS, plan->panels * plan->width / 4));
+    columns = min_i64(columns, (int64_t)(MAX_TILE_WORK / depth) / dims_volume(plan->boxes.step));
+    columns = max_i64(min_i64(columns, needs->max_sums / plan->sums_pitch), narrowest);
+    plan->tile_panels = even_piece(plan->panels, columns / plan->width, panel_unit(plan));
 }
 
 image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
@@ -62,15 +70,21 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
                        .slices = view->groups * phases,
                        .width = needs->width,
                        .panels = ceil_div(view_product_columns(view), needs->width),
-                       .pixel_unit = needs->pixel_unit};
+                       .pixel_unit = needs->pixel_unit,
+                       .most_loose = needs->most_loose,
+                       .max_terms = needs->max_terms,
+                       .weights = needs->weights,
+                       .by_strips = needs->by_strips};
+    plan.weight_count =
+        count_mul(view->groups * plan.panels * plan.width, view->channels * view_tap_count(view));
     plan.chunk = chunk_size_for(&plan.largest, needs->max_terms);
-    plan.tile_panels = even_piece(plan.panels, MAX_COLUMNS / plan.width, panel_unit(&plan));
-    cut_pixels(&plan, needs, needs->max_pixels);
-
+    int64_t pixels[DIMS];
+    view_pixels(&plan.largest, pixels);
     double depth = (double)(view->channels * view_tap_count(view)) / (double)phases;
     double work = tile_work_for(depth * (double)plan.slices * (double)view_product_columns(view) *
-                                (double)dims_volume(plan.boxes.size));
-    shrink_tiles(&plan, needs, depth * (double)together, work);
+                                    (double)dims_volume(pixels),
+                                MIN_TILE_WORK);
+    size_tiles(&plan, needs, depth * (double)together, work);
 
     plan.box_count = grid_count(&plan.boxes);
     plan.units = plan.box_count * plan.slices;
@@ -80,6 +94,10 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
     plan.tile_units = even_piece(plan.units, batches * together, together);
     plan.block_count = ceil_div(plan.panels, plan.tile_panels);
     plan.tiles = plan.block_count * ceil_div(plan.units, plan.tile_units);
+    plan.keeps_patches = plan.block_count > 1 && plan.tile_units == 1 &&
+                         needs->patch != PATCH_IN_PLACE &&
+                         count_mul(chunk_count(&plan.largest, &plan.chunk), plan.patch.elements) <=
+                             MAX_KEPT_ELEMENTS;
     return plan;
 }
 
@@ -88,6 +106,8 @@ double image_plan_cycles(const image_plan *plan) {
     double tap_boxes = chunks / (double)ceil_div(plan->view.channels, plan->chunk.channels);
     double staging =
         tap_boxes * (double)plan->view.channels * patch_cycles(&plan->patch, &plan->largest);
-    double per_unit = CYCLES_UNIT + chunks * CYCLES_CHUNK + staging;
-    return per_unit * (double)plan->units * (double)plan->block_count;
+    /* Kept patches are staged again only where a second seat takes over. */
+    double steps = (double)plan->units * (double)plan->block_count;
+    double stagings = plan->keeps_patches ? (double)plan->units + 1 : steps;
+    return steps * (CYCLES_UNIT + chunks * CYCLES_CHUNK) + stagings * staging;
 }

@@ -60,7 +60,7 @@ SPECIALIZED void prefetch_destination(const product *job, const int64_t row[], i
         UNROLL
         for (int column = 0; column < vectors * LANES; column += LINE_REALS) {
             int64_t offset = job->to_offsets[row[i]] + column;
-            __builtin_prefetch(job->to->values + offset, 1);
+            prefetch_to_write(job->to->values + offset);
             if (job->to->addend)
                 __builtin_prefetch(job->to->addend + offset);
         }

@@ -4,12 +4,15 @@
 #include "kernels/simd/shuffle.h"
 
 enum { MAX_SHORT_ROW = 4 * LANES };
+/* How far prefetching runs ahead of the copy. */
+enum { PREFETCHED_VALUES = 1024 };
 
 /* What all rows of one plane share. */
 typedef struct {
     int64_t length, pitch, row_pitch, channel_pitch; /* In the patch. */
     range inside;                                    /* The values that aren't padding. */
     int64_t channels, step, row_step, channel_step;  /* In the source. */
+    int64_t ahead; /* From a value to the same one of a later channel, which is prefetched. */
 } row_shape;
 
 /* Most runs are one vector or none, for which a call to memset would be slow. */
@@ -30,10 +33,26 @@ SPECIALIZED void copy_run(real *to, const real *from, int64_t count) {
     vec_store(to + count - LANES, vec_load(from + count - LANES));
 }
 
-SPECIALIZED void copy_every_second(real *to, const real *from, int64_t count) {
+/* These two also fetch the values that lie `ahead` of theirs. */
+SPECIALIZED void copy_long_run(real *to, const real *from, int64_t count, int64_t ahead) {
     int64_t i = 0;
-    for (; i + LANES < count; i += LANES)
+    for (; i + LINE_REALS < count; i += LINE_REALS) {
+        __builtin_prefetch(from + i + ahead);
+        UNROLL
+        for (int lane = 0; lane < LINE_REALS; lane += LANES)
+            vec_store(to + i + lane, vec_load(from + i + lane));
+    }
+    __builtin_prefetch(from + i + ahead);
+    __builtin_prefetch(from + count - 1 + ahead);
+    copy_run(to + i, from + i, count - i);
+}
+
+SPECIALIZED void copy_every_second(real *to, const real *from, int64_t count, int64_t ahead) {
+    int64_t i = 0;
+    for (; i + LANES < count; i += LANES) {
+        __builtin_prefetch(from + 2 * i + ahead);
         vec_store(to + i, vec_even(vec_load(from + 2 * i), vec_load(from + 2 * i + LANES)));
+    }
     int64_t left = 2 * (count - i) - 1;
     vec low = vec_load_first(from + 2 * i, min_i64(left, LANES));
     vec high = left > LANES ? vec_load_first(from + 2 * i + LANES, left - LANES) : vec_zero();
@@ -53,9 +72,9 @@ SPECIALIZED void copy_pixels(const row_shape *row, real *to, const real *from) {
 SPECIALIZED void copy_values(const row_shape *row, real *to, const real *from) {
     int64_t count = range_size(row->inside);
     if (row->step == 1)
-        copy_run(to, from, count);
+        copy_long_run(to, from, count, row->ahead);
     else if (row->step == 2)
-        copy_every_second(to, from, count);
+        copy_every_second(to, from, count, row->ahead);
     else
         for (int64_t i = 0; i < count; i++)
             to[i] = from[i * row->step];
@@ -119,6 +138,7 @@ SPECIALIZED void stage_short_rows(row_shape row, int64_t rows, real *to, const r
             real *run = to + channel * row.channel_pitch + i;
             const real *values = from + channel * row.channel_step - begin;
             for (int64_t y = 0; y < rows; y++, run += row.row_pitch, values += row.row_step) {
+                __builtin_prefetch(values + row.ahead);
                 vec low = vec_load_between(values, begin, end);
                 vec_store(run, step == 1
                                    ? low
@@ -199,7 +219,9 @@ static void stage_plane(const patch_layout *layout, const conv_view *phase, cons
                      .channels = channels,
                      .step = steps[DIM_W],
                      .row_step = steps[DIM_H],
-                     .channel_step = phase->source.channel};
+                     .channel_step = phase->source.channel,
+                     .ahead = ceil_div(PREFETCHED_VALUES, axes[DIM_W].length * axes[DIM_H].length) *
+                              phase->source.channel};
     int64_t height = axes[DIM_H].length;
     for (int64_t n = 0; n < axes[DIM_BATCH].length; n++) {
         for (int64_t d = 0; d < axes[DIM_D].length; d++, to += axes[DIM_D].pitch) {

@@ -44,6 +44,12 @@ static inline int64_t view_product_columns(const conv_view *view) {
     return view->columns * view->folded.kernel;
 }
 
+/* Whether those columns follow one another in the filter. */
+static inline bool view_columns_adjacent(const conv_view *view) {
+    int64_t taps = view->folded.kernel;
+    return view->filter.column == taps && (taps == 1 || view->filter.dim[DIM_W] == 1);
+}
+
 /* How many earlier pixels of a folded row can meet the same group of `stride` target pixels. */
 static inline int64_t view_folded_reach(const conv_view *view) {
     return ceil_div((view->folded.kernel - 1) * view->folded.dilation, view->folded.stride);

@@ -7,8 +7,10 @@ enum { MAX_WAVE_TILES = 64 };
 /* Keeps the chain of additions in one tile short. */
 enum { MAX_TILE_BOXES = 256 };
 /* Setting partial sums aside costs about as much as summing 30 more pixels. */
-enum { MIN_SEGMENT_PIXELS = 1024 };
+enum { MIN_SEGMENT_PIXELS = 1024, MIN_SEGMENT_WORK = 2 * MIN_TILE_WORK };
 
+/* 32 channels of 3x3 taps. */
+enum { MAX_TERMS = 288 };
 /* A patch of that many channels, and the next, fit the L2 cache. */
 enum { MAX_POINTWISE_TERMS = 128 };
 /* With this many pixels, it pays to order the terms as in the source, not as in the filter. */
@@ -44,14 +46,14 @@ static void cut_pixels(weight_plan *plan) {
 }
 
 static void cut_blocks(weight_plan *plan, int64_t max_panels) {
-    int64_t terms = plan->chunk.channels * dims_volume(plan->chunk.taps);
+    int64_t terms = chunk_size_terms(&plan->chunk);
     plan->block_panels = even_piece(plan->panels, max_panels, 1);
     plan->block_elements = terms * plan->block_panels * plan->width;
     plan->blocks = plan->view.groups * plan->chunks * ceil_div(plan->panels, plan->block_panels);
 }
 
 weight_plan weight_plan_for(const conv_view *view) {
-    int64_t max_terms = view_tap_count(view) == 1 ? MAX_POINTWISE_TERMS : MAX_CHUNK_TERMS;
+    int64_t max_terms = view_tap_count(view) == 1 ? MAX_POINTWISE_TERMS : MAX_TERMS;
     weight_plan plan = {.view = *view,
                         .padded = view_has_padding(view),
                         .chunk = chunk_size_for(view, max_terms),
@@ -63,7 +65,7 @@ weight_plan weight_plan_for(const conv_view *view) {
 
     int64_t pixels = dims_volume(plan.boxes.size);
     double total = (double)pixels * (double)plan.block_elements * (double)plan.blocks;
-    double tiles = total / tile_work_for(total);
+    double tiles = total / tile_work_for(total, MIN_SEGMENT_WORK);
     int64_t wanted = tiles < WANTED_TILES ? (int64_t)tiles + 1 : WANTED_TILES;
     int64_t max_segments = clamp_i64(pixels / MIN_SEGMENT_PIXELS, 1, plan.box_count);
     while (plan.blocks * min_i64(max_segments, wanted) * 3 < wanted * 2 && plan.block_panels > 1)

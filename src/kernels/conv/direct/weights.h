@@ -1,5 +1,5 @@
 /* Weights packed into panels: for each group and phase, for each panel of columns, a row for each
- * term, chunk after chunk. */
+ * term, chunk after chunk. For strips, each column's terms are one run instead. */
 #ifndef CONVD_KERNELS_CONV_DIRECT_WEIGHTS_H
 #define CONVD_KERNELS_CONV_DIRECT_WEIGHTS_H
 
@@ -15,14 +15,15 @@
 
 /* In elements. */
 typedef struct {
-    int64_t start, panel_stride;
+    int64_t start, terms;
 } packed_slice;
 
+/* 0 where they are read in place. */
 size_t weights_bytes(const image_plan *plan);
 
 /* What the order of packed weights depends on, besides the filter. */
 static inline uint64_t weights_variant(const image_plan *plan) {
-    uint64_t variant = (uint64_t)plan->width;
+    uint64_t variant = (uint64_t)(plan->width * (MAX_CHUNK_TERMS + 1) + plan->max_terms);
     for (int dim = DIM_D; dim < DIMS; dim++)
         variant = variant << 1 | (plan->view.dim[dim].stride == plan->view.dim[dim].kernel);
     return variant;

@@ -1,6 +1,7 @@
 #include "kernels/conv/direct/weights.h"
 
 #include "kernels/conv/direct/panel.h"
+#include "kernels/simd/shuffle.h"
 
 /* About 30 microseconds of packing. */
 enum { TILE_ELEMENTS = 1 << 16 };
@@ -10,15 +11,16 @@ static int64_t filter_terms(const conv_view *view) {
 }
 
 size_t weights_bytes(const image_plan *plan) {
-    int64_t columns = plan->view.groups * plan->panels * plan->width;
-    return size_mul((size_t)count_mul(columns, filter_terms(&plan->view)), sizeof(real));
+    if (plan->weights == WEIGHTS_IN_PLACE)
+        return 0;
+    return size_mul((size_t)plan->weight_count, sizeof(real));
 }
 
 packed_slice weights_of_slice(const image_plan *plan, int64_t slice, const conv_view *phase) {
     int64_t group = slice / (plan->slices / plan->view.groups);
     int64_t terms_before = group * filter_terms(&plan->view) + phase->taps_before * phase->channels;
     return (packed_slice){.start = terms_before * plan->panels * plan->width,
-                          .panel_stride = filter_terms(phase) * plan->width};
+                          .terms = filter_terms(phase)};
 }
 
 /* A tile packs a block of panels in a few slices. */
@@ -29,23 +31,59 @@ typedef struct {
     int64_t tile_panels, tile_slices, blocks;
 } pack_job;
 
-static void gather_folded(panel_map map, const conv_view *view, int64_t first, const real *weight,
-                          real *panel) {
-    int64_t taps = view->folded.kernel, column = first / taps, tap = first % taps;
-    for (int64_t i = 0; i < map.width; i++) {
-        if (i < map.columns) {
-            const real *from = weight + column * map.column_stride + tap * view->filter.dim[DIM_W];
-#pragma GCC unroll 4
-            for (int64_t row = 0; row < map.rows; row++)
-                panel[row * map.width + i] = from[map.row_offsets[row]];
-        } else {
-            for (int64_t row = 0; row < map.rows; row++)
-                panel[row * map.width + i] = 0;
+/* One chunk of a slice. */
+typedef struct {
+    const real *from;
+    const int64_t *offsets;
+    int64_t terms;
+    real *to;      /* The chunk's place in the first panel or run. */
+    int64_t pitch; /* The terms of the whole slice. */
+} chunk_weights;
+
+static void pack_panels(const pack_job *job, const conv_view *phase, chunk_weights part,
+                        range columns) {
+    int64_t width = job->plan->width, stride = phase->filter.column;
+    for (int64_t column = columns.begin; column < columns.end; column += width) {
+        panel_map map = {part.offsets, part.terms, min_i64(columns.end - column, width), stride,
+                         width};
+        panel_gather(&map, part.from + column * stride, part.to + column * part.pitch);
+    }
+}
+
+/* For at least LANES terms of at least LANES columns that are adjacent in the filter. The last
+ * block along each side overlaps the one before. */
+static void transpose_runs(chunk_weights part, range columns) {
+    for (int64_t term = 0; term < part.terms; term += LANES) {
+        term = min_i64(term, part.terms - LANES);
+        for (int64_t column = columns.begin; column < columns.end; column += LANES) {
+            column = min_i64(column, columns.end - LANES);
+            vec block[LANES];
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                block[i] = vec_load(part.from + part.offsets[term + i] + column);
+            vec_transpose(block);
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                vec_store(part.to + (column + i) * part.pitch + term, block[i]);
         }
-        if (++tap == taps) {
-            tap = 0;
-            column++;
-        }
+    }
+}
+
+static void pack_runs(const pack_job *job, const conv_view *phase, chunk_weights part,
+                      range columns) {
+    const filter_view *filter = &job->plan->view.filter;
+    int64_t taps = phase->folded.kernel;
+    if (view_columns_adjacent(&job->plan->view) &&
+        min_i64(part.terms, range_size(columns)) >= LANES) {
+        transpose_runs(part, columns);
+        return;
+    }
+    for (int64_t column = columns.begin; column < columns.end; column++) {
+        const real *from =
+            part.from + column / taps * filter->column + column % taps * filter->dim[DIM_W];
+        UNROLL_FEW
+        for (int64_t term = 0; term < part.terms; term++)
+            part.to[column * part.pitch + term] = from[part.offsets[term]];
     }
 }
 
@@ -53,22 +91,18 @@ static void pack_slice(const pack_job *job, int64_t slice, range panels) {
     const image_plan *plan = job->plan;
     conv_view phase = view_slice(&plan->view, slice);
     packed_slice place = weights_of_slice(plan, slice, &phase);
+    range columns = image_plan_columns(plan, panels);
     int64_t chunks = chunk_count(&phase, &plan->chunk), offsets[MAX_CHUNK_TERMS];
     for (int64_t index = 0; index < chunks; index++) {
         chunk part = chunk_at(&phase, &plan->chunk, index);
-        const real *from = job->weight + chunk_filter_offsets(&part, &phase.filter, offsets);
-        real *to = job->packed + place.start + part.terms_before * plan->width;
-        for (int64_t panel = panels.begin; panel < panels.end; panel++) {
-            range columns = range_piece(panel, plan->width, view_product_columns(&phase));
-            panel_map map = {offsets, part.terms, range_size(columns), phase.filter.column,
-                             plan->width};
-            if (phase.folded.kernel > 1)
-                gather_folded(map, &plan->view, columns.begin, from,
-                              to + panel * place.panel_stride);
-            else
-                panel_gather(&map, from + columns.begin * phase.filter.column,
-                             to + panel * place.panel_stride);
-        }
+        chunk_weights weights = {
+            .from = job->weight + chunk_filter_offsets(&part, &phase.filter, offsets),
+            .offsets = offsets,
+            .terms = part.terms,
+            .to =
+                job->packed + place.start + part.terms_before * (plan->by_strips ? 1 : plan->width),
+            .pitch = place.terms};
+        (plan->by_strips ? pack_runs : pack_panels)(job, &phase, weights, columns);
     }
 }
 
@@ -95,9 +129,10 @@ void weights_pack(const image_plan *plan, const real *weight, real *packed, team
 double weights_pack_cycles(const image_plan *plan) {
     const filter_view *filter = &plan->largest.filter;
     int64_t last_tap_stride = plan->view.adjoint ? 0 : filter->dim[DIM_W];
-    bool by_vectors = plan->view.folded.kernel == 1 &&
-                      (filter->column == 1 || filter->channel == 1 || last_tap_stride == 1);
+    bool by_vectors = plan->by_strips
+                          ? view_columns_adjacent(&plan->view)
+                          : filter->column == 1 || filter->channel == 1 || last_tap_stride == 1;
     double values = (double)weights_bytes(plan) / sizeof(real);
-    return values *
-           (by_vectors ? CYCLES_PACKED / (double)min_i64(plan->width, LANES) : CYCLES_PACKED_VALUE);
+    double per_vector = plan->by_strips ? CYCLES_PACKED_RUNS : CYCLES_PACKED;
+    return values * (by_vectors ? per_vector * PER_LANE : CYCLES_PACKED_VALUE);
 }
