@@ -21,7 +21,7 @@ typedef struct {
 
 static seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
     seat_scratch seat;
-    seat.box = take_vectors(memory, box_vectors(plan));
+    seat.box = take_vectors(memory, all_box_vectors(plan));
     seat.staged = take_vectors(memory, staged_vectors(plan));
     seat.filter = take_vectors(memory, winograd_filter_vectors(plan));
     seat.filter_row = take_vectors(memory, plan->axis[AXIS_W].points * filter_plane_stride(plan));
@@ -190,21 +190,22 @@ static void transform_block(const void *context, int64_t block, void *memory) {
     const correlation *job = context;
     const winograd_plan *plan = job->plan;
     seat_scratch scratch = seat_at(plan, memory);
-    winograd_transform_source(plan, job->source, block / plan->blocks,
-                              tiles_of_block(plan, block % plan->blocks), scratch.source,
-                              scratch.box);
+    block_place place = block_place_of(plan, block, plan->groups, plan->blocks);
+    winograd_transform_source(plan, job->source, place.group, tiles_of_block(plan, place.block),
+                              scratch.source, scratch.box);
 }
 
 static void correlate_piece(const void *context, int64_t block, int64_t piece, void *memory) {
     const correlation *job = context;
     const winograd_plan *plan = job->plan;
     int64_t strips = layer_strips(&plan->result);
+    block_place place = block_place_of(plan, block, plan->groups, plan->blocks);
     run_panel(&(panel_task){.job = job,
                             .scratch = seat_at(plan, memory),
-                            .group = block / plan->blocks,
+                            .group = place.group,
                             .first_layer = piece % strips * strip_layers(&plan->result),
                             .panel = piece / strips,
-                            .tiles = tiles_of_block(plan, block % plan->blocks)});
+                            .tiles = tiles_of_block(plan, place.block)});
 }
 
 scratch_size winograd_correlate_scratch(const winograd_plan *plan) {

@@ -99,9 +99,9 @@ static void count_image(work *total, const winograd_plan *plan, const image_side
         axes[AXIS_W].dilation > 1 ? tiles : fmax(strips, tiles / (double)axes[AXIS_W].tiles);
     double columns =
         tiles * axes[AXIS_W].outputs + overlaps * (span[AXIS_W] - axes[AXIS_W].outputs);
-    int64_t strip_vectors =
+    int64_t vectors_in_strip =
         side == &plan->source ? side->layer_vectors : min_i64(side->layer_vectors, PANEL_VECTORS);
-    total->amount[WORK_STRIP] += strips / (double)strip_vectors;
+    total->amount[WORK_STRIP] += strips / (double)vectors_in_strip;
     total->amount[WORK_STRIP_PASS] += strips;
     total->amount[WORK_SLICE] += strips * span[AXIS_D];
     total->amount[WORK_STRIP_ROW] += strips * (double)point_rows(plan);

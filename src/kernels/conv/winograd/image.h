@@ -12,7 +12,7 @@ typedef struct {
     range vectors;
     planes values;         /* Starts at the first of each. */
     int64_t layer_columns; /* Columns of `values` from one layer to the next. */
-    vec *box;              /* Of box_vectors. */
+    vec *box;              /* Of all_box_vectors. */
 } image_block;
 
 static inline planes take_planes(arena *from, const winograd_plan *plan, int64_t columns) {

@@ -50,18 +50,26 @@ static planes strip_planes(const image_block *block, int64_t vector, int64_t til
     return planes_at(block->values, 0, vector - block->vectors.begin, tile - block->tiles.begin);
 }
 
-void winograd_transform_image(const winograd_plan *plan, const image_side *side, const real *image,
-                              const image_block *block) {
-    transform_kind kind = side == &plan->source ? TRANSFORM_SAMPLES : TRANSFORM_EVALUATE;
-    for (range tiles = block->tiles; range_size(tiles);) {
-        strip part = winograd_strip_at(plan, side, block->group, block->first_layer, tiles);
-        for (int64_t vector = block->vectors.begin; vector < block->vectors.end; vector++) {
-            winograd_load_strip(&part, vector, image, block->box);
-            transform_depth(plan, kind, &part, block->box);
-            transform_height(plan, kind, &part, block->box);
-            transform_width(plan, kind, &part, block->box, strip_planes(block, vector, tiles.begin),
+static void transform_strip(const winograd_plan *plan, const strip *part, const real *image,
+                            const image_block *block, int64_t tile) {
+    transform_kind kind = part->side == &plan->source ? TRANSFORM_SAMPLES : TRANSFORM_EVALUATE;
+    for (range left = block->vectors; range_size(left);) {
+        range vectors = strip_vectors(part, left);
+        winograd_load_strip(part, vectors, image, block->box);
+        for (vec *box = block->box; left.begin < vectors.end; left.begin++, box += part->box) {
+            transform_depth(plan, kind, part, box);
+            transform_height(plan, kind, part, box);
+            transform_width(plan, kind, part, box, strip_planes(block, left.begin, tile),
                             block->layer_columns);
         }
+    }
+}
+
+void winograd_transform_image(const winograd_plan *plan, const image_side *side, const real *image,
+                              const image_block *block) {
+    for (range tiles = block->tiles; range_size(tiles);) {
+        strip part = winograd_strip_at(plan, side, block->group, block->first_layer, tiles);
+        transform_strip(plan, &part, image, block, tiles.begin);
         tiles.begin += strip_tiles(&part);
     }
 }
@@ -89,22 +97,29 @@ static void mark_damage(const result_image *image, const strip *part) {
     conv_damage_mark(image->damage, image->problem, (range){part->item, part->item + 1}, box);
 }
 
+static void collect_strip(const winograd_plan *plan, const strip *part, const result_image *image,
+                          const image_block *block, int64_t tile) {
+    vec probe = vec_zero();
+    for (range left = block->vectors; range_size(left);) {
+        range vectors = strip_vectors(part, left);
+        for (vec *box = block->box; left.begin < vectors.end; left.begin++, box += part->box) {
+            transform_width(plan, TRANSFORM_COLLECT, part, box,
+                            strip_planes(block, left.begin, tile), block->layer_columns);
+            transform_height(plan, TRANSFORM_COLLECT, part, box);
+            transform_depth(plan, TRANSFORM_COLLECT, part, box);
+        }
+        probe += winograd_store_strip(part, vectors, block->box, image->values, image->epilogue);
+    }
+    if (!vec_probe_finite(probe))
+        mark_damage(image, part);
+}
+
 void winograd_collect_image(const winograd_plan *plan, const result_image *image,
                             const image_block *block) {
     for (range tiles = block->tiles; range_size(tiles);) {
         strip part =
             winograd_strip_at(plan, &plan->result, block->group, block->first_layer, tiles);
-        vec probe = vec_zero();
-        for (int64_t vector = block->vectors.begin; vector < block->vectors.end; vector++) {
-            transform_width(plan, TRANSFORM_COLLECT, &part, block->box,
-                            strip_planes(block, vector, tiles.begin), block->layer_columns);
-            transform_height(plan, TRANSFORM_COLLECT, &part, block->box);
-            transform_depth(plan, TRANSFORM_COLLECT, &part, block->box);
-            probe +=
-                winograd_store_strip(&part, vector, block->box, image->values, image->epilogue);
-        }
-        if (!vec_probe_finite(probe))
-            mark_damage(image, &part);
+        collect_strip(plan, &part, image, block, tiles.begin);
         tiles.begin += strip_tiles(&part);
     }
 }

@@ -2,7 +2,10 @@
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_PIXELS_H
 #define CONVD_KERNELS_CONV_WINOGRAD_PIXELS_H
 
+#include "base/arena.h"
 #include "kernels/simd/vec.h"
+
+enum { LINE_VECTORS = CACHE_LINE / VEC_BYTES, LINE_VALUES = LINE_VECTORS * LANES };
 
 /* Where pixels are adjacent and channels are not, they are transposed a few at a time. On x86 that
  * is four: rows are often short, and loads and stores then do the moves between quarters. */
@@ -16,14 +19,16 @@
  */
 typedef struct {
     int64_t rows, count;
-    int64_t lanes; /* Channels that exist. Loading fills the other lanes with harmless values. */
+    /* Channels that exist. Loading fills the other lanes with harmless values. Adjacent channels
+     * may also be LINE_VALUES, whose vectors are then staged `staged_vector` apart. */
+    int64_t lanes;
     int64_t row, pixel, lane;
-    int64_t staged_row, staged_pixel;
+    int64_t staged_row, staged_pixel, staged_vector;
 } pixel_block;
 
 /* What happens to pixels on their way out, in this order. */
 typedef struct {
-    vec bias;
+    vec bias[LINE_VECTORS];
     const real *addend; /* Laid out as the destination, and apart from it; or NULL. */
     bool relu;
 } pixel_finish;

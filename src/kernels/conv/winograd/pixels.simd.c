@@ -1,6 +1,5 @@
 #include "kernels/conv/winograd/pixels.h"
 
-#include "base/arena.h"
 #include "kernels/simd/shuffle.h"
 
 enum { PIECE = PIXELS_PER_TRANSPOSE };
@@ -68,6 +67,7 @@ SPECIALIZED void store_pieces(real *to, int64_t stride, int64_t first, int64_t l
 
 typedef enum {
     MOVE_VECTORS,    /* Channels are adjacent. */
+    MOVE_LINES,      /* The same, and fill a cache line. */
     MOVE_TRANSPOSED, /* Pixels are adjacent, and fill a piece. */
     MOVE_SQUARE,     /* The same, and fill a vector. Takes every lane. */
     MOVE_VALUES
@@ -125,6 +125,12 @@ SPECIALIZED void store_move(move_kind kind, real *to, int64_t stride, int64_t la
 }
 
 SPECIALIZED void load_at(move_kind kind, const pixel_block *block, const real *from, vec *staged) {
+    if (kind == MOVE_LINES) {
+        UNROLL
+        for (int64_t i = 0; i < LINE_VECTORS; i++)
+            staged[i * block->staged_vector] = vec_load(from + i * LANES);
+        return;
+    }
     vec pixels[LANES];
     load_move(kind, from, block->lane, block->lanes, pixels);
     UNROLL
@@ -143,12 +149,12 @@ SPECIALIZED void load_rows(move_kind kind, pixel_block block, const real *from, 
 }
 
 /* Returns the sum of the pixels with their bias, which is finite only if they all are. */
-SPECIALIZED vec store_at(move_kind kind, const pixel_block *block, const vec *staged, real *to,
-                         int64_t offset, const pixel_finish *finish) {
+SPECIALIZED vec store_vector(move_kind kind, const pixel_block *block, const vec *staged, real *to,
+                             int64_t offset, const pixel_finish *finish, vec bias) {
     vec pixels[LANES], addends[LANES], sum = vec_zero();
     UNROLL
     for (int i = 0; i < pixels_per_move(kind); i++) {
-        pixels[i] = staged[i * block->staged_pixel] + finish->bias;
+        pixels[i] = staged[i * block->staged_pixel] + bias;
         sum = i ? sum + pixels[i] : pixels[i];
     }
     if (finish->addend) {
@@ -163,6 +169,18 @@ SPECIALIZED vec store_at(move_kind kind, const pixel_block *block, const vec *st
             pixels[i] = vec_relu(pixels[i]);
     }
     store_move(kind, to + offset, block->lane, block->lanes, pixels);
+    return sum;
+}
+
+SPECIALIZED vec store_at(move_kind kind, const pixel_block *block, const vec *staged, real *to,
+                         int64_t offset, const pixel_finish *finish) {
+    if (kind != MOVE_LINES)
+        return store_vector(kind, block, staged, to, offset, finish, finish->bias[0]);
+    vec sum = vec_zero();
+    UNROLL
+    for (int64_t i = 0; i < LINE_VECTORS; i++)
+        sum += store_vector(MOVE_VECTORS, block, staged + i * block->staged_vector, to,
+                            offset + i * LANES, finish, finish->bias[i]);
     return sum;
 }
 
@@ -184,7 +202,7 @@ SPECIALIZED vec store_rows(move_kind kind, pixel_block block, const vec *staged,
 
 static move_kind move_kind_of(const pixel_block *block) {
     if (block->lane == 1)
-        return MOVE_VECTORS;
+        return LINE_VECTORS > 1 && block->lanes == LINE_VALUES ? MOVE_LINES : MOVE_VECTORS;
     return block->pixel == 1 && block->count >= PIECE ? MOVE_TRANSPOSED : MOVE_VALUES;
 }
 
@@ -197,7 +215,7 @@ static bool is_usual(const pixel_block *block) {
 SPECIALIZED pixel_block as_usual(move_kind kind, pixel_block block) {
     block.lanes = LANES;
     block.staged_pixel = 1;
-    block.pixel = kind == MOVE_VECTORS ? block.pixel : 1;
+    block.pixel = kind == MOVE_TRANSPOSED ? 1 : block.pixel;
     return block;
 }
 
@@ -209,10 +227,9 @@ typedef struct {
 } split_rows;
 
 SPECIALIZED split_rows split_usual(const pixel_block *block) {
-    enum { LINE_PIXELS = CACHE_LINE / sizeof(real) };
     pixel_block usual = as_usual(MOVE_TRANSPOSED, *block);
     split_rows split = {usual, usual, 0};
-    split.squares.count = PIECE < LANES && block->count >= LINE_PIXELS ? block->count & -LANES : 0;
+    split.squares.count = PIECE < LANES && block->count >= LINE_VALUES ? block->count & -LANES : 0;
     split.rest.count -= split.squares.count;
     if (split.rest.count)
         split.rest.count = max_i64(split.rest.count, PIECE);
@@ -244,7 +261,9 @@ static vec store_usual_rows(const pixel_block *block, const vec *staged, real *t
 
 void winograd_load_pixels(const pixel_block *block, const real *from, vec *staged) {
     move_kind kind = move_kind_of(block);
-    if (kind == MOVE_VECTORS && is_usual(block))
+    if (kind == MOVE_LINES)
+        load_rows(MOVE_LINES, as_usual(MOVE_LINES, *block), from, staged);
+    else if (kind == MOVE_VECTORS && is_usual(block))
         load_rows(MOVE_VECTORS, as_usual(MOVE_VECTORS, *block), from, staged);
     else if (kind == MOVE_VECTORS)
         load_rows(MOVE_VECTORS, *block, from, staged);
@@ -259,6 +278,8 @@ void winograd_load_pixels(const pixel_block *block, const real *from, vec *stage
 vec winograd_store_pixels(const pixel_block *block, const vec *staged, real *to,
                           const pixel_finish *finish) {
     move_kind kind = move_kind_of(block);
+    if (kind == MOVE_LINES)
+        return store_rows(MOVE_LINES, as_usual(MOVE_LINES, *block), staged, to, *finish);
     if (kind == MOVE_VECTORS && is_usual(block))
         return store_rows(MOVE_VECTORS, as_usual(MOVE_VECTORS, *block), staged, to, *finish);
     if (kind == MOVE_VECTORS)

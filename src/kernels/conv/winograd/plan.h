@@ -79,6 +79,18 @@ static inline range tiles_of_block(const winograd_plan *plan, int64_t block) {
     return range_piece(block, plan->block_tiles, plan->tiles);
 }
 
+typedef struct {
+    int64_t group, block;
+} block_place;
+
+/* Counts through some groups' blocks in the order of the source's memory. */
+static inline block_place block_place_of(const winograd_plan *plan, int64_t index, int64_t groups,
+                                         int64_t blocks) {
+    if (plan->source.strides.channel == 1)
+        return (block_place){index % groups, index / groups};
+    return (block_place){index / blocks, index % blocks};
+}
+
 static inline double block_cycles(const winograd_plan *plan) {
     return plan->cycles / (double)plan->groups / (double)plan->blocks;
 }

@@ -24,8 +24,8 @@ typedef struct {
     int64_t tile_rows;
     /* Each of `samples` along the width has `interleaved` columns: its images, or its phases. */
     int64_t samples, interleaved;
-    int64_t row, slice;  /* Strides of the box. */
-    strip_window window; /* Of its first run of adjacent pixels, which is usually all of it. */
+    int64_t row, slice, box; /* Strides in a box, and from one to the next. */
+    strip_window window;     /* Of its first run of adjacent pixels, which is usually all of it. */
 } strip;
 
 static inline int64_t strip_tiles(const strip *of) {
@@ -54,18 +54,32 @@ static inline int64_t box_vectors(const winograd_plan *plan) {
     return point_rows(plan) * (most_columns(plan) + 1);
 }
 
+static inline int64_t all_box_vectors(const winograd_plan *plan) {
+    return LINE_VECTORS * box_vectors(plan);
+}
+
 /* The longest strip that these tiles begin with. */
 #define winograd_strip_at SIMD_NAME(winograd_strip_at)
 strip winograd_strip_at(const winograd_plan *plan, const image_side *side, int64_t group,
                         int64_t first_layer, range tiles);
 
-/* These two move one vector of channels. */
+/* The vectors of channels that are moved together, from the first of `left`. Where channels are
+ * adjacent that is a whole cache line, which would be gone from L1 before its next part was due. */
+static inline range strip_vectors(const strip *part, range left) {
+    const image_side *side = part->side;
+    bool whole_line = side->strides.channel == 1 && !side->folded &&
+                      range_size(left) >= LINE_VECTORS &&
+                      left.begin * LANES + LINE_VALUES <= side->channels;
+    return (range){left.begin, left.begin + (whole_line ? LINE_VECTORS : 1)};
+}
+
+/* These two move strip_vectors, each with a box of its own. */
 #define winograd_load_strip SIMD_NAME(winograd_load_strip)
-void winograd_load_strip(const strip *part, int64_t vector, const real *image, vec *box);
+void winograd_load_strip(const strip *part, range vectors, const real *image, vec *box);
 
 /* Returns the vec_probe of what it stored, before the epilogue. */
 #define winograd_store_strip SIMD_NAME(winograd_store_strip)
-vec winograd_store_strip(const strip *part, int64_t vector, const vec *box, real *image,
+vec winograd_store_strip(const strip *part, range vectors, const vec *box, real *image,
                          const conv_epilogue *epilogue);
 
 #endif

@@ -41,7 +41,8 @@ static strip_window window_over(const strip *part, const int64_t start[AXES], in
                                  .pixel = stride[AXIS_W],
                                  .lane = strides->channel,
                                  .staged_row = part->row,
-                                 .staged_pixel = 1};
+                                 .staged_pixel = 1,
+                                 .staged_vector = part->box};
     return window;
 }
 
@@ -75,6 +76,7 @@ static void set_height(const winograd_plan *plan, strip *part, int64_t first, in
         part->tile_rows = min_i64(min_i64(most / row_tiles, plan->axis[AXIS_H].tiles - first),
                                   box_vectors(plan) / part->row);
     part->slice = part->row * part->tile_rows * plan->axis[AXIS_H].points;
+    part->box = part->slice * plan->axis[AXIS_D].points;
 }
 
 strip winograd_strip_at(const winograd_plan *plan, const image_side *side, int64_t group,
@@ -97,10 +99,11 @@ strip winograd_strip_at(const winograd_plan *plan, const image_side *side, int64
     return part;
 }
 
-static strip_window vector_window(const strip *part, int64_t vector, int64_t run) {
+static strip_window vector_window(const strip *part, range vectors, int64_t run) {
     strip_window window = run ? run_window(part, run) : part->window;
-    window.offset += vector * LANES * part->side->strides.channel;
-    window.block.lanes = min_i64(LANES, part->side->channels - vector * LANES);
+    window.offset += vectors.begin * LANES * part->side->strides.channel;
+    window.block.lanes =
+        min_i64(range_size(vectors) * LANES, part->side->channels - vectors.begin * LANES);
     return window;
 }
 
@@ -217,35 +220,43 @@ static void store_folded(const strip *part, int64_t vector, const vec *box, real
     }
 }
 
-void winograd_load_strip(const strip *part, int64_t vector, const real *image, vec *box) {
+void winograd_load_strip(const strip *part, range vectors, const real *image, vec *box) {
     if (part->side->folded) {
-        load_folded(part, vector, image, box);
+        load_folded(part, vectors.begin, image, box);
         return;
     }
     for (int64_t run = 0; run < run_count(part); run++, box += part->interleaved) {
-        strip_window window = vector_window(part, vector, run);
-        clear_padding(part, &window, box);
+        strip_window window = vector_window(part, vectors, run);
+        for (int64_t i = 0; i < range_size(vectors); i++)
+            clear_padding(part, &window, box + i * part->box);
         for (int64_t d = window.inside[AXIS_D].begin; d < window.inside[AXIS_D].end; d++)
             winograd_load_pixels(&window.block, image + slice_offset(&window, d),
                                  box + box_offset(part, &window, d));
     }
 }
 
-vec winograd_store_strip(const strip *part, int64_t vector, const vec *box, real *image,
+static pixel_finish finish_of(const strip *part, range vectors, const conv_epilogue *epilogue) {
+    pixel_finish finish = {.relu = epilogue->relu};
+    int64_t channels = part->side->channels;
+    for (int64_t i = 0; epilogue->bias && i < range_size(vectors); i++) {
+        int64_t first = (vectors.begin + i) * LANES;
+        finish.bias[i] =
+            vec_load_first((const real *)epilogue->bias + part->group * channels + first,
+                           min_i64(LANES, channels - first));
+    }
+    return finish;
+}
+
+vec winograd_store_strip(const strip *part, range vectors, const vec *box, real *image,
                          const conv_epilogue *epilogue) {
     if (part->side->folded) {
-        store_folded(part, vector, box, image, epilogue);
+        store_folded(part, vectors.begin, box, image, epilogue);
         return probe_box(part, box);
     }
-    int64_t first = vector * LANES;
-    pixel_finish finish = {.relu = epilogue->relu};
-    if (epilogue->bias)
-        finish.bias = vec_load_first((const real *)epilogue->bias +
-                                         part->group * part->side->channels + first,
-                                     min_i64(LANES, part->side->channels - first));
+    pixel_finish finish = finish_of(part, vectors, epilogue);
     vec probe = vec_zero();
     for (int64_t run = 0; run < run_count(part); run++, box += part->interleaved) {
-        strip_window window = vector_window(part, vector, run);
+        strip_window window = vector_window(part, vectors, run);
         for (int64_t d = window.inside[AXIS_D].begin; d < window.inside[AXIS_D].end; d++) {
             int64_t offset = slice_offset(&window, d);
             finish.addend = epilogue->addend ? (const real *)epilogue->addend + offset : NULL;

@@ -32,7 +32,7 @@ typedef struct {
 
 static seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
     seat_scratch seat;
-    seat.box = take_vectors(memory, box_vectors(plan));
+    seat.box = take_vectors(memory, all_box_vectors(plan));
     seat.staged = take_vectors(memory, staged_vectors(plan));
     seat.filter = take_vectors(memory, winograd_filter_vectors(plan));
     seat.filter_row = take_vectors(memory, plan->axis[AXIS_W].points * filter_plane_stride(plan));
@@ -99,22 +99,26 @@ static void collect_layer(const winograd_plan *plan, const filter_block *block, 
     winograd_transform_filter_columns(&filter, TRANSFORM_COLLECT);
 }
 
+static block_place place_in_wave(const gradient *job, int64_t index) {
+    return block_place_of(job->plan, index, range_size(job->groups), range_size(job->blocks));
+}
+
 static void transform_block(const void *context, int64_t index, void *memory) {
     const gradient *job = context;
-    int64_t group = index / range_size(job->blocks), block = index % range_size(job->blocks);
+    block_place place = place_in_wave(job, index);
     seat_scratch scratch = seat_at(job->plan, memory);
-    winograd_transform_source(job->plan, job->operands->input, job->groups.begin + group,
-                              tiles_of_block(job->plan, job->blocks.begin + block), scratch.source,
-                              scratch.box);
+    winograd_transform_source(job->plan, job->operands->input, job->groups.begin + place.group,
+                              tiles_of_block(job->plan, job->blocks.begin + place.block),
+                              scratch.source, scratch.box);
 }
 
 static void sum_panel(const void *context, int64_t index, int64_t panel, void *memory) {
     const gradient *job = context;
     const winograd_plan *plan = job->plan;
-    int64_t group = index / range_size(job->blocks), block = index % range_size(job->blocks);
+    block_place place = place_in_wave(job, index);
     seat_scratch scratch = seat_at(plan, memory);
-    image_block result = {.tiles = tiles_of_block(plan, job->blocks.begin + block),
-                          .group = job->groups.begin + group,
+    image_block result = {.tiles = tiles_of_block(plan, job->blocks.begin + place.block),
+                          .group = job->groups.begin + place.group,
                           .vectors = filter_block_at(plan, 0, panel, 0).vectors,
                           .values = scratch.result,
                           .box = scratch.box};
@@ -122,13 +126,14 @@ static void sum_panel(const void *context, int64_t index, int64_t panel, void *m
     bool starts_sums = plan->blocks > 1 && job->blocks.begin == 0;
     for (int64_t chunk = 0; chunk < plan->chunks; chunk++) {
         filter_block part = filter_block_at(plan, result.group, panel, chunk);
-        vec *taps = starts_sums ? sums_of(job, group, block, panel, chunk) : scratch.staged;
+        vec *taps =
+            starts_sums ? sums_of(job, place.group, place.block, panel, chunk) : scratch.staged;
         for (int64_t layer = 0; layer < plan->source.layers; layer++)
             collect_layer(plan, &part, range_size(result.tiles), layer, &scratch, taps);
         if (plan->blocks == 1)
             store_block(job, &part, taps);
         else if (!starts_sums)
-            add_staged(job, &part, taps, sums_of(job, group, block, panel, chunk));
+            add_staged(job, &part, taps, sums_of(job, place.group, place.block, panel, chunk));
     }
 }
 

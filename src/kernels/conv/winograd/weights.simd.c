@@ -15,7 +15,7 @@ typedef struct {
 static void move_pixels(transfer *move, const pixel_block *pixels, int64_t offset, int64_t at) {
     if (move->storing)
         move->probe += winograd_store_pixels(pixels, move->staged + at, move->weight + offset,
-                                             &(pixel_finish){0});
+                                             &(pixel_finish){.relu = false});
     else
         winograd_load_pixels(pixels, move->weight + offset, move->staged + at);
 }
