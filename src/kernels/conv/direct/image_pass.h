@@ -11,7 +11,6 @@
 #define image_pass_run SIMD_NAME(direct_image_pass_run)
 
 typedef struct {
-    int64_t *kept_unit; /* Whose patches the seat holds. */
     real *patch, *sums, *earlier_sums;
     real *panel; /* Room for one chunk of a panel of weights, or of the loose pixels. */
     int64_t *pixel_offsets, *target_offsets; /* Of the box, in the patch and in the target. */
@@ -33,8 +32,9 @@ typedef struct {
     bool first, last; /* The first starts the sums, and the last writes them out. */
 } tile_step;
 
+/* Lies in a seat's scratch, and carries over from one tile to the next. */
 typedef struct {
-    const image_plan *plan;
+    const image_plan *plan; /* NULL before the seat's first tile. */
     tile_buffers buffers;
     const real *weight, *packed; /* The second may be NULL. */
 
@@ -42,7 +42,8 @@ typedef struct {
     tile_step step, next;
     bool has_next;
     const real *patch;
-    int64_t term_offsets[MAX_CHUNK_TERMS];
+    int64_t kept_unit; /* Whose patches the buffer holds. */
+    int64_t term_offsets[MAX_CHUNK_TERMS]; /* For strips in bytes, which saves an instruction. */
     chunk tabulated; /* What those offsets were made for. */
 } tile_state;
 

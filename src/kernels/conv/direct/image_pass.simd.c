@@ -32,7 +32,7 @@ static tile_buffers lay_out(const image_plan *plan, arena *memory) {
     bool long_chain = chunks > CHUNKS_IN_CHAIN;
     size_t table = (size_t)dims_volume(plan->boxes.step) * sizeof(int64_t);
     tile_buffers buffers;
-    buffers.kept_unit = arena_take(memory, sizeof(int64_t));
+    arena_take(memory, sizeof(tile_state));
     buffers.patch = take_reals(memory, patch_room(plan) * (plan->keeps_patches ? chunks : 1));
     /* Folding reads up to a vector past either end of the sums, into their neighbours. */
     buffers.sums = take_reals(memory, sums_elements(plan));
@@ -106,6 +106,7 @@ static void enter_tile(const image_plan *plan, int64_t tile, tile_step *step) {
     step->units = range_piece(tile / plan->block_count, plan->tile_units, plan->units);
     step->panels = range_piece(tile % plan->block_count, plan->tile_panels, plan->panels);
     step->unit = step->units.begin - 1;
+    step->index = step->chunks = 0;
 }
 
 /* False if there is no step left up to the end of `last_tile`. */
@@ -124,15 +125,15 @@ static bool advance(const image_job *job, tile_step *step, int64_t last_tile) {
     return true;
 }
 
-static const real *patch_for_step(const image_job *job, const tile_state *tile) {
+static const real *patch_for_step(const image_job *job, tile_state *tile) {
     const image_plan *plan = job->plan;
     const tile_step *step = &tile->step;
     real *room = tile->buffers.patch;
     if (plan->keeps_patches) {
         room += step->index * patch_room(plan);
-        if (*tile->buffers.kept_unit == step->unit)
+        if (tile->kept_unit == step->unit)
             return room;
-        *tile->buffers.kept_unit = step->last ? step->unit : NO_UNIT;
+        tile->kept_unit = step->last ? step->unit : NO_UNIT;
     }
     return patch_stage(&plan->patch, &step->phase, job->source, &step->pixels, &step->part, room);
 }
@@ -142,33 +143,44 @@ static void run_step(const image_job *job, tile_state *tile) {
     tile->patch = patch_for_step(job, tile);
     if (!chunk_same_shape(&step->part, &tile->tabulated)) {
         patch_term_offsets(&job->plan->patch, &step->part, tile->term_offsets);
+        for (int64_t term = 0; job->plan->by_strips && term < step->part.terms; term++)
+            tile->term_offsets[term] *= (int64_t)sizeof(real);
         tile->tabulated = step->part;
     }
     if (step->chunks > CHUNKS_IN_CHAIN)
         break_chain(tile);
     lookahead_clear(tile->buffers.ahead);
-    if (tile->has_next && next->unit != *tile->buffers.kept_unit)
+    if (tile->has_next && next->unit != tile->kept_unit)
         lookahead_add_source(tile->buffers.ahead, job->source, sizeof(real), &next->phase,
                              &next->pixels, &next->part.taps, next->part.channels);
     job->multiply(tile);
 }
 
+static void take_seat(const image_job *job, tile_state *tile) {
+    tile->plan = job->plan;
+    tile->buffers = lay_out(job->plan, &(arena){.base = (char *)tile});
+    tile->weight = job->weight;
+    tile->packed = job->packed;
+    tile->step = (tile_step){0};
+    tile->has_next = false;
+    tile->kept_unit = NO_UNIT;
+    tile->tabulated = (chunk){0};
+}
+
 static void run_tile(const void *context, int64_t index, int seat) {
     const image_job *job = context;
-    const image_plan *plan = job->plan;
-    arena memory = {.base = workspace_seat(job->space, seat)};
-    tile_state tile = {.plan = plan,
-                       .buffers = lay_out(plan, &memory),
-                       .weight = job->weight,
-                       .packed = job->packed,
-                       .next = {.new_shape = true}};
-    enter_tile(plan, index, &tile.next);
-    tile.has_next = advance(job, &tile.next, index);
-    while (tile.has_next && tile.next.tile == index) {
-        tile.step = tile.next;
-        tile.has_next = advance(job, &tile.next, min_i64(index + 1, plan->tiles - 1));
-        tile.next.new_shape = !dims_equal(tile.next.pixels.size, tile.step.pixels.size);
-        run_step(job, &tile);
+    tile_state *tile = workspace_seat(job->space, seat);
+    if (!tile->plan)
+        take_seat(job, tile);
+    if (!tile->has_next || tile->next.tile != index) {
+        enter_tile(job->plan, index, &tile->next);
+        tile->has_next = advance(job, &tile->next, index);
+    }
+    while (tile->has_next && tile->next.tile == index) {
+        tile->next.new_shape = !dims_equal(tile->next.pixels.size, tile->step.pixels.size);
+        tile->step = tile->next;
+        tile->has_next = advance(job, &tile->next, min_i64(index + 1, job->plan->tiles - 1));
+        run_step(job, tile);
     }
 }
 
@@ -190,6 +202,6 @@ void image_pass_run(const image_plan *plan, step_function *multiply, const conv_
     if (view_has_gaps(&plan->view))
         fill_target(&plan->view, &job.target, space->team);
     for (int seat = 0; seat < team_seats(space->team); seat++)
-        *lay_out(plan, &(arena){.base = workspace_seat(space, seat)}).kept_unit = NO_UNIT;
+        ((tile_state *)workspace_seat(space, seat))->plan = NULL;
     team_run(space->team, plan->tiles, run_tile, &job);
 }

@@ -30,11 +30,12 @@ static int64_t odd_lines(int64_t elements) {
 
 /* Planes are outermost, so that within one, offsets count through the pixels in order. Returns the
  * elements that they take. */
-static int64_t set_pitches(patch_layout *layout, int64_t pitch) {
+static int64_t set_pitches(patch_layout *layout, int64_t pitch, int64_t alignment) {
     for (int dim = DIMS - 1; dim >= 0; dim--) {
         layout->dim[dim].pitch = pitch;
         pitch *= layout->dim[dim].length;
     }
+    pitch = round_up(pitch, alignment);
     for (int dim = DIMS - 1; dim >= 0; dim--) {
         layout->dim[dim].plane_pitch = pitch;
         pitch *= layout->dim[dim].planes;
@@ -58,9 +59,9 @@ patch_layout patch_layout_for(const conv_view *phase, const int64_t pixels[DIMS]
         int64_t pitch =
             size->channels > (int64_t)2 * LINE_REALS ? odd_lines(size->channels) : size->channels;
         layout.channel_pitch = 1;
-        layout.elements = set_pitches(&layout, pitch) + LANES;
+        layout.elements = set_pitches(&layout, pitch, 1) + LANES;
     } else {
-        layout.channel_pitch = odd_lines(set_pitches(&layout, 1) + LANES);
+        layout.channel_pitch = odd_lines(set_pitches(&layout, 1, runs ? LINE_REALS : 1) + LANES);
         layout.elements = layout.channel_pitch * size->channels;
     }
     if (kind == PATCH_IN_PLACE) {

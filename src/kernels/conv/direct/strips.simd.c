@@ -294,19 +294,25 @@ static void run_loose_pixel(const panel_job *job, int64_t pixel, const real *val
     }
     real totals[MAX_WIDTH + LANES];
     add_lanes(sums, totals);
+    UNROLL
+    for (int column = 0; column < MAX_WIDTH; column++)
+        totals[column] += job->bias[column];
+    for (int64_t column = 0; job->resume && column < job->columns; column++)
+        totals[column] += job->earlier[column * job->earlier_pitch + pixel];
     destination to = job->to;
-    for (int64_t column = 0; column < job->columns; column++) {
-        real total = totals[column] + job->bias[column];
-        if (job->resume)
-            total += job->earlier[column * job->earlier_pitch + pixel];
-        destination_put(&to, column * job->to_pitch + pixel, total);
+    if (to.addend || to.relu) {
+        for (int64_t column = 0; column < job->columns; column++)
+            destination_put(&to, column * job->to_pitch + pixel, totals[column]);
+    } else {
+        for (int64_t column = 0; column < job->columns; column++)
+            to.values[column * job->to_pitch + pixel] = totals[column];
     }
 }
 
 static void gather_loose_pixels(const tile_state *tile, range pixels, real *to) {
     for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++, to += MAX_CHUNK_TERMS)
         for (int64_t term = 0; term < tile->step.part.terms; term++)
-            to[term] = tile->patch[tile->term_offsets[term] + pixel];
+            to[term] = term_values(tile->patch, tile->term_offsets[term])[pixel];
 }
 
 static const real *first_weight(const tile_state *tile, const tile_step *step) {
@@ -340,14 +346,11 @@ void strips_multiply(const tile_state *tile, int64_t direct_end) {
     const int64_t unit = plan->pixel_unit, span = patch_span(&plan->patch, step->pixels.size);
     range loose = {span - loose_pixels(span, unit, plan->most_loose), span};
     gather_loose_pixels(tile, loose, tile->buffers.panel);
-    int64_t byte_offsets[MAX_CHUNK_TERMS];
-    for (int64_t term = 0; term < step->part.terms; term++)
-        byte_offsets[term] = tile->term_offsets[term] * (int64_t)sizeof(real);
 
     const real *weights = first_weight(tile, step);
     int64_t weight_pitch = column_pitch(tile, step);
     panel_job job = {.values = tile->patch,
-                     .byte_offsets = byte_offsets,
+                     .byte_offsets = tile->term_offsets,
                      .terms = step->part.terms,
                      .ahead = tile->buffers.ahead,
                      .strips_end = loose.begin,
