@@ -138,8 +138,18 @@ static const real *patch_for_step(const image_job *job, tile_state *tile) {
     return patch_stage(&plan->patch, &step->phase, job->source, &step->pixels, &step->part, room);
 }
 
+static void expect_patch(const image_job *job, const tile_state *tile) {
+    const tile_step *next = &tile->next;
+    int64_t room = patch_room(job->plan), size = sizeof(real);
+    if (next->unit != tile->kept_unit)
+        lookahead_add_source(tile->buffers.ahead, job->source, size, &next->phase, &next->pixels,
+                             &next->part.taps, next->part.channels);
+    else if (next->chunks > 1)
+        lookahead_add_bytes(tile->buffers.ahead, tile->buffers.patch + next->index * room, room * size);
+}
+
 static void run_step(const image_job *job, tile_state *tile) {
-    const tile_step *step = &tile->step, *next = &tile->next;
+    const tile_step *step = &tile->step;
     tile->patch = patch_for_step(job, tile);
     if (!chunk_same_shape(&step->part, &tile->tabulated)) {
         patch_term_offsets(&job->plan->patch, &step->part, tile->term_offsets);
@@ -150,9 +160,8 @@ static void run_step(const image_job *job, tile_state *tile) {
     if (step->chunks > CHUNKS_IN_CHAIN)
         break_chain(tile);
     lookahead_clear(tile->buffers.ahead);
-    if (tile->has_next && next->unit != tile->kept_unit)
-        lookahead_add_source(tile->buffers.ahead, job->source, sizeof(real), &next->phase,
-                             &next->pixels, &next->part.taps, next->part.channels);
+    if (tile->has_next)
+        expect_patch(job, tile);
     job->multiply(tile);
 }
 

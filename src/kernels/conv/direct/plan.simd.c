@@ -6,12 +6,12 @@
 enum { MAX_PHASES_TOGETHER = 16 };
 /* With fewer pixels, the weights can't stream in as fast as they are used; and with fewer columns,
  * the patches. */
-enum { MIN_PIXELS = 48, MIN_COLUMNS = 48 };
+enum { MIN_PIXELS = 48, MIN_COLUMNS = 64 };
 /* A tile writes a run of each column. Where its multiply-adds for one run are fewer than this for
  * each column, longer runs gain more than staging a box twice costs. */
 enum { MIN_RUN_WORK = 32 };
-/* The patches that a seat keeps: what fits the L2 cache, and the most that it will take. */
-enum { KEPT_ELEMENTS = (320 << 10) / sizeof(real), MAX_KEPT_ELEMENTS = (768 << 10) / sizeof(real) };
+/* The patches that a seat keeps: what a box is sized for, and the most with their padding. */
+enum { KEPT_ELEMENTS = (512 << 10) / sizeof(real), MAX_KEPT_ELEMENTS = (768 << 10) / sizeof(real) };
 /* Setting a unit up, counted in multiply-adds. */
 enum { UNIT_OVERHEAD = LANES << 12 };
 
