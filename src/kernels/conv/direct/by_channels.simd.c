@@ -11,13 +11,13 @@ enum { MAX_TERMS = PRODUCT_VECTORS * VEC_BYTES > 128 ? 144 : 192 };
 /* Channels first and with no neighbour along the row, each term takes a line of its own. */
 enum { MAX_LONE_TERMS = 96 };
 
-/* Channels first, a copy is better where the channels of a pixel would crowd into a few cache sets,
- * or where most of each line would go unused. */
+/* A copy is better where the terms of a pixel would crowd into a few cache sets, or where most of
+ * each line would go unused. */
 static bool reads_in_place(const conv_view *view) {
     if (view_has_padding(view))
         return false;
     if (is_channels_last(&view->source))
-        return true;
+        return view_tap_count(view) == 1 || !crowds_cache(view->source.dim[DIM_W]);
     return !view_skips_pixels(view) && (view->channels < 8 || !crowds_cache(view->source.channel));
 }
 
@@ -55,7 +55,7 @@ static void expect_weights(const tile_state *tile, const tile_step *step, int64_
         return;
     }
     region weights = {.first = tile->weight + chunk_filter_start(part, filter) +
-                               panel * width * filter->column,
+                               view_filter_column(&tile->plan->view, panel * width),
                       .element_bytes = sizeof(real),
                       .side = {[DIM_BATCH] = {panel_columns(tile, panel), filter->column},
                                [DIMS] = {range_size(part->channels), filter->channel}}};
@@ -124,8 +124,7 @@ static void multiply(const tile_state *tile) {
     int64_t width = tile->plan->width, filter_offsets[MAX_CHUNK_TERMS];
     int64_t first_weight =
         tile->packed ? 0 : chunk_filter_offsets(&step->part, filter, filter_offsets);
-    product job = {.matrix = tile->patch,
-                   .row_offsets = buffers->pixel_offsets,
+    product job = {.row_offsets = buffers->pixel_offsets,
                    .depth_offsets = tile->term_offsets,
                    .rows = dims_volume(step->pixels.size),
                    .depth = step->part.terms,
@@ -136,11 +135,14 @@ static void multiply(const tile_state *tile) {
                    .resume = !step->first,
                    .to_offsets = buffers->target_offsets};
     for (int64_t panel = tile->step.panels.begin; panel < tile->step.panels.end; panel++) {
+        job.matrix = patch_of_column(tile, panel * width);
         job.columns = panel_columns(tile, panel);
         job.panel = tile->packed ? packed_panel(tile, step, panel) : buffers->panel;
         if (!tile->packed) {
             panel_map map = {filter_offsets, job.depth, job.columns, filter->column, width};
-            panel_gather(&map, tile->weight + first_weight + panel * width * filter->column,
+            panel_gather(&map,
+                         tile->weight + first_weight +
+                             view_filter_column(&tile->plan->view, panel * width),
                          buffers->panel);
         }
         if (image_plan_streams_weights(tile->plan))
@@ -164,7 +166,8 @@ static double result_cycles(const image_plan *plan) {
 static double cost(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
     double pixels = (double)dims_volume(plan.boxes.size) * (double)plan.slices;
-    double products = product_cycles(plan.view.columns, image_plan_depth(&plan),
+    double products = (double)plan.view.joined *
+                      product_cycles(plan.view.columns / plan.view.joined, image_plan_depth(&plan),
                                      (double)chunk_count(&plan.largest, &plan.chunk));
     double packings = plan.weights == WEIGHTS_PACKED_AHEAD ? 1 : (double)plan.box_count;
     return pixels * (products + result_cycles(&plan)) + image_plan_cycles(&plan) +

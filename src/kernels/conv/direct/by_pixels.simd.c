@@ -120,10 +120,13 @@ static bool supports(const conv_problem *problem) {
 
 static double cost(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
-    double per_result =
-        plan.largest.target.dim[DIM_W] == 1 ? CYCLES_RESULT * PER_LANE : CYCLES_RESULT_VALUE;
+    bool transposes = transposes_results(&plan.largest);
+    double per_result = transposes                            ? CYCLES_RESULT_TRANSPOSED * PER_LANE
+                        : plan.largest.target.dim[DIM_W] == 1 ? CYCLES_RESULT * PER_LANE
+                                                              : CYCLES_RESULT_VALUE;
     if (!lies_like_target(&plan, plan.boxes.step))
-        per_result += CYCLES_RESULT_ROW / (double)plan.boxes.step[DIM_W];
+        per_result +=
+            CYCLES_RESULT_ROW / (double)plan.boxes.step[DIM_W] * (transposes ? PER_LANE : 1);
     double results =
         (double)dims_volume(plan.boxes.size) * (double)(plan.view.columns * plan.slices);
     return strips_cycles(&plan) + results * (per_result + CYCLES_TRAFFIC) +

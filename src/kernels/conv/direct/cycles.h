@@ -13,6 +13,7 @@
 #define CYCLES_LONE_VECTOR 0.28 /* More, in a panel of one vector, which waits on its loads. */
 #define CYCLES_SUM 4.0          /* For each vector that leaves the tile. */
 #define CYCLES_STRIP_STEP 1.0   /* Against the step's products or loads at two a cycle. */
+#define UNALIGNED_STRIP_SLOWDOWN 1.06 /* Where taps share a run, at different offsets. */
 #define CYCLES_STRIP_SUM 0.8
 #define CYCLES_STRIP_PANEL 40.0
 #define CYCLES_LOOSE_PRODUCT 0.8 /* With vectors along the terms of one pixel. */

@@ -27,9 +27,9 @@ typedef struct {
     destination to;  /* At the box's first pixel and the slice's first column. */
     packed_slice place;
 
-    chunk part;
-    bool new_shape;   /* The box differs in size from that of the step before, if any. */
-    bool first, last; /* The first starts the sums, and the last writes them out. */
+    chunk part, staged; /* The second has the channels of all joined groups. */
+    bool new_shape;     /* The box differs in size from that of the step before, if any. */
+    bool first, last;   /* The first starts the sums, and the last writes them out. */
 } tile_step;
 
 /* Lies in a seat's scratch, and carries over from one tile to the next. */
@@ -42,10 +42,15 @@ typedef struct {
     tile_step step, next;
     bool has_next;
     const real *patch;
-    int64_t kept_unit; /* Whose patches the buffer holds. */
+    int64_t kept_unit;                     /* Whose patches the buffer holds. */
     int64_t term_offsets[MAX_CHUNK_TERMS]; /* For strips in bytes, which saves an instruction. */
-    chunk tabulated; /* What those offsets were made for. */
+    chunk tabulated;                       /* What those offsets were made for. */
 } tile_state;
+
+static inline const real *patch_of_column(const tile_state *tile, int64_t column) {
+    const image_plan *plan = tile->plan;
+    return tile->patch + view_first_channel(&plan->view, column) * plan->patch.channel_pitch;
+}
 
 static inline const real *packed_panel(const tile_state *tile, const tile_step *step,
                                        int64_t panel) {

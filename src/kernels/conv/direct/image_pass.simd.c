@@ -120,6 +120,8 @@ static bool advance(const image_job *job, tile_step *step, int64_t last_tile) {
             return false;
     }
     step->part = chunk_at(&step->phase, &job->plan->chunk, step->index);
+    step->staged = step->part;
+    step->staged.channels.end *= step->phase.joined;
     step->first = step->index == 0;
     step->last = step->index == step->chunks - 1;
     return true;
@@ -135,7 +137,7 @@ static const real *patch_for_step(const image_job *job, tile_state *tile) {
             return room;
         tile->kept_unit = step->last ? step->unit : NO_UNIT;
     }
-    return patch_stage(&plan->patch, &step->phase, job->source, &step->pixels, &step->part, room);
+    return patch_stage(&plan->patch, &step->phase, job->source, &step->pixels, &step->staged, room);
 }
 
 static void expect_patch(const image_job *job, const tile_state *tile) {
@@ -143,9 +145,10 @@ static void expect_patch(const image_job *job, const tile_state *tile) {
     int64_t room = patch_room(job->plan), size = sizeof(real);
     if (next->unit != tile->kept_unit)
         lookahead_add_source(tile->buffers.ahead, job->source, size, &next->phase, &next->pixels,
-                             &next->part.taps, next->part.channels);
+                             &next->staged.taps, next->staged.channels);
     else if (next->chunks > 1)
-        lookahead_add_bytes(tile->buffers.ahead, tile->buffers.patch + next->index * room, room * size);
+        lookahead_add_bytes(tile->buffers.ahead, tile->buffers.patch + next->index * room,
+                            room * size);
 }
 
 static void run_step(const image_job *job, tile_state *tile) {

@@ -14,6 +14,7 @@ enum { MIN_RUN_WORK = 32 };
 enum { KEPT_ELEMENTS = (512 << 10) / sizeof(real), MAX_KEPT_ELEMENTS = (768 << 10) / sizeof(real) };
 /* Setting a unit up, counted in multiply-adds. */
 enum { UNIT_OVERHEAD = LANES << 12 };
+enum { MAX_JOINED = 16, MIN_JOINED_WORK = 8 * UNIT_OVERHEAD, MIN_JOINED_CHANNELS = 4 * LINE_REALS };
 
 static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit) {
     int64_t pixels[DIMS];
@@ -25,7 +26,9 @@ static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit)
     memcpy(pixels, plan->boxes.step, sizeof pixels);
     pixels[DIM_W] =
         min_i64(pixels[DIM_W] + view_folded_reach(&plan->view), plan->boxes.size[DIM_W]);
-    plan->patch = patch_layout_for(&plan->largest, pixels, &plan->chunk, needs->patch);
+    chunk_size staged = plan->chunk;
+    staged.channels *= plan->view.joined;
+    plan->patch = patch_layout_for(&plan->largest, pixels, &staged, needs->patch);
     plan->span = needs->by_strips ? patch_span(&plan->patch, pixels) : dims_volume(pixels);
     plan->sums_pitch = needs->by_strips ? round_up(plan->span, needs->pixel_unit) : plan->span;
 }
@@ -63,7 +66,30 @@ static void size_tiles(image_plan *plan, const tile_needs *needs, double depth, 
     plan->tile_panels = even_piece(plan->panels, columns / plan->width, panel_unit(plan));
 }
 
-image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
+/* Groups are joined until a unit outweighs its setting up, and with channels last until it uses
+ * whole cache lines. A panel must lie within one group, and a chunk hold all its channels. */
+static int64_t groups_to_join(const conv_view *view, const tile_needs *needs) {
+    conv_view phase = view_largest_phase(view);
+    chunk_size size = chunk_size_for(&phase, needs->max_terms);
+    if (view->groups == 1 || view->folded_stride != 0 || view->columns % needs->width != 0 ||
+        size.channels < view->channels)
+        return 1;
+    int64_t pixels[DIMS];
+    view_pixels(&phase, pixels);
+    int64_t work = count_mul(
+        min_i64(dims_volume(pixels), needs->max_pixels) * chunk_size_terms(&size), view->columns);
+    int64_t wanted = MIN_JOINED_WORK / work;
+    if (is_channels_last(&view->source) || is_channels_last(&view->target))
+        wanted = max_i64(wanted, MIN_JOINED_CHANNELS / min_i64(view->channels, view->columns));
+    int64_t count = 1;
+    for (int64_t more = 2; count < wanted && more <= min_i64(2 * wanted, MAX_JOINED); more++)
+        if (view->groups % more == 0)
+            count = more;
+    return count;
+}
+
+image_plan image_plan_for(const conv_view *groups, const tile_needs *needs) {
+    conv_view joined = view_joined(groups, groups_to_join(groups, needs)), *view = &joined;
     int64_t phases = view_phases(view), together = min_i64(phases, MAX_PHASES_TOGETHER);
     image_plan plan = {.view = *view,
                        .largest = view_largest_phase(view),
@@ -104,8 +130,8 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
 double image_plan_cycles(const image_plan *plan) {
     double chunks = (double)chunk_count(&plan->largest, &plan->chunk);
     double tap_boxes = chunks / (double)ceil_div(plan->view.channels, plan->chunk.channels);
-    double staging =
-        tap_boxes * (double)plan->view.channels * patch_cycles(&plan->patch, &plan->largest);
+    double staging = tap_boxes * (double)(plan->view.channels * plan->view.joined) *
+                     patch_cycles(&plan->patch, &plan->largest);
     /* Kept patches are staged again only where a second seat takes over. */
     double steps = (double)plan->units * (double)plan->block_count;
     double stagings = plan->keeps_patches ? (double)plan->units + 1 : steps;

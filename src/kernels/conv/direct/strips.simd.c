@@ -58,7 +58,7 @@ static double panel_cycles(int64_t pixels, int width, int64_t terms, int64_t mos
 
 /* In place, each column's weights for a chunk must be one run, in the order of its terms. */
 static bool reads_weights_in_place(const conv_view *view, const chunk_size *size) {
-    if (view_phases(view) > 1 || view->folded_stride != 0)
+    if (view_phases(view) > 1 || view->folded_stride != 0 || (view->adjoint && view->groups > 1))
         return false;
     conv_view phase = view_slice(view, 0);
     return chunks_are_runs(&phase, size);
@@ -309,10 +309,10 @@ static void run_loose_pixel(const panel_job *job, int64_t pixel, const real *val
     }
 }
 
-static void gather_loose_pixels(const tile_state *tile, range pixels, real *to) {
+static void gather_loose_pixels(const panel_job *job, range pixels, real *to) {
     for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++, to += MAX_CHUNK_TERMS)
-        for (int64_t term = 0; term < tile->step.part.terms; term++)
-            to[term] = term_values(tile->patch, tile->term_offsets[term])[pixel];
+        for (int64_t term = 0; term < job->terms; term++)
+            to[term] = term_values(job->values, job->byte_offsets[term])[pixel];
 }
 
 static const real *first_weight(const tile_state *tile, const tile_step *step) {
@@ -345,12 +345,10 @@ void strips_multiply(const tile_state *tile, int64_t direct_end) {
     const tile_step *step = &tile->step;
     const int64_t unit = plan->pixel_unit, span = patch_span(&plan->patch, step->pixels.size);
     range loose = {span - loose_pixels(span, unit, plan->most_loose), span};
-    gather_loose_pixels(tile, loose, tile->buffers.panel);
 
     const real *weights = first_weight(tile, step);
     int64_t weight_pitch = column_pitch(tile, step);
-    panel_job job = {.values = tile->patch,
-                     .byte_offsets = tile->term_offsets,
+    panel_job job = {.byte_offsets = tile->term_offsets,
                      .terms = step->part.terms,
                      .ahead = tile->buffers.ahead,
                      .strips_end = loose.begin,
@@ -358,6 +356,11 @@ void strips_multiply(const tile_state *tile, int64_t direct_end) {
                      .earlier_pitch = plan->sums_pitch};
     range columns = image_plan_columns(plan, tile->step.panels);
     for (int64_t column = columns.begin; column < columns.end; column += plan->width) {
+        const real *values = patch_of_column(tile, column);
+        if (values != job.values) {
+            job.values = values;
+            gather_loose_pixels(&job, loose, tile->buffers.panel);
+        }
         bool direct = column < direct_end;
         real *sums = tile->buffers.sums + (column - columns.begin) * plan->sums_pitch;
         job.columns = min_i64(columns.end - column, plan->width);
@@ -389,5 +392,8 @@ double strips_cycles(const image_plan *plan) {
     /* Boxes at the ends are smaller. */
     double full_units = (double)dims_volume(plan->boxes.size) /
                         (double)dims_volume(plan->boxes.step) * (double)plan->slices;
+    if (view_tap_count(&plan->largest) >
+        plan->patch.dim[DIM_H].planes * plan->patch.dim[DIM_W].planes)
+        per_panel *= UNALIGNED_STRIP_SLOWDOWN;
     return full_units * image_plan_depth(plan) / (double)terms * (double)plan->panels * per_panel;
 }

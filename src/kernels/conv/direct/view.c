@@ -41,6 +41,7 @@ conv_view view_of(const conv_problem *problem, bool adjoint) {
                       .groups = problem->groups,
                       .channels = adjoint ? problem->out_channels : problem->in_channels,
                       .columns = adjoint ? problem->in_channels : problem->out_channels,
+                      .joined = 1,
                       .dim = {UNIT_AXIS},
                       .folded = UNIT_AXIS,
                       .source = image_view_of(adjoint ? &problem->output : &problem->input),
@@ -67,6 +68,24 @@ conv_view view_of_image_pass(const conv_problem *problem) {
             axis->stride = axis->kernel;
     }
     return view;
+}
+
+conv_view view_joined(const conv_view *view, int64_t count) {
+    conv_view joined = *view;
+    joined.joined = count;
+    joined.groups /= count;
+    joined.columns *= count;
+    joined.filter.joined_group = view->filter.group;
+    joined.filter.group *= count;
+    return joined;
+}
+
+int64_t view_filter_column(const conv_view *view, int64_t column) {
+    const filter_view *filter = &view->filter;
+    int64_t taps = view->folded.kernel, in_group = view->columns / view->joined;
+    if (taps > 1)
+        return column / taps * filter->column + column % taps * filter->dim[DIM_W];
+    return column / in_group * filter->joined_group + column % in_group * filter->column;
 }
 
 conv_view view_folded(const conv_view *view) {
@@ -131,7 +150,7 @@ conv_view view_slice(const conv_view *view, int64_t slice) {
     }
     phase.adjoint = false;
     phase.groups = 1;
-    phase.source.start += slice * view->channels * view->source.channel;
+    phase.source.start += slice * view->joined * view->channels * view->source.channel;
     phase.target.start += slice * view->columns * view->target.channel;
     phase.filter.start += slice * view->filter.group;
     return phase;

@@ -12,7 +12,7 @@ typedef struct {
 } image_view;
 
 typedef struct {
-    int64_t start, group, channel, column, dim[DIMS];
+    int64_t start, group, joined_group, channel, column, dim[DIMS];
 } filter_view;
 
 typedef struct {
@@ -20,6 +20,9 @@ typedef struct {
      * is computed phase by phase. */
     bool adjoint;
     int64_t groups, channels, columns;
+    /* The problem's groups in each of these. `columns` counts through them, and `channels` doesn't.
+     */
+    int64_t joined;
     window_axis dim[DIMS];
     image_view source, target;
     filter_view filter;
@@ -35,6 +38,9 @@ conv_view view_of(const conv_problem *problem, bool adjoint);
 /* For the pass that writes an image. */
 conv_view view_of_image_pass(const conv_problem *problem);
 
+/* Takes `count` narrow groups as one, so that they are staged and written together. */
+conv_view view_joined(const conv_view *view, int64_t count);
+
 /* Turns the taps along the rows of an adjoint view into columns of the product. A row then has the
  * source's pixels, which all point at the start of the target's row. */
 conv_view view_folded(const conv_view *view);
@@ -44,10 +50,19 @@ static inline int64_t view_product_columns(const conv_view *view) {
     return view->columns * view->folded.kernel;
 }
 
+/* The offset in the filter of one of those columns. */
+int64_t view_filter_column(const conv_view *view, int64_t column);
+
+/* The first of the source's channels that a column sums. */
+static inline int64_t view_first_channel(const conv_view *view, int64_t column) {
+    return view->joined == 1 ? 0 : column * view->joined / view->columns * view->channels;
+}
+
 /* Whether those columns follow one another in the filter. */
 static inline bool view_columns_adjacent(const conv_view *view) {
     int64_t taps = view->folded.kernel;
-    return view->filter.column == taps && (taps == 1 || view->filter.dim[DIM_W] == 1);
+    return view->joined == 1 && view->filter.column == taps &&
+           (taps == 1 || view->filter.dim[DIM_W] == 1);
 }
 
 /* How many earlier pixels of a folded row can meet the same group of `stride` target pixels. */

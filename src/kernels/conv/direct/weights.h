@@ -24,6 +24,7 @@ size_t weights_bytes(const image_plan *plan);
 /* What the order of packed weights depends on, besides the filter. */
 static inline uint64_t weights_variant(const image_plan *plan) {
     uint64_t variant = (uint64_t)(plan->width * (MAX_CHUNK_TERMS + 1) + plan->max_terms);
+    variant = variant << 32 | (uint64_t)plan->view.joined;
     for (int dim = DIM_D; dim < DIMS; dim++)
         variant = variant << 1 | (plan->view.dim[dim].stride == plan->view.dim[dim].kernel);
     return variant;

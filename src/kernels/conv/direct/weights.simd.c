@@ -40,13 +40,13 @@ typedef struct {
     int64_t pitch; /* The terms of the whole slice. */
 } chunk_weights;
 
-static void pack_panels(const pack_job *job, const conv_view *phase, chunk_weights part,
-                        range columns) {
-    int64_t width = job->plan->width, stride = phase->filter.column;
+static void pack_panels(const image_plan *plan, chunk_weights part, range columns) {
+    int64_t width = plan->width, stride = plan->view.filter.column;
     for (int64_t column = columns.begin; column < columns.end; column += width) {
         panel_map map = {part.offsets, part.terms, min_i64(columns.end - column, width), stride,
                          width};
-        panel_gather(&map, part.from + column * stride, part.to + column * part.pitch);
+        panel_gather(&map, part.from + view_filter_column(&plan->view, column),
+                     part.to + column * part.pitch);
     }
 }
 
@@ -69,18 +69,13 @@ static void transpose_runs(chunk_weights part, range columns) {
     }
 }
 
-static void pack_runs(const pack_job *job, const conv_view *phase, chunk_weights part,
-                      range columns) {
-    const filter_view *filter = &job->plan->view.filter;
-    int64_t taps = phase->folded.kernel;
-    if (view_columns_adjacent(&job->plan->view) &&
-        min_i64(part.terms, range_size(columns)) >= LANES) {
+static void pack_runs(const conv_view *view, chunk_weights part, range columns) {
+    if (view_columns_adjacent(view) && min_i64(part.terms, range_size(columns)) >= LANES) {
         transpose_runs(part, columns);
         return;
     }
     for (int64_t column = columns.begin; column < columns.end; column++) {
-        const real *from =
-            part.from + column / taps * filter->column + column % taps * filter->dim[DIM_W];
+        const real *from = part.from + view_filter_column(view, column);
         UNROLL_FEW
         for (int64_t term = 0; term < part.terms; term++)
             part.to[column * part.pitch + term] = from[part.offsets[term]];
@@ -102,7 +97,10 @@ static void pack_slice(const pack_job *job, int64_t slice, range panels) {
             .to =
                 job->packed + place.start + part.terms_before * (plan->by_strips ? 1 : plan->width),
             .pitch = place.terms};
-        (plan->by_strips ? pack_runs : pack_panels)(job, &phase, weights, columns);
+        if (plan->by_strips)
+            pack_runs(&plan->view, weights, columns);
+        else
+            pack_panels(plan, weights, columns);
     }
 }
 
