@@ -1,5 +1,11 @@
 /* When a core runs two threads, these loops are bound by the number of instructions and not by the
  * multipliers. So they are unrolled, and all that can be is hoisted out of them. */
+
+/* With 16 registers, GCC's usual allocator adds a fifth to them, in moves and reloads. */
+#if defined(SIMD_AVX2) && !defined(__clang__)
+#pragma GCC optimize("ira-algorithm=priority")
+#endif
+
 #include "kernels/conv/winograd/multiply.h"
 
 #include "kernels/simd/tuning.h"
