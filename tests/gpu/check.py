@@ -7,20 +7,10 @@ import sys
 from collections import Counter
 
 import numpy as np
-from gpu import jobs, timing
+from gpu import jobs, layers, timing
+from gpu.comparison import differs
 from support import graphs, wire
 from support.daemon import ROOT, Daemon
-
-# float16 may round to either side.
-TOLERANCE = {"float64": 1e-12, "float32": 1e-4, "float16": 1.1e-3, "int64": 0}
-
-
-def differs(actual, expected):
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return True
-    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    allowed = TOLERANCE[expected.dtype.name] * float(largest)
-    return not np.allclose(actual, expected, rtol=0, atol=allowed, equal_nan=True)
 
 
 def worked_case_faults(daemon):
@@ -70,19 +60,27 @@ class RandomJobs:
         return self
 
 
+def report_faults(daemon, seeds, layer_jobs):
+    random_jobs = RandomJobs(daemon).run(range(seeds))
+    faults = [*worked_case_faults(daemon), *random_jobs.faults]
+    faults += [fault for job in layer_jobs for fault in layers.broken_promises(daemon, job)]
+    print(*faults, daemon.log(), sep="\n")
+    print(f"{len(faults)} mismatches. Random jobs ran as {dict(random_jobs.places)}.")
+    return faults
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--seeds", type=int, default=2000)
-    parser.add_argument("--layers", default="", help="a pattern for the layers to time")
+    parser.add_argument("--layers", default="", help="a pattern for the layers to check and time")
+    parser.add_argument("--time-only", action="store_true")
     options = parser.parse_args()
     libraries = {"LD_LIBRARY_PATH": os.environ.get("DAEMON_LIBRARY_PATH", "")}
-    with Daemon("--device", options.device, "--log-level", "warn", env=libraries) as daemon:
-        random_jobs = RandomJobs(daemon).run(range(options.seeds))
-        faults = [*worked_case_faults(daemon), *random_jobs.faults]
-        print(*faults, daemon.log(), sep="\n")
-        print(f"{len(faults)} mismatches. Random jobs ran as {dict(random_jobs.places)}.")
-        timing.print_table(daemon, options.device, options.layers)
+    with Daemon("--device", options.device, "--log-level", "error", env=libraries) as daemon:
+        layer_jobs = list(layers.layer_jobs(daemon, options.layers))
+        faults = [] if options.time_only else report_faults(daemon, options.seeds, layer_jobs)
+        timing.print_table(daemon, options.device, layer_jobs)
     return bool(faults)
 
 

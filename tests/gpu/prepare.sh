@@ -7,7 +7,7 @@ rm -rf "$folder"
 mkdir -p "$folder"/{build,lib,tests}
 strip -o "$folder/build/convd" "$daemon"
 cp tests/gpu/run.sh "$folder"
-cp -r --parents tests/cases/*.json tests/bench/layers.json tests/gpu/{check,jobs,timing}.py \
+cp -r --parents tests/cases/*.json tests/bench/layers.json tests/gpu/{check,comparison,jobs,layers,timing}.py \
     tests/support/{__init__,daemon,graphs,wire}.py "$folder"
 
 # The GPU machine has its own C and C++ libraries, and NVIDIA's.

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gpu import check
+from gpu.comparison import differs
 from support import graphs, wire
 from support.commands import output_of, wait_until
 from support.daemon import BUILD, Daemon
@@ -82,9 +83,9 @@ def test_worked_cases_and_random_jobs_match_the_reference(gpu):
 
 def test_the_comparison_notices_an_error():
     exact = np.array([1, np.nan], np.float32)
-    assert not check.differs(exact, exact)
-    assert check.differs(exact + np.float32(3e-4), exact)
-    assert check.differs(np.nan_to_num(exact), exact)
+    assert not differs(exact, exact)
+    assert differs(exact + np.float32(3e-4), exact)
+    assert differs(np.nan_to_num(exact), exact)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +147,7 @@ def test_a_models_weights_cross_once_and_its_intermediates_never(start_gpu, star
         expected = graphs.run(cpu, image | weights, NETWORK, OUTPUTS)
         for _ in range(3):
             actual = daemon.post("/v1/graph/net", graphs.body(image), graphs.BINARY).tensors()
-            assert not [name for name in OUTPUTS if check.differs(actual[name], expected[name])]
+            assert not [name for name in OUTPUTS if differs(actual[name], expected[name])]
     weight_bytes = sum(each.nbytes for each in weights.values())
     assert (
         uploaded_by(daemon) - uploaded_by(start_gpu()) == 2 * weight_bytes + 6 * image["x"].nbytes
