@@ -3,6 +3,7 @@
 #define CONVD_KERNELS_KERNEL_SET_H
 
 #include "kernels/conv/conv.h"
+#include "kernels/pool/bands.h"
 #include "kernels/pool/kernel.h"
 
 /* Ends with NULL. */
@@ -13,6 +14,7 @@ enum { CONV_FAMILIES = 5, POOLING_KERNELS = 6 };
 typedef struct {
     const conv_family *conv_families[CONV_FAMILIES];
     const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that supports a problem runs. */
+    const pooling_band_kernel *pooling_bands;
 } kernel_set;
 
 /* The set that kernels_init chose. */

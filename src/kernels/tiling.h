@@ -46,6 +46,18 @@ static inline void box_sizes(const image_box *box, int64_t size[AXES]) {
         size[axis] = range_size(box->axis[axis]);
 }
 
+/* The sizes of a box in a channels-first plane, where rows with no gap between them count as one,
+ * and so do such slices. */
+static inline void box_runs(const range box[AXES], const image_strides *strides,
+                            int64_t runs[AXES]) {
+    for (int axis = 0; axis < AXES; axis++)
+        runs[axis] = range_size(box[axis]);
+    for (int axis = AXIS_H; axis >= AXIS_D && runs[AXIS_W] == strides->axis[axis]; axis--) {
+        runs[AXIS_W] *= runs[axis];
+        runs[axis] = 1;
+    }
+}
+
 /* Walks through a box that is not empty:
  *
  *     image_point point = box_first(box);

@@ -143,12 +143,14 @@ bool step_run(const step *planned, const step_operands *operands, void *const ou
               const workspace *space, error *err) {
     if (planned->on_device)
         return step_run_on_device(planned, operands, outputs, space, err);
+    const op_family *family = planned->op->family;
+    if (family->try_unchecked && family->try_unchecked(planned, operands, outputs[0], space))
+        return team_check(space->team, err);
     if (!step_check_values(planned, operands, space->team, err))
         return false;
     int filled = 0;
     for (int slot = 0; slot < STEP_OUTPUTS; slot++)
         filled += planned->outputs[slot].wanted && planned->outputs[slot].slabs.count > 0;
-    const op_family *family = planned->op->family;
     if (filled > 1 && family->compute_whole) {
         family->compute_whole(planned, operands, outputs, space);
         return team_check(space->team, err);

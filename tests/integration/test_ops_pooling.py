@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import oracle
+from support import oracle, wire
 from support.oracle import assert_same, channels_last, integers
 
 pytestmark = pytest.mark.parametrize("axes", [1, 2, 3])
@@ -86,6 +86,24 @@ def test_a_large_max_gradient_follows_indices_in_any_order(daemon, axes, items, 
             inputs = {"grad_output": image(grad), "indices": image(indices)}
             got = daemon.run(op, inputs, kernel_size=2, input_shape=image(x).shape, layout=layout)
             assert_same(got["grad_input"], image(expected))
+
+
+@pytest.mark.parametrize(("kernel", "padding"), [(2, 0), (3, 1)])
+def test_a_max_gradient_too_large_for_the_cache_is_right_and_checked(daemon, axes, kernel, padding):
+    x = integers(2, 21, *[[39999], [199, 201], [33, 35, 35]][axes - 1])
+    op, params = f"max_pool{axes}d", {"kernel_size": kernel, "stride": 2, "padding": padding}
+    indices = daemon.run(op, {"input": x}, outputs=["indices"], **params)["indices"]
+    grad = integers(*indices.shape)
+    expected = oracle.max_pool_backward(grad, indices, x.shape)
+    strayed = indices.copy()
+    strayed.flat[-7] += 1 << 32
+    for layout, image in LAYOUTS.items():
+        params |= {"input_shape": image(x).shape, "layout": layout}
+        inputs = {"grad_output": image(grad), "indices": image(indices)}
+        got = daemon.run(f"{op}_backward", inputs, **params)
+        assert_same(got["grad_input"], image(expected))
+        body = wire.pack(inputs | {"indices": image(strayed)}, params)
+        assert daemon.post(f"/v1/ops/{op}_backward", body).status == 422
 
 
 def test_indices_are_returned_only_on_request_and_followed_first(daemon, axes):

@@ -87,21 +87,15 @@ static image_strides staged_strides(const range box[AXES], int64_t planes) {
     return image_strides_dense(planes, size, true);
 }
 
-/* Moves these planes of the box, which starts at `tensor`. Rows with no gap between them are one
- * run, and so are such slices. */
+/* Moves these planes of the box, which starts at `tensor`. */
 static void transpose(const staged_side *side, real *tensor, int64_t planes, bool staging) {
     const int64_t depth = side->staged_strides->axis[AXIS_W], step = side->strides->channel;
-    int64_t runs[AXES] = {range_size(side->box[AXIS_D]), range_size(side->box[AXIS_H])};
-    plane_run run = {
-        .plane_step = step,
-        .pixels = range_size(side->box[AXIS_W]),
-        .staged_step = depth,
-    };
-    for (int axis = AXIS_H; axis >= AXIS_D && run.pixels == side->strides->axis[axis]; axis--) {
-        run.pixels *= runs[axis];
-        runs[axis] = 1;
-    }
-    run.ahead = run.pixels < STREAMING_RUN ? depth * step : 0;
+    int64_t runs[AXES];
+    box_runs(side->box, side->strides, runs);
+    plane_run run = {.plane_step = step,
+                     .pixels = runs[AXIS_W],
+                     .staged_step = depth,
+                     .ahead = runs[AXIS_W] < STREAMING_RUN ? depth * step : 0};
     for (int64_t plane = 0; plane < planes; plane += LANES) {
         run.planes = min_i64(planes - plane, LANES);
         for (int64_t z = 0; z < runs[AXIS_D]; z++) {

@@ -54,10 +54,23 @@ static void compute_tile(const void *context, int64_t tile, int seat) {
     task->kernel->compute(&task->problem, task->operands, &box, workspace_seat(task->space, seat));
 }
 
+static size_t band_scratch(const pooling_problem *problem) {
+    const pooling_band_kernel *bands = kernels_for(problem->dtype)->pooling_bands;
+    return bands->supports(problem) ? bands->scratch(problem) : 0;
+}
+
+bool pooling_try_unchecked(const pooling_problem *problem, const pooling_operands *operands,
+                           const workspace *space) {
+    pooling_problem simple = simplified(problem);
+    const pooling_band_kernel *bands = kernels_for(problem->dtype)->pooling_bands;
+    return operands->indices && bands->supports(&simple) && bands->run(&simple, operands, space);
+}
+
 scratch_size pooling_scratch(const pooling_problem *problem) {
     pooling_problem simple = simplified(problem);
     if (follows_indices(problem))
-        return pooling_follow_scratch(&simple);
+        return scratch_max(pooling_follow_scratch(&simple),
+                           (scratch_size){.per_seat = band_scratch(&simple)});
     const pooling_kernel *kernel = pooling_choose(&simple);
     image_tiling tiling = kernel->tiling(&simple);
     return (scratch_size){.per_seat = kernel->scratch ? kernel->scratch(&simple, &tiling) : 0};
@@ -67,7 +80,8 @@ void pooling_run(const pooling_problem *problem, const pooling_operands *operand
                  const workspace *space) {
     pooling_job task = {.problem = simplified(problem), .operands = operands, .space = space};
     if (follows_indices(problem)) {
-        pooling_follow(&task.problem, operands, space);
+        if (!pooling_try_unchecked(problem, operands, space))
+            pooling_follow(&task.problem, operands, space);
         return;
     }
     task.kernel = pooling_choose(&task.problem);

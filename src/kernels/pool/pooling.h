@@ -45,6 +45,11 @@ scratch_size pooling_scratch(const pooling_problem *problem);
 void pooling_run(const pooling_problem *problem, const pooling_operands *operands,
                  const workspace *space);
 
+/* Tries POOLING_MAX_GRAD on indices that haven't been checked. If it succeeds, they are all valid.
+ */
+bool pooling_try_unchecked(const pooling_problem *problem, const pooling_operands *operands,
+                           const workspace *space);
+
 /* Where the first index is that is neither -1 nor below `pixels`; -1 if there is none. */
 int64_t pooling_stray_index(team *crew, const int64_t *indices, int64_t count, int64_t pixels);
 

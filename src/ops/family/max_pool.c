@@ -30,7 +30,8 @@ const op_family max_pool_backward_family = {
     .state_size = sizeof(pooling_plan),
     .plan = plan_max_pool_backward,
     .compute = compute_pooling,
-    .check_values = check_pooling_indices};
+    .check_values = check_pooling_indices,
+    .try_unchecked = try_pooling_unchecked};
 
 const op_family max_pool_double_backward_family = {
     .summary = "The gradient of max pooling's gradient. It needs `input` or `indices`.",
@@ -66,4 +67,5 @@ const op_family adaptive_max_pool_backward_family = {
     .state_size = sizeof(pooling_plan),
     .plan = plan_max_pool_backward,
     .compute = compute_pooling,
-    .check_values = check_pooling_indices};
+    .check_values = check_pooling_indices,
+    .try_unchecked = try_pooling_unchecked};

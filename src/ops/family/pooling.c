@@ -255,10 +255,10 @@ static void *first_channel(const void *values, dtype type, const image_strides *
                   : NULL;
 }
 
-static void run_part(const step *self, const step_operands *given, const box *part,
-                     void *const targets[STEP_OUTPUTS], const workspace *space) {
+static pooling_operands operands_of(const step *self, const step_operands *given, const box *part,
+                                    void *const targets[STEP_OUTPUTS]) {
     const pooling_plan *plan = self->state;
-    pooling_problem problem = problem_of(plan, part);
+    const pooling_problem problem = plan->problem;
     const void *const *inputs = given->inputs;
     pooling_operands operands = {
         .selector =
@@ -275,7 +275,28 @@ static void run_part(const step *self, const step_operands *given, const box *pa
             first_channel(inputs[POOLING_FIRST], self->compute, &problem.input, plan, part);
         operands.output = targets[VALUES_OUTPUT];
     }
+    return operands;
+}
+
+static void run_part(const step *self, const step_operands *given, const box *part,
+                     void *const targets[STEP_OUTPUTS], const workspace *space) {
+    pooling_problem problem = problem_of(self->state, part);
+    pooling_operands operands = operands_of(self, given, part, targets);
     pooling_run(&problem, &operands, space);
+}
+
+bool try_pooling_unchecked(const step *self, const step_operands *operands, void *output,
+                           const workspace *space) {
+    const slab_cut *slabs = &self->outputs[VALUES_OUTPUT].slabs;
+    for (int64_t index = 0; index < slabs->count; index++) {
+        slab part = slab_at(slabs, index);
+        void *targets[STEP_OUTPUTS] = {element_at(output, self->compute, part.offset)};
+        pooling_problem problem = problem_of(self->state, &part.box);
+        pooling_operands in_part = operands_of(self, operands, &part.box, targets);
+        if (!pooling_try_unchecked(&problem, &in_part, space))
+            return false;
+    }
+    return slabs->count > 0;
 }
 
 void compute_pooling(const step *self, const slab_task *task) {

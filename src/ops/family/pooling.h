@@ -31,6 +31,8 @@ bool refuse_pooling_index(const step *self, int64_t element, int64_t index, erro
 
 bool set_pooling_layout(step *self, bool input_channels_last, bool output_channels_last);
 bool check_pooling_indices(const step *self, const step_operands *operands, team *crew, error *err);
+bool try_pooling_unchecked(const step *self, const step_operands *operands, void *output,
+                           const workspace *space);
 void compute_pooling(const step *self, const slab_task *task);
 void compute_pooling_whole(const step *self, const step_operands *operands,
                            void *const outputs[STEP_OUTPUTS], const workspace *space);

@@ -1,0 +1,337 @@
+/* The gradient is cut into bands, each of which is summed while it is in the cache. A band goes
+ * through the outputs whose windows overlap it, in order, and takes those that point into it. No
+ * two bands take the same output, so if they take as many as there are, the result is right. */
+#include "kernels/pool/bands.h"
+
+#include <math.h>
+#include <stdatomic.h>
+
+#include "kernels/pool/kernel.h"
+#include "kernels/simd/prefetch.h"
+#include "kernels/simd/stream.h"
+
+enum {
+    /* A band aims at L1, and grows so that few windows cross its ends. */
+    SMALL_BAND = (16 << 10) / sizeof(real),
+    STREAMED_BAND = (128 << 10) / sizeof(real), /* Two of these fit L2. */
+    LARGEST_BAND = (2 << 20) / sizeof(real),
+    OVERLAPS_IN_BAND = 32,
+    /* Channels last, a band takes only some channels if there would be too few bands otherwise. */
+    FEWEST_BANDS = 4,
+    MIN_CHANNELS = 64,
+    /* Times that an output may be visited, by an estimate that is up to twice too high. */
+    MAX_VISITS = 8,
+    TILE_VALUES = 1 << 14,
+    STREAMED_TILE_VALUES = 1 << 17, /* A tile's last band is streamed with nothing beside it. */
+    OUTPUTS_IN_TURN = 64,
+    LINE_VALUES = CACHE_LINE / sizeof(real)
+};
+
+typedef struct {
+    const pooling_problem *problem;
+    const pooling_operands *operands;
+    const workspace *space;
+    image_tiling bands;
+    int64_t bands_in_tile;
+    bool streams;
+    atomic_int_fast64_t *taken;
+} band_job;
+
+/* What memory does in turns with the sums: it takes in the band before, if that is streamed, or
+ * else brings the lines that will be cleared next. */
+typedef struct {
+    real *tensor;
+    const real *sums; /* NULL to prefetch. */
+    int64_t done, values;
+    int64_t share; /* For a whole turn. */
+} errand;
+
+typedef struct {
+    image_box box, outputs;
+    int64_t first, cleared; /* Its first index, and how many pixels from there can take a sum. */
+    real *sums;             /* In the tensor, unless they are streamed. */
+    errand meanwhile;
+} band;
+
+static int64_t least_length(const pooling_problem *problem, int axis) {
+    const window_axis *along = &problem->axis[axis];
+    int64_t overlap = (along->kernel - 1) * along->dilation + 1 - along->stride;
+    int64_t length = problem->adaptive ? 4 * pooling_window_length(problem, axis)
+                                       : max_i64(OVERLAPS_IN_BAND * overlap, along->stride);
+    return min_i64(length, along->in);
+}
+
+static int64_t least_pixels(const pooling_problem *problem) {
+    int axis = AXIS_D;
+    while (axis < AXIS_W && least_length(problem, axis) == 1)
+        axis++;
+    int64_t pixels = least_length(problem, axis);
+    while (++axis < AXES)
+        pixels *= problem->axis[axis].in;
+    return pixels;
+}
+
+static int64_t plane_pixels(const pooling_problem *problem) {
+    return pooling_index(problem, problem->axis[AXIS_D].in, 0, 0);
+}
+
+static int64_t gradient_values(const pooling_problem *problem) {
+    return problem->batch * problem->channels * plane_pixels(problem);
+}
+
+/* The values of each pixel that a band takes. */
+static int64_t band_depth(const pooling_problem *problem) {
+    int64_t values = min_i64(gradient_values(problem) / FEWEST_BANDS, LARGEST_BAND);
+    int64_t most = max_i64(values / least_pixels(problem), MIN_CHANNELS);
+    return pooling_channels_last(problem)
+               ? equal_units(problem->channels, most + LINE_VALUES - 1, LINE_VALUES)
+               : 1;
+}
+
+static image_tiling bands_of(const pooling_problem *problem) {
+    const image_box whole = pooling_written_box(problem), plane = box_of_first_channel(&whole);
+    const bool channels_last = pooling_channels_last(problem);
+    const int64_t depth = band_depth(problem);
+    const int64_t pixels = max_i64(channels_last ? SMALL_BAND / depth : STREAMED_BAND / 2,
+                                   clamp_i64(LARGEST_BAND / depth, 1, least_pixels(problem)));
+    image_tiling bands = tiling_of(&plane, false, pixels, pixels);
+    for (int axis = 0; axis < AXES; axis++) {
+        const window_axis *along = &problem->axis[axis];
+        if (!problem->adaptive && bands.size[axis] > along->stride)
+            bands.size[axis] = min_i64(round_up(bands.size[axis], along->stride), along->in);
+    }
+    bands.whole = whole;
+    bands.items = 1;
+    bands.channels = depth;
+    if (!channels_last && tiling_count_in_space(&bands) == 1)
+        bands.channels = equal_piece(problem->channels, SMALL_BAND / tiling_pixels(&bands));
+    return bands;
+}
+
+static int64_t band_values(const image_tiling *bands) {
+    return tiling_pixels(bands) * bands->channels;
+}
+
+/* Whether a band is one piece of the tensor, rather than one for each pixel. */
+static bool is_gapless(const pooling_problem *problem, int64_t channels) {
+    return !pooling_channels_last(problem) || problem->input.axis[AXIS_W] == channels;
+}
+
+static bool streams(const pooling_problem *problem, const image_tiling *bands) {
+    return worth_streaming(gradient_values(problem)) && is_gapless(problem, bands->channels) &&
+           band_values(bands) <= STREAMED_BAND;
+}
+
+/* Goes on by about this many values, to the end of a cache line. */
+static inline void run_errand(errand *task, int64_t values) {
+    const uintptr_t start = (uintptr_t)task->tensor;
+    const uintptr_t last =
+        (start + (uintptr_t)(task->done + values) * sizeof(real)) | (CACHE_LINE - 1);
+    const int64_t end = min_i64((int64_t)((last + 1 - start) / sizeof(real)), task->values);
+    if (task->sums)
+        stream_copy(task->tensor + task->done, task->sums + task->done, end - task->done);
+    else
+        for (int64_t i = task->done; i < end; i += LINE_VALUES)
+            // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            prefetch_to_write((const void *)(start + (uintptr_t)i * sizeof(real)));
+    task->done = end;
+}
+
+/* Some adjacent outputs, of one plane or of one pixel. */
+typedef struct {
+    const int64_t *indices;
+    const real *gradients;
+    real *sums;
+    int64_t count, pixel_step;
+} output_run;
+
+/* Returns how many pointed into the band. */
+SPECIALIZED int64_t take_run(const band *into, output_run run, bool channels_last) {
+    const uint64_t first = (uint64_t)into->first, pixels = (uint64_t)into->cleared;
+    int64_t taken = run.count;
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < run.count; i++) {
+        uint64_t pixel = (uint64_t)run.indices[i] - first;
+        if (__builtin_expect(pixel < pixels, true))
+            run.sums[channels_last ? (int64_t)pixel * run.pixel_step + i : (int64_t)pixel] +=
+                run.gradients[i];
+        else
+            taken--;
+    }
+    return taken;
+}
+
+/* A function of its own keeps the loop in registers. */
+static __attribute__((noinline)) int64_t take_turn(const band *into, const output_run *run) {
+    return run->pixel_step == 1 ? take_run(into, *run, false) : take_run(into, *run, true);
+}
+
+static inline int64_t take_outputs(const band_job *job, band *into, real *sums, int64_t at,
+                                   int64_t count) {
+    const int64_t step = job->problem->input.axis[AXIS_W];
+    int64_t taken = 0;
+    for (int64_t done = 0; done < count; done += OUTPUTS_IN_TURN) {
+        output_run run = {.indices = job->operands->indices + at + done,
+                          .gradients = (const real *)job->operands->output + at + done,
+                          .sums = step == 1 ? sums : sums + done,
+                          .count = min_i64(count - done, OUTPUTS_IN_TURN),
+                          .pixel_step = step};
+        run_errand(&into->meanwhile, into->meanwhile.share * run.count / OUTPUTS_IN_TURN);
+        taken += take_turn(into, &run);
+    }
+    return taken;
+}
+
+/* Clears the band's first `pixels`, and spreads the errand over the outputs that come next. */
+static void clear_up_to(const band_job *job, band *next, int64_t pixels, int64_t outputs) {
+    const int64_t channels = range_size(next->box.channels),
+                  step = job->problem->input.axis[AXIS_W];
+    const int64_t values = (pixels - next->cleared) * channels;
+    if (values <= 0)
+        return;
+    real *start = next->sums + next->cleared * step;
+    if (is_gapless(job->problem, channels)) {
+        memset(start, 0, (size_t)values * sizeof(real));
+        if (!job->streams)
+            next->meanwhile = (errand){.tensor = start + values, .values = values};
+        next->meanwhile.share = values * OUTPUTS_IN_TURN / max_i64(outputs, 1);
+    } else {
+        for (int64_t pixel = 0; pixel < pixels - next->cleared; pixel++)
+            memset(start + pixel * step, 0, (size_t)channels * sizeof(real));
+    }
+    next->cleared = pixels;
+}
+
+/* How many of the band's pixels the windows of a row of outputs can reach. */
+static int64_t pixels_reached(const pooling_problem *problem, const band *of,
+                              const image_point *row) {
+    int64_t last[AXIS_W];
+    for (int axis = 0; axis < AXIS_W; axis++) {
+        progression inputs = pooling_window_at(problem, axis, row->at[axis]).inputs;
+        last[axis] = progression_at(inputs, max_i64(inputs.count - 1, 0));
+    }
+    return min_i64(pooling_index(problem, last[AXIS_D], last[AXIS_H] + 1, 0) - of->first,
+                   box_pixels(&of->box));
+}
+
+/* A tall band would leave the cache, so its rows are cleared as the windows reach them. */
+static int64_t take_pixels(const band_job *job, band *into) {
+    const image_strides *strides = &job->problem->output;
+    const int64_t channels = range_size(into->box.channels),
+                  width = range_size(into->outputs.axis[AXIS_W]);
+    const image_box rows = box_of_first_channel(&into->outputs);
+    image_point row = box_first(&rows);
+    int64_t taken = 0;
+    do {
+        clear_up_to(job, into, pixels_reached(job->problem, into, &row), width * channels);
+        int64_t at = image_point_offset(strides, &row);
+        for (int64_t x = 0; x < width; x++, at += strides->axis[AXIS_W])
+            taken += take_outputs(job, into, into->sums, at, channels);
+    } while (box_next(&rows, &row, BY_ROW));
+    return taken;
+}
+
+static int64_t take_planes(const band_job *job, band *into) {
+    const image_strides *strides = &job->problem->output;
+    const image_point first = box_first(&into->outputs);
+    const int64_t start = image_point_offset(strides, &first),
+                  planes = range_size(into->box.channels);
+    int64_t runs[AXES], taken = 0;
+    box_runs(into->outputs.axis, strides, runs);
+    clear_up_to(job, into, box_pixels(&into->box), box_pixels(&into->outputs) * planes);
+    for (int64_t z = 0; z < runs[AXIS_D]; z++)
+        for (int64_t y = 0; y < runs[AXIS_H]; y++)
+            for (int64_t plane = 0; plane < planes; plane++)
+                taken +=
+                    take_outputs(job, into, into->sums + plane * into->cleared,
+                                 start + image_offset(strides, 0, plane, z, y, 0), runs[AXIS_W]);
+    return taken;
+}
+
+static void place_band(const band_job *job, band *next, int64_t index) {
+    const range *inputs = next->box.axis;
+    next->outputs = next->box = tiling_box(&job->bands, index);
+    for (int axis = 0; axis < AXES; axis++)
+        next->outputs.axis[axis] = pooling_read_range(job->problem, axis, inputs[axis]);
+    next->first = pooling_index(job->problem, inputs[AXIS_D].begin, inputs[AXIS_H].begin,
+                                inputs[AXIS_W].begin);
+    next->cleared = 0;
+}
+
+static int64_t sum_band(const band_job *job, band *next, real *buffer) {
+    const image_point first = box_first(&next->box);
+    real *tensor = (real *)job->operands->input + image_point_offset(&job->problem->input, &first);
+    next->sums = job->streams ? buffer : tensor;
+    int64_t taken = 0;
+    if (box_pixels(&next->outputs) > 0)
+        taken =
+            pooling_channels_last(job->problem) ? take_pixels(job, next) : take_planes(job, next);
+    clear_up_to(job, next, box_pixels(&next->box), 0);
+    if (job->streams) {
+        run_errand(&next->meanwhile, next->meanwhile.values);
+        next->meanwhile = (errand){.tensor = tensor,
+                                   .sums = buffer,
+                                   .values = next->cleared * range_size(next->box.channels)};
+    }
+    return taken;
+}
+
+static void band_tile(const void *context, int64_t tile, int seat) {
+    const band_job *job = context;
+    const range bands = range_piece(tile, job->bands_in_tile, tiling_count(&job->bands));
+    const int64_t buffer_values = job->streams ? band_values(&job->bands) : 0;
+    real *buffers = workspace_seat(job->space, seat);
+    band next = {0};
+    int64_t taken = 0;
+    for (int64_t index = bands.begin; index < bands.end; index++) {
+        place_band(job, &next, index);
+        taken += sum_band(job, &next, buffers + index % 2 * buffer_values);
+    }
+    if (job->streams) {
+        run_errand(&next.meanwhile, next.meanwhile.values);
+        stream_finish();
+    }
+    atomic_fetch_add_explicit(job->taken, taken, memory_order_relaxed);
+}
+
+static bool run(const pooling_problem *problem, const pooling_operands *operands,
+                const workspace *space) {
+    const window_axis *axis = problem->axis;
+    atomic_int_fast64_t taken = 0;
+    band_job job = {.problem = problem,
+                    .operands = operands,
+                    .space = space,
+                    .bands = bands_of(problem),
+                    .taken = &taken};
+    job.streams = streams(problem, &job.bands);
+    job.bands_in_tile =
+        ceil_div(job.streams ? STREAMED_TILE_VALUES : TILE_VALUES, band_values(&job.bands));
+    team_run(space->team, ceil_div(tiling_count(&job.bands), job.bands_in_tile), band_tile, &job);
+    return taken == problem->batch * problem->channels * axis[AXIS_D].out * axis[AXIS_H].out *
+                        axis[AXIS_W].out;
+}
+
+static bool supports(const pooling_problem *problem) {
+    if (problem->pass != POOLING_MAX_GRAD || problem->reference ||
+        pooling_terms(problem) > POOLING_MAX_TERMS)
+        return false;
+    for (int axis = 0; axis < AXES; axis++)
+        if (range_size(problem->part[axis]) < problem->axis[axis].in)
+            return false;
+    const image_tiling bands = bands_of(problem);
+    double visits = (double)tiling_count_in_space(&bands), outputs = 1;
+    for (int axis = 0; axis < AXES; axis++) {
+        visits *= (double)pooling_read_length(problem, axis, bands.size[axis]);
+        outputs *= (double)problem->axis[axis].out;
+    }
+    /* Adaptive pooling can have far more outputs than inputs, which would make a band slow. */
+    return visits <= MAX_VISITS * fmin(outputs, (double)plane_pixels(problem));
+}
+
+static size_t scratch(const pooling_problem *problem) {
+    const image_tiling bands = bands_of(problem);
+    return streams(problem, &bands) ? 2 * (size_t)band_values(&bands) * sizeof(real) : 0;
+}
+
+const pooling_band_kernel SIMD_NAME(pooling_bands) = {
+    .supports = supports, .scratch = scratch, .run = run};

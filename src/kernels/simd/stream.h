@@ -1,0 +1,47 @@
+/* Writing past the caches. An ordinary store first reads its cache line, which for a result that
+ * is too large to stay cached is a third or more of all the traffic. */
+#ifndef CONVD_KERNELS_SIMD_STREAM_H
+#define CONVD_KERNELS_SIMD_STREAM_H
+
+#include "base/arena.h"
+#include "kernels/simd/vec.h"
+
+/* A smaller result may still be in L3 when it is next read. */
+static inline bool worth_streaming(int64_t values) {
+    return values >= (int64_t)(6 * MIB / sizeof(real));
+}
+
+/* `to` is aligned to a vector. */
+SPECIALIZED void vec_stream(real *to, vec value) {
+#if defined(USE_AVX512)
+    X86(_mm512_stream)(to, value);
+#elif defined(USE_AVX2)
+    X86(_mm256_stream)(to, value);
+#else
+    vec_store(to, value);
+#endif
+}
+
+/* A tile that streamed ends with this, so that other threads see what it wrote. */
+static inline void stream_finish(void) {
+#if defined(USE_AVX512) || defined(USE_AVX2)
+    _mm_sfence();
+#endif
+}
+
+/* Streams the whole cache lines, and copies the ends. */
+static inline void stream_copy(real *to, const real *from, int64_t count) {
+    const int64_t line = CACHE_LINE / sizeof(real);
+    int64_t done = min_i64((int64_t)(-(uintptr_t)to % CACHE_LINE / sizeof(real)), count);
+    if (done > 0)
+        memcpy(to, from, (size_t)done * sizeof(real));
+    for (; done + line <= count; done += line) {
+        UNROLL
+        for (int64_t i = 0; i < line; i += LANES)
+            vec_stream(to + done + i, vec_load(from + done + i));
+    }
+    if (done < count)
+        memcpy(to + done, from + done, (size_t)(count - done) * sizeof(real));
+}
+
+#endif
