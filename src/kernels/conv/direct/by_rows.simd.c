@@ -159,16 +159,33 @@ static void fold_channel(const tile_state *tile, const row_fold *fold, const rea
     }
 }
 
+static void expect_target(const tile_state *tile, const row_fold *fold, range channels) {
+    const tile_step *step = &tile->step;
+    image_view target = step->phase.target;
+    target.dim[DIM_W] = fold->target_stride;
+    int64_t size[DIMS], first = fold->groups.begin * fold->stride;
+    memcpy(size, step->pixels.size, sizeof size);
+    size[DIM_W] = fold->end - first;
+    if (size[DIM_W] > 0)
+        lookahead_add_image(tile->buffers.ahead,
+                            step->to.values + channels.begin * target.channel +
+                                first * fold->target_stride,
+                            sizeof(real), &target, size, range_size(channels));
+}
+
 static void multiply(const tile_state *tile) {
     const image_plan *plan = tile->plan;
     const tile_step *step = &tile->step;
-    strips_multiply(tile, 0);
-    if (!step->last)
+    if (!step->last) {
+        strips_multiply(tile, 0);
         return;
+    }
     int64_t taps = plan->view.folded.kernel;
     range channels = {tile->step.panels.begin * plan->width / taps,
                       min_i64(tile->step.panels.end * plan->width / taps, plan->view.columns)};
     row_fold fold = row_fold_of(tile);
+    expect_target(tile, &fold, channels);
+    strips_multiply(tile, 0);
     const real *sums = tile->buffers.sums;
     for (int64_t channel = channels.begin; channel < channels.end; channel++) {
         destination to = destination_at(&step->to, channel * step->phase.target.channel, channel);

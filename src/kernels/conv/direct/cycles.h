@@ -16,8 +16,8 @@
 #define UNALIGNED_STRIP_SLOWDOWN 1.06 /* Where taps share a run, at different offsets. */
 #define CYCLES_STRIP_SUM 0.8
 #define CYCLES_STRIP_PANEL 40.0
-#define CYCLES_LOOSE_PRODUCT 0.8 /* With vectors along the terms of one pixel. */
-#define CYCLES_LOOSE_SUMS 40.0
+#define CYCLES_LOOSE_PRODUCT 1.1 /* With vectors along the terms of one pixel. */
+#define CYCLES_LOOSE_SUMS 60.0
 
 /* Setting up. */
 #define CYCLES_UNIT 300.0

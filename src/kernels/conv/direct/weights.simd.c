@@ -5,6 +5,7 @@
 
 /* About 30 microseconds of packing. */
 enum { TILE_ELEMENTS = 1 << 16 };
+enum { GATHERED_TERMS = 8, GATHERED_COLUMNS = 64 };
 
 static int64_t filter_terms(const conv_view *view) {
     return view->channels * view_tap_count(view);
@@ -69,17 +70,35 @@ static void transpose_runs(chunk_weights part, range columns) {
     }
 }
 
+/* A few terms of a few columns at a time, since either may lie far apart in the filter. */
+static void gather_runs(const conv_view *view, chunk_weights part, range columns) {
+    int64_t offsets[GATHERED_COLUMNS];
+    for (int64_t i = 0; i < range_size(columns); i++)
+        offsets[i] = view_filter_column(view, columns.begin + i);
+    for (int64_t first = 0; first < part.terms; first += GATHERED_TERMS) {
+        const real *terms[GATHERED_TERMS];
+        first = max_i64(min_i64(first, part.terms - GATHERED_TERMS), 0);
+        int64_t count = min_i64(part.terms, GATHERED_TERMS);
+        UNROLL
+        for (int term = 0; term < GATHERED_TERMS; term++)
+            terms[term] = part.from + part.offsets[min_i64(first + term, part.terms - 1)];
+        real *to = part.to + columns.begin * part.pitch + first;
+        for (int64_t i = 0; i < range_size(columns); i++, to += part.pitch) {
+            UNROLL
+            for (int term = 0; term < GATHERED_TERMS; term++)
+                if (term < count)
+                    to[term] = terms[term][offsets[i]];
+        }
+    }
+}
+
 static void pack_runs(const conv_view *view, chunk_weights part, range columns) {
     if (view_columns_adjacent(view) && min_i64(part.terms, range_size(columns)) >= LANES) {
         transpose_runs(part, columns);
         return;
     }
-    for (int64_t column = columns.begin; column < columns.end; column++) {
-        const real *from = part.from + view_filter_column(view, column);
-        UNROLL_FEW
-        for (int64_t term = 0; term < part.terms; term++)
-            part.to[column * part.pitch + term] = from[part.offsets[term]];
-    }
+    for (int64_t first = columns.begin; first < columns.end; first += GATHERED_COLUMNS)
+        gather_runs(view, part, (range){first, min_i64(first + GATHERED_COLUMNS, columns.end)});
 }
 
 static void pack_slice(const pack_job *job, int64_t slice, range panels) {
