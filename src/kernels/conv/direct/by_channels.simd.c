@@ -22,15 +22,17 @@ static bool reads_in_place(const conv_view *view) {
 }
 
 static image_plan plan_for(const conv_problem *problem) {
-    conv_view view = view_of_image_pass(problem);
+    conv_view view = view_of_image_pass(problem), phase = view_largest_phase(&view);
     bool in_place = reads_in_place(&view);
     bool channels_last = is_channels_last(&view.source);
     bool lone_terms = view.dim[DIM_W].kernel == 1 && !channels_last;
     tile_needs needs = {.patch = in_place ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE,
+                        .chunk = chunk_size_for(&phase, lone_terms ? MAX_LONE_TERMS : MAX_TERMS,
+                                                min_chunk_channels(&view)),
                         .width = product_width(view.columns),
                         .pixel_unit = LANES,
                         .max_pixels = in_place && channels_last ? MAX_SPREAD_PIXELS : MAX_PIXELS,
-                        .max_terms = lone_terms ? MAX_LONE_TERMS : MAX_TERMS,
+
                         /* With one tap nothing is staged twice, so a small patch costs little. */
                         .max_patch = MAX_PATCH_ELEMENTS / (view_tap_count(&view) == 1 ? 2 : 1),
                         .max_sums = MAX_SUMS_ELEMENTS};

@@ -5,23 +5,29 @@
 #include "kernels/conv/direct/strips.h"
 #include "kernels/simd/shuffle.h"
 
-/* With this many columns, staging each tap of a row apart pays: strips then have no gaps, and go
- * straight to the target. */
-enum { DENSE_ROWS_COLUMNS = 16 };
+/* Staging each tap of a row apart pays where each value is then used this often: strips have no
+ * gaps, and go straight to the target. Channels last, only the first of those gains is left. */
+enum { DENSE_ROWS_USES = 12, DENSE_ROWS_TRANSPOSED_COLUMNS = 16 };
 
 /* A run this many strips long wastes little on its last. */
 enum { LONG_RUN_STRIPS = 3 };
 
+static bool stages_dense_rows(const conv_view *phase) {
+    if (is_channels_last(&phase->source))
+        return phase->columns >= DENSE_ROWS_TRANSPOSED_COLUMNS;
+    return count_mul(phase->columns, phase->dim[DIM_H].kernel) >= DENSE_ROWS_USES;
+}
+
 static image_plan plan_for(const conv_problem *problem) {
     conv_view view = view_of_image_pass(problem), phase = view_largest_phase(&view);
-    bool dense = view.columns >= DENSE_ROWS_COLUMNS;
+    bool dense = stages_dense_rows(&phase);
     tile_needs needs = strips_needs(&view, dense ? PATCH_DENSE_ROWS : PATCH_PIXEL_RUNS);
     int64_t run = phase.dim[DIM_W].out * phase.dim[DIM_H].out;
     if ((dense || view_tap_count(&view) == 1) && phase.target.dim[DIM_W] == 1 &&
         run >= LONG_RUN_STRIPS * needs.pixel_unit) {
         needs.max_pixels = min_i64(needs.max_pixels, run);
         /* The results of one chunk bypass the sums, which then needn't fit the cache. */
-        if (view.channels * view_tap_count(&view) <= needs.max_terms)
+        if (chunk_count(&phase, &needs.chunk) == 1)
             needs.max_sums *= 4;
     }
     return image_plan_for(&view, &needs);
@@ -74,24 +80,22 @@ static bool transposes_results(const conv_view *phase) {
     return is_channels_last(&phase->target) && phase->columns > LANES / 4;
 }
 
-static void write_sums(const tile_state *tile, int64_t direct_end) {
+static void write_sums(const tile_state *tile, int64_t first_summed) {
     const image_plan *plan = tile->plan;
     const tile_step *step = &tile->step;
     const image_view *target = &step->phase.target;
     const int64_t *size = step->pixels.size;
-    int64_t first = tile->step.panels.begin * plan->width;
-    int64_t end = min_i64(tile->step.panels.end * plan->width, plan->view.columns);
+    range columns = image_plan_columns(plan, step->panels);
     bool transposes = transposes_results(&step->phase);
-    for (int64_t column = max_i64(first, direct_end); column < end;
-         column += transposes ? LANES : 1) {
+    for (int64_t column = first_summed; column < columns.end; column += transposes ? LANES : 1) {
         for (row_cursor row = {0}; row_within(&row, size); row_advance(&row, size)) {
             destination to = destination_at(
                 &step->to, column * target->channel + dims_dot(row.index, target->dim), column);
-            const real *sums = tile->buffers.sums + (column - first) * plan->sums_pitch +
+            const real *sums = tile->buffers.sums + (column - columns.begin) * plan->sums_pitch +
                                dims_dot(row.index, plan->patch.pixel_pitch);
             if (transposes)
                 write_pixels(to, target->dim[DIM_W], sums, plan->sums_pitch,
-                             min_i64(end - column, LANES), size[DIM_W]);
+                             min_i64(columns.end - column, LANES), size[DIM_W]);
             else
                 write_row(to, target->dim[DIM_W], sums, size[DIM_W]);
         }
@@ -103,12 +107,10 @@ static bool writes_from_registers(const image_plan *plan, const int64_t size[DIM
 }
 
 static void multiply(const tile_state *tile) {
-    const image_plan *plan = tile->plan;
-    bool direct = tile->step.last && writes_from_registers(plan, tile->step.pixels.size);
-    int64_t direct_end = direct ? plan->view.columns / plan->width * plan->width : 0;
-    strips_multiply(tile, direct_end);
+    bool direct = tile->step.last && writes_from_registers(tile->plan, tile->step.pixels.size);
+    int64_t first_summed = strips_multiply(tile, direct);
     if (tile->step.last)
-        write_sums(tile, direct_end);
+        write_sums(tile, first_summed);
 }
 
 static bool supports(const conv_problem *problem) {

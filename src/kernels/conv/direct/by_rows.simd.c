@@ -177,15 +177,15 @@ static void multiply(const tile_state *tile) {
     const image_plan *plan = tile->plan;
     const tile_step *step = &tile->step;
     if (!step->last) {
-        strips_multiply(tile, 0);
+        strips_multiply(tile, false);
         return;
     }
     int64_t taps = plan->view.folded.kernel;
-    range channels = {tile->step.panels.begin * plan->width / taps,
-                      min_i64(tile->step.panels.end * plan->width / taps, plan->view.columns)};
+    range columns = image_plan_columns(plan, step->panels);
+    range channels = {columns.begin / taps, columns.end / taps};
     row_fold fold = row_fold_of(tile);
     expect_target(tile, &fold, channels);
-    strips_multiply(tile, 0);
+    strips_multiply(tile, false);
     const real *sums = tile->buffers.sums;
     for (int64_t channel = channels.begin; channel < channels.end; channel++) {
         destination to = destination_at(&step->to, channel * step->phase.target.channel, channel);

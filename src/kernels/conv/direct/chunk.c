@@ -3,10 +3,10 @@
 /* Whole cache lines of a channels-last image. */
 enum { CHANNEL_UNIT = 16 };
 
-chunk_size chunk_size_for(const conv_view *phase, int64_t max_terms) {
+chunk_size chunk_size_for(const conv_view *phase, int64_t max_terms, int64_t min_channels) {
     int64_t taps[DIMS];
     view_taps(phase, taps);
-    grid cuts = grid_cut(taps, max_terms, 1);
+    grid cuts = grid_cut(taps, max_terms / min_i64(min_channels, phase->channels), 1);
     chunk_size size = {
         .channels = even_piece(phase->channels, max_terms / dims_volume(cuts.step), CHANNEL_UNIT)};
     for (int dim = 0; dim < DIMS; dim++)

@@ -19,7 +19,8 @@ typedef struct {
     bool channels_inner; /* The order of the terms, which follows the weights in memory. */
 } chunk;
 
-chunk_size chunk_size_for(const conv_view *phase, int64_t max_terms);
+/* Taps are cut where they would leave room for fewer than `min_channels`. */
+chunk_size chunk_size_for(const conv_view *phase, int64_t max_terms, int64_t min_channels);
 
 static inline int64_t chunk_size_terms(const chunk_size *size) {
     return size->channels * dims_volume(size->taps);

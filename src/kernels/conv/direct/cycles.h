@@ -1,5 +1,5 @@
-/* What each piece of work costs, for the estimates of time. Fitted by least squares to timings of
- * varied layers, with AVX2 on Zen 3. */
+/* What each piece of work costs, for the estimates of time. Fitted to timings of varied
+ * layers, with AVX2 on Zen 3. */
 #ifndef CONVD_KERNELS_CONV_DIRECT_CYCLES_H
 #define CONVD_KERNELS_CONV_DIRECT_CYCLES_H
 
@@ -12,7 +12,7 @@
 #define CYCLES_PRODUCT 0.51
 #define CYCLES_LONE_VECTOR 0.28 /* More, in a panel of one vector, which waits on its loads. */
 #define CYCLES_SUM 4.0          /* For each vector that leaves the tile. */
-#define CYCLES_STRIP_STEP 1.0   /* Against the step's products or loads at two a cycle. */
+#define CYCLES_STRIP_STEP 1.04  /* Against the step's products or loads at two a cycle. */
 #define UNALIGNED_STRIP_SLOWDOWN 1.06 /* Where taps share a run, at different offsets. */
 #define CYCLES_STRIP_SUM 0.8
 #define CYCLES_STRIP_PANEL 40.0
@@ -21,14 +21,13 @@
 
 /* Setting up. */
 #define CYCLES_UNIT 300.0
-#define CYCLES_CHUNK 1600.0
+#define CYCLES_CHUNK 1200.0
 #define CYCLES_WEIGHT_BOX 1000.0
 
 /* For each vector that is staged. */
 #define CYCLES_STAGED 2.6
-#define CYCLES_COPIED 1.0 /* From the L2 cache to a band. */
-#define CYCLES_STAGED_TRANSPOSED 4.2
-#define CYCLES_STAGED_ROW 2.0   /* For each run of a patch. */
+#define CYCLES_STAGED_TRANSPOSED 5.5
+#define CYCLES_STAGED_ROW 4.0   /* For each run of a patch. */
 #define CYCLES_STAGED_VALUE 2.2 /* For each value that is staged alone. */
 
 /* The same for results. */
@@ -36,7 +35,7 @@
 #define CYCLES_RESULT_TRANSPOSED 4.0
 #define CYCLES_RESULT_ROW 60.0
 #define CYCLES_RESULT_VALUE 3.7
-#define CYCLES_FOLDED 4.0 /* For each vector that a fold reads or writes. */
+#define CYCLES_FOLDED 5.0 /* For each vector that a fold reads or writes. */
 
 /* The same for panels. */
 #define CYCLES_PACKED 6.0

@@ -5,17 +5,21 @@
 
 #include "kernels/conv/direct/chunk.h"
 #include "kernels/conv/direct/cycles.h"
+#include "kernels/conv/direct/panel.h"
 
 #define patch_layout_for SIMD_NAME(direct_patch_layout_for)
 #define patch_term_offsets SIMD_NAME(direct_patch_term_offsets)
 #define patch_stage SIMD_NAME(direct_patch_stage)
 #define patch_cycles SIMD_NAME(direct_patch_cycles)
 
-enum { LINE_REALS = CACHE_LINE / sizeof(real) };
-
 /* Whether values this far apart fall in a quarter of the cache's sets, or fewer. */
 static inline bool crowds_cache(int64_t stride) {
     return stride % (4 * (int64_t)LINE_REALS) == 0;
+}
+
+/* Channels last, a chunk of fewer channels would use a sliver of each cache line that it reads. */
+static inline int64_t min_chunk_channels(const conv_view *view) {
+    return is_channels_last(&view->source) && view->channels >= 2 * LINE_REALS ? LINE_REALS / 2 : 1;
 }
 
 /* Along each axis a patch has `planes` runs of `length` values, `gap` apart in the source. Run p

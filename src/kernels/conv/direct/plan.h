@@ -33,10 +33,11 @@ typedef enum {
 typedef struct {
     patch_kind patch;
     weights_source weights;
+    chunk_size chunk;
     int64_t width;      /* Columns in a panel of weights. */
     int64_t pixel_unit; /* Pixels in a register tile. */
     int64_t most_loose; /* Pixels past the last register tile that cost less than one more. */
-    int64_t max_pixels, max_terms, max_patch, max_sums;
+    int64_t max_pixels, max_patch, max_sums;
     /* Sums are laid out like the patch, with the values between its rows, and each column's weights
      * are one run. */
     bool by_strips;
@@ -44,7 +45,7 @@ typedef struct {
 
 typedef struct {
     conv_view view, largest; /* The whole, and its largest phase. */
-    int64_t slices, width, panels, pixel_unit, most_loose, max_terms;
+    int64_t slices, width, panels, pixel_unit, most_loose;
     weights_source weights;
     bool by_strips;
     chunk_size chunk;

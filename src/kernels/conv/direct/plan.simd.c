@@ -69,15 +69,12 @@ static void size_tiles(image_plan *plan, const tile_needs *needs, double depth, 
 /* Groups are joined until a unit outweighs its setting up, and with channels last until it uses
  * whole cache lines. A panel must lie within one group, and a chunk hold all its channels. */
 static int64_t groups_to_join(const conv_view *view, const tile_needs *needs) {
-    conv_view phase = view_largest_phase(view);
-    chunk_size size = chunk_size_for(&phase, needs->max_terms);
     if (view->groups == 1 || view->folded_stride != 0 || view->columns % needs->width != 0 ||
-        size.channels < view->channels)
+        needs->chunk.channels < view->channels)
         return 1;
-    int64_t pixels[DIMS];
-    view_pixels(&phase, pixels);
-    int64_t work = count_mul(
-        min_i64(dims_volume(pixels), needs->max_pixels) * chunk_size_terms(&size), view->columns);
+    conv_view phase = view_largest_phase(view);
+    int64_t pixels = min_i64(view_pixel_count(&phase), needs->max_pixels);
+    int64_t work = count_mul(pixels * chunk_size_terms(&needs->chunk), view->columns);
     int64_t wanted = MIN_JOINED_WORK / work;
     if (is_channels_last(&view->source) || is_channels_last(&view->target))
         wanted = max_i64(wanted, MIN_JOINED_CHANNELS / min_i64(view->channels, view->columns));
@@ -98,17 +95,14 @@ image_plan image_plan_for(const conv_view *groups, const tile_needs *needs) {
                        .panels = ceil_div(view_product_columns(view), needs->width),
                        .pixel_unit = needs->pixel_unit,
                        .most_loose = needs->most_loose,
-                       .max_terms = needs->max_terms,
+                       .chunk = needs->chunk,
                        .weights = needs->weights,
                        .by_strips = needs->by_strips};
     plan.weight_count =
         count_mul(view->groups * plan.panels * plan.width, view->channels * view_tap_count(view));
-    plan.chunk = chunk_size_for(&plan.largest, needs->max_terms);
-    int64_t pixels[DIMS];
-    view_pixels(&plan.largest, pixels);
-    double depth = (double)(view->channels * view_tap_count(view)) / (double)phases;
+    double depth = image_plan_depth(&plan);
     double work = tile_work_for(depth * (double)plan.slices * (double)view_product_columns(view) *
-                                    (double)dims_volume(pixels),
+                                    (double)view_pixel_count(&plan.largest),
                                 MIN_TILE_WORK);
     size_tiles(&plan, needs, depth * (double)together, work);
 

@@ -189,6 +189,12 @@ void view_pixels(const conv_view *phase, int64_t size[DIMS]) {
         size[dim] = phase->dim[dim].out;
 }
 
+int64_t view_pixel_count(const conv_view *phase) {
+    int64_t size[DIMS];
+    view_pixels(phase, size);
+    return dims_volume(size);
+}
+
 void view_taps(const conv_view *view, int64_t size[DIMS]) {
     for (int dim = 0; dim < DIMS; dim++)
         size[dim] = view->dim[dim].kernel;

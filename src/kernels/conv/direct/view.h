@@ -93,6 +93,7 @@ static inline bool view_skips_pixels(const conv_view *view) {
 }
 
 void view_pixels(const conv_view *phase, int64_t size[DIMS]);
+int64_t view_pixel_count(const conv_view *phase);
 void view_taps(const conv_view *view, int64_t size[DIMS]);
 int64_t view_tap_count(const conv_view *view);
 

@@ -56,7 +56,7 @@ weight_plan weight_plan_for(const conv_view *view) {
     int64_t max_terms = view_tap_count(view) == 1 ? MAX_POINTWISE_TERMS : MAX_TERMS;
     weight_plan plan = {.view = *view,
                         .padded = view_has_padding(view),
-                        .chunk = chunk_size_for(view, max_terms),
+                        .chunk = chunk_size_for(view, max_terms, min_chunk_channels(view)),
                         .width = product_width(view->columns)};
     plan.panels = ceil_div(view->columns, plan.width);
     plan.chunks = chunk_count(view, &plan.chunk);

@@ -23,8 +23,12 @@ size_t weights_bytes(const image_plan *plan);
 
 /* What the order of packed weights depends on, besides the filter. */
 static inline uint64_t weights_variant(const image_plan *plan) {
-    uint64_t variant = (uint64_t)(plan->width * (MAX_CHUNK_TERMS + 1) + plan->max_terms);
-    variant = variant << 32 | (uint64_t)plan->view.joined;
+    const int64_t *taps = plan->chunk.taps;
+    int64_t sizes[] = {plan->width, plan->view.joined, plan->chunk.channels,
+                       taps[DIM_D], taps[DIM_H],       taps[DIM_W]};
+    uint64_t variant = 0;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) /* None is larger than a chunk. */
+        variant = variant * (MAX_CHUNK_TERMS + 1) + (uint64_t)sizes[i];
     for (int dim = DIM_D; dim < DIMS; dim++)
         variant = variant << 1 | (plan->view.dim[dim].stride == plan->view.dim[dim].kernel);
     return variant;
