@@ -1,10 +1,6 @@
 /* The forward pass and the input gradient: transform the source, multiply, collect the result. */
-#include <assert.h>
-
-#include "kernels/conv/winograd/blocks.h"
-#include "kernels/conv/winograd/filter.h"
-#include "kernels/conv/winograd/image.h"
 #include "kernels/conv/winograd/passes.h"
+#include "kernels/conv/winograd/seat.h"
 
 typedef struct {
     const winograd_plan *plan;
@@ -13,27 +9,6 @@ typedef struct {
     vec *packed; /* May be NULL unless the plan keeps its filter. */
     result_image result;
 } correlation;
-
-typedef struct {
-    vec *box, *staged, *filter, *filter_row;
-    planes source, sums;
-} seat_scratch;
-
-static seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
-    seat_scratch seat;
-    seat.box = take_vectors(memory, all_box_vectors(plan));
-    seat.staged = take_vectors(memory, staged_vectors(plan));
-    seat.filter = take_vectors(memory, winograd_filter_vectors(plan));
-    seat.filter_row = take_vectors(memory, plan->axis[AXIS_W].points * filter_plane_stride(plan));
-    seat.sums = take_planes(memory, plan, strip_layers(&plan->result) * PANEL_VECTORS);
-    seat.source = take_planes(memory, plan, side_vectors(&plan->source));
-    return seat;
-}
-
-static seat_scratch seat_at(const winograd_plan *plan, char *memory) {
-    assert(memory);
-    return seat_layout(plan, &(arena){.base = memory});
-}
 
 /* Packed weights are [group][panel][chunk], and then either a staged block or [layer][point]. Only
  * one of the images has more than one layer. */
@@ -121,7 +96,7 @@ static void multiply_layer(const panel_task *task, const filter_block *block, ve
         plane_product product = {
             .source = planes_at(task->scratch.source, row * width, source_column, 0),
             .filter = filter_planes(plan, block, task->scratch.filter_row),
-            .result = planes_at(task->scratch.sums, row * width, sums_column, 0),
+            .result = planes_at(task->scratch.result, row * width, sums_column, 0),
             .points = winograd_live_points(&filter, row),
             .tiles = range_size(task->tiles),
             .source_channels = range_size(block->channels),
@@ -180,7 +155,7 @@ static void run_panel(const panel_task *task) {
                         .group = task->group,
                         .first_layer = task->first_layer,
                         .vectors = filter_block_at(plan, 0, task->panel, 0).vectors,
-                        .values = task->scratch.sums,
+                        .values = task->scratch.result,
                         .layer_columns = PANEL_VECTORS,
                         .box = task->scratch.box};
     winograd_collect_image(plan, &task->job->result, &sums);
@@ -209,10 +184,9 @@ static void correlate_piece(const void *context, int64_t block, int64_t piece, v
 }
 
 scratch_size winograd_correlate_scratch(const winograd_plan *plan) {
-    arena shared = {0}, seat = {.used = BLOCK_WORK_BYTES};
+    arena shared = {0};
     take_vectors(&shared, plan->keeps_filter ? winograd_packed_vectors(plan) : 0);
-    seat_layout(plan, &seat);
-    return (scratch_size){shared.used, seat.used};
+    return (scratch_size){shared.used, seat_bytes(plan)};
 }
 
 void winograd_correlate(const winograd_plan *plan, const conv_problem *problem,

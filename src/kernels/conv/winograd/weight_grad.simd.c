@@ -1,12 +1,8 @@
 /* The weight gradient: transform a block of both images, sum their products over its tiles, and
  * collect those sums into taps. Blocks are added up as taps, which are far fewer than points and
  * round far less. */
-#include <assert.h>
-
-#include "kernels/conv/winograd/blocks.h"
-#include "kernels/conv/winograd/filter.h"
-#include "kernels/conv/winograd/image.h"
 #include "kernels/conv/winograd/passes.h"
+#include "kernels/conv/winograd/seat.h"
 
 /* A wave is the blocks that run at once, each adding to taps of its own. There are enough to keep
  * many cores busy, and few enough that their taps stay in a share of L3. */
@@ -24,27 +20,6 @@ typedef struct {
     range groups, blocks; /* Of the present wave. */
     vec *sums;            /* [group][block][panel][chunk]; unused if there is only one block. */
 } gradient;
-
-typedef struct {
-    vec *box, *staged, *filter, *filter_row;
-    planes source, result;
-} seat_scratch;
-
-static seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
-    seat_scratch seat;
-    seat.box = take_vectors(memory, all_box_vectors(plan));
-    seat.staged = take_vectors(memory, staged_vectors(plan));
-    seat.filter = take_vectors(memory, winograd_filter_vectors(plan));
-    seat.filter_row = take_vectors(memory, plan->axis[AXIS_W].points * filter_plane_stride(plan));
-    seat.result = take_planes(memory, plan, PANEL_VECTORS);
-    seat.source = take_planes(memory, plan, side_vectors(&plan->source));
-    return seat;
-}
-
-static seat_scratch seat_at(const winograd_plan *plan, char *memory) {
-    assert(memory);
-    return seat_layout(plan, &(arena){.base = memory});
-}
 
 static int64_t group_vectors(const winograd_plan *plan) {
     return count_mul(count_mul(plan->panels, plan->chunks), staged_vectors(plan));
@@ -168,12 +143,11 @@ static void sum_groups(gradient *job, const workspace *space) {
 }
 
 scratch_size winograd_weight_grad_scratch(const winograd_plan *plan) {
-    arena shared = {0}, seat = {.used = BLOCK_WORK_BYTES};
+    arena shared = {0};
     wave_size most = wave_size_of(plan);
     if (plan->blocks > 1)
         take_vectors(&shared, count_mul(most.groups * most.blocks, group_vectors(plan)));
-    seat_layout(plan, &seat);
-    return (scratch_size){shared.used, seat.used};
+    return (scratch_size){shared.used, seat_bytes(plan)};
 }
 
 void winograd_weight_grad(const winograd_plan *plan, const conv_operands *operands,
