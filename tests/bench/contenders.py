@@ -198,8 +198,9 @@ def check_against_torch(job, layer, direction):
         assert error < 2e-4, f"{layer.name}, {direction}: off by {error}"
 
 
-def race(contenders, rounds, turn_seconds=0.06):
-    """Each one's best time over interleaved turns. One that is far behind stops taking turns."""
+def race(contenders, rounds, turn_seconds=0.02):
+    """Each one's best time over interleaved turns, which are short so that all meet the machine's
+    quiet moments. One that is far behind stops taking turns."""
     best = dict.fromkeys(contenders, math.inf)
     for lap in range(rounds):
         for name, contender in contenders.items():

@@ -123,12 +123,12 @@ class Bench:
                     "last": ConvdJob(self.daemon, narrow, direction, channels_last=True),
                     "half": ConvdJob(self.daemon, half, direction),
                 }
-                best = race(jobs, 2)
+                best = race(jobs, self.options.rounds)
                 row = f"{layer.name}, {direction}"
                 last[row], halved[row] = (best["first"] / best[x] for x in ("last", "half"))
                 if unfolded_bytes(wide) <= MOST_UNFOLDED_BYTES:
                     jobs = {"convd": ConvdJob(self.daemon, wide, direction)}
-                    best = race(jobs | {"PyTorch": timed(in_torch(wide))}, 1)
+                    best = race(jobs | {"PyTorch": timed(in_torch(wide))}, 3)
                     doubled[row] = best["PyTorch"] / best["convd"]
             layer.tensors.clear()
         print_head("Layouts and dtypes", "Speed of", "Geometric mean", "Worst row")
@@ -158,7 +158,8 @@ class Bench:
                 }
                 scratch = (job.plan["memory_bytes"] - len(job.reply.body) for job in jobs.values())
                 scratch = " / ".join(f"{size / 2**20:.0f}" for size in scratch)
-                best = race(jobs | {"alone": ConvdJob(alone, layer.fill(), "forward")}, 3)
+                jobs_and_alone = jobs | {"alone": ConvdJob(alone, layer.fill(), "forward")}
+                best = race(jobs_and_alone, self.options.rounds)
                 batch, area, threads = (f"{best[x] / best['base']:.1f}x" for x in list(best)[1:])
                 print_row(layer.name, batch, area, scratch, threads)
 
@@ -170,7 +171,7 @@ def main():
     parser.add_argument("--only", default="", help="a pattern that layers' names must match")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--isa", default="auto", help="caps convd alone")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--chart", type=Path, help="where to draw the first table")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
