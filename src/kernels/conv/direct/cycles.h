@@ -35,12 +35,13 @@
 #define CYCLES_RESULT_TRANSPOSED 4.0
 #define CYCLES_RESULT_ROW 60.0
 #define CYCLES_RESULT_VALUE 3.7
-#define CYCLES_FOLDED 5.0 /* For each vector that a fold reads or writes. */
+#define CYCLES_FOLDED 4.5 /* For each vector that a fold reads or writes. */
 
 /* The same for panels. */
 #define CYCLES_PACKED 6.0
-#define CYCLES_PACKED_RUNS 14.0
 #define CYCLES_PACKED_VALUE 2.0
+#define CYCLES_PACKED_RUN 12.0 /* These two are for strips. */
+#define CYCLES_PACKED_RUN_VALUE 1.6
 #define CYCLES_PARTIAL_SUM 2.4
 
 /* Memory works while the products do, so this is only what it adds, for each value of an image. */

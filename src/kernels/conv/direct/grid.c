@@ -9,6 +9,12 @@ int64_t even_piece(int64_t total, int64_t limit, int64_t unit) {
     return round_up(ceil_div(total, pieces), unit);
 }
 
+range even_share(int64_t index, int64_t pieces, int64_t total) {
+    int64_t size = total / pieces, longer = total % pieces;
+    return (range){index * size + min_i64(index, longer),
+                   (index + 1) * size + min_i64(index + 1, longer)};
+}
+
 grid grid_cut(const int64_t size[DIMS], int64_t limit, int64_t unit) {
     grid cuts;
     for (int dim = DIMS - 1; dim >= 0; dim--) {

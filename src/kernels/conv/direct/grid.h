@@ -50,6 +50,9 @@ static inline void row_advance(row_cursor *row, const int64_t size[DIMS]) {
  * is a multiple of `unit` where the limit allows and there are several. */
 int64_t even_piece(int64_t total, int64_t limit, int64_t unit);
 
+/* Piece `index` of `total` cut into `pieces` that differ by at most one. */
+range even_share(int64_t index, int64_t pieces, int64_t total);
+
 /* Boxes of at most `limit` elements, whole along as many inner axes as fit. A row that doesn't fit
  * is cut at multiples of `unit`. */
 grid grid_cut(const int64_t size[DIMS], int64_t limit, int64_t unit);

@@ -104,7 +104,7 @@ static bool enter_unit(const image_job *job, tile_step *step) {
 static void enter_tile(const image_plan *plan, int64_t tile, tile_step *step) {
     step->tile = tile;
     step->units = range_piece(tile / plan->block_count, plan->tile_units, plan->units);
-    step->panels = range_piece(tile % plan->block_count, plan->tile_panels, plan->panels);
+    step->panels = image_plan_panels(plan, tile % plan->block_count);
     step->unit = step->units.begin - 1;
     step->index = step->chunks = 0;
 }

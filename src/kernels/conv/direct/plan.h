@@ -10,7 +10,7 @@
 
 /* In multiply-adds. The longest tile takes under a millisecond, and the shortest still dwarfs the
  * cost of handing it out. Between them, a job is cut into about WANTED_TILES. */
-enum { MAX_TILE_WORK = LANES << 22, MIN_TILE_WORK = LANES << 17, WANTED_TILES = 16 };
+enum { MAX_TILE_WORK = LANES << 22, MIN_TILE_WORK = LANES << 16, WANTED_TILES = 24 };
 
 /* A patch, a tile's sums and the weights that pass through share an L2 cache of 512 KiB. */
 enum {
@@ -18,8 +18,8 @@ enum {
     MAX_SUMS_ELEMENTS = (160 << 10) / sizeof(real)
 };
 
-static inline double tile_work_for(double total, double least) {
-    double share = total / WANTED_TILES;
+static inline double tile_work_for(double total, int wanted, double least) {
+    double share = total / wanted;
     return share > MAX_TILE_WORK ? MAX_TILE_WORK : share < least ? least : share;
 }
 
@@ -61,6 +61,18 @@ typedef struct {
 } image_plan;
 
 image_plan image_plan_for(const conv_view *view, const tile_needs *needs);
+
+/* The fewest panels that hold all the folded taps of their columns. */
+static inline int64_t image_plan_panel_unit(const image_plan *plan) {
+    int64_t taps = plan->view.folded.kernel;
+    return taps / greatest_common_divisor(taps, plan->width);
+}
+
+static inline range image_plan_panels(const image_plan *plan, int64_t block) {
+    int64_t unit = image_plan_panel_unit(plan);
+    range units = even_share(block, plan->block_count, ceil_div(plan->panels, unit));
+    return (range){units.begin * unit, min_i64(units.end * unit, plan->panels)};
+}
 
 static inline range image_plan_columns(const image_plan *plan, range panels) {
     return (range){panels.begin * plan->width,

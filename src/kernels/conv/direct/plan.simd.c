@@ -6,12 +6,19 @@
 enum { MAX_PHASES_TOGETHER = 16 };
 /* With fewer pixels, the weights can't stream in as fast as they are used; and with fewer columns,
  * the patches. */
-enum { MIN_PIXELS = 48, MIN_COLUMNS = 64 };
+enum { MIN_PIXELS = 48, MIN_COLUMNS = 32 };
+/* A box whose patches aren't kept may be large enough that packing for it alone costs little. */
+enum { MIN_UNKEPT_PIXELS = 256 };
 /* A tile writes a run of each column. Where its multiply-adds for one run are fewer than this for
  * each column, longer runs gain more than staging a box twice costs. */
 enum { MIN_RUN_WORK = 32 };
-/* The patches that a seat keeps: what a box is sized for, and the most with their padding. */
-enum { KEPT_ELEMENTS = (512 << 10) / sizeof(real), MAX_KEPT_ELEMENTS = (768 << 10) / sizeof(real) };
+/* Of the patches that a seat keeps: what stays in the L2 cache while weights stream through, what a
+ * box is sized for, and the most with their padding. */
+enum {
+    CACHED_ELEMENTS = (300 << 10) / sizeof(real),
+    KEPT_ELEMENTS = (512 << 10) / sizeof(real),
+    MAX_KEPT_ELEMENTS = (768 << 10) / sizeof(real)
+};
 /* Setting a unit up, counted in multiply-adds. */
 enum { UNIT_OVERHEAD = LANES << 12 };
 enum { MAX_JOINED = 16, MIN_JOINED_WORK = 8 * UNIT_OVERHEAD, MIN_JOINED_CHANNELS = 4 * LINE_REALS };
@@ -33,37 +40,50 @@ static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit)
     plan->sums_pitch = needs->by_strips ? round_up(plan->span, needs->pixel_unit) : plan->span;
 }
 
-/* The fewest panels that hold all the folded taps of their columns. */
-static int64_t panel_unit(const image_plan *plan) {
-    int64_t taps = plan->view.folded.kernel;
-    return taps / greatest_common_divisor(taps, plan->width);
-}
-
 /* A tile takes all columns, unless that leaves it so few pixels that it would read the weights in
  * too often. Then its box is as large as a seat can keep, and the columns are cut instead. */
-static int64_t box_limit(const image_plan *plan, double depth, double work) {
+static int64_t box_limit(const image_plan *plan, const tile_needs *needs, double depth,
+                         double work) {
     double columns = (double)(plan->panels * plan->width), share = work / (depth * columns);
     double least = (double)max_i64(MIN_PIXELS, plan->pixel_unit);
-    if (share >= least && share * depth >= columns * MIN_RUN_WORK)
-        return (int64_t)share;
-    return (int64_t)fmax(KEPT_ELEMENTS / depth, 1.5 * least);
+    bool short_runs =
+        !is_channels_last(&plan->largest.target) && share * depth < columns * MIN_RUN_WORK;
+    if (share >= least && !short_runs)
+        return (int64_t)fmin(share, fmax((double)needs->max_sums / columns, 2 * least));
+    bool can_keep = needs->patch != PATCH_IN_PLACE && view_phases(&plan->view) == 1;
+    return (int64_t)fmax(KEPT_ELEMENTS / depth, can_keep ? 1.5 * least : MIN_UNKEPT_PIXELS);
 }
 
-static void size_tiles(image_plan *plan, const tile_needs *needs, double depth, double work) {
-    int64_t narrowest = panel_unit(plan) * plan->width;
+static void size_boxes(image_plan *plan, const tile_needs *needs, double depth, double work) {
+    int64_t narrowest = image_plan_panel_unit(plan) * plan->width;
     double longest = fmax(MAX_TILE_WORK / (depth * (double)narrowest), LANES);
     int64_t limit =
-        min_i64(min_i64(needs->max_pixels, (int64_t)longest), box_limit(plan, depth, work));
+        min_i64(needs->max_pixels, min_i64((int64_t)longest, box_limit(plan, needs, depth, work)));
     do {
         cut_pixels(plan, needs, limit);
         limit = dims_volume(plan->boxes.step) * 3 / 4;
     } while (limit > 0 && (plan->patch.elements > needs->max_patch ||
                            plan->sums_pitch * narrowest > needs->max_sums));
-    int64_t columns = (int64_t)(work / depth) / dims_volume(plan->boxes.step);
-    columns = max_i64(columns, min_i64(MIN_COLUMNS, plan->panels * plan->width / 4));
-    columns = min_i64(columns, (int64_t)(MAX_TILE_WORK / depth) / dims_volume(plan->boxes.step));
-    columns = max_i64(min_i64(columns, needs->max_sums / plan->sums_pitch), narrowest);
-    plan->tile_panels = even_piece(plan->panels, columns / plan->width, panel_unit(plan));
+    plan->box_count = grid_count(&plan->boxes);
+    plan->units = plan->box_count * plan->slices;
+}
+
+static int64_t unit_patch_elements(const image_plan *plan) {
+    return count_mul(chunk_count(&plan->largest, &plan->chunk), plan->patch.elements);
+}
+
+/* Blocks come in an even number, so that two seats can finish together. */
+static void size_blocks(image_plan *plan, const tile_needs *needs, double depth, double work) {
+    int64_t pixels = dims_volume(plan->boxes.step), unit = image_plan_panel_unit(plan);
+    int64_t columns = (int64_t)(work / depth) / pixels;
+    int64_t least = unit_patch_elements(plan) > CACHED_ELEMENTS ? 2 * MIN_COLUMNS : MIN_COLUMNS;
+    columns = max_i64(columns, min_i64(least, plan->panels * plan->width / 4));
+    columns = min_i64(columns, (int64_t)(MAX_TILE_WORK / depth) / pixels);
+    columns = min_i64(columns, needs->max_sums / plan->sums_pitch);
+    int64_t most = ceil_div(plan->panels, unit);
+    int64_t blocks = ceil_div(most, max_i64(ceil_div(columns, plan->width) / unit, 1));
+    plan->block_count = blocks > 1 ? min_i64(round_up(blocks, 2), most) : 1;
+    plan->tile_panels = range_size(image_plan_panels(plan, 0));
 }
 
 /* Groups are joined until a unit outweighs its setting up, and with channels last until it uses
@@ -103,21 +123,18 @@ image_plan image_plan_for(const conv_view *groups, const tile_needs *needs) {
     double depth = image_plan_depth(&plan);
     double work = tile_work_for(depth * (double)plan.slices * (double)view_product_columns(view) *
                                     (double)view_pixel_count(&plan.largest),
-                                MIN_TILE_WORK);
-    size_tiles(&plan, needs, depth * (double)together, work);
+                                WANTED_TILES, MIN_TILE_WORK);
+    size_boxes(&plan, needs, depth * (double)together, work);
+    size_blocks(&plan, needs, depth * (double)together, work);
 
-    plan.box_count = grid_count(&plan.boxes);
-    plan.units = plan.box_count * plan.slices;
     double unit_work =
         UNIT_OVERHEAD + depth * (double)(plan.sums_pitch * plan.tile_panels * plan.width);
     int64_t batches = max_i64((int64_t)(work / unit_work) / together, 1);
     plan.tile_units = even_piece(plan.units, batches * together, together);
-    plan.block_count = ceil_div(plan.panels, plan.tile_panels);
     plan.tiles = plan.block_count * ceil_div(plan.units, plan.tile_units);
     plan.keeps_patches = plan.block_count > 1 && plan.tile_units == 1 &&
                          needs->patch != PATCH_IN_PLACE &&
-                         count_mul(chunk_count(&plan.largest, &plan.chunk), plan.patch.elements) <=
-                             MAX_KEPT_ELEMENTS;
+                         unit_patch_elements(&plan) <= MAX_KEPT_ELEMENTS;
     return plan;
 }
 

@@ -174,13 +174,6 @@ static real *partial_sums(const weight_job *job, int64_t index, int64_t segment)
            (index * job->plan.segments + segment) * job->plan.block_elements;
 }
 
-/* Piece `index` of `total` cut into `pieces` that differ by at most one. */
-static range even_share(int64_t index, int64_t pieces, int64_t total) {
-    int64_t size = total / pieces, longer = total % pieces;
-    return (range){index * size + min_i64(index, longer),
-                   (index + 1) * size + min_i64(index + 1, longer)};
-}
-
 static void sum_tile(const void *context, int64_t tile, int seat) {
     const weight_job *job = context;
     const weight_plan *plan = &job->plan;

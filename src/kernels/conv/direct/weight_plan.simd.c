@@ -7,7 +7,9 @@ enum { MAX_WAVE_TILES = 64 };
 /* Keeps the chain of additions in one tile short. */
 enum { MAX_TILE_BOXES = 256 };
 /* Setting partial sums aside costs about as much as summing 30 more pixels. */
-enum { MIN_SEGMENT_PIXELS = 1024, MIN_SEGMENT_WORK = 2 * MIN_TILE_WORK };
+enum { MIN_SEGMENT_PIXELS = 1024, MIN_SEGMENT_WORK = 4 * MIN_TILE_WORK };
+/* Fewer than for an image, since each adds partial sums or stages the pixels again. */
+enum { WANTED_WEIGHT_TILES = 16 };
 
 /* 32 channels of 3x3 taps. */
 enum { MAX_TERMS = 288 };
@@ -65,8 +67,8 @@ weight_plan weight_plan_for(const conv_view *view) {
 
     int64_t pixels = dims_volume(plan.boxes.size);
     double total = (double)pixels * (double)plan.block_elements * (double)plan.blocks;
-    double tiles = total / tile_work_for(total, MIN_SEGMENT_WORK);
-    int64_t wanted = tiles < WANTED_TILES ? (int64_t)tiles + 1 : WANTED_TILES;
+    double tiles = total / tile_work_for(total, WANTED_WEIGHT_TILES, MIN_SEGMENT_WORK);
+    int64_t wanted = tiles < WANTED_WEIGHT_TILES ? (int64_t)tiles + 1 : WANTED_WEIGHT_TILES;
     int64_t max_segments = clamp_i64(pixels / MIN_SEGMENT_PIXELS, 1, plan.box_count);
     while (plan.blocks * min_i64(max_segments, wanted) * 3 < wanted * 2 && plan.block_panels > 1)
         cut_blocks(&plan, ceil_div(plan.block_panels, 2));

@@ -144,12 +144,12 @@ void weights_pack(const image_plan *plan, const real *weight, real *packed, team
 }
 
 double weights_pack_cycles(const image_plan *plan) {
+    double values = (double)weights_bytes(plan) / sizeof(real);
+    if (plan->by_strips)
+        return values * (view_columns_adjacent(&plan->view) ? CYCLES_PACKED_RUN * PER_LANE
+                                                            : CYCLES_PACKED_RUN_VALUE);
     const filter_view *filter = &plan->largest.filter;
     int64_t last_tap_stride = plan->view.adjoint ? 0 : filter->dim[DIM_W];
-    bool by_vectors = plan->by_strips
-                          ? view_columns_adjacent(&plan->view)
-                          : filter->column == 1 || filter->channel == 1 || last_tap_stride == 1;
-    double values = (double)weights_bytes(plan) / sizeof(real);
-    double per_vector = plan->by_strips ? CYCLES_PACKED_RUNS : CYCLES_PACKED;
-    return values * (by_vectors ? per_vector * PER_LANE : CYCLES_PACKED_VALUE);
+    bool by_vectors = filter->column == 1 || filter->channel == 1 || last_tap_stride == 1;
+    return values * (by_vectors ? CYCLES_PACKED * PER_LANE : CYCLES_PACKED_VALUE);
 }
