@@ -31,25 +31,15 @@ static image_tiling tiling(const pooling_problem *problem) {
 
 static void compute(const pooling_problem *problem, const pooling_operands *operands,
                     const image_box *box, void *scratch) {
-    const bool backward = pooling_writes_input(problem);
     int64_t size[AXES];
     box_sizes(box, size);
     separable_tile tile =
         separable_take(&(arena){scratch, 0}, problem, size, range_size(box->channels));
-    tile.read = backward ? problem->output : problem->input;
-    tile.written = backward ? problem->input : problem->output;
-    separable_list(&tile, box->axis);
-    const real *read = backward ? operands->output : operands->input;
-    real *written = backward ? operands->input : operands->output;
+    separable_list(&tile, box->axis, *pooling_read_strides(problem),
+                   *pooling_written_strides(problem));
     for (image_point at = box_first(box); at.item < box->items.end; at.item++) {
-        const range *from = tile.read_box;
-        int64_t start = pooling_written_offset(problem, &at);
-        separable_run(&tile, &(separable_operands){
-                                 .read = read + image_offset(&tile.read, at.item, at.channel,
-                                                             from[AXIS_D].begin, from[AXIS_H].begin,
-                                                             from[AXIS_W].begin),
-                                 .written = written ? written + start : NULL,
-                                 .indices = operands->indices ? operands->indices + start : NULL});
+        separable_operands tensors = separable_operands_at(&tile, operands, &at);
+        separable_run(&tile, &tensors);
     }
 }
 

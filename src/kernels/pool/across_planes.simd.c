@@ -9,24 +9,16 @@ enum {
     STAGED_LIMIT = (256 << 10) / VEC_BYTES,
     /* Small planes are staged this many at a time, which gives their rows enough vectors. */
     MAX_PLANES = 4 * LANES,
-    /* The processor prefetches runs of this many pixels better than we can. */
-    STREAMING_RUN = 2048 / sizeof(real),
     /* From here on, a window of whole rows is better served with lanes inside it. */
     LONG_SUM = 4 * LANES,
     LONG_MAXIMUM = 32 * LANES
 };
 
-/* One of the two images: a box of it, and the staged copy. */
-typedef struct {
-    const range *box;
-    const image_strides *strides, *staged_strides;
-    real *staged;
-} staged_side;
-
 typedef struct {
     separable_tile pooling;
-    staged_side read, written;
-    int64_t *indices; /* Staged like what is written. */
+    plane_box read, written;
+    real *staged_read, *staged_written;
+    int64_t *staged_indices;
 } staged_tile;
 
 static int64_t read_pixels(const pooling_problem *problem, const int64_t size[AXES]) {
@@ -73,52 +65,21 @@ static staged_tile tile_take(arena *from, const pooling_problem *problem, const 
                              int64_t planes) {
     size_t written = (size_t)(size[AXIS_D] * size[AXIS_H] * size[AXIS_W] * planes);
     staged_tile tile = {.pooling = separable_take(from, problem, size, planes)};
-    tile.read.staged =
+    tile.staged_read =
         arena_take(from, (size_t)(read_pixels(problem, size) * planes) * sizeof(real));
-    tile.written.staged = arena_take(from, written * sizeof(real));
+    tile.staged_written = arena_take(from, written * sizeof(real));
     if (problem->pass == POOLING_MAX)
-        tile.indices = arena_take(from, written * sizeof *tile.indices);
+        tile.staged_indices = arena_take(from, written * sizeof *tile.staged_indices);
     return tile;
 }
 
-static image_strides staged_strides(const range box[AXES], int64_t planes) {
-    int64_t size[AXES] = {range_size(box[AXIS_D]), range_size(box[AXIS_H]),
-                          range_size(box[AXIS_W])};
-    return image_strides_dense(planes, size, true);
-}
-
-/* Moves these planes of the box, which starts at `tensor`. */
-static void transpose(const staged_side *side, real *tensor, int64_t planes, bool staging) {
-    const int64_t depth = side->staged_strides->axis[AXIS_W], step = side->strides->channel;
-    int64_t runs[AXES];
-    box_runs(side->box, side->strides, runs);
-    plane_run run = {.plane_step = step,
-                     .pixels = runs[AXIS_W],
-                     .staged_step = depth,
-                     .ahead = runs[AXIS_W] < STREAMING_RUN ? depth * step : 0};
-    for (int64_t plane = 0; plane < planes; plane += LANES) {
-        run.planes = min_i64(planes - plane, LANES);
-        for (int64_t z = 0; z < runs[AXIS_D]; z++) {
-            for (int64_t y = 0; y < runs[AXIS_H]; y++) {
-                real *values = tensor + image_offset(side->strides, 0, plane, z, y, 0);
-                real *staged = side->staged + image_offset(side->staged_strides, 0, plane, z, y, 0);
-                if (staging)
-                    planes_to_lanes(staged, values, &run);
-                else
-                    lanes_to_planes(values, staged, &run);
-            }
-        }
-    }
-}
-
-static void emit_indices(const staged_tile *tile, int64_t *indices, int64_t planes) {
-    const staged_side *side = &tile->written;
-    const int64_t *size = tile->pooling.size, depth = tile->pooling.channels;
-    for (int64_t plane = 0; plane < planes; plane++) {
-        const int64_t *staged = tile->indices + plane;
+static void emit_indices(const staged_tile *tile, int64_t *indices) {
+    const int64_t *size = tile->pooling.size, depth = tile->written.depth;
+    for (int64_t plane = 0; plane < tile->written.planes; plane++) {
+        const int64_t *staged = tile->staged_indices + plane;
         for (int64_t z = 0; z < size[AXIS_D]; z++) {
             for (int64_t y = 0; y < size[AXIS_H]; y++) {
-                int64_t *row = indices + image_offset(side->strides, 0, plane, z, y, 0);
+                int64_t *row = indices + image_offset(tile->written.strides, 0, plane, z, y, 0);
                 for (int64_t x = 0, width = size[AXIS_W]; x < width; x++, staged += depth)
                     row[x] = *staged;
             }
@@ -127,46 +88,46 @@ static void emit_indices(const staged_tile *tile, int64_t *indices, int64_t plan
 }
 
 static void pool_planes(const staged_tile *tile, const pooling_operands *operands,
-                        const image_point *first, int64_t planes) {
-    const pooling_problem *problem = tile->pooling.problem;
-    const bool backward = pooling_writes_input(problem);
-    const range *from = tile->read.box;
-    real *read = backward ? operands->output : operands->input;
-    real *written = backward ? operands->input : operands->output;
-    transpose(&tile->read,
-              read + image_offset(tile->read.strides, first->item, first->channel,
-                                  from[AXIS_D].begin, from[AXIS_H].begin, from[AXIS_W].begin),
-              planes, true);
-    separable_run(&tile->pooling, &(separable_operands){tile->read.staged, tile->written.staged,
-                                                        operands->indices ? tile->indices : NULL});
-    if (written)
-        transpose(&tile->written, written + pooling_written_offset(problem, first), planes, false);
-    if (operands->indices)
-        emit_indices(tile, operands->indices + pooling_written_offset(problem, first), planes);
+                        const image_point *first) {
+    const separable_operands tensors = separable_operands_at(&tile->pooling, operands, first);
+    planes_to_lanes(tile->staged_read, tensors.read, &tile->read);
+    separable_run(&tile->pooling,
+                  &(separable_operands){tile->staged_read, tile->staged_written,
+                                        tensors.indices ? tile->staged_indices : NULL});
+    if (tensors.written)
+        lanes_to_planes(tensors.written, tile->staged_written, &tile->written);
+    if (tensors.indices)
+        emit_indices(tile, tensors.indices);
 }
 
 static __attribute__((nonnull)) void compute(const pooling_problem *problem,
                                              const pooling_operands *operands, const image_box *box,
                                              void *scratch) {
-    const bool backward = pooling_writes_input(problem);
     image_tiling shape = {0};
     box_sizes(box, shape.size);
-    const int64_t planes =
+    const int64_t depth =
         min_i64(planes_at_once(problem, &shape), round_up(range_size(box->channels), LANES));
-    staged_tile tile = tile_take(&(arena){scratch, 0}, problem, shape.size, planes);
+    staged_tile tile = tile_take(&(arena){scratch, 0}, problem, shape.size, depth);
     range read_box[AXES];
     for (int axis = 0; axis < AXES; axis++)
         read_box[axis] = pooling_read_range(problem, axis, box->axis[axis]);
-    tile.pooling.read = staged_strides(read_box, planes);
-    tile.pooling.written = staged_strides(box->axis, planes);
-    separable_list(&tile.pooling, box->axis);
-    tile.read = (staged_side){read_box, backward ? &problem->output : &problem->input,
-                              &tile.pooling.read, tile.read.staged};
-    tile.written = (staged_side){box->axis, backward ? &problem->input : &problem->output,
-                                 &tile.pooling.written, tile.written.staged};
-    for (image_point at = box_first(box); at.item < box->items.end; at.item++)
-        for (at.channel = box->channels.begin; at.channel < box->channels.end; at.channel += planes)
-            pool_planes(&tile, operands, &at, min_i64(box->channels.end - at.channel, planes));
+    tile.read = (plane_box){.box = read_box,
+                            .strides = pooling_read_strides(problem),
+                            .depth = depth,
+                            .prefetches = true};
+    tile.written = (plane_box){.box = box->axis,
+                               .strides = pooling_written_strides(problem),
+                               .depth = depth,
+                               .prefetches = true};
+    separable_list(&tile.pooling, box->axis, staged_strides(&tile.read),
+                   staged_strides(&tile.written));
+    for (image_point at = box_first(box); at.item < box->items.end; at.item++) {
+        for (at.channel = box->channels.begin; at.channel < box->channels.end;
+             at.channel += depth) {
+            tile.read.planes = tile.written.planes = min_i64(box->channels.end - at.channel, depth);
+            pool_planes(&tile, operands, &at);
+        }
+    }
 }
 
 /* The most adjacent inputs in a window. */

@@ -44,12 +44,20 @@ static inline image_box pooling_written_box(const pooling_problem *problem) {
     return (image_box){{0, problem->batch}, {0, problem->channels}, {part[0], part[1], part[2]}};
 }
 
+static inline const image_strides *pooling_read_strides(const pooling_problem *problem) {
+    return pooling_writes_input(problem) ? &problem->output : &problem->input;
+}
+
+static inline const image_strides *pooling_written_strides(const pooling_problem *problem) {
+    return pooling_writes_input(problem) ? &problem->input : &problem->output;
+}
+
 /* Where a point lies in the written tensor, whose pointer is at the start of `part`. */
 static inline int64_t pooling_written_offset(const pooling_problem *problem,
                                              const image_point *point) {
     const range *part = problem->part;
-    return image_offset(pooling_writes_input(problem) ? &problem->input : &problem->output,
-                        point->item, point->channel, point->at[AXIS_D] - part[AXIS_D].begin,
+    return image_offset(pooling_written_strides(problem), point->item, point->channel,
+                        point->at[AXIS_D] - part[AXIS_D].begin,
                         point->at[AXIS_H] - part[AXIS_H].begin,
                         point->at[AXIS_W] - part[AXIS_W].begin);
 }

@@ -60,9 +60,16 @@ bool separable_supports(const pooling_problem *problem);
 separable_tile separable_take(arena *from, const pooling_problem *problem, const int64_t size[AXES],
                               int64_t channels);
 
-/* Lists a box. The caller has set the strides. */
+/* Lists a box, in images with these strides. */
 #define separable_list SIMD_NAME(separable_list)
-void separable_list(separable_tile *tile, const range box[AXES]);
+void separable_list(separable_tile *tile, const range box[AXES], image_strides read,
+                    image_strides written);
+
+/* The box in the problem's own tensors. `first` is its first point, in some item and channel. */
+#define separable_operands_at SIMD_NAME(separable_operands_at)
+separable_operands separable_operands_at(const separable_tile *tile,
+                                         const pooling_operands *operands,
+                                         const image_point *first);
 
 #define separable_run SIMD_NAME(separable_run)
 void separable_run(const separable_tile *tile, const separable_operands *operands);

@@ -75,8 +75,11 @@ static void list_axis(separable_tile *tile, int axis, range written) {
         tile->divisors[axis][i - read.begin] = (real)pooling_window_at(problem, axis, i).divisor;
 }
 
-void separable_list(separable_tile *tile, const range box[AXES]) {
+void separable_list(separable_tile *tile, const range box[AXES], image_strides read,
+                    image_strides written) {
     const int64_t vectors = ceil_div(tile->channels, LANES);
+    tile->read = read;
+    tile->written = written;
     for (int axis = 0; axis < AXES; axis++)
         list_axis(tile, axis, box[axis]);
     tile->spot_count = 0;
@@ -100,4 +103,19 @@ void separable_list(separable_tile *tile, const range box[AXES]) {
         }
     }
     tile->tap_step = tile->tap_columns * (tile->shares ? vectors * LANES : tile->read.axis[AXIS_W]);
+}
+
+separable_operands separable_operands_at(const separable_tile *tile,
+                                         const pooling_operands *operands,
+                                         const image_point *first) {
+    const pooling_problem *problem = tile->problem;
+    const range *box = tile->read_box;
+    const real *read = pooling_writes_input(problem) ? operands->output : operands->input;
+    real *written = pooling_writes_input(problem) ? operands->input : operands->output;
+    const int64_t start = pooling_written_offset(problem, first);
+    return (separable_operands){
+        .read = read + image_offset(pooling_read_strides(problem), first->item, first->channel,
+                                    box[AXIS_D].begin, box[AXIS_H].begin, box[AXIS_W].begin),
+        .written = written ? written + start : NULL,
+        .indices = operands->indices ? operands->indices + start : NULL};
 }

@@ -4,7 +4,18 @@
 #include "base/arena.h"
 #include "kernels/simd/shuffle.h"
 
-enum { SQUARES_IN_LINE = CACHE_LINE / VEC_BYTES };
+enum {
+    SQUARES_IN_LINE = CACHE_LINE / VEC_BYTES,
+    /* The processor prefetches runs of this many pixels better than we can. */
+    STREAMING_RUN = 2048 / sizeof(real)
+};
+
+/* Adjacent pixels of up to LANES planes. Distances are in values. */
+typedef struct {
+    int64_t planes, plane_step;
+    int64_t pixels, staged_step;
+    int64_t ahead; /* From a value in the planes to one that is prefetched with it; 0 for none. */
+} plane_run;
 
 /* Whole planes that follow each other are asked for in the order of memory, which streams best. */
 SPECIALIZED void prefetch_for_square(const real *planes, const plane_run *run, int64_t pixel) {
@@ -34,7 +45,7 @@ SPECIALIZED void stage_square(real *staged, const real *planes, const plane_run 
             vec_store(staged + pixel * run->staged_step, square[pixel]);
 }
 
-void planes_to_lanes(real *staged, const real *planes, const plane_run *given) {
+static void stage_run(real *staged, const real *planes, const plane_run *given) {
     const plane_run run = *given;
     if (run.planes < LANES || run.pixels < LANES) {
         for (int64_t pixel = 0; pixel < run.pixels; pixel += LANES)
@@ -57,7 +68,7 @@ SPECIALIZED void load_square(vec square[LANES], const real *staged, const plane_
     vec_transpose(square);
 }
 
-void lanes_to_planes(real *planes, const real *staged, const plane_run *given) {
+static void emit_run(real *planes, const real *staged, const plane_run *given) {
     const plane_run run = *given;
     if (run.planes < LANES || run.pixels < LANES) {
         for (int64_t pixel = 0; pixel < run.pixels; pixel += LANES) {
@@ -78,4 +89,35 @@ void lanes_to_planes(real *planes, const real *staged, const plane_run *given) {
         for (int plane = 0; plane < LANES; plane++)
             vec_store(planes + plane * run.plane_step + pixel, square[plane]);
     }
+}
+
+static inline void transpose(real *staged, real *planes, const plane_box *part, bool staging) {
+    const image_strides staged_steps = staged_strides(part);
+    int64_t runs[AXES];
+    box_runs(part->box, part->strides, runs);
+    plane_run run = {
+        .plane_step = part->strides->channel, .pixels = runs[AXIS_W], .staged_step = part->depth};
+    if (part->prefetches && run.pixels < STREAMING_RUN)
+        run.ahead = part->depth * run.plane_step;
+    for (int64_t plane = 0; plane < part->planes; plane += LANES) {
+        run.planes = min_i64(part->planes - plane, LANES);
+        for (int64_t z = 0; z < runs[AXIS_D]; z++) {
+            for (int64_t y = 0; y < runs[AXIS_H]; y++) {
+                real *in_planes = planes + image_offset(part->strides, 0, plane, z, y, 0);
+                real *in_lanes = staged + image_offset(&staged_steps, 0, plane, z, y, 0);
+                if (staging)
+                    stage_run(in_lanes, in_planes, &run);
+                else
+                    emit_run(in_planes, in_lanes, &run);
+            }
+        }
+    }
+}
+
+void planes_to_lanes(real *staged, const real *planes, const plane_box *part) {
+    transpose(staged, (real *)planes, part, true);
+}
+
+void lanes_to_planes(real *planes, const real *staged, const plane_box *part) {
+    transpose((real *)staged, planes, part, false);
 }

@@ -1,4 +1,5 @@
 /* The sweep, and a staged kernel for each use of the lanes; their costs decide between them. */
+#include "kernels/conv/depthwise/indirect/plan.h"
 #include "kernels/conv/depthwise/staged/plan.h"
 #include "kernels/conv/depthwise/sweep/plan.h"
 #include "kernels/kernel_set.h"
@@ -101,4 +102,5 @@ static const conv_kernel channels = {.name = "depthwise_channels",
                                      .scratch = channels_scratch,
                                      .run = channels_run};
 
-conv_family SIMD_NAME(depthwise_family) = {&sweep_kernel, &pixels, &interleaved, &channels, NULL};
+conv_family SIMD_NAME(depthwise_family) = {&sweep_kernel, &indirect_kernel, &pixels,
+                                           &interleaved,  &channels,        NULL};

@@ -1,6 +1,9 @@
 /* Direct convolution for layers with few channels in a group, where a matrix product has nothing to
- * reuse. Every pass is restated as a stencil, which sweep/ computes in place for the usual square
- * filters, and staged/ from a copy for any.
+ * reuse. Every pass is restated as a stencil, which three kernels compute:
+ *
+ *     sweep/     the usual small depthwise filters, in place in channels-first rows
+ *     indirect/  any depthwise filter, with channels in the lanes
+ *     staged/    any filter, also with few channels or narrow groups, from a padded copy
  *
  * The source is the image that the filter slides over, and the result is the other one: they trade
  * places for the input gradient. */
@@ -47,6 +50,13 @@ stencil stencil_of(const conv_problem *problem, lane_use lanes);
 /* To fill a vector from scattered values, or the reverse. */
 enum { GATHER_CYCLES = 3 * LANES / 2 };
 
+/* How many of L1's sets hold values that lie this far apart. Each set has about SET_WAYS lines. */
+enum { SET_WAYS = 8, WAY_VALUES = 4096 / sizeof(real) };
+
+static inline int64_t sets_reached(int64_t distance) {
+    return WAY_VALUES / greatest_common_divisor(WAY_VALUES, distance % WAY_VALUES);
+}
+
 /* What a tile should cost, in a job of this many cycles. */
 #define stencil_tile_cycles SIMD_NAME(stencil_tile_cycles)
 double stencil_tile_cycles(const stencil *form, double job_cycles);
@@ -54,6 +64,12 @@ double stencil_tile_cycles(const stencil *form, double job_cycles);
 /* What a kernel costs once the two images move through memory, from its cycles in the cache. */
 #define stencil_cycles SIMD_NAME(stencil_cycles)
 double stencil_cycles(const stencil *form, double in_cache);
+
+/* One weight's gradient in a box of one item and result channel, from only the products that it
+ * depends on. `term` counts through [source channel][tap]. */
+#define stencil_plain_gradient SIMD_NAME(stencil_plain_gradient)
+double stencil_plain_gradient(const stencil *form, const real *source, const real *result,
+                              image_box box, int64_t term);
 
 /* A position or a distance in each image. */
 typedef struct {
@@ -86,13 +102,20 @@ static inline int64_t filter_tap(const stencil *form, int axis, int64_t tap) {
     return form->flipped ? form->axis[axis].taps - 1 - tap : tap;
 }
 
+/* A register tile is a block of sums, which takes a run of taps at a time. The run's window of the
+ * source, one weight and eight sums fill 16 registers; seven fit images of 7 * 2^n. */
+enum {
+    MAX_RUN = FULLY_TUNED ? 7 : 4,
+    SHORT_BLOCK = 7,
+    PLAIN_BLOCK = FULLY_TUNED ? 8 : SHORT_BLOCK
+};
+
 /* For a function whose loops fill the registers. GCC would move each product down to its sum's next
  * use, and run out of registers for the factors meanwhile. */
 #if defined(__clang__)
-#define REGISTER_TILE static __attribute__((noinline))
+#define REGISTER_TILE __attribute__((noinline))
 #else
-#define REGISTER_TILE \
-    static __attribute__((noinline, optimize("no-tree-ter", "no-tree-coalesce-vars")))
+#define REGISTER_TILE __attribute__((noinline, optimize("no-tree-ter", "no-tree-coalesce-vars")))
 #endif
 
 #endif

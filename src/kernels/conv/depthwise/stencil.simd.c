@@ -70,3 +70,31 @@ double stencil_cycles(const stencil *form, double in_cache) {
     return in_cache * (1 + streams / 50) +
            images * (sources + results) * sizeof(real) * CYCLES_FOR_A_BYTE;
 }
+
+double stencil_plain_gradient(const stencil *form, const real *source, const real *result,
+                              image_box box, int64_t term) {
+    int64_t item = box.items.begin, channel = box.channels.begin, shift[AXES], read = term;
+    for (int i = AXES - 1; i >= 0; i--) {
+        const stencil_axis *axis = &form->axis[i];
+        shift[i] = read % axis->taps * axis->dilation - axis->pad;
+        read /= axis->taps;
+        range met = steps_inside(shift[i], axis->step, box.axis[i].end, axis->sources);
+        box.axis[i] = (range){max_i64(met.begin, box.axis[i].begin), met.end};
+    }
+    read += channel / form->writes * form->reads;
+    if (form->lanes == LANES_ARE_INTERLEAVED) {
+        box.axis[AXIS_W].begin += floor_mod(channel - box.axis[AXIS_W].begin, form->interleaved);
+        read = channel = 0;
+    }
+    double sum = 0;
+    for (int64_t d = box.axis[AXIS_D].begin; d < box.axis[AXIS_D].end; d++)
+        for (int64_t h = box.axis[AXIS_H].begin; h < box.axis[AXIS_H].end; h++)
+            for (int64_t w = box.axis[AXIS_W].begin; w < box.axis[AXIS_W].end;
+                 w += form->interleaved)
+                sum += (double)result[image_offset(&form->result, item, channel, d, h, w)] *
+                       source[image_offset(&form->source, item, read,
+                                           d * form->axis[AXIS_D].step + shift[AXIS_D],
+                                           h * form->axis[AXIS_H].step + shift[AXIS_H],
+                                           w * form->axis[AXIS_W].step + shift[AXIS_W])];
+    return sum;
+}

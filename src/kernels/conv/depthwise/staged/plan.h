@@ -18,15 +18,7 @@ typedef struct {
 } staged_shape;
 
 /* A block is the register tile: `rows` vectors of results, in a line along the `slide` axis. A run
- * is a series of taps that lie one such row apart, so that each vector loaded serves them all. Its
- * weights, eight sums and that vector fill 16 registers; fewer rows fit images of 7 * 2^n. */
-enum {
-    MAX_RUN = 7,
-    SHORT_BLOCK = 7,
-    PLAIN_BLOCK = FULLY_TUNED ? 8 : SHORT_BLOCK,
-    TALL_BLOCK = FULLY_TUNED && VEC_REGISTERS >= 32 ? 14 : PLAIN_BLOCK
-};
-
+ * is a series of taps that lie one such row apart, so that each vector loaded serves them all. */
 typedef struct {
     stencil stencil;
     bool weight_grad;

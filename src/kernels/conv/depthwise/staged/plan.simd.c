@@ -121,12 +121,13 @@ static double staging_cycles(const staged_plan *plan, const staged_shape *shape,
     double vectors = (double)shape->size * sizeof(real) / VEC_BYTES;
     if (plan->stencil.lanes == LANES_ARE_CHANNELS) {
         /* Transposing a part of each plane fetches the same cache lines several times. */
-        double transposing = plan->places > plan->stencil.batch ? 10 : 4.2;
-        return vectors * (strides->channel == 1 ? 2.5 : transposing);
+        double transposing = plan->places > plan->stencil.batch ? 18 : 6;
+        double copying = sets_reached(strides->axis[AXIS_W]) == 1 ? 10 : 3.5;
+        return vectors * (strides->channel == 1 ? copying : transposing);
     }
     double rows = (double)shape->size / (double)row->segment_pitch;
     bool by_values = strides->axis[AXIS_W] > 1 || step > 2;
-    return rows * 4 + (by_values ? 1.5 * (double)shape->size : vectors * 2 * (double)step);
+    return rows * 4 + (by_values ? 2.5 * (double)shape->size : vectors * 2 * (double)step);
 }
 
 static double plan_cycles(const staged_plan *plan) {
@@ -166,7 +167,6 @@ static void set_block(staged_plan *plan, int slide, int rows) {
 }
 
 static void choose_block(staged_plan *plan) {
-    static const int heights[] = {TALL_BLOCK, PLAIN_BLOCK, SHORT_BLOCK};
     const stencil *form = &plan->stencil;
     staged_plan trial = *plan;
     plan->rows = 0;
@@ -174,10 +174,8 @@ static void choose_block(staged_plan *plan) {
         /* The rows of a block share their weights, so they must start on the same channel. */
         if (slide == AXIS_W && LANES % form->interleaved != 0)
             continue;
-        for (size_t height = 0; height < COUNT_OF(heights); height++) {
-            if (height > 0 && heights[height] == heights[height - 1])
-                continue;
-            set_block(&trial, slide, heights[height]);
+        for (int rows = PLAIN_BLOCK; rows >= SHORT_BLOCK; rows--) {
+            set_block(&trial, slide, rows);
             if (plan->rows == 0 || trial.cycles < plan->cycles)
                 *plan = trial;
         }

@@ -27,7 +27,7 @@ SPECIALIZED void look_ahead(lookahead *ahead) {
  * through the registers: a tap loads one vector, and is the last to use another. */
 SPECIALIZED void filter_run(vec sums[], const phase_view *view, const real *source,
                             const real *table, int rows, int length) {
-    vec values[TALL_BLOCK + MAX_RUN];
+    vec values[PLAIN_BLOCK + MAX_RUN];
     UNROLL
     for (int tap = 0; tap < length; tap++) {
         vec weight = vec_load(table + tap * view->pitch);
@@ -55,7 +55,7 @@ SPECIALIZED void filter_block(const phase_view *view, const box_block *block, in
                               int length) {
     const tap_phase *phase = &view->phase;
     const real *source = view->source + block->source, *table = view->table + block->entry;
-    vec sums[TALL_BLOCK], bias = vec_load(table + view->bias);
+    vec sums[PLAIN_BLOCK], bias = vec_load(table + view->bias);
     UNROLL
     for (int i = 0; i < rows; i++)
         sums[i] = bias;
@@ -98,7 +98,7 @@ SPECIALIZED void correlate_block(const phase_view *view, const box_block *block,
                                  int length) {
     const real *source = view->source + block->source, *from = view->results + block->result;
     real *table = view->table + block->entry;
-    vec results[TALL_BLOCK];
+    vec results[PLAIN_BLOCK];
     UNROLL
     for (int i = 0; i < rows; i++, from += view->result_row)
         results[i] = vec_load(from);
@@ -138,8 +138,6 @@ SPECIALIZED void slide_any_block(const phase_view *view, block_range blocks, sli
                                  bool correlate) {
     if (!FULLY_TUNED || task->plan->rows == SHORT_BLOCK)
         slide_any_length(view, blocks, task->ahead, correlate, SHORT_BLOCK);
-    else if (TALL_BLOCK != PLAIN_BLOCK && task->plan->rows == TALL_BLOCK)
-        slide_any_length(view, blocks, task->ahead, correlate, TALL_BLOCK);
     else
         slide_any_length(view, blocks, task->ahead, correlate, PLAIN_BLOCK);
 }
@@ -157,7 +155,8 @@ static phase_view view_of(const slide_task *task, int64_t phase) {
                         .relu = task->relu};
 }
 
-REGISTER_TILE void filter_blocks(const phase_view *view, block_range blocks, slide_task *task) {
+static REGISTER_TILE void filter_blocks(const phase_view *view, block_range blocks,
+                                        slide_task *task) {
     slide_any_block(view, blocks, task, false);
 }
 
@@ -179,7 +178,7 @@ static phase_view piece_of(const phase_view *whole, int64_t first) {
 static void filter_block_in_pieces(const phase_view *view, const box_block *block,
                                    slide_task *task) {
     const int rows = task->plan->rows;
-    vec sums[TALL_BLOCK] = {0}, part[TALL_BLOCK];
+    vec sums[PLAIN_BLOCK] = {0}, part[PLAIN_BLOCK];
     box_block alone = *block;
     alone.result = 0;
     for (int64_t first = 0; first < view->phase.end - view->phase.long_runs;

@@ -12,46 +12,20 @@ scratch_size staged_weight_grad_scratch(const staged_plan *plan, const conv_prob
     return (scratch_size){.shared = shared.used, .per_seat = staged_tile_bytes(plan)};
 }
 
-/* One weight's gradient in one place, from only the products that it depends on. */
-static double plain_sum(const staged_job *job, int64_t channel, const tap_term *term,
-                        int64_t place) {
-    const stencil *form = &job->plan->stencil;
-    int64_t item = place % form->batch, shift[AXES], read = term->index;
-    range box[AXES];
-    box_results(job->plan, place / form->batch, box);
-    for (int i = AXES - 1; i >= 0; i--) {
-        const stencil_axis *axis = &form->axis[i];
-        shift[i] = tap_source(axis, read % axis->taps);
-        read /= axis->taps;
-        range met = steps_inside(shift[i], axis->step, box[i].end, axis->sources);
-        box[i] = (range){max_i64(met.begin, box[i].begin), met.end};
-    }
-    read += channel / form->writes * form->reads;
-    if (form->lanes == LANES_ARE_INTERLEAVED) {
-        box[AXIS_W].begin += floor_mod(channel - box[AXIS_W].begin, form->interleaved);
-        read = channel = 0;
-    }
-    double sum = 0;
-    for (int64_t d = box[AXIS_D].begin; d < box[AXIS_D].end; d++)
-        for (int64_t h = box[AXIS_H].begin; h < box[AXIS_H].end; h++)
-            for (int64_t w = box[AXIS_W].begin; w < box[AXIS_W].end; w += form->interleaved)
-                sum += (double)
-                           job->result.values[image_offset(&form->result, item, channel, d, h, w)] *
-                       job->source[image_offset(&form->source, item, read,
-                                                d * form->axis[AXIS_D].step + shift[AXIS_D],
-                                                h * form->axis[AXIS_H].step + shift[AXIS_H],
-                                                w * form->axis[AXIS_W].step + shift[AXIS_W])];
-    return sum;
-}
-
 /* A sum that isn't finite may have met the zeros that pad a box, so it is made again without. */
 static double checked_sum(const staged_job *job, double sum, int64_t channel, int64_t term,
                           range places) {
     if (isfinite(sum))
         return sum;
     sum = 0;
-    for (int64_t place = places.begin; place < places.end && !isnan(sum); place++)
-        sum += plain_sum(job, channel, &job->taps.terms[term], place);
+    const stencil *form = &job->plan->stencil;
+    for (int64_t place = places.begin; place < places.end && !isnan(sum); place++) {
+        image_box box = {.items = {place % form->batch, place % form->batch + 1},
+                         .channels = {channel, channel + 1}};
+        box_results(job->plan, place / form->batch, box.axis);
+        sum += stencil_plain_gradient(form, job->source, job->result.values, box,
+                                      job->taps.terms[term].index);
+    }
     return sum;
 }
 

@@ -8,7 +8,7 @@
 typedef struct {
     const sweep_job *job;
     range units;
-    int64_t lead;            /* In units; 0 if they all share out the next rows instead. */
+    int64_t lead;            /* In units. */
     image_pair here, onward; /* The start of this place, and the way to the next. */
     image_pair share;        /* Of the values in each image, for one line of one strip. */
     image_pair next;
@@ -18,8 +18,6 @@ typedef struct {
 sweep_ahead ahead_of(const sweep_job *job, const sweep_tile *tile, const image_box *next_place);
 
 static inline void ahead_start_unit(sweep_ahead *ahead, int64_t unit) {
-    if (ahead->lead == 0)
-        return;
     int64_t later = unit + ahead->lead;
     ahead->next = ahead->here;
     if (later >= ahead->units.end) {

@@ -1,7 +1,7 @@
 #include "kernels/conv/depthwise/sweep/ahead.h"
 
 /* How far ahead of itself a sweep asks for cache lines, at least, in values. */
-enum { PIXELS_AHEAD = 2048 / sizeof(real), CHANNELS_AHEAD = (size_t)2 * CACHE_LINE / sizeof(real) };
+enum { PIXELS_AHEAD = 2048 / sizeof(real) };
 
 /* The sources that this many results of an axis move over. */
 static int64_t sources_under(const stencil_axis *axis, int64_t results) {
@@ -25,37 +25,15 @@ static image_pair box_start(const stencil *form, const image_box *box) {
     return start;
 }
 
-/* This box's share of the rows that the boxes below it will be the first to touch. */
-static image_pair next_rows(const stencil *form, const image_box *box) {
-    const stencil_axis *down = &form->axis[AXIS_H];
-    image_box below = *box;
-    below.axis[AXIS_H].begin = box->axis[AXIS_H].end;
-    below.axis[AXIS_W].begin = 0;
-    int64_t overlap = (down->taps - 1) * down->dilation - down->pad - (down->step - 1);
-    int64_t pixels = box->axis[AXIS_W].begin * range_size(box->axis[AXIS_H]);
-    image_pair start = box_start(form, &below);
-    start.source += clamp_i64(overlap / down->spread, 0, down->sources) * form->source.axis[AXIS_H];
-    start.source += sources_under_pixels(form, pixels) * form->source.axis[AXIS_W];
-    start.result += pixels * form->result.axis[AXIS_W];
-    return start;
-}
-
 sweep_ahead ahead_of(const sweep_job *job, const sweep_tile *tile, const image_box *next_place) {
     const sweep_plan *plan = job->plan;
     const stencil *form = &plan->stencil;
     const sweep_place *place = tile->place;
-    const bool channels = form->lanes == LANES_ARE_CHANNELS;
-    int64_t results =
-        box_pixels(&place->box) * (channels ? LANES : 1) / (place->strip_count * place->line_count);
+    int64_t results = box_pixels(&place->box) / (place->strip_count * place->line_count);
     sweep_ahead ahead = {
         .job = job, .units = tile->units, .share = {sources_under_pixels(form, results), results}};
-    if (channels && plan->gapless) {
-        ahead.next = next_rows(form, &place->box);
-        return ahead;
-    }
     image_pair start = box_start(form, &place->box), next = box_start(form, next_place);
-    int64_t lead =
-        channels ? CHANNELS_AHEAD / LANES : ceil_div(PIXELS_AHEAD, tiling_pixels(&plan->places));
+    int64_t lead = ceil_div(PIXELS_AHEAD, tiling_pixels(&plan->places));
     ahead.lead = min_i64(lead * form->writes, range_size(tile->units));
     ahead.here = plan->gapless ? start : slice_start(form, &place->box);
     ahead.onward = (image_pair){next.source - start.source, next.result - start.result};

@@ -1,30 +1,18 @@
 /* The forward pass and the input gradient: a tile puts its weights in tables, and applies them. */
 #include "kernels/conv/depthwise/sweep/walk.h"
 
-/* A value of each of a unit's channels, which lie `apart`. */
-static inline vec unit_values(const stencil *form, int64_t channel, const real *first,
-                              int64_t apart) {
-    if (form->lanes == LANES_ARE_PIXELS)
-        return vec_splat(*first);
-    real values[LANES] = {0};
-    for (int64_t lane = 0; lane < unit_channels(form, channel / LANES); lane++)
-        values[lane] = first[lane * apart];
-    return vec_load(values);
-}
-
 static void fill_table(const sweep_job *job, vec *table, int64_t unit) {
     const sweep_plan *plan = job->plan;
     const stencil *form = &plan->stencil;
     const int64_t taps = plan->shape.taps, vectors = table_vectors(plan->shape);
-    const int64_t channel = unit_channel(form, unit), forwards = form->flipped ? -1 : 1;
-    const int64_t along = form->weight_axis[plan->along], across = form->weight_axis[plan->across];
-    const real *first = job->weight + channel_weights(form, channel) +
-                        filter_tap(form, plan->along, 0) * (along + across);
+    const int64_t forwards = form->flipped ? -1 : 1;
+    const int64_t along = form->weight_axis[AXIS_H], across = form->weight_axis[AXIS_W];
+    const real *first =
+        job->weight + channel_weights(form, unit) + filter_tap(form, AXIS_H, 0) * (along + across);
     for (int64_t column = 0; column < taps; column++)
         for (int64_t tap = 0; tap < taps; tap++)
             table[column * taps + tap] =
-                unit_values(form, channel, first + forwards * (column * across + tap * along),
-                            form->weight_group);
+                vec_splat(first[forwards * (column * across + tap * along)]);
     for (int64_t entry = taps * taps; entry < vectors; entry++)
         table[entry] = vec_zero();
     /* The second of two lanes that read one value meets it with the tap before. */
@@ -32,7 +20,7 @@ static void fill_table(const sweep_job *job, vec *table, int64_t unit) {
         for (int64_t entry = vectors - 1; entry >= taps; entry--)
             table[entry] = vec_select(-(vec_lane_numbers() & 1), table[entry - taps], table[entry]);
     const real *bias = job->epilogue.bias;
-    table[vectors] = bias ? unit_values(form, channel, bias + channel, 1) : vec_zero();
+    table[vectors] = bias ? vec_splat(bias[unit]) : vec_zero();
 }
 
 static void image_tile(const void *context, int64_t index, int seat) {

@@ -1,5 +1,5 @@
 /* One place, listed as its strips and lines. The lists serve every unit. Their offsets add
- * up to one within a unit's first channel. */
+ * up to one within a unit's plane. */
 #ifndef CONVD_KERNELS_CONV_DEPTHWISE_SWEEP_PLACE_H
 #define CONVD_KERNELS_CONV_DEPTHWISE_SWEEP_PLACE_H
 
@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     image_box box;
-    int64_t lanes; /* Pixels in a strip, where lanes are pixels. */
+    int64_t lanes; /* Pixels in a strip. */
     int64_t strip_count, line_count;
     sweep_strip strips[MAX_STRIPS];
     sweep_line lines[MAX_LINES];

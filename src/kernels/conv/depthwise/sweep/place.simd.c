@@ -2,13 +2,12 @@
 
 /* The lanes whose source exists, when the first lane's is at `position`. */
 static vec_int live_lanes(const sweep_plan *plan, int64_t position, int64_t tap) {
-    const stencil_axis *axis = &plan->stencil.axis[plan->across];
-    vec_int lanes = vec_lane_numbers(), distance = {0}, taps = distance + (lane_int)tap;
+    const stencil_axis *axis = &plan->stencil.axis[AXIS_W];
+    vec_int lanes = vec_lane_numbers(), distance = lanes * (lane_int)axis->step,
+            taps = (vec_int){0} + (lane_int)tap;
     if (plan->shape.reading == READ_DOUBLED) {
         distance = lanes >> 1;
         taps -= lanes & 1;
-    } else if (plan->stencil.lanes == LANES_ARE_PIXELS) {
-        distance = lanes * (lane_int)axis->step;
     }
     return (distance >= (lane_int)clamp_i64(-position, 0, 2 * LANES)) &
            (distance < (lane_int)clamp_i64(axis->sources - position, 0, 2 * LANES)) & (taps >= 0) &
@@ -16,31 +15,27 @@ static vec_int live_lanes(const sweep_plan *plan, int64_t position, int64_t tap)
 }
 
 static void list_strip(sweep_strip *strip, const sweep_plan *plan, int64_t result, vec_int wanted) {
-    const stencil *form = &plan->stencil;
-    const stencil_axis *axis = &form->axis[plan->across];
+    const stencil_axis *axis = &plan->stencil.axis[AXIS_W];
     const int columns = shape_columns(plan->shape);
     int64_t start = result * axis->step - axis->pad;
     int64_t position = axis->spread == 1 ? start : ceil_div(start, 2);
     strip->first_column = position * axis->spread - start;
-    strip->result = result * form->result.axis[plan->across];
+    strip->result = result;
     /* A column that is all padding reads whatever is nearest. */
-    int64_t lowest = form->lanes == LANES_ARE_PIXELS ? -2 * LANES : 0;
+    const int64_t lowest = -2 * LANES;
     for (int column = 0; column < columns; column++, position += axis->dilation) {
         strip->live[column] =
             wanted & live_lanes(plan, position, strip->first_column + column * axis->spread);
-        strip->source[column] =
-            clamp_i64(position, lowest, axis->sources - 1) * form->source.axis[plan->across];
+        strip->source[column] = clamp_i64(position, lowest, axis->sources - 1);
     }
     int64_t loaded = plan->shape.reading == READ_ALTERNATE ? 2 * LANES : LANES;
     strip->reach = (range){strip->source[0], strip->source[columns - 1] + loaded};
 }
 
-/* The last strip of pixels steps back over the one before, to be whole. The weight gradient must
+/* The last strip steps back over the one before, to be whole. The weight gradient must
  * not count those twice. */
 static void list_strips(sweep_place *place, const sweep_plan *plan, range results) {
-    bool pixels = plan->stencil.lanes == LANES_ARE_PIXELS;
-    int64_t width = pixels ? min_i64(range_size(results), LANES) : 1;
-    place->lanes = pixels ? width : LANES;
+    const int64_t width = place->lanes = min_i64(range_size(results), LANES);
     place->strip_count = 0;
     for (int64_t next = results.begin; next < results.end; next += width) {
         int64_t result = min_i64(next, results.end - width);
@@ -52,11 +47,11 @@ static void list_strips(sweep_place *place, const sweep_plan *plan, range result
 
 static sweep_line line_of(const sweep_plan *plan, int64_t result, int64_t results) {
     const stencil *form = &plan->stencil;
-    const stencil_axis *axis = &form->axis[plan->along];
+    const stencil_axis *axis = &form->axis[AXIS_H];
     int64_t start = result * axis->step - axis->pad, first = ceil_div(start, axis->spread);
     int64_t last = floor_div(start + (results - 1) * axis->step + axis->taps - 1, axis->spread);
     range inside = steps_inside(first, axis->dilation, last - first + 1, axis->sources);
-    sweep_line line = {.result = result * form->result.axis[plan->along],
+    sweep_line line = {.result = result * form->result.axis[AXIS_H],
                        .sources = range_size(inside),
                        .results = results,
                        .origin = -inside.begin,
@@ -64,7 +59,7 @@ static sweep_line line_of(const sweep_plan *plan, int64_t result, int64_t result
                        .first_result =
                            first * axis->spread - start - (axis->taps - 1) / axis->step};
     if (line.sources > 0)
-        line.source = (first + inside.begin * axis->dilation) * form->source.axis[plan->along];
+        line.source = (first + inside.begin * axis->dilation) * form->source.axis[AXIS_H];
     int64_t idle = min_i64(-line.first_source / axis->step, -line.first_result / axis->spread);
     line.first_source += idle * axis->step;
     line.first_result += idle * axis->spread;
@@ -72,7 +67,7 @@ static sweep_line line_of(const sweep_plan *plan, int64_t result, int64_t result
 }
 
 static void list_lines(sweep_place *place, const sweep_plan *plan, range results) {
-    int64_t dilation = plan->stencil.axis[plan->along].dilation;
+    int64_t dilation = plan->stencil.axis[AXIS_H].dilation;
     place->line_count = min_i64(dilation, range_size(results));
     for (int64_t i = 0; i < place->line_count; i++)
         place->lines[i] =
@@ -84,9 +79,9 @@ static bool differ(range a, range b) {
 }
 
 void sweep_place_move(sweep_place *place, const sweep_plan *plan, const image_box *box) {
-    if (differ(place->box.axis[plan->across], box->axis[plan->across]))
-        list_strips(place, plan, box->axis[plan->across]);
-    if (differ(place->box.axis[plan->along], box->axis[plan->along]))
-        list_lines(place, plan, box->axis[plan->along]);
+    if (differ(place->box.axis[AXIS_W], box->axis[AXIS_W]))
+        list_strips(place, plan, box->axis[AXIS_W]);
+    if (differ(place->box.axis[AXIS_H], box->axis[AXIS_H]))
+        list_lines(place, plan, box->axis[AXIS_H]);
     place->box = *box;
 }

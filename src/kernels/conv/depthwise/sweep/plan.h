@@ -1,9 +1,9 @@
-/* The stencil for square depthwise filters of 3 or 5 taps at stride 1 or 2, read in place.
+/* The stencil for square depthwise filters of 3 or 5 taps at stride 1 or 2, read in place from
+ * channels-first planes.
  *
- * A strip is one vector of results wide. It is swept along one axis: each row of the source is
+ * A strip is one vector of results wide, and is swept down the image: each row of the source is
  * loaded once for every column of the filter, and added to the sums of all the results that it
- * reaches, which roll through the registers. Where lanes are pixels the sweep runs down the image,
- * and where they are channels, along a row.
+ * reaches, which roll through the registers.
  *
  * At the sides a vector takes in values of the neighbouring row, whose weights are made zero. That
  * would let a NaN through, so a unit with a result that isn't finite is swept again from a copy
@@ -27,14 +27,13 @@ typedef struct {
 } sweep_shape;
 
 typedef struct {
-    stencil stencil; /* But where lanes are pixels, a unit is one channel of the result. */
+    stencil stencil; /* But a unit is one channel of the result. */
     bool weight_grad;
-    int along, across;
     sweep_shape shape;
     /* A place is a box of one slice of one batch item. A tile is some places in some units. */
     image_tiling places;
     int64_t tile_places, place_tiles, tile_units, unit_tiles;
-    bool gapless; /* What is swept next lies in one piece of memory. */
+    bool gapless; /* A place has whole rows. */
     double cycles;
 } sweep_plan;
 
@@ -56,7 +55,7 @@ SPECIALIZED int shape_columns(sweep_shape shape) {
     return (shape.taps + shape.spread - 1) / shape.spread;
 }
 
-/* A unit's table is [column][tap along] vectors. With a spread, a strip takes every second
+/* A unit's table is [column][row] vectors. With a spread, a strip takes every second
  * column, and the last column may lie past the filter. */
 SPECIALIZED int64_t table_vectors(sweep_shape shape) {
     return (int64_t)(shape.taps + shape.spread - 1) * shape.taps;
@@ -65,14 +64,8 @@ SPECIALIZED int64_t table_vectors(sweep_shape shape) {
 /* From one source of a line to the next, and likewise for results. */
 static inline image_pair line_steps(const sweep_plan *plan) {
     const stencil *form = &plan->stencil;
-    int64_t dilation = form->axis[plan->along].dilation;
-    return (image_pair){dilation * form->source.axis[plan->along],
-                        dilation * form->result.axis[plan->along]};
-}
-
-/* The channel of the result that a unit starts with. */
-static inline int64_t unit_channel(const stencil *form, int64_t unit) {
-    return form->lanes == LANES_ARE_CHANNELS ? unit * LANES : unit;
+    int64_t dilation = form->axis[AXIS_H].dilation;
+    return (image_pair){dilation * form->source.axis[AXIS_H], dilation * form->result.axis[AXIS_H]};
 }
 
 static inline image_pair slice_start(const stencil *form, const image_box *box) {
@@ -83,9 +76,8 @@ static inline image_pair slice_start(const stencil *form, const image_box *box) 
 
 /* From a slice's start. */
 static inline image_pair unit_start(const stencil *form, int64_t unit) {
-    int64_t channel = unit_channel(form, unit);
-    int64_t group = form->writes == 1 ? channel : channel / form->writes;
-    return (image_pair){group * form->source.channel, channel * form->result.channel};
+    int64_t group = form->writes == 1 ? unit : unit / form->writes;
+    return (image_pair){group * form->source.channel, unit * form->result.channel};
 }
 
 #endif

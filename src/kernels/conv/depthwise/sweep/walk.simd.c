@@ -151,12 +151,11 @@ static void sweep_units(const sweep_job *job, const sweep_tile *tile, const imag
     const stencil *form = &job->plan->stencil;
     const image_pair slice = slice_start(form, &tile->place->box);
     sweep_unit unit = {.ahead = ahead_of(job, tile, next)};
+    task->lanes = tile->place->lanes;
     for (int64_t index = tile->units.begin; index < tile->units.end; index++) {
         unit.start = pair_sum(slice, unit_start(form, index));
         ahead_start_unit(&unit.ahead, index);
         task->table = unit_table(job->plan, tile, index);
-        task->lanes =
-            form->lanes == LANES_ARE_CHANNELS ? unit_channels(form, index) : tile->place->lanes;
         unit.exact = false;
         while (!sweep_lines(job, tile, &unit, task) && !unit.exact)
             unit.exact = true;

@@ -11,21 +11,12 @@ size_t sweep_weight_grad_scratch(const sweep_plan *plan, const conv_problem *pro
 }
 
 static void add_table(const sweep_plan *plan, const gradient_share *share, const vec *table,
-                      int64_t first) {
-    const stencil *form = &plan->stencil;
+                      int64_t channel) {
     const int64_t taps = plan->shape.taps;
-    if (form->lanes == LANES_ARE_PIXELS) {
-        double *totals = gradient_totals(share, first, 0, 1);
-        for (int64_t column = 0; column < taps; column++)
-            for (int64_t row = 0; row < taps; row++)
-                totals[row * taps + column] += vec_total(*table++);
-        return;
-    }
-    for (int64_t lane = 0; lane < unit_channels(form, first / LANES); lane++) {
-        double *totals = gradient_totals(share, first + lane, 0, 1);
-        for (int64_t term = 0; term < form->terms; term++)
-            totals[term] += table[term][lane];
-    }
+    double *totals = gradient_totals(share, channel, 0, 1);
+    for (int64_t column = 0; column < taps; column++)
+        for (int64_t row = 0; row < taps; row++)
+            totals[row * taps + column] += vec_total(*table++);
 }
 
 static void gradient_tile(const void *context, const gradient_share *share, int seat) {
@@ -35,7 +26,7 @@ static void gradient_tile(const void *context, const gradient_share *share, int 
     memset(tile.tables, 0, (size_t)(range_size(tile.units) * unit_vectors(plan)) * sizeof(vec));
     sweep_walk(job, &tile);
     for (int64_t unit = tile.units.begin; unit < tile.units.end; unit++)
-        add_table(plan, share, unit_table(plan, &tile, unit), unit_channel(&plan->stencil, unit));
+        add_table(plan, share, unit_table(plan, &tile, unit), unit);
 }
 
 void sweep_weight_grad_run(const sweep_plan *plan, const conv_problem *problem,
