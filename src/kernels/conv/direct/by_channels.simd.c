@@ -32,7 +32,6 @@ static image_plan plan_for(const conv_problem *problem) {
                         .width = product_width(view.columns),
                         .pixel_unit = LANES,
                         .max_pixels = in_place && channels_last ? MAX_SPREAD_PIXELS : MAX_PIXELS,
-
                         /* With one tap nothing is staged twice, so a small patch costs little. */
                         .max_patch = MAX_PATCH_ELEMENTS / (view_tap_count(&view) == 1 ? 2 : 1),
                         .max_sums = MAX_SUMS_ELEMENTS};
@@ -86,7 +85,7 @@ static void multiply_panel(const tile_state *tile, int64_t panel, product job) {
     bool scatters = step->last && !from_registers;
     job.to = from_registers ? &to : NULL;
     if (step->chunks > 1)
-        job.sums += (panel - tile->step.panels.begin) * job.rows * job.width;
+        job.sums += (panel - step->panels.begin) * job.rows * job.width;
     if (scatters)
         lookahead_add_image(job.ahead, to.values, sizeof(real), target, step->pixels.size,
                             job.columns);
@@ -136,16 +135,14 @@ static void multiply(const tile_state *tile) {
                    .sums_pitch = width,
                    .resume = !step->first,
                    .to_offsets = buffers->target_offsets};
-    for (int64_t panel = tile->step.panels.begin; panel < tile->step.panels.end; panel++) {
+    for (int64_t panel = step->panels.begin; panel < step->panels.end; panel++) {
         job.matrix = patch_of_column(tile, panel * width);
         job.columns = panel_columns(tile, panel);
         job.panel = tile->packed ? packed_panel(tile, step, panel) : buffers->panel;
         if (!tile->packed) {
             panel_map map = {filter_offsets, job.depth, job.columns, filter->column, width};
-            panel_gather(&map,
-                         tile->weight + first_weight +
-                             view_filter_column(&tile->plan->view, panel * width),
-                         buffers->panel);
+            int64_t column = view_filter_column(&tile->plan->view, panel * width);
+            panel_gather(&map, tile->weight + first_weight + column, buffers->panel);
         }
         if (image_plan_streams_weights(tile->plan))
             expect_next_weights(tile, panel);

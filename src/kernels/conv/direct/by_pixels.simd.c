@@ -1,6 +1,6 @@
-/* Implicit GEMM with vectors along the pixels of a row. It wastes no lanes on few channels, and
- * writes channels first without transposing, so it suits 1x1 layers, narrow groups and the input
- * gradient of a network's first layer. */
+/* Implicit GEMM with vectors along the pixels of a row. It wastes no lanes on few channels, writes
+ * channels first without transposing, and mostly reads weights where they lie. So it suits 1x1
+ * layers, small images with large weights, narrow groups and a network's first layer. */
 #include "kernels/conv/direct/image_kernel.h"
 #include "kernels/conv/direct/strips.h"
 #include "kernels/simd/shuffle.h"
@@ -9,7 +9,7 @@
  * gaps, and go straight to the target. Channels last, only the first of those gains is left. */
 enum { DENSE_ROWS_USES = 12, DENSE_ROWS_TRANSPOSED_COLUMNS = 16 };
 
-/* A run this many strips long wastes little on its last. */
+/* An image of this many strips wastes little on its last, so its boxes stay within it. */
 enum { LONG_RUN_STRIPS = 3 };
 
 static bool stages_dense_rows(const conv_view *phase) {
@@ -120,18 +120,20 @@ static bool supports(const conv_problem *problem) {
     return weights_bytes(&plan) <= MAX_SCRATCH_WEIGHTS;
 }
 
+static double result_cycles(const image_plan *plan) {
+    double per_row = lies_like_target(plan, plan->boxes.step) ? 0 : CYCLES_RESULT_ROW;
+    double of_row = per_row / (double)plan->boxes.step[DIM_W];
+    if (transposes_results(&plan->largest))
+        return (of_row + CYCLES_RESULT_TRANSPOSED) * PER_LANE;
+    bool by_vectors = plan->largest.target.dim[DIM_W] == 1;
+    return of_row + (by_vectors ? CYCLES_RESULT * PER_LANE : CYCLES_RESULT_VALUE);
+}
+
 static double cost(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
-    bool transposes = transposes_results(&plan.largest);
-    double per_result = transposes                            ? CYCLES_RESULT_TRANSPOSED * PER_LANE
-                        : plan.largest.target.dim[DIM_W] == 1 ? CYCLES_RESULT * PER_LANE
-                                                              : CYCLES_RESULT_VALUE;
-    if (!lies_like_target(&plan, plan.boxes.step))
-        per_result +=
-            CYCLES_RESULT_ROW / (double)plan.boxes.step[DIM_W] * (transposes ? PER_LANE : 1);
     double results =
         (double)dims_volume(plan.boxes.size) * (double)(plan.view.columns * plan.slices);
-    return strips_cycles(&plan) + results * (per_result + CYCLES_TRAFFIC) +
+    return strips_cycles(&plan) + results * (result_cycles(&plan) + CYCLES_TRAFFIC) +
            image_plan_cycles(&plan) + weights_pack_cycles(&plan);
 }
 

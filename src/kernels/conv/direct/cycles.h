@@ -1,5 +1,5 @@
-/* What each piece of work costs, for the estimates of time. Fitted to timings of varied
- * layers, with AVX2 on Zen 3. */
+/* What each piece of work costs, for the estimates of time. Fitted to timings of varied layers,
+ * with AVX2 on Zen 3. */
 #ifndef CONVD_KERNELS_CONV_DIRECT_CYCLES_H
 #define CONVD_KERNELS_CONV_DIRECT_CYCLES_H
 
@@ -12,7 +12,9 @@
 #define CYCLES_PRODUCT 0.51
 #define CYCLES_LONE_VECTOR 0.28 /* More, in a panel of one vector, which waits on its loads. */
 #define CYCLES_SUM 4.0          /* For each vector that leaves the tile. */
-#define CYCLES_STRIP_STEP 1.04  /* Against the step's products or loads at two a cycle. */
+
+/* The same for strips. */
+#define CYCLES_STRIP_STEP 1.04        /* Against the step's products or loads at two a cycle. */
 #define UNALIGNED_STRIP_SLOWDOWN 1.06 /* Where taps share a run, at different offsets. */
 #define CYCLES_STRIP_SUM 0.8
 #define CYCLES_STRIP_PANEL 40.0

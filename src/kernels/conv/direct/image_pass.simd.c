@@ -32,7 +32,7 @@ static tile_buffers lay_out(const image_plan *plan, arena *memory) {
     bool long_chain = chunks > CHUNKS_IN_CHAIN;
     size_t table = (size_t)dims_volume(plan->boxes.step) * sizeof(int64_t);
     tile_buffers buffers;
-    arena_take(memory, sizeof(tile_state));
+    arena_take(memory, sizeof(tile_state)); /* Comes first in a seat. */
     buffers.patch = take_reals(memory, patch_room(plan) * (plan->keeps_patches ? chunks : 1));
     /* Folding reads up to a vector past either end of the sums, into their neighbours. */
     buffers.sums = take_reals(memory, sums_elements(plan));
@@ -140,6 +140,14 @@ static const real *patch_for_step(const image_job *job, tile_state *tile) {
     return patch_stage(&plan->patch, &step->phase, job->source, &step->pixels, &step->staged, room);
 }
 
+static void tabulate_terms(tile_state *tile) {
+    tile->tabulated = tile->step.part;
+    patch_term_offsets(&tile->plan->patch, &tile->tabulated, tile->term_offsets);
+    for (int64_t term = 0; tile->plan->by_strips && term < tile->tabulated.terms; term++)
+        tile->term_offsets[term] *= (int64_t)sizeof(real);
+}
+
+/* Several kept patches may not all have stayed in the cache. */
 static void expect_patch(const image_job *job, const tile_state *tile) {
     const tile_step *next = &tile->next;
     int64_t room = patch_room(job->plan), size = sizeof(real);
@@ -154,12 +162,8 @@ static void expect_patch(const image_job *job, const tile_state *tile) {
 static void run_step(const image_job *job, tile_state *tile) {
     const tile_step *step = &tile->step;
     tile->patch = patch_for_step(job, tile);
-    if (!chunk_same_shape(&step->part, &tile->tabulated)) {
-        patch_term_offsets(&job->plan->patch, &step->part, tile->term_offsets);
-        for (int64_t term = 0; job->plan->by_strips && term < step->part.terms; term++)
-            tile->term_offsets[term] *= (int64_t)sizeof(real);
-        tile->tabulated = step->part;
-    }
+    if (!chunk_same_shape(&step->part, &tile->tabulated))
+        tabulate_terms(tile);
     if (step->chunks > CHUNKS_IN_CHAIN)
         break_chain(tile);
     lookahead_clear(tile->buffers.ahead);

@@ -40,7 +40,7 @@ SPECIALIZED vec load_some(const real *from, int64_t count) {
 typedef struct {
     const int64_t *row_offsets;
     int64_t rows, columns, column_stride;
-    int64_t width; /* Of the panel: at least `columns`. */
+    int64_t width; /* Of the panel: a multiple of LANES, and at least `columns`. */
 } panel_map;
 
 /* Where results go, and what happens to them on the way. */
@@ -85,7 +85,6 @@ SPECIALIZED void destination_store(const destination *to, int64_t offset, vec va
 /* Columns past the tensor's are zero. */
 void panel_gather(const panel_map *map, const real *tensor, real *panel);
 
-/* The width must be a multiple of LANES. */
 void panel_scatter(const panel_map *map, const real *panel, const destination *to);
 
 #endif

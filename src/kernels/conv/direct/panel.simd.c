@@ -21,17 +21,11 @@ SPECIALIZED int64_t adjacent_count(const int64_t *offsets, int64_t count) {
     return found;
 }
 
-/* Rows are stored in rising order, so what spills past one is overwritten by the next. */
-SPECIALIZED void store_in_panel(real *to, vec values, const real *end) {
-    vec_store_up_to(to, values, end - to);
-}
-
 static void gather_rows(panel_map map, const real *tensor, real *panel) {
-    const real *end = panel + map.rows * map.width;
     for (int64_t row = 0; row < map.rows; row++, panel += map.width) {
         const real *from = tensor + map.row_offsets[row];
         for (int64_t column = 0; column < map.width; column += LANES)
-            store_in_panel(panel + column, load_some(from + column, map.columns - column), end);
+            vec_store(panel + column, load_some(from + column, map.columns - column));
     }
 }
 
@@ -61,24 +55,19 @@ SPECIALIZED void gather_block(const panel_map *map, const real *from, int64_t co
 
 /* Goes along LANES columns at a time, so that few cache lines are open at once. */
 static void gather_run(panel_map map, const real *from, int64_t rows, real *panel) {
-    const real *end = panel + rows * map.width;
     vec block[LANES];
     for (int64_t column = 0; column < map.width; column += LANES) {
         for (int64_t row = 0; row < rows; row += LANES) {
             row = min_i64(row, rows - LANES);
             const real *values = from + column * map.column_stride + row;
             real *to = panel + row * map.width + column;
-            if (column + LANES <= map.columns) {
+            if (column + LANES <= map.columns)
                 gather_block(&map, values, LANES, block);
-                UNROLL
-                for (int i = 0; i < LANES; i++)
-                    vec_store(to + i * map.width, block[i]);
-            } else {
+            else
                 gather_block(&map, values, map.columns - column, block);
-                UNROLL
-                for (int i = 0; i < LANES; i++)
-                    store_in_panel(to + i * map.width, block[i], end);
-            }
+            UNROLL
+            for (int i = 0; i < LANES; i++)
+                vec_store(to + i * map.width, block[i]);
         }
     }
 }

@@ -1,5 +1,6 @@
 /* How a pass that writes an image is cut into tiles. A unit of work is a box of pixels in one
- * slice, which is a group and a phase. A tile is a few units in a row, for one block of columns. */
+ * slice, which is a phase of a group, or of a few joined ones. A tile is a few units in a row, for
+ * one block of columns. */
 #ifndef CONVD_KERNELS_CONV_DIRECT_PLAN_H
 #define CONVD_KERNELS_CONV_DIRECT_PLAN_H
 

@@ -7,10 +7,10 @@ enum { MAX_PHASES_TOGETHER = 16 };
 /* With fewer pixels, the weights can't stream in as fast as they are used; and with fewer columns,
  * the patches. */
 enum { MIN_PIXELS = 48, MIN_COLUMNS = 32 };
-/* A box whose patches aren't kept may be large enough that packing for it alone costs little. */
+/* Where no patches are kept, a box has enough pixels that packing weights for it costs little. */
 enum { MIN_UNKEPT_PIXELS = 256 };
-/* A tile writes a run of each column. Where its multiply-adds for one run are fewer than this for
- * each column, longer runs gain more than staging a box twice costs. */
+/* Channels first, a tile writes a run of pixels for each column. With little depth, many short runs
+ * cost more than a second seat staging the same box. In multiply-adds a run, for each column. */
 enum { MIN_RUN_WORK = 32 };
 /* Of the patches that a seat keeps: what stays in the L2 cache while weights stream through, what a
  * box is sized for, and the most with their padding. */
@@ -21,6 +21,7 @@ enum {
 };
 /* Setting a unit up, counted in multiply-adds. */
 enum { UNIT_OVERHEAD = LANES << 12 };
+/* What joining narrow groups aims for. */
 enum { MAX_JOINED = 16, MIN_JOINED_WORK = 8 * UNIT_OVERHEAD, MIN_JOINED_CHANNELS = 4 * LINE_REALS };
 
 static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit) {
@@ -56,9 +57,9 @@ static int64_t box_limit(const image_plan *plan, const tile_needs *needs, double
 
 static void size_boxes(image_plan *plan, const tile_needs *needs, double depth, double work) {
     int64_t narrowest = image_plan_panel_unit(plan) * plan->width;
-    double longest = fmax(MAX_TILE_WORK / (depth * (double)narrowest), LANES);
+    int64_t longest = max_i64((int64_t)(MAX_TILE_WORK / depth) / narrowest, LANES);
     int64_t limit =
-        min_i64(needs->max_pixels, min_i64((int64_t)longest, box_limit(plan, needs, depth, work)));
+        min_i64(needs->max_pixels, min_i64(longest, box_limit(plan, needs, depth, work)));
     do {
         cut_pixels(plan, needs, limit);
         limit = dims_volume(plan->boxes.step) * 3 / 4;
@@ -105,8 +106,9 @@ static int64_t groups_to_join(const conv_view *view, const tile_needs *needs) {
     return count;
 }
 
-image_plan image_plan_for(const conv_view *groups, const tile_needs *needs) {
-    conv_view joined = view_joined(groups, groups_to_join(groups, needs)), *view = &joined;
+image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
+    conv_view joined = view_joined(view, groups_to_join(view, needs));
+    view = &joined;
     int64_t phases = view_phases(view), together = min_i64(phases, MAX_PHASES_TOGETHER);
     image_plan plan = {.view = *view,
                        .largest = view_largest_phase(view),
