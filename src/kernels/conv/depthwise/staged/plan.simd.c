@@ -121,8 +121,9 @@ static double staging_cycles(const staged_plan *plan, const staged_shape *shape,
     double vectors = (double)shape->size * sizeof(real) / VEC_BYTES;
     if (plan->stencil.lanes == LANES_ARE_CHANNELS) {
         /* Transposing a part of each plane fetches the same cache lines several times. */
-        double transposing = plan->places > plan->stencil.batch ? 18 : 6;
-        double copying = sets_reached(strides->axis[AXIS_W]) == 1 ? 10 : 3.5;
+        double transposing = plan->places > plan->stencil.batch ? 14 : 4.5;
+        bool picks = plan->stencil.reads > 1 || plan->stencil.writes > 1;
+        double copying = sets_reached(strides->axis[AXIS_W]) == 1 ? 10 : picks ? 7 : 3.5;
         return vectors * (strides->channel == 1 ? copying : transposing);
     }
     double rows = (double)shape->size / (double)row->segment_pitch;
@@ -232,11 +233,25 @@ static void choose_tiles(staged_plan *plan) {
     plan->place_tiles = ceil_div(plan->places, plan->tile_places);
 }
 
+/* Where lanes are channels a box lists each pixel, and sorts those of strided planes. */
+static double listing_cycles(const staged_plan *plan) {
+    const stencil *form = &plan->stencil;
+    if (form->lanes != LANES_ARE_CHANNELS)
+        return 0;
+    const staged_axis *source = &plan->source.axis[AXIS_W], *result = &plan->result.axis[AXIS_W];
+    double pixels = (double)(plan->source.size + plan->result.size) / LANES;
+    double sorted = (double)(source->segments > 1 ? source->segments * source->length : 0) +
+                    (double)(result->segments > 1 ? result->segments * result->length : 0);
+    double box = form->source.channel == 1 ? pixels * 8 : pixels * 16 + sorted * 80;
+    return box * (double)plan->unit_tiles *
+           (double)max_i64(plan->place_tiles, plan->places / form->batch);
+}
+
 static double setup_cycles(const staged_plan *plan) {
     const stencil *form = &plan->stencil;
     double tables = (double)plan->place_tiles * (double)form->units * (double)form->filters;
     double entry = form->lanes == LANES_ARE_PIXELS && !plan->weight_grad ? 2 : GATHER_CYCLES;
-    return 3000 + (double)form->terms * (40 + tables * entry);
+    return 3000 + listing_cycles(plan) + (double)form->terms * (40 + tables * entry);
 }
 
 bool staged_plan_make(staged_plan *plan, const conv_problem *problem, lane_use lanes) {
