@@ -31,6 +31,23 @@ box_overlap fft_overlap(const fft_plan *plan, const lattice *of, const grid_plac
     return overlap;
 }
 
+static void gather_row(real *to, int64_t box_step, const real *from, int64_t tensor_step,
+                       int64_t width) {
+    int64_t done = 0;
+    if (box_step == 1 && tensor_step == 1) {
+        memcpy(to, from, (size_t)width * sizeof(real));
+        return;
+    }
+    for (; box_step == 1 && done + LANES <= width; done += LANES) {
+        const real *first = from + done * tensor_step;
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            to[done + lane] = first[lane * tensor_step];
+    }
+    for (; done < width; done++)
+        to[done * box_step] = from[done * tensor_step];
+}
+
 void fft_gather(const fft_plan *plan, real *to, const real *tensor, const box_overlap *overlap) {
     const int64_t rows = overlap_rows(overlap), width = range_size(overlap->elements[AXIS_W]);
     const int64_t box_step = overlap->box_step[AXIS_W], tensor_step = overlap->tensor_step[AXIS_W];
@@ -39,11 +56,7 @@ void fft_gather(const fft_plan *plan, real *to, const real *tensor, const box_ov
     memset(to + covered, 0, (size_t)(plan->size - covered) * sizeof(real));
     for (int64_t row = 0; row < rows; row++) {
         row_start start = overlap_row(overlap, row);
-        if (box_step == 1 && tensor_step == 1)
-            memcpy(to + start.box, tensor + start.tensor, (size_t)width * sizeof(real));
-        else
-            for (int64_t i = 0; i < width; i++)
-                to[start.box + i * box_step] = tensor[start.tensor + i * tensor_step];
+        gather_row(to + start.box, box_step, tensor + start.tensor, tensor_step, width);
     }
 }
 

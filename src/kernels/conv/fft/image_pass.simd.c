@@ -77,6 +77,21 @@ SPECIALIZED void emit_vectors(real *result, const real *box, row_start start, in
     emit_vector(result, box, start, width - LANES, how);
 }
 
+/* Channels last. Returns how many it wrote, which is all the whole vectors. */
+static int64_t emit_scattered(real *result, int64_t step, const real *box, int64_t width,
+                              finish how) {
+    int64_t done = 0;
+    for (; done + LANES <= width; done += LANES, result += LANES * step) {
+        vec values = vec_load(box + done) * how.scale + how.bias;
+        if (how.relu)
+            values = vec_relu(values);
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            result[lane * step] = values[lane];
+    }
+    return done;
+}
+
 static void emit_row(real *result, const real *box, const box_overlap *overlap, row_start start,
                      finish how) {
     const int64_t width = range_size(overlap->elements[AXIS_W]);
@@ -88,7 +103,10 @@ static void emit_row(real *result, const real *box, const box_overlap *overlap, 
             emit_vectors(result, box, start, width, (finish){.scale = how.scale, .bias = how.bias});
         return;
     }
-    for (int64_t i = 0; i < width; i++) {
+    int64_t done = 0;
+    if (box_step == 1 && !how.addend)
+        done = emit_scattered(result + start.tensor, tensor_step, box + start.box, width, how);
+    for (int64_t i = done; i < width; i++) {
         int64_t at = start.tensor + i * tensor_step;
         real value = box[start.box + i * box_step] * how.scale + how.bias;
         if (how.addend)
@@ -140,13 +158,17 @@ static void convolve_pair(const image_job *job, real *signals, int64_t group, in
     }
 }
 
+/* Neighbouring tiles share their filter or, channels last, the cache lines of their boxes. */
 static void image_tile(const void *context, int64_t tile, int seat) {
     const image_job *job = context;
     const fft_plan *plan = job->plan;
-    range pairs = range_piece(tile % plan->pair_tiles, plan->tile_pairs, plan->pairs);
+    const bool channels_last = plan->result.channel == 1;
+    const int64_t groups = range_size(job->groups);
+    const int64_t group = channels_last ? tile % groups : tile / plan->pair_tiles;
+    range pairs = range_piece(channels_last ? tile / groups : tile % plan->pair_tiles,
+                              plan->tile_pairs, plan->pairs);
     for (int64_t pair = pairs.begin; pair < pairs.end; pair++)
-        convolve_pair(job, workspace_seat(job->space, seat),
-                      job->groups.begin + tile / plan->pair_tiles, pair);
+        convolve_pair(job, workspace_seat(job->space, seat), job->groups.begin + group, pair);
 }
 
 void fft_image_run(const fft_plan *plan, const conv_problem *problem, const conv_operands *operands,

@@ -180,23 +180,23 @@ SPECIALIZED vec any_taps(const roll_task *task, int step, int spread, lane_readi
                            : filter(task, (sweep_shape){MAX_TAPS, step, spread, reading});
 }
 
-static vec filter_dense(const roll_task *task) {
+static REGISTER_TILE vec filter_dense(const roll_task *task) {
     return any_taps(task, 1, 1, READ_WHOLE);
 }
 
-static vec filter_strided(const roll_task *task) {
+static REGISTER_TILE vec filter_strided(const roll_task *task) {
     return any_taps(task, 2, 1, READ_WHOLE);
 }
 
-static vec filter_alternate(const roll_task *task) {
+static REGISTER_TILE vec filter_alternate(const roll_task *task) {
     return any_taps(task, 2, 1, READ_ALTERNATE);
 }
 
-static vec filter_spread(const roll_task *task) {
+static REGISTER_TILE vec filter_spread(const roll_task *task) {
     return any_taps(task, 1, 2, READ_WHOLE);
 }
 
-static vec filter_doubled(const roll_task *task) {
+static REGISTER_TILE vec filter_doubled(const roll_task *task) {
     return any_taps(task, 1, 2, READ_DOUBLED);
 }
 
