@@ -23,6 +23,7 @@ static const layer_kind layer_kinds[] = {
     {1, 70, 4, 5, 2, 1, 3000},   /* A head. */
     {70, 1, 1, 7, 2, 2, 2500},   /* Depthwise. */
     {40, 1, 1, 0, 2, 1, 4000},   /* Depthwise 3-tap. */
+    {300, 1, 1, 16, 4, 3, 300},  /* Depthwise with many channels, in any window. */
     {20, 1, 2, 5, 2, 3, 70000},  /* Depthwise on large images. */
     {12, 1, 3, 5, 3, 2, 900},    /* Depthwise with a multiplier. */
     {9, 9, 9, 0, 2, 1, 900},     /* Narrow groups. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kernels/kernel_set.h"
 #include "kernels/kernels.h"
 #include "kernels/pool/kernel.h"
 #include "kernels/scalar.h"
@@ -77,7 +78,7 @@ static void make_case(pooling_case *test, rng *random) {
                                .axis = {UNIT_AXIS, UNIT_AXIS, UNIT_AXIS},
                                .count_include_pad = one_in(random, 2)};
     bool deep = one_in(random, 3);
-    whole->channels = random_between(random, 1, deep ? 80 : 4);
+    whole->channels = random_between(random, 1, !deep ? 4 : one_in(random, 4) ? 300 : 40);
     whole->divisor_override = !whole->adaptive && one_in(random, 6) ? -3 : 0;
     int rank = (int)random_between(random, 1, AXES);
     const window_size *square = one_in(random, 2) ? &usual[random_between(random, 0, 3)] : NULL;
@@ -104,8 +105,35 @@ static void make_case(pooling_case *test, rng *random) {
     fill_selector(&test->selector, random);
 }
 
-static void run_part(const pooling_case *test, const pooling_problem *problem,
-                     pooling_operands operands, const pooled *result) {
+static void expect(pooling_case *test, bool holds, pooling_pass pass, const char *fault) {
+    if (holds)
+        return;
+    printf("SEED=%" PRId64 " pooling pass %d%s on %s: %s\n", test->seed, pass,
+           test->whole.adaptive ? " (adaptive)" : "", isa_names[kernels_isa()], fault);
+    conv_problem_print(&test->images);
+    test->failures++;
+}
+
+static bool has_empty_window(const pooling_case *test) {
+    const int64_t *indices = (const int64_t *)test->indices.data;
+    for (int64_t i = 0; i < conv_extent_values(&test->output.extent); i++)
+        if (indices[i] < 0)
+            return true;
+    return false;
+}
+
+/* Bands that lost an index would pass unnoticed, since the general scatter then takes over. */
+static void check_bands(pooling_case *test, const pooling_problem *problem,
+                        const pooling_operands *operands, const workspace *space) {
+    if (problem->adaptive || !operands->indices ||
+        !kernels_for(problem->dtype)->pooling_bands->supports(problem))
+        return;
+    expect(test, pooling_try_unchecked(problem, operands, space) != has_empty_window(test),
+           problem->pass, "bands miscount the indices");
+}
+
+static void run_part(pooling_case *test, const pooling_problem *problem, pooling_operands operands,
+                     const pooled *result) {
     const range *part = problem->part;
     bool writes_input = pooling_writes_input(problem);
     int64_t start = image_offset(&result->values.strides, 0, 0, part[AXIS_D].begin,
@@ -115,12 +143,13 @@ static void run_part(const pooling_case *test, const pooling_problem *problem,
     if (result->indices.data)
         operands.indices = (int64_t *)result->indices.data + start;
     test_workspace opened = test_workspace_open(test->workers, pooling_scratch(problem));
+    check_bands(test, problem, &operands, &opened.space);
     pooling_run(problem, &operands, &opened.space);
     test_workspace_close(&opened);
 }
 
 /* `pieces` cuts the outermost axis that is longer than 1, as streaming would. */
-static pooled run(const pooling_case *test, pooling_pass pass, bool with_indices, int64_t pieces) {
+static pooled run(pooling_case *test, pooling_pass pass, bool with_indices, int64_t pieces) {
     pooling_problem problem = test->whole;
     problem.pass = pass;
     problem.reference = pieces == 0;
@@ -146,15 +175,6 @@ static pooled run(const pooling_case *test, pooling_pass pass, bool with_indices
         run_part(test, &problem, operands, &result);
     }
     return result;
-}
-
-static void expect(pooling_case *test, bool holds, pooling_pass pass, const char *fault) {
-    if (holds)
-        return;
-    printf("SEED=%" PRId64 " pooling pass %d%s on %s: %s\n", test->seed, pass,
-           test->whole.adaptive ? " (adaptive)" : "", isa_names[kernels_isa()], fault);
-    conv_problem_print(&test->images);
-    test->failures++;
 }
 
 static bool same_bytes(const guarded *a, const guarded *b) {
