@@ -13,9 +13,9 @@
 enum {
     /* A band aims at L1, and grows so that few windows cross its ends. */
     SMALL_BAND = (16 << 10) / sizeof(real),
-    STREAMED_BAND = (128 << 10) / sizeof(real), /* Two of these fit L2. */
+    LARGEST_BUFFER = (128 << 10) / sizeof(real), /* Two of these fit L2. */
     LARGEST_BAND = (2 << 20) / sizeof(real),
-    OVERLAPS_IN_BAND = 32,
+    OVERLAPS_IN_BAND = 64,
     /* Channels last, a band takes only some channels if there would be too few bands otherwise. */
     FEWEST_BANDS = 4,
     MIN_CHANNELS = 64,
@@ -34,10 +34,11 @@ typedef struct {
     image_tiling bands;
     int64_t bands_in_tile;
     bool streams;
+    int64_t buffer_pixels;
     atomic_int_fast64_t *taken;
 } band_job;
 
-/* What memory does in turns with the sums: it takes in the band before, if that is streamed, or
+/* What memory does in turns with the sums: it takes in the last ones, if they are streamed, or
  * else brings the lines that will be cleared next. */
 typedef struct {
     real *tensor;
@@ -48,8 +49,10 @@ typedef struct {
 
 typedef struct {
     image_box box, outputs;
-    int64_t first, cleared; /* Its first index, and how many pixels from there can take a sum. */
-    real *sums;             /* In the tensor, unless they are streamed. */
+    int64_t first, end;  /* The indices that aren't yet finished. */
+    int64_t cleared;     /* How many pixels from the first can take a sum. */
+    real *tensor, *sums; /* At the first. They are the same, unless the sums are streamed. */
+    real *spare;         /* Then the other of two buffers, which the errand is emptying. */
     errand meanwhile;
 } band;
 
@@ -92,7 +95,7 @@ static image_tiling bands_of(const pooling_problem *problem) {
     const image_box whole = pooling_written_box(problem), plane = box_of_first_channel(&whole);
     const bool channels_last = pooling_channels_last(problem);
     const int64_t depth = band_depth(problem);
-    const int64_t pixels = max_i64(channels_last ? SMALL_BAND / depth : STREAMED_BAND / 2,
+    const int64_t pixels = max_i64(channels_last ? SMALL_BAND / depth : LARGEST_BUFFER / 2,
                                    clamp_i64(LARGEST_BAND / depth, 1, least_pixels(problem)));
     image_tiling bands = tiling_of(&plane, false, pixels, pixels);
     for (int axis = 0; axis < AXES; axis++) {
@@ -117,9 +120,18 @@ static bool is_gapless(const pooling_problem *problem, int64_t channels) {
     return !pooling_channels_last(problem) || problem->input.axis[AXIS_W] == channels;
 }
 
+/* A streamed band is held whole or, if its windows share few rows, one row of windows at a time. */
+static int64_t buffer_pixels(const pooling_problem *problem, const image_tiling *bands) {
+    const window_axis *deep = &problem->axis[AXIS_D], *down = &problem->axis[AXIS_H];
+    const int64_t rows = max_i64((down->kernel - 1) * down->dilation + 1, down->stride);
+    bool slides = pooling_channels_last(problem) && !problem->adaptive && deep->in == 1 &&
+                  deep->out == 1 && rows <= 2 * down->stride;
+    return slides ? min_i64(rows, bands->size[AXIS_H]) * bands->size[AXIS_W] : tiling_pixels(bands);
+}
+
 static bool streams(const pooling_problem *problem, const image_tiling *bands) {
     return worth_streaming(gradient_values(problem)) && is_gapless(problem, bands->channels) &&
-           band_values(bands) <= STREAMED_BAND;
+           buffer_pixels(problem, bands) * bands->channels <= LARGEST_BUFFER;
 }
 
 /* Goes on by about this many values, to the end of a cache line. */
@@ -202,16 +214,37 @@ static void clear_up_to(const band_job *job, band *next, int64_t pixels, int64_t
     next->cleared = pixels;
 }
 
-/* How many of the band's pixels the windows of a row of outputs can reach. */
-static int64_t pixels_reached(const pooling_problem *problem, const band *of,
-                              const image_point *row) {
+/* Hands the first `pixels` to the errand, and moves the rest to the other buffer. */
+static void stream_out(const band_job *job, band *from, int64_t pixels) {
+    const int64_t channels = range_size(from->box.channels), values = pixels * channels;
+    real *const finished = from->sums;
+    clear_up_to(job, from, pixels, 0);
+    run_errand(&from->meanwhile, from->meanwhile.values);
+    from->meanwhile = (errand){.tensor = from->tensor, .sums = finished, .values = values};
+    from->first += pixels;
+    from->cleared -= pixels;
+    from->tensor += values;
+    from->sums =
+        memcpy(from->spare, finished + values, (size_t)(from->cleared * channels) * sizeof(real));
+    from->spare = finished;
+}
+
+/* Makes room for what the windows of a row of outputs can reach. */
+static void reach_row(const band_job *job, band *into, const image_point *row, int64_t outputs) {
+    const pooling_problem *problem = job->problem;
     int64_t last[AXIS_W];
     for (int axis = 0; axis < AXIS_W; axis++) {
         progression inputs = pooling_window_at(problem, axis, row->at[axis]).inputs;
         last[axis] = progression_at(inputs, max_i64(inputs.count - 1, 0));
     }
-    return min_i64(pooling_index(problem, last[AXIS_D], last[AXIS_H] + 1, 0) - of->first,
-                   box_pixels(&of->box));
+    if (job->streams && job->buffer_pixels < tiling_pixels(&job->bands)) {
+        int64_t top = window_position(&problem->axis[AXIS_H], row->at[AXIS_H], 0);
+        int64_t passed = pooling_index(problem, 0, max_i64(top, 0), 0) - into->first;
+        if (passed > 0)
+            stream_out(job, into, passed);
+    }
+    int64_t end = min_i64(pooling_index(problem, last[AXIS_D], last[AXIS_H] + 1, 0), into->end);
+    clear_up_to(job, into, end - into->first, outputs);
 }
 
 /* A tall band would leave the cache, so its rows are cleared as the windows reach them. */
@@ -223,7 +256,7 @@ static int64_t take_pixels(const band_job *job, band *into) {
     image_point row = box_first(&rows);
     int64_t taken = 0;
     do {
-        clear_up_to(job, into, pixels_reached(job->problem, into, &row), width * channels);
+        reach_row(job, into, &row, width * channels);
         int64_t at = image_point_offset(strides, &row);
         for (int64_t x = 0; x < width; x++, at += strides->axis[AXIS_W])
             taken += take_outputs(job, into, into->sums, at, channels);
@@ -255,37 +288,37 @@ static void place_band(const band_job *job, band *next, int64_t index) {
         next->outputs.axis[axis] = pooling_read_range(job->problem, axis, inputs[axis]);
     next->first = pooling_index(job->problem, inputs[AXIS_D].begin, inputs[AXIS_H].begin,
                                 inputs[AXIS_W].begin);
+    next->end = next->first + box_pixels(&next->box);
     next->cleared = 0;
+    const image_point first = box_first(&next->box);
+    next->tensor = (real *)job->operands->input + image_point_offset(&job->problem->input, &first);
+    if (!job->streams)
+        next->sums = next->tensor;
 }
 
-static int64_t sum_band(const band_job *job, band *next, real *buffer) {
-    const image_point first = box_first(&next->box);
-    real *tensor = (real *)job->operands->input + image_point_offset(&job->problem->input, &first);
-    next->sums = job->streams ? buffer : tensor;
+static int64_t sum_band(const band_job *job, band *next) {
     int64_t taken = 0;
     if (box_pixels(&next->outputs) > 0)
         taken =
             pooling_channels_last(job->problem) ? take_pixels(job, next) : take_planes(job, next);
-    clear_up_to(job, next, box_pixels(&next->box), 0);
-    if (job->streams) {
-        run_errand(&next->meanwhile, next->meanwhile.values);
-        next->meanwhile = (errand){.tensor = tensor,
-                                   .sums = buffer,
-                                   .values = next->cleared * range_size(next->box.channels)};
-    }
+    while (job->streams && next->first < next->end)
+        stream_out(job, next, min_i64(next->end - next->first, job->buffer_pixels));
+    clear_up_to(job, next, next->end - next->first, 0);
     return taken;
 }
 
 static void band_tile(const void *context, int64_t tile, int seat) {
     const band_job *job = context;
     const range bands = range_piece(tile, job->bands_in_tile, tiling_count(&job->bands));
-    const int64_t buffer_values = job->streams ? band_values(&job->bands) : 0;
-    real *buffers = workspace_seat(job->space, seat);
     band next = {0};
+    if (job->streams) {
+        next.sums = workspace_seat(job->space, seat);
+        next.spare = next.sums + job->buffer_pixels * job->bands.channels;
+    }
     int64_t taken = 0;
     for (int64_t index = bands.begin; index < bands.end; index++) {
         place_band(job, &next, index);
-        taken += sum_band(job, &next, buffers + index % 2 * buffer_values);
+        taken += sum_band(job, &next);
     }
     if (job->streams) {
         run_errand(&next.meanwhile, next.meanwhile.values);
@@ -304,6 +337,7 @@ static bool run(const pooling_problem *problem, const pooling_operands *operands
                     .bands = bands_of(problem),
                     .taken = &taken};
     job.streams = streams(problem, &job.bands);
+    job.buffer_pixels = buffer_pixels(problem, &job.bands);
     job.bands_in_tile =
         ceil_div(job.streams ? STREAMED_TILE_VALUES : TILE_VALUES, band_values(&job.bands));
     team_run(space->team, ceil_div(tiling_count(&job.bands), job.bands_in_tile), band_tile, &job);
@@ -330,7 +364,9 @@ static bool supports(const pooling_problem *problem) {
 
 static size_t scratch(const pooling_problem *problem) {
     const image_tiling bands = bands_of(problem);
-    return streams(problem, &bands) ? 2 * (size_t)band_values(&bands) * sizeof(real) : 0;
+    return streams(problem, &bands)
+               ? 2 * (size_t)(buffer_pixels(problem, &bands) * bands.channels) * sizeof(real)
+               : 0;
 }
 
 const pooling_band_kernel SIMD_NAME(pooling_bands) = {

@@ -62,7 +62,7 @@ separable_tile separable_take(arena *from, const pooling_problem *problem, const
 
 /* Lists a box, in images with these strides. */
 #define separable_list SIMD_NAME(separable_list)
-void separable_list(separable_tile *tile, const range box[AXES], image_strides read,
+void separable_list(separable_tile *tile, const range *box, image_strides read,
                     image_strides written);
 
 /* The box in the problem's own tensors. `first` is its first point, in some item and channel. */

@@ -75,7 +75,7 @@ static void list_axis(separable_tile *tile, int axis, range written) {
         tile->divisors[axis][i - read.begin] = (real)pooling_window_at(problem, axis, i).divisor;
 }
 
-void separable_list(separable_tile *tile, const range box[AXES], image_strides read,
+void separable_list(separable_tile *tile, const range *box, image_strides read,
                     image_strides written) {
     const int64_t vectors = ceil_div(tile->channels, LANES);
     tile->read = read;

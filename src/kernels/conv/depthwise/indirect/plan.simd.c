@@ -11,8 +11,10 @@ enum {
     /* Source pixels of a place. Transposed, it aims at L1, and may use L2 under a tall filter. */
     L1_SOURCES = (16 << 10) / VEC_BYTES,
     MAX_SOURCES = (384 << 10) / VEC_BYTES,
+    WINDOWS_IN_PLACE = 5,
     /* Channels last, the rows under a filter should stay in L2. */
     WINDOW_BYTES = 192 << 10,
+    ROW_PIECE_BYTES = 24 << 10,
     /* There a tile takes at least this many channels, and all of them if its tables are cheap. */
     ADJACENT_CHANNELS = 512 / sizeof(real),
     MAX_TABLE_BYTES = 128 << 10,
@@ -42,7 +44,8 @@ static double crowding_cycles(const indirect_plan *plan, const block_shape *bloc
     const stencil_axis *axis = &form->axis[AXIS_W];
     int64_t spacing = block->gap * axis->step / axis->spread % WAY_VALUES;
     int64_t sets = sets_reached(spacing * (form->source.axis[AXIS_W] % WAY_VALUES));
-    double lines = loads * (double)(form->terms / axis->taps) + (double)block->width;
+    double lines =
+        loads * (double)(form->axis[AXIS_D].taps * form->axis[AXIS_H].taps) + (double)block->width;
     if (plan->transposes || lines <= (double)(sets * SET_WAYS))
         return 0;
     return sets <= 2 ? 2.5 : 0.6;
@@ -64,6 +67,7 @@ static double row_cycles(const indirect_plan *plan, const block_shape *block, in
 static void choose_block(indirect_plan *plan) {
     const stencil_axis *axis = &plan->stencil.axis[AXIS_W];
     double best = INFINITY;
+    plan->block = block_of(axis, SHORT_BLOCK, false);
     for (int shares = 0; shares <= (axis->dilation <= axis->results); shares++) {
         for (int64_t width = SHORT_BLOCK; width <= PLAIN_BLOCK; width++) {
             block_shape block = block_of(axis, width, shares);
@@ -107,7 +111,8 @@ static double stencil_work(const indirect_plan *plan) {
 }
 
 static double table_cycles(const indirect_plan *plan) {
-    return 30 + (double)plan->stencil.terms * (plan->weight_grad ? 2.5 * LANES : 6);
+    return 30 +
+           (double)plan->stencil.terms * (plan->weight_grad ? 2.5 * sizeof(vec) / sizeof(real) : 6);
 }
 
 static void set_place(indirect_plan *plan, int64_t width, int64_t pixels) {
@@ -140,33 +145,40 @@ static void choose_place(indirect_plan *plan, int64_t width, int64_t sources, do
     }
 }
 
-static void choose_tiles(indirect_plan *plan) {
+static void choose_transposed_place(indirect_plan *plan, double tile_cycles, int64_t most_units) {
     const stencil *form = &plan->stencil;
     const stencil_axis *row = &form->axis[AXIS_W];
+    int64_t window =
+        count_mul(window_rows(form), window_rows(form) > 1 ? row->sources : sources_of(row, 1));
+    choose_place(plan, MAX_SOURCES,
+                 clamp_i64(count_mul(window, WINDOWS_IN_PLACE), L1_SOURCES, MAX_SOURCES), INFINITY);
+    int64_t units = min_i64(most_units, (int64_t)(tile_cycles / place_cycles(plan)));
+    plan->tile_channels = equal_units(form->groups, units * LANES, LANES);
+}
+
+/* A place that is a piece of one row is also how far ahead it is prefetched. */
+static void choose_place_in_tensor(indirect_plan *plan, double tile_cycles, int64_t most_units) {
+    const stencil *form = &plan->stencil;
+    plan->tile_channels = equal_units(form->groups, max_i64(most_units * LANES, ADJACENT_CHANNELS),
+                                      CACHE_LINE / sizeof(real));
+    int64_t column = count_mul(plan->tile_channels * (int64_t)sizeof(real),
+                               count_mul(window_rows(form), form->axis[AXIS_W].step));
+    int64_t width = (window_rows(form) > 1 ? WINDOW_BYTES : ROW_PIECE_BYTES) / column;
+    choose_place(plan, width, MAX_SOURCES,
+                 tile_cycles / (double)ceil_div(plan->tile_channels, LANES));
+}
+
+static void choose_tiles(indirect_plan *plan) {
+    const stencil *form = &plan->stencil;
     set_place(plan, MAX_SOURCES, MAX_SOURCES);
     const double tile = stencil_tile_cycles(form, stencil_work(plan));
-    int64_t units = min_i64((int64_t)(tile / TABLES_IN_TILE / table_cycles(plan)),
-                            MAX_TABLE_BYTES / VEC_BYTES / form->terms);
-    if (plan->transposes) {
-        int64_t one_row =
-            count_mul(window_rows(form), window_rows(form) > 1 ? row->sources : sources_of(row, 1));
-        choose_place(plan, MAX_SOURCES, clamp_i64(count_mul(one_row, 5), L1_SOURCES, MAX_SOURCES),
-                     INFINITY);
-        units = min_i64(units, (int64_t)(tile / place_cycles(plan)));
-        plan->tile_channels = equal_units(form->groups, units * LANES, LANES);
-    } else {
-        plan->tile_channels = equal_units(form->groups, max_i64(units * LANES, ADJACENT_CHANNELS),
-                                          CACHE_LINE / sizeof(real));
-        int64_t column_bytes = count_mul(plan->tile_channels * (int64_t)sizeof(real),
-                                         count_mul(window_rows(form), row->step));
-        int64_t bytes = window_rows(form) > 1 ? WINDOW_BYTES : WINDOW_BYTES / 8;
-        choose_place(plan, bytes / column_bytes, MAX_SOURCES,
-                     tile / (double)plan->tile_channels * LANES);
-    }
+    int64_t most_units = min_i64((int64_t)(tile / TABLES_IN_TILE / table_cycles(plan)),
+                                 MAX_TABLE_BYTES / VEC_BYTES / form->terms);
+    (plan->transposes ? choose_transposed_place : choose_place_in_tensor)(plan, tile, most_units);
     /* The last tile takes a rest of less than a vector. */
     plan->channel_tiles = ceil_div(form->groups - (LANES - 1), plan->tile_channels);
     int64_t places =
-        (int64_t)(tile / place_cycles(plan) / (double)plan->tile_channels * LANES + 0.5);
+        llround(tile / place_cycles(plan) / (double)ceil_div(plan->tile_channels, LANES));
     if (plan->weight_grad)
         places =
             min_i64(places, MAX_SUMMED_BLOCKS * plan->block.width / tiling_pixels(&plan->places));
@@ -175,11 +187,13 @@ static void choose_tiles(indirect_plan *plan) {
 }
 
 static bool plan_make(indirect_plan *plan, const conv_problem *problem) {
-    *plan = (indirect_plan){
-        .stencil = stencil_of(problem, LANES_ARE_CHANNELS),
-        .weight_grad = problem->pass == PASS_WEIGHT_GRAD,
-        .transposes = problem->input.channel != 1 || problem->output.channel != 1,
-        .places = {.whole = {{0, problem->batch}, {0, 1}}, .items = 1, .channels = 1}};
+    *plan =
+        (indirect_plan){.stencil = stencil_of(problem, LANES_ARE_CHANNELS),
+                        .weight_grad = problem->pass == PASS_WEIGHT_GRAD,
+                        .transposes = problem->input.channel != 1 || problem->output.channel != 1,
+                        .places = {.whole = {.items = {0, problem->batch}, .channels = {0, 1}},
+                                   .items = 1,
+                                   .channels = 1}};
     const stencil *form = &plan->stencil;
     if (form->reads > 1 || form->writes > 1 || form->groups < LANES || form->terms > MAX_TERMS ||
         form->axis[AXIS_W].spread > MAX_SPREAD ||

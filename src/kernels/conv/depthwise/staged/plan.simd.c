@@ -239,12 +239,12 @@ static double listing_cycles(const staged_plan *plan) {
     if (form->lanes != LANES_ARE_CHANNELS)
         return 0;
     const staged_axis *source = &plan->source.axis[AXIS_W], *result = &plan->result.axis[AXIS_W];
-    double pixels = (double)(plan->source.size + plan->result.size) / LANES;
+    double pixels = (double)(plan->source.size + plan->result.size) * sizeof(real) / VEC_BYTES;
     double sorted = (double)(source->segments > 1 ? source->segments * source->length : 0) +
                     (double)(result->segments > 1 ? result->segments * result->length : 0);
+    int64_t boxes = max_i64(plan->place_tiles, plan->places / form->batch);
     double box = form->source.channel == 1 ? pixels * 8 : pixels * 16 + sorted * 80;
-    return box * (double)plan->unit_tiles *
-           (double)max_i64(plan->place_tiles, plan->places / form->batch);
+    return box * (double)plan->unit_tiles * (double)boxes;
 }
 
 static double setup_cycles(const staged_plan *plan) {
