@@ -106,6 +106,17 @@ def test_a_max_gradient_too_large_for_the_cache_is_right_and_checked(daemon, axe
         assert daemon.post(f"/v1/ops/{op}_backward", body).status == 422
 
 
+def test_an_average_gradient_too_large_for_the_cache_is_right(daemon, axes):
+    grad = integers(2, 32, *[[13000], [110, 60], [15, 15, 15]][axes - 1])
+    expected = grad / 2**axes
+    for axis in range(2, 2 + axes):
+        expected = expected.repeat(2, axis)
+    for layout, image in LAYOUTS.items():
+        params = {"kernel_size": 2, "input_shape": image(expected).shape, "layout": layout}
+        got = daemon.run(f"avg_pool{axes}d_backward", {"grad_output": image(grad)}, **params)
+        assert_same(got["grad_input"], image(expected))
+
+
 def test_indices_are_returned_only_on_request_and_followed_first(daemon, axes):
     op, x = f"max_pool{axes}d", integers(*[4] * axes)
     indices = oracle.max_pool(x[None, None], kernel_size=2)[1][0, 0]

@@ -1,5 +1,6 @@
 /* Channels-last pooling: separable, and in place. */
 #include "kernels/pool/separable.h"
+#include "kernels/simd/stream.h"
 
 enum {
     /* A tile is a strip whose reduced rows stay in L1, if that leaves it this many values wide. */
@@ -7,7 +8,8 @@ enum {
     MIN_ROW_VALUES = 512,
     /* A tile of fewer channels would take only a cache line or two from each pixel. */
     MIN_CHANNELS = 128,
-    MAX_CHANNELS = 1024
+    MAX_CHANNELS = 1024,
+    AHEAD_BYTES = 4096
 };
 
 static image_tiling tiling(const pooling_problem *problem) {
@@ -29,6 +31,29 @@ static image_tiling tiling(const pooling_problem *problem) {
     return tiles;
 }
 
+/* The gradient of a large image, in whole cache lines. */
+static bool streams(const pooling_problem *problem, const pooling_operands *operands,
+                    const image_box *box) {
+    const image_box whole = pooling_written_box(problem);
+    const int64_t edges = problem->input.axis[AXIS_W] | box->channels.begin | box->channels.end;
+    return problem->pass == POOLING_AVERAGE_GRAD &&
+           worth_streaming(problem->batch * problem->channels * box_pixels(&whole)) &&
+           ((uintptr_t)operands->input | (uintptr_t)edges * sizeof(real)) % CACHE_LINE == 0;
+}
+
+/* At the same place in the next row of windows or, if there is only one, further along the row. */
+static void aim_ahead(separable_tile *tile) {
+    const pooling_problem *problem = tile->problem;
+    const window_axis *down = &problem->axis[AXIS_H], *along = &problem->axis[AXIS_W];
+    if (problem->adaptive || pooling_writes_input(problem) || along->out == 1 ||
+        along->stride > pooling_taps(problem, AXIS_W) || tile->channels < tile->read.axis[AXIS_W])
+        return;
+    tile->ahead_step = along->stride * VEC_BYTES;
+    tile->ahead = down->out > 1 ? min_i64(down->stride, down->in) * tile->read.axis[AXIS_H] *
+                                      (int64_t)sizeof(real)
+                                : AHEAD_BYTES;
+}
+
 static void compute(const pooling_problem *problem, const pooling_operands *operands,
                     const image_box *box, void *scratch) {
     int64_t size[AXES];
@@ -37,10 +62,14 @@ static void compute(const pooling_problem *problem, const pooling_operands *oper
         separable_take(&(arena){scratch, 0}, problem, size, range_size(box->channels));
     separable_list(&tile, box->axis, *pooling_read_strides(problem),
                    *pooling_written_strides(problem));
+    tile.streams = streams(problem, operands, box);
+    aim_ahead(&tile);
     for (image_point at = box_first(box); at.item < box->items.end; at.item++) {
         separable_operands tensors = separable_operands_at(&tile, operands, &at);
         separable_run(&tile, &tensors);
     }
+    if (tile.streams)
+        stream_finish();
 }
 
 static bool supports(const pooling_problem *problem) {

@@ -1,6 +1,7 @@
 /* The two reductions of separable pooling: along a row, and down the rows of a window. */
 #include "kernels/pool/separable.h"
 #include "kernels/simd/shuffle.h"
+#include "kernels/simd/stream.h"
 
 /* Vectors reduced together, which hides the latency of each one's chain. */
 enum { GROUP = 4 };
@@ -35,9 +36,19 @@ SPECIALIZED spot_group group_at(const separable_tile *tile, int64_t first, keepi
     return group;
 }
 
+/* Pixels are read a piece of each at a time, an order that the processor can't follow. */
+SPECIALIZED void prefetch_in_order(const separable_tile *tile, const real *row, int64_t spot) {
+    const uintptr_t start = (uintptr_t)row + (uintptr_t)(tile->ahead + spot * tile->ahead_step);
+    for (int64_t bytes = 0; bytes < GROUP * tile->ahead_step; bytes += CACHE_LINE)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        __builtin_prefetch((const void *)(start + (uintptr_t)bytes), 0, 2);
+}
+
 /* Takes in the taps of one row, whose first column has this index. */
 SPECIALIZED void take_taps(spot_group *group, const separable_tile *tile, const real *row,
                            lane_int index, int count, keeping keep) {
+    if (count == GROUP && tile->ahead_step)
+        prefetch_in_order(tile, row, group->spots - tile->spots);
     for (int64_t tap = 0; tap < group->spots->taps; tap++) {
         vec values[GROUP];
         UNROLL
@@ -154,7 +165,9 @@ SPECIALIZED vec write_spots(const separable_tile *tile, const written_row *row, 
         const separable_spot *spot = &group.spots[i];
         if (keep == KEEP_SUM && !tile->shares)
             group.reduced[i].value /= row->divisor * spot->divisor;
-        if (keep != KEEP_EXACT || row->written)
+        if (keep == KEEP_SUM && tile->streams)
+            vec_stream(row->written + spot->written, group.reduced[i].value);
+        else if (keep != KEEP_EXACT || row->written)
             vec_store_up_to(row->written + spot->written, group.reduced[i].value, lanes);
         if (keep == KEEP_EXACT && row->indices)
             store_indices(row->indices + spot->written, group.reduced[i].tag, lanes);
