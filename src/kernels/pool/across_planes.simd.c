@@ -9,9 +9,8 @@ enum {
     STAGED_LIMIT = (256 << 10) / VEC_BYTES,
     /* Small planes are staged this many at a time, which gives their rows enough vectors. */
     MAX_PLANES = 4 * LANES,
-    /* From here on, a window of whole rows is better served with lanes inside it. */
-    LONG_SUM = 4 * LANES,
-    LONG_MAXIMUM = 32 * LANES
+    /* From here on, a window of adjacent inputs is better served with lanes inside it. */
+    LONG_RUN = 4 * LANES
 };
 
 typedef struct {
@@ -142,16 +141,22 @@ static int64_t window_run(const pooling_problem *problem) {
     return run;
 }
 
+/* Along a row that is this wide, a stride of 1 or 2 needs no transposing. */
 static bool spreads_well(const pooling_problem *problem) {
     const window_axis *along = &problem->axis[AXIS_W];
     return problem->pass == POOLING_AVERAGE_GRAD && !problem->adaptive && along->stride <= 2 &&
            along->in >= 4 * LANES;
 }
 
+/* Windows that overlap gain more from sharing their rows. */
+static bool has_long_runs(const pooling_problem *problem) {
+    return window_run(problem) >= LONG_RUN &&
+           2 * pooling_separable_work(problem) > pooling_terms(problem);
+}
+
 static bool supports(const pooling_problem *problem) {
     return !pooling_channels_last(problem) && problem->channels > LANES / 2 &&
-           !spreads_well(problem) &&
-           window_run(problem) < (problem->pass == POOLING_MAX ? LONG_MAXIMUM : LONG_SUM) &&
+           !spreads_well(problem) && !has_long_runs(problem) &&
            read_pixels(problem, (int64_t[]){1, 1, 1}) < STAGED_LIMIT && separable_supports(problem);
 }
 

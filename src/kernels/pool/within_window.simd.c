@@ -96,6 +96,28 @@ static pooling_maximum maximum_of_window(const real *plane, const window_runs *r
     return best;
 }
 
+/* The maximum of a window that is one long run. False if it takes the rules for NaN or for the sign
+ * of zero to tell. */
+SPECIALIZED bool plain_maximum(const real *plane, const window_runs *runs, real *maximum) {
+    if (runs->slices.count != 1 || runs->rows.count != 1 || runs->length < 2 * LANES)
+        return false;
+    const real *values = plane + runs->slices.first + runs->rows.first,
+               *last = values + runs->length - 2 * LANES;
+    vec even = vec_load(last), odd = vec_load(last + LANES), probe = even + odd;
+    for (; values < last; values += 2 * LANES) {
+        vec first = vec_load(values), second = vec_load(values + LANES);
+        even = vec_max(first, even);
+        odd = vec_max(second, odd);
+        probe += first + second;
+    }
+    vec best = vec_max(even, odd);
+    UNROLL
+    for (int left = LANES; left > 1; left /= 2)
+        best = vec_mix(vec_max(vec_even_mixed(best, best), vec_odd_mixed(best, best)));
+    *maximum = best[0];
+    return best[0] != 0 && !isnan(vec_total(probe));
+}
+
 /* One position, in each of the tile's channels. */
 static void compute_position(const pooling_problem *problem, const pooling_operands *operands,
                              const image_point *first, int64_t channels) {
@@ -114,6 +136,8 @@ static void compute_position(const pooling_problem *problem, const pooling_opera
             output[at] = (real)(sum_window(plane, &runs) / divisor);
             continue;
         }
+        if (!operands->indices && plain_maximum(plane, &runs, output + at))
+            continue;
         pooling_maximum best = maximum_of_window(plane, &runs);
         if (output)
             output[at] = (real)best.value;

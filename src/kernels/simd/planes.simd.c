@@ -4,11 +4,7 @@
 #include "base/arena.h"
 #include "kernels/simd/shuffle.h"
 
-enum {
-    SQUARES_IN_LINE = CACHE_LINE / VEC_BYTES,
-    /* The processor prefetches runs of this many pixels better than we can. */
-    STREAMING_RUN = 2048 / sizeof(real)
-};
+enum { SQUARES_IN_LINE = CACHE_LINE / VEC_BYTES };
 
 /* Adjacent pixels of up to LANES planes. Distances are in values. */
 typedef struct {
@@ -97,7 +93,7 @@ static inline void transpose(real *staged, real *planes, const plane_box *part, 
     box_runs(part->box, part->strides, runs);
     plane_run run = {
         .plane_step = part->strides->channel, .pixels = runs[AXIS_W], .staged_step = part->depth};
-    if (part->prefetches && run.pixels < STREAMING_RUN)
+    if (part->prefetches)
         run.ahead = part->depth * run.plane_step;
     for (int64_t plane = 0; plane < part->planes; plane += LANES) {
         run.planes = min_i64(part->planes - plane, LANES);
