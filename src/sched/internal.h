@@ -62,6 +62,7 @@ struct pool {
 
     int threads, worker_count;
     pthread_t *workers;
+    int avoided_cpu;    /* Under the lock. */
     seat_pulse *pulses; /* One for each seat. */
 };
 
@@ -69,7 +70,8 @@ struct pool {
 int pool_take_seat(pool *workers);
 void pool_hand_over_seat(pool *workers, int seat);
 void pool_free_seat(pool *workers, int seat);
-void pool_offer_work(pool *workers, int64_t tiles);
+/* For a thread that leads a job, or is about to. */
+void pool_call_workers(pool *workers, int64_t tiles);
 
 /* Stops a job that is no longer wanted, and lets one that is due have a turn in the seat. */
 void team_between_tiles(team *crew);

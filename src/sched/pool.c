@@ -7,14 +7,21 @@
 
 #include "base/clock.h"
 #include "sched/internal.h"
+#include "sched/placement.h"
 
 /* About the time that it takes to plan and admit a job. */
 #define EXPECT_SECONDS 0.3e-3
 
-void pool_offer_work(pool *workers, int64_t tiles) {
+static void offer_work(pool *workers, int64_t tiles) {
     workers->offers++;
     for (int64_t i = 0; i < tiles && i < workers->free_count; i++)
         pthread_cond_signal(&workers->work_offered);
+}
+
+void pool_call_workers(pool *workers, int64_t tiles) {
+    if (workers->leaders <= 1)
+        placement_avoid_caller(workers->workers, workers->worker_count, &workers->avoided_cpu);
+    offer_work(workers, tiles);
 }
 
 /* Prefers the free seat that this processor had last, whose scratch may still be in its cache. */
@@ -34,7 +41,7 @@ void pool_expect_work(pool *workers, int64_t tiles) {
     pthread_mutex_lock(&workers->lock);
     if (workers->leaders == 0) {
         workers->expecting_until = clock_now() + EXPECT_SECONDS;
-        pool_offer_work(workers, tiles - 1);
+        pool_call_workers(workers, tiles - 1);
     }
     pthread_mutex_unlock(&workers->lock);
 }
@@ -46,7 +53,7 @@ void pool_free_seat(pool *workers, int seat) {
     if (!TAILQ_EMPTY(&workers->queue))
         pthread_cond_signal(&TAILQ_FIRST(&workers->queue)->wake);
     else if (!TAILQ_EMPTY(&workers->open_stages))
-        pool_offer_work(workers, 1);
+        offer_work(workers, 1);
 }
 
 /* Gives the seat to the head of the queue, if there is one. */
@@ -149,6 +156,7 @@ pool *pool_create(int threads) {
     TAILQ_INIT(&workers->queue);
     TAILQ_INIT(&workers->open_stages);
     workers->threads = threads;
+    workers->avoided_cpu = NO_CPU;
     workers->workers = calloc((size_t)threads, sizeof *workers->workers);
     workers->free_seats = calloc((size_t)threads, sizeof *workers->free_seats);
     workers->last_cpus = calloc((size_t)threads, sizeof *workers->last_cpus);

@@ -169,7 +169,7 @@ void team_between_tiles(team *crew) {
 static void open_stage(team *crew, int64_t tiles) {
     pthread_mutex_lock(&crew->pool->lock);
     TAILQ_INSERT_TAIL(&crew->pool->open_stages, crew, stage_link);
-    pool_offer_work(crew->pool, tiles - 1);
+    pool_call_workers(crew->pool, tiles - 1);
     pthread_mutex_unlock(&crew->pool->lock);
 }
 

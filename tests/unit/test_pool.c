@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -104,6 +105,38 @@ static void a_seat_takes_consecutive_tiles(void **state) {
     assert_in_range(order.jumps, SEATS, 100);
 }
 
+typedef struct {
+    pthread_barrier_t both;
+    cpu_set_t allowed[2];
+} pair_of_seats;
+
+static void note_affinity(const void *context, int64_t tile, int seat) {
+    (void)tile;
+    pair_of_seats *pair = (pair_of_seats *)context;
+    sched_getaffinity(0, sizeof pair->allowed[seat], &pair->allowed[seat]);
+    pthread_barrier_wait(&pair->both);
+}
+
+static void a_worker_is_kept_off_one_processor_if_there_is_another(void **state) {
+    (void)state;
+    cpu_set_t own, either;
+    sched_getaffinity(0, sizeof own, &own);
+    pair_of_seats pair;
+    pthread_barrier_init(&pair.both, NULL, 2);
+    pool *two = pool_create(2);
+    team *crew = team_create(two, &(team_options){0});
+    team_enter(crew);
+    team_run(crew, 2, note_affinity, &pair);
+    team_leave(crew);
+    team_free(crew);
+    pool_destroy(two);
+    pthread_barrier_destroy(&pair.both);
+    CPU_OR(&either, &pair.allowed[0], &pair.allowed[1]);
+    assert_true(CPU_EQUAL(&either, &own));
+    assert_int_equal(CPU_COUNT(&pair.allowed[0]) + CPU_COUNT(&pair.allowed[1]),
+                     2 * CPU_COUNT(&own) - (CPU_COUNT(&own) > 1));
+}
+
 static void slow_tile(const void *context, int64_t tile, int seat) {
     (void)context, (void)tile, (void)seat;
     tiles_run++;
@@ -193,6 +226,7 @@ int main(void) {
                                         stop_pool),
         cmocka_unit_test_setup_teardown(one_job_fills_every_seat, start_pool, stop_pool),
         cmocka_unit_test_setup_teardown(a_seat_takes_consecutive_tiles, start_pool, stop_pool),
+        cmocka_unit_test(a_worker_is_kept_off_one_processor_if_there_is_another),
         cmocka_unit_test_setup_teardown(a_small_job_passes_endless_ones, start_pool, stop_pool),
         cmocka_unit_test_setup_teardown(a_job_stops_when_abandoned_or_late, start_pool, stop_pool),
         cmocka_unit_test_setup_teardown(a_long_tile_can_notice_the_deadline, start_pool, stop_pool),
