@@ -4,7 +4,7 @@
 #include "kernels/simd/planes.h"
 
 enum {
-    /* Staged pixels of both images that a tile aims at, and that one position may need at most. */
+    /* Staged pixels of both images that a tile aims at, and the most that it may have. */
     STAGED_TARGET = (24 << 10) / VEC_BYTES,
     STAGED_LIMIT = (256 << 10) / VEC_BYTES,
     /* Small planes are staged this many at a time, which gives their rows enough vectors. */
@@ -157,7 +157,8 @@ static bool has_long_runs(const pooling_problem *problem) {
 static bool supports(const pooling_problem *problem) {
     return !pooling_channels_last(problem) && problem->channels > LANES / 2 &&
            !spreads_well(problem) && !has_long_runs(problem) &&
-           read_pixels(problem, (int64_t[]){1, 1, 1}) < STAGED_LIMIT && separable_supports(problem);
+           read_pixels(problem, (int64_t[]){1, 1, 1}) <= STAGED_LIMIT / 4 &&
+           separable_supports(problem);
 }
 
 /* A tile at an edge is smaller, and may stage more planes for that. */

@@ -17,7 +17,7 @@ enum {
     LARGEST_BAND = (2 << 20) / sizeof(real),
     OVERLAPS_IN_BAND = 64,
     /* Channels last, a band takes only some channels if there would be too few bands otherwise. */
-    FEWEST_BANDS = 4,
+    FEWEST_BANDS = 2,
     MIN_CHANNELS = 64,
     /* Times that an output may be visited, by an estimate that is up to twice too high. */
     MAX_VISITS = 8,

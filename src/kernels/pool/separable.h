@@ -27,9 +27,9 @@ typedef struct {
     range read_box[AXES];
     int64_t size[AXES], channels, lanes;
     image_strides read, written;
-    int64_t ahead,
-        ahead_step; /* Bytes from a row to what it prefetches, and for each spot; or 0. */
-    bool streams;   /* Only a sum, and only if each written vector is aligned. */
+    /* Bytes from a row to what it prefetches, and from there on for each spot; 0 for nothing. */
+    int64_t ahead, ahead_step;
+    bool streams; /* Only a sum, and only if each written vector is aligned. */
 
     pooling_window *windows[AXES]; /* What each written position takes. */
     separable_spot *spots;

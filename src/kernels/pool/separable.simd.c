@@ -1,8 +1,9 @@
 /* Which problems separable pooling takes, and what it lists for each tile. */
 #include "kernels/pool/separable.h"
 
-/* These bound the scratch of a tile of one position. */
-enum { MAX_WINDOW_ROWS = 1 << 12, MAX_SHARED_COLUMNS = 1 << 12 };
+/* The first bounds the scratch of a tile of one position. The gradient divides all the outputs that
+ * a tile spans, which is mostly wasted if they are further apart than the second. */
+enum { MAX_WINDOW_ROWS = 1 << 12, MAX_OUTPUT_SPACING = 16 };
 /* A larger window is read a row at a time, which streams best and keeps a long sum accurate. */
 enum { MAX_UNKEPT_TERMS = 64 };
 
@@ -14,10 +15,12 @@ bool separable_supports(const pooling_problem *problem) {
     if (problem->pass == POOLING_MAX)
         return window_rows(problem) <= MAX_WINDOW_ROWS &&
                pooling_index(problem, problem->axis[AXIS_D].in, 0, 0) <= INT32_MAX;
+    for (int axis = 0; axis < AXES && problem->pass == POOLING_AVERAGE_GRAD; axis++)
+        if (pooling_read_length(problem, axis, 1) >
+            MAX_OUTPUT_SPACING * pooling_taps(problem, axis))
+            return false;
     /* Rows are summed apart, so a sum has a row's terms and then one for each row. */
-    return pooling_taps(problem, AXIS_W) + window_rows(problem) <= POOLING_MAX_TERMS &&
-           (problem->pass == POOLING_AVERAGE ||
-            pooling_read_length(problem, AXIS_W, 1) <= MAX_SHARED_COLUMNS);
+    return pooling_taps(problem, AXIS_W) + window_rows(problem) <= POOLING_MAX_TERMS;
 }
 
 /* Keeping a row costs about as much as three more terms. */

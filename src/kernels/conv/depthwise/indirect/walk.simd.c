@@ -50,40 +50,41 @@ static place_side side_of(const real *tensor, const image_strides *strides, cons
                                      box[AXIS_W].begin)};
 }
 
-/* Asks for `values` from `start` on, over the units and blocks of a task. */
-static memory_ahead ahead_of(const block_task *task, const real *tensor, int64_t start, int64_t run,
-                             int64_t run_step, int64_t values) {
-    const int64_t turns = task->lists->row_count * task->lists->block_count *
-                          ceil_div(task->channels, LANES),
-                  size = sizeof(real);
-    const uintptr_t address = (uintptr_t)tensor + (uintptr_t)start * sizeof(real);
-    if (run == run_step)
-        run = run_step = max_i64(values, 1) * 2;
-    return (memory_ahead){.address = address,
-                          .run_end = address + (uintptr_t)(run * size),
-                          .run = run * size,
-                          .run_step = run_step * size,
-                          .share = ceil_div(values / run > 0
-                                                ? values / run * round_up(run * size, AHEAD_BYTES)
-                                                : values * size,
-                                            turns)};
+/* Evenly spaced runs of a tensor, in values. */
+typedef struct {
+    int64_t start, runs, run, run_step;
+} tensor_runs;
+
+/* Shares them out among the blocks and units of a task. */
+static memory_ahead ahead_of(const block_task *task, const real *tensor, tensor_runs wanted) {
+    if (wanted.run == wanted.run_step) {
+        wanted.run = wanted.run_step = wanted.run * wanted.runs;
+        wanted.runs = 1;
+    }
+    const int64_t blocks = task->lists->row_count * task->lists->block_count;
+    memory_ahead ahead = {.address = (uintptr_t)tensor + (uintptr_t)wanted.start * sizeof(real),
+                          .run = wanted.run * (int64_t)sizeof(real),
+                          .run_step = wanted.run_step * (int64_t)sizeof(real)};
+    ahead.run_end = ahead.address + (uintptr_t)ahead.run;
+    ahead.share = ceil_div(wanted.runs * round_up(ahead.run, AHEAD_BYTES),
+                           blocks * ceil_div(task->channels, LANES));
+    return ahead;
 }
 
-/* Channels last, the rows that follow those that the first row of results takes. */
+/* Channels last: this many pixels, from `skipped` on or, in a 1-D image, from the place's end. */
 static memory_ahead rows_ahead(const block_task *task, const place_side *side, int64_t skipped,
                                int64_t pixels) {
     const int64_t pixel = side->strides->axis[AXIS_W], width = range_size(side->box[AXIS_W]);
-    const bool rows = task->plan->stencil.axis[AXIS_H].results > 1;
-    const int64_t start = side->start + (rows ? skipped : width * pixel),
-                  values = pixels * task->channels;
-    if (task->channels < pixel)
-        return ahead_of(task, side->tensor, start, task->channels, pixel, values);
-    return ahead_of(task, side->tensor, start, width * pixel,
-                    rows ? side->strides->axis[AXIS_H] : width * pixel, values);
+    const bool one_row = task->plan->stencil.axis[AXIS_H].results == 1;
+    const int64_t start = side->start + (one_row ? width * pixel : skipped);
+    if (one_row || task->channels < pixel)
+        return ahead_of(task, side->tensor, (tensor_runs){start, pixels, task->channels, pixel});
+    return ahead_of(
+        task, side->tensor,
+        (tensor_runs){start, ceil_div(pixels, width), width * pixel, side->strides->axis[AXIS_H]});
 }
 
-/* From the start of a place's sources to the last slice and past the last row of its first window.
- */
+/* From a place's first source to the row after its first window, in that window's last slice. */
 static int64_t past_first_window(const stencil *form, const place_lists *lists) {
     int64_t offset = form->source.axis[AXIS_H];
     for (int i = 0; i < AXIS_W; i++) {
@@ -132,8 +133,8 @@ static memory_ahead planes_ahead(const block_task *task, const place_side *side)
     int64_t runs[AXES];
     box_runs(side->box, side->strides, runs);
     const int64_t plane = side->strides->channel;
-    return ahead_of(task, side->tensor, side->start + LANES * plane, runs[AXIS_W], plane,
-                    runs[AXIS_W] * LANES);
+    return ahead_of(task, side->tensor,
+                    (tensor_runs){side->start + LANES * plane, LANES, runs[AXIS_W], plane});
 }
 
 static memory_ahead moved_by(memory_ahead ahead, int64_t values) {
