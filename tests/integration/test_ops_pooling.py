@@ -117,6 +117,13 @@ def test_an_average_gradient_too_large_for_the_cache_is_right(daemon, axes):
         assert_same(got["grad_input"], image(expected))
 
 
+def test_a_tall_window_with_many_outputs_plans_little_scratch(daemon, axes):
+    shape, size = [1, 16, *[2, 300, 8][-axes:]], [1, 1, 6000][-axes:]
+    job = {"inputs": {"input": {"shape": shape}}, "params": {"output_size": size}}
+    plan = daemon.post(f"/v1/plan/adaptive_max_pool{axes}d", job).json()
+    assert plan["memory_bytes"] < 16 << 20
+
+
 def test_indices_are_returned_only_on_request_and_followed_first(daemon, axes):
     op, x = f"max_pool{axes}d", integers(*[4] * axes)
     indices = oracle.max_pool(x[None, None], kernel_size=2)[1][0, 0]

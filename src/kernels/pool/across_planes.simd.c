@@ -4,7 +4,7 @@
 #include "kernels/simd/planes.h"
 
 enum {
-    /* Staged pixels of both images that a tile aims at, and the most that it may have. */
+    /* Staged pixels that a tile aims at, and the most that it may have. */
     STAGED_TARGET = (24 << 10) / VEC_BYTES,
     STAGED_LIMIT = (256 << 10) / VEC_BYTES,
     /* Small planes are staged this many at a time, which gives their rows enough vectors. */
@@ -27,8 +27,11 @@ static int64_t read_pixels(const pooling_problem *problem, const int64_t size[AX
     return pixels;
 }
 
+/* Of both images, and of the reduced rows under one window. */
 static int64_t staged_pixels(const pooling_problem *problem, const image_tiling *tiles) {
-    return count_add(read_pixels(problem, tiles->size), tiling_pixels(tiles));
+    int64_t rows = pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H);
+    return count_add(read_pixels(problem, tiles->size),
+                     tiling_pixels(tiles) + rows * tiles->size[AXIS_W]);
 }
 
 /* The next tile reads the last rows again, so under a tall window a tile may outgrow L1. */
