@@ -120,7 +120,9 @@ static void walk_in_place(const indirect_job *job, indirect_tile *tile, const pl
                     range_size(source->box[i]));
     }
     task.source_ahead = rows_ahead(&task, source, past_first_window(form, &tile->lists), sources);
-    task.result_ahead = rows_ahead(&task, result, form->result.axis[AXIS_H], results);
+    /* Results are fetched one block ahead. From a row ahead, they would have left L1 again. */
+    const int64_t block = job->plan->block.width * job->plan->block.gap * form->result.axis[AXIS_W];
+    task.result_ahead = rows_ahead(&task, result, block, results);
     take_blocks(&task);
 }
 
