@@ -23,7 +23,7 @@ void stage_destroy(stage *self) {
 void stage_deal(stage *self, int64_t tiles) {
     int64_t dealt = 0, each = tiles / self->seats, spare = tiles % self->seats;
     for (int seat = 0; seat < self->seats; seat++) {
-        self->shares[seat].next = dealt;
+        atomic_store_explicit(&self->shares[seat].next, dealt, memory_order_relaxed);
         dealt += each + (seat < spare);
         self->shares[seat].end = dealt;
     }
@@ -39,17 +39,17 @@ static bool take_first(tile_share *share, int64_t *tile) {
     return any;
 }
 
-/* NULL if all are empty. */
+/* NULL if all are empty. Other seats wait meanwhile, so it doesn't stop to lock each share: while
+ * no tiles move, a share can only shrink. */
 static tile_share *largest_share(stage *self) {
     tile_share *largest = NULL;
     int64_t most = 0;
     for (tile_share *share = self->shares; share < self->shares + self->seats; share++) {
-        pthread_mutex_lock(&share->lock);
-        if (share->end - share->next > most) {
-            most = share->end - share->next;
+        int64_t left = share->end - share->next;
+        if (left > most) {
+            most = left;
             largest = share;
         }
-        pthread_mutex_unlock(&share->lock);
     }
     return largest;
 }

@@ -13,7 +13,8 @@
 
 typedef struct {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
-    int64_t next, end;
+    _Atomic int64_t next;
+    int64_t end; /* Changed with `moving` held too. */
 } tile_share;
 
 typedef struct {
