@@ -24,7 +24,7 @@ static const layer layers[] = {
     {1, 1, 24, 24, {1, 35, 35}, {1, 5, 5}, 1, 1},
     {3, 1, 32, 32, {1, 17, 17}, {1, 1, 7}, 1, 1}, /* Several rows in a strip. */
     {1, 1, 16, 16, {16, 16, 16}, {3, 3, 3}, 1, 1},
-    {1, 300, 2, 2, {1, 9, 9}, {1, 3, 3}, 1, 1},   /* Several rounds of blocks. */
+    {1, 300, 2, 2, {1, 9, 9}, {1, 3, 3}, 1, 1},   /* Many blocks for each seat. */
     {1, 2, 2, 2, {1, 1, 30000}, {1, 1, 3}, 1, 1}, /* Several waves in each group. */
 };
 
@@ -121,9 +121,24 @@ static void a_nan_stays_local(void **state) {
     check_layers(spoil_source, false, 2);
 }
 
+static void scratch_is_bounded_at_any_number_of_channels(void **state) {
+    (void)state;
+    kernels_init(ISA_AVX512);
+    for (int64_t channels = 1 << 10; channels <= 1 << 22; channels *= 4) {
+        const layer wide = {2, 1, channels, channels, {1, 14, 14}, {1, 3, 3}, 1, 1};
+        for (conv_pass pass = 0; pass <= PASS_WEIGHT_GRAD; pass++) {
+            conv_problem problem = problem_of(&wide, pass, false);
+            const conv_kernel *kernel = conv_choose(&problem, ALGORITHM_WINOGRAD);
+            assert_true(kernel || channels > 1 << 14);
+            assert_true(!kernel || kernel->scratch(&problem).per_seat < 48 * MIB);
+        }
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(centred_values_round_little),
-                                       cmocka_unit_test(positive_images_round_little),
-                                       cmocka_unit_test(a_nan_stays_local)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(centred_values_round_little),
+        cmocka_unit_test(positive_images_round_little), cmocka_unit_test(a_nan_stays_local),
+        cmocka_unit_test(scratch_is_bounded_at_any_number_of_channels)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

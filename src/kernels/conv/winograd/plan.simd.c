@@ -33,6 +33,8 @@ enum {
 /* Both should stay in a share of L3. */
 #define MAX_SOURCE_BYTES (6.0 * MIB)
 #define MAX_KEPT_BYTES (8.0 * MIB)
+/* Each seat holds a block in all of its channels, so even the smallest has a limit. */
+#define MAX_SMALLEST_SOURCE_BYTES (32.0 * MIB)
 
 static bool rounds_too_much(const winograd_plan *plan) {
     bool gradient = plan->pass == PASS_WEIGHT_GRAD;
@@ -88,8 +90,8 @@ static void search_blocks(winograd_plan *candidate, winograd_plan *best) {
         int64_t blocks = ceil_div(candidate->tiles, most);
         blocks += blocks > 1 && blocks % 2 && candidate->groups % 2;
         set_blocks(candidate, blocks);
-        if (blocks == tried ||
-            (tried && source_bytes * (double)candidate->block_tiles > MAX_SOURCE_BYTES))
+        double room = tried ? MAX_SOURCE_BYTES : MAX_SMALLEST_SOURCE_BYTES;
+        if (blocks == tried || source_bytes * (double)candidate->block_tiles > room)
             return;
         tried = blocks;
         candidate->keeps_filter = false;
