@@ -1,7 +1,6 @@
 #include "kernels/tiling.h"
 
-/* The size of equal pieces that each fit in `*room`, which is left with what a piece doesn't use.
- */
+/* The size of equal pieces that fit in `*room`, which is left with what a piece doesn't use. */
 static int64_t take_piece(range whole, int64_t *room) {
     int64_t size = equal_piece(range_size(whole), *room);
     *room /= size;

@@ -36,8 +36,7 @@ typedef struct {
     /* The rest are optional. */
     bool (*set_layout)(step *self, bool input_channels_last, bool output_channels_last);
     bool (*check_values)(const step *self, const step_operands *operands, team *crew, error *err);
-    /* Tries to write the only output in one pass with check_values. False if they must run apart.
-     */
+    /* Checks the values and writes the only output in one pass. False if that takes two. */
     bool (*try_unchecked)(const step *self, const step_operands *operands, void *output,
                           const workspace *space);
     /* Writes several wanted outputs at once, with the bytes that `compute` would give. */
