@@ -79,11 +79,10 @@ static void check_kernel(harness *run, const conv_kernel *kernel) {
     run->runs++;
 }
 
-/* In a weight gradient, a sum may or may not hold an infinite output times the padding's zero, so
- * only its input is spoiled. */
 static void spoil_one_value(const conv_case *test, rng *random) {
     static const double non_finite[] = {NAN, INFINITY, -INFINITY};
-    bool reads_output = test->problem.pass == PASS_INPUT_GRAD;
+    conv_pass pass = test->problem.pass;
+    bool reads_output = pass == PASS_INPUT_GRAD || (pass == PASS_WEIGHT_GRAD && one_in(random, 2));
     const case_tensor *read = &test->tensors[reads_output ? PASS_FORWARD : PASS_INPUT_GRAD];
     int64_t index = random_between(random, 0, conv_extent_values(&read->extent) - 1);
     scalar_store(read->origin, read->dtype, case_tensor_offset(read, index),

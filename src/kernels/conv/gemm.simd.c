@@ -1,7 +1,8 @@
 /* Convolution as im2col or col2im around OpenBLAS, a cache-sized block at a time. */
 #include "kernels/blas.h"
+#include "kernels/conv/repair.h"
 #include "kernels/kernel_set.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/finite.h"
 #include "kernels/tiling.h"
 
 /* Three float32 matrices with these sides fill about 1 MiB, and take about a millisecond. */
@@ -26,6 +27,7 @@ typedef struct {
     const conv_problem *problem;
     const conv_operands *operands;
     const workspace *space;
+    conv_damage *damage;
     int64_t outs, ins, taps; /* Of a full filter block. */
     image_tiling pixels;     /* Of one item each. */
     range round;             /* The blocks that are being summed. */
@@ -341,6 +343,9 @@ static void weight_grad_tile(const void *context, int64_t tile, int seat) {
                  (dense){m.outputs, range_size(block.outs), box_pixels(&outputs), false},
                  (dense){m.columns, block_depth(&block), box_pixels(&outputs), true});
     }
+    /* What isn't finite may have been multiplied by the padding's zeros. */
+    if (!all_finite(m.filter, range_size(block.outs) * block_depth(&block)))
+        conv_damage_mark_all(task->damage);
     move_filter(m.filter, task, &block, task->round.begin == 0 ? FILTER_WRITE : FILTER_ADD);
 }
 
@@ -366,7 +371,10 @@ static void run(const conv_problem *problem, const conv_operands *operands,
         run_rounds(&task, input_grad_tile, columns * boxes, conv_taps(problem) * out_blocks(&task),
                    TAP_BLOCKS_PER_ROUND);
     } else {
+        conv_damage damage = {0};
+        task.damage = &damage;
         run_rounds(&task, weight_grad_tile, rows * depth_blocks(&task), boxes, BLOCKS_PER_ROUND);
+        conv_repair(problem, operands, &damage, space);
     }
 }
 
@@ -374,7 +382,8 @@ static scratch_size scratch(const conv_problem *problem) {
     gemm_job task = job_of(problem);
     arena measured = {0};
     matrices_in(&measured, &task);
-    return (scratch_size){.per_seat = measured.used};
+    scratch_size own = {.per_seat = measured.used};
+    return problem->pass == PASS_WEIGHT_GRAD ? scratch_max(own, conv_repair_scratch(problem)) : own;
 }
 
 /* Half of the processor's peak. */

@@ -1,6 +1,6 @@
-/* A transform smears one NaN or infinity over its whole tile. A kernel that uses one marks the
- * tiles that came out non-finite, and the bands of the result that hold them are then computed
- * again directly. */
+/* A transform smears one NaN or infinity over its whole tile, and a product with padding spreads it
+ * too. A kernel that does either marks the tiles that came out non-finite, and the bands of the
+ * result that hold them are then computed again directly. */
 #ifndef CONVD_KERNELS_CONV_REPAIR_H
 #define CONVD_KERNELS_CONV_REPAIR_H
 

@@ -2,6 +2,7 @@
 #include "kernels/conv/direct/direct.h"
 #include "kernels/conv/direct/product.h"
 #include "kernels/conv/direct/weight_plan.h"
+#include "kernels/simd/finite.h"
 
 typedef struct {
     weight_plan plan;
@@ -126,13 +127,6 @@ static void add_box_by_taps(const weight_job *job, const block *whole, const box
             add_box(job, whole, &part, &met, all->channels_inner ? tap * channels : tap,
                     all->channels_inner ? 1 : count, buffers);
     }
-}
-
-static bool all_finite(const real *values, int64_t count) {
-    vec_int spoilt = {0};
-    for (int64_t i = 0; i < count; i += LANES)
-        spoilt |= (vec_int)(vec_load(values + i) * vec_zero() != vec_zero());
-    return vec_sum(vec_select(spoilt, vec_splat(1), vec_zero())) == 0;
 }
 
 static void sum_boxes(const weight_job *job, const block *whole, range boxes, bool by_taps,
