@@ -133,7 +133,8 @@ static double cost(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
     double results =
         (double)dims_volume(plan.boxes.size) * (double)(plan.view.columns * plan.slices);
-    return strips_cycles(&plan) + results * (result_cycles(&plan) + CYCLES_TRAFFIC) +
+    double slowdown = image_plan_spills_patches(&plan) ? SPILLED_STRIP_SLOWDOWN : 1;
+    return slowdown * strips_cycles(&plan) + results * (result_cycles(&plan) + CYCLES_TRAFFIC) +
            image_plan_cycles(&plan) + weights_pack_cycles(&plan);
 }
 

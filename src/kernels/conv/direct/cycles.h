@@ -16,6 +16,7 @@
 /* The same for strips. */
 #define CYCLES_STRIP_STEP 1.04        /* Against the step's products or loads at two a cycle. */
 #define UNALIGNED_STRIP_SLOWDOWN 1.06 /* Where taps share a run, at different offsets. */
+#define SPILLED_STRIP_SLOWDOWN 1.15   /* Where patches stream from beyond the L2 cache. */
 #define CYCLES_STRIP_SUM 0.8
 #define CYCLES_STRIP_PANEL 40.0
 #define CYCLES_LOOSE_PRODUCT 1.1 /* With vectors along the terms of one pixel. */

@@ -7,6 +7,7 @@
 #include "kernels/conv/direct/patch.h"
 
 #define image_plan_for SIMD_NAME(direct_image_plan_for)
+#define image_plan_spills_patches SIMD_NAME(direct_image_plan_spills_patches)
 #define image_plan_cycles SIMD_NAME(direct_image_plan_cycles)
 
 /* In multiply-adds. The longest tile takes under a millisecond, and the shortest still dwarfs the
@@ -91,6 +92,9 @@ static inline double image_plan_depth(const image_plan *plan) {
     const conv_view *view = &plan->view;
     return (double)(view->channels * view_tap_count(view)) / (double)view_phases(view);
 }
+
+/* Whether the patches that a seat keeps are too many for its L2 cache. */
+bool image_plan_spills_patches(const image_plan *plan);
 
 /* An estimate of the time for all that isn't multiplying, writing results or packing. */
 double image_plan_cycles(const image_plan *plan);

@@ -140,6 +140,10 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
     return plan;
 }
 
+bool image_plan_spills_patches(const image_plan *plan) {
+    return plan->keeps_patches && unit_patch_elements(plan) > CACHED_ELEMENTS;
+}
+
 double image_plan_cycles(const image_plan *plan) {
     double chunks = (double)chunk_count(&plan->largest, &plan->chunk);
     double tap_boxes = chunks / (double)ceil_div(plan->view.channels, plan->chunk.channels);
