@@ -1,4 +1,5 @@
-/* peak ISA THREADS: prints the machine's float32 GFLOP/s, and its GB/s on a layer-sized copy. */
+/* peak ISA THREADS: prints the machine's float32 GFLOP/s, and its GB/s on a copy that is too large
+ * for the caches. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@ extern const peak_loops peak_loops_generic_f32 __attribute__((weak)),
     peak_loops_neon_f32 __attribute__((weak)), peak_loops_avx2_f32 __attribute__((weak)),
     peak_loops_avx512_f32 __attribute__((weak));
 
-enum { TILES = 256, ROUNDS_PER_TILE = 10000, BYTES_PER_TILE = 48 * 1024, REPEATS = 400 };
+enum { TILES = 256, ROUNDS_PER_TILE = 10000, BYTES_PER_TILE = 512 * 1024, REPEATS = 200 };
 
 static const peak_loops *loops;
 static guarded source, target;
