@@ -12,6 +12,10 @@ enum { DENSE_ROWS_USES = 12, DENSE_ROWS_TRANSPOSED_COLUMNS = 16 };
 /* An image of this many strips wastes little on its last, so its boxes stay within it. */
 enum { LONG_RUN_STRIPS = 3 };
 
+/* A tile stages every term for at least one strip. With more terms it would take milliseconds, and
+ * have time for too few columns to pay for that. */
+enum { MAX_DEPTH = 1 << 16 };
+
 static bool stages_dense_rows(const conv_view *phase) {
     if (is_channels_last(&phase->source))
         return phase->columns >= DENSE_ROWS_TRANSPOSED_COLUMNS;
@@ -117,7 +121,7 @@ static bool supports(const conv_problem *problem) {
     if (problem->pass == PASS_WEIGHT_GRAD)
         return false;
     image_plan plan = plan_for(problem);
-    return weights_bytes(&plan) <= MAX_SCRATCH_WEIGHTS;
+    return weights_bytes(&plan) <= MAX_SCRATCH_WEIGHTS && image_plan_depth(&plan) <= MAX_DEPTH;
 }
 
 static double result_cycles(const image_plan *plan) {
