@@ -23,8 +23,7 @@ enum {
     MAX_VISITS = 8,
     TILE_VALUES = 1 << 14,
     STREAMED_TILE_VALUES = 1 << 17, /* A tile's last band is streamed with nothing beside it. */
-    OUTPUTS_IN_TURN = 64,
-    LINE_VALUES = CACHE_LINE / sizeof(real)
+    OUTPUTS_IN_TURN = 64
 };
 
 typedef struct {

@@ -1,10 +1,7 @@
 /* A run ends with a square that overlaps the one before, so only the shortest need masks. */
 #include "kernels/simd/planes.h"
 
-#include "base/arena.h"
 #include "kernels/simd/shuffle.h"
-
-enum { SQUARES_IN_LINE = CACHE_LINE / VEC_BYTES };
 
 /* Adjacent pixels of up to LANES planes. Distances are in values. */
 typedef struct {
@@ -16,7 +13,7 @@ typedef struct {
 /* Whole planes that follow each other are asked for in the order of memory, which streams best. */
 SPECIALIZED void prefetch_for_square(const real *planes, const plane_run *run, int64_t pixel) {
     const bool gapless = run->pixels == run->plane_step;
-    if (run->ahead == 0 || (uint64_t)pixel / LANES % SQUARES_IN_LINE != 0)
+    if (run->ahead == 0 || (uint64_t)pixel / LANES % LINE_VECTORS != 0)
         return;
     uintptr_t line =
         (uintptr_t)planes + (uintptr_t)(run->ahead + pixel * (gapless ? LANES : 1)) * sizeof(real);

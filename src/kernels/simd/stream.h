@@ -3,7 +3,6 @@
 #ifndef CONVD_KERNELS_SIMD_STREAM_H
 #define CONVD_KERNELS_SIMD_STREAM_H
 
-#include "base/arena.h"
 #include "kernels/simd/vec.h"
 
 /* A smaller result may still be in L3 when it is next read. */
@@ -31,13 +30,12 @@ static inline void stream_finish(void) {
 
 /* Streams the whole cache lines, and copies the ends. */
 static inline void stream_copy(real *to, const real *from, int64_t count) {
-    const int64_t line = CACHE_LINE / sizeof(real);
     int64_t done = min_i64((int64_t)(-(uintptr_t)to % CACHE_LINE / sizeof(real)), count);
     if (done > 0)
         memcpy(to, from, (size_t)done * sizeof(real));
-    for (; done + line <= count; done += line) {
+    for (; done + LINE_VALUES <= count; done += LINE_VALUES) {
         UNROLL
-        for (int64_t i = 0; i < line; i += LANES)
+        for (int64_t i = 0; i < LINE_VALUES; i += LANES)
             vec_stream(to + done + i, vec_load(from + done + i));
     }
     if (done < count)

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/arena.h"
+
 #if defined(SIMD_AVX512)
 #define VEC_BYTES 64
 #define VEC_REGISTERS 32
@@ -65,6 +67,9 @@ typedef int32_t lane_int;
 #define SPECIALIZED static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
+
+/* What one cache line holds. */
+enum { LINE_VECTORS = CACHE_LINE / VEC_BYTES, LINE_VALUES = CACHE_LINE / sizeof(real) };
 
 typedef real vec __attribute__((vector_size(VEC_BYTES)));
 /* Comparisons give this type, with all bits set in the lanes where they hold. */

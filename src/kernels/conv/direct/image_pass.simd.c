@@ -24,7 +24,7 @@ static real *take_reals(arena *memory, int64_t count) {
 
 /* A register tile that overhangs the last pixel reads on past the patch. */
 static int64_t patch_room(const image_plan *plan) {
-    return round_up(plan->patch.elements + plan->pixel_unit, LINE_REALS);
+    return round_up(plan->patch.elements + plan->pixel_unit, LINE_VALUES);
 }
 
 static tile_buffers lay_out(const image_plan *plan, arena *memory) {

@@ -9,8 +9,6 @@
 #define panel_gather SIMD_NAME(direct_panel_gather)
 #define panel_scatter SIMD_NAME(direct_panel_scatter)
 
-enum { LINE_REALS = CACHE_LINE / sizeof(real) };
-
 /* Steps of a register tile between prefetches: about 24 cycles, as fast as memory can follow. */
 enum { STEPS_PER_FETCH = 64 / VEC_REGISTERS };
 

@@ -14,12 +14,13 @@
 
 /* Whether values this far apart fall in a quarter of the cache's sets, or fewer. */
 static inline bool crowds_cache(int64_t stride) {
-    return stride % (4 * (int64_t)LINE_REALS) == 0;
+    return stride % (4 * (int64_t)LINE_VALUES) == 0;
 }
 
 /* Channels last, a chunk of fewer channels would use a sliver of each cache line that it reads. */
 static inline int64_t min_chunk_channels(const conv_view *view) {
-    return is_channels_last(&view->source) && view->channels >= 2 * LINE_REALS ? LINE_REALS / 2 : 1;
+    return is_channels_last(&view->source) && view->channels >= 2 * LINE_VALUES ? LINE_VALUES / 2
+                                                                                : 1;
 }
 
 /* Along each axis a patch has `planes` runs of `length` values, `gap` apart in the source. Run p

@@ -25,7 +25,7 @@ static patch_axis whole_span(const window_axis *axis, int64_t pixels, int64_t ta
 
 /* An odd number of cache lines, so that values this far apart spread over all cache sets. */
 static int64_t odd_lines(int64_t elements) {
-    return (ceil_div(elements, LINE_REALS) | 1) * LINE_REALS;
+    return (ceil_div(elements, LINE_VALUES) | 1) * LINE_VALUES;
 }
 
 /* Planes are outermost, so that within one, offsets count through the pixels in order. Returns the
@@ -57,11 +57,11 @@ patch_layout patch_layout_for(const conv_view *phase, const int64_t pixels[DIMS]
     /* Staging stores whole vectors, so each channel, or else the last pixel, has one to spare. */
     if (!runs && is_channels_last(&phase->source) && size->channels > 1) {
         int64_t pitch =
-            size->channels > (int64_t)2 * LINE_REALS ? odd_lines(size->channels) : size->channels;
+            size->channels > (int64_t)2 * LINE_VALUES ? odd_lines(size->channels) : size->channels;
         layout.channel_pitch = 1;
         layout.elements = set_pitches(&layout, pitch, 1) + LANES;
     } else {
-        layout.channel_pitch = odd_lines(set_pitches(&layout, 1, runs ? LINE_REALS : 1) + LANES);
+        layout.channel_pitch = odd_lines(set_pitches(&layout, 1, runs ? LINE_VALUES : 1) + LANES);
         layout.elements = layout.channel_pitch * size->channels;
     }
     if (kind == PATCH_IN_PLACE) {

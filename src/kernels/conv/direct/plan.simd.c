@@ -22,7 +22,11 @@ enum {
 /* Setting a unit up, counted in multiply-adds. */
 enum { UNIT_OVERHEAD = LANES << 12 };
 /* What joining narrow groups aims for. */
-enum { MAX_JOINED = 16, MIN_JOINED_WORK = 8 * UNIT_OVERHEAD, MIN_JOINED_CHANNELS = 4 * LINE_REALS };
+enum {
+    MAX_JOINED = 16,
+    MIN_JOINED_WORK = 8 * UNIT_OVERHEAD,
+    MIN_JOINED_CHANNELS = 4 * LINE_VALUES
+};
 
 static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit) {
     int64_t pixels[DIMS];

@@ -58,7 +58,7 @@ SPECIALIZED void prefetch_destination(const product *job, const int64_t row[], i
     UNROLL
     for (int i = 0; i < rows; i++) {
         UNROLL
-        for (int column = 0; column < vectors * LANES; column += LINE_REALS) {
+        for (int column = 0; column < vectors * LANES; column += LINE_VALUES) {
             int64_t offset = job->to_offsets[row[i]] + column;
             prefetch_to_write(job->to->values + offset);
             if (job->to->addend)

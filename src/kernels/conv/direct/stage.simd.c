@@ -36,10 +36,10 @@ SPECIALIZED void copy_run(real *to, const real *from, int64_t count) {
 /* These two also fetch the values that lie `ahead` of theirs. */
 SPECIALIZED void copy_long_run(real *to, const real *from, int64_t count, int64_t ahead) {
     int64_t i = 0;
-    for (; i + LINE_REALS < count; i += LINE_REALS) {
+    for (; i + LINE_VALUES < count; i += LINE_VALUES) {
         __builtin_prefetch(from + i + ahead);
         UNROLL
-        for (int lane = 0; lane < LINE_REALS; lane += LANES)
+        for (int lane = 0; lane < LINE_VALUES; lane += LANES)
             vec_store(to + i + lane, vec_load(from + i + lane));
     }
     __builtin_prefetch(from + i + ahead);

@@ -65,7 +65,7 @@ SPECIALIZED void prefetch_destination(const strip_job *job, int64_t offset, int 
     UNROLL
     for (int column = 0; column < columns; column++, offset += job->to_pitch) {
         UNROLL
-        for (int i = 0; i < vectors * LANES; i += LINE_REALS) {
+        for (int i = 0; i < vectors * LANES; i += LINE_VALUES) {
             prefetch_to_write(job->to.values + offset + i);
             if (job->to.addend)
                 __builtin_prefetch(job->to.addend + offset + i);

@@ -2,8 +2,8 @@
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_MULTIPLY_H
 #define CONVD_KERNELS_CONV_WINOGRAD_MULTIPLY_H
 
-#include "kernels/conv/winograd/pixels.h"
 #include "kernels/geometry.h"
+#include "kernels/simd/vec.h"
 
 /* The register tile is some rows by a panel of result channels, and takes three quarters of the
  * registers. The panel is narrow, one or two cache lines, so that a panel's sums at all points stay

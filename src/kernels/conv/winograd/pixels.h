@@ -2,10 +2,7 @@
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_PIXELS_H
 #define CONVD_KERNELS_CONV_WINOGRAD_PIXELS_H
 
-#include "base/arena.h"
 #include "kernels/simd/vec.h"
-
-enum { LINE_VECTORS = CACHE_LINE / VEC_BYTES, LINE_VALUES = LINE_VECTORS * LANES };
 
 /* Where pixels are adjacent and channels are not, they are transposed a few at a time. On x86 that
  * is four: rows are often short, and loads and stores then do the moves between quarters. */

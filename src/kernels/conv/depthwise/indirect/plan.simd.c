@@ -159,8 +159,8 @@ static void choose_transposed_place(indirect_plan *plan, double tile_cycles, int
 /* A place that is a piece of one row is also how far ahead it is prefetched. */
 static void choose_place_in_tensor(indirect_plan *plan, double tile_cycles, int64_t most_units) {
     const stencil *form = &plan->stencil;
-    plan->tile_channels = equal_units(form->groups, max_i64(most_units * LANES, ADJACENT_CHANNELS),
-                                      CACHE_LINE / sizeof(real));
+    plan->tile_channels =
+        equal_units(form->groups, max_i64(most_units * LANES, ADJACENT_CHANNELS), LINE_VALUES);
     int64_t column = count_mul(plan->tile_channels * (int64_t)sizeof(real),
                                count_mul(window_rows(form), form->axis[AXIS_W].step));
     int64_t width = (window_rows(form) > 1 ? WINDOW_BYTES : ROW_PIECE_BYTES) / column;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* More lines than this would push each other out of L2. */
-enum { LINE_VALUES = CACHE_LINE / sizeof(real), MAX_LINES = 4096 };
+enum { MAX_LINES = 4096 };
 
 /* The part of a segment that lies inside the tensor. */
 typedef struct {

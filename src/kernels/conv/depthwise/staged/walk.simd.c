@@ -1,7 +1,7 @@
 #include "kernels/conv/depthwise/staged/walk.h"
 
 /* Channels last, a unit this far on starts in a later cache line, however the tensor is aligned. */
-enum { UNITS_IN_LINE = CACHE_LINE / VEC_BYTES, UNITS_AHEAD = UNITS_IN_LINE + 1 };
+enum { UNITS_AHEAD = LINE_VECTORS + 1 };
 
 static staged_tile tile_take(arena *from, const staged_plan *plan) {
     int64_t values = plan->tile_units * plan->stencil.filters * table_size(plan);
@@ -63,10 +63,10 @@ static lookahead lookahead_at(const box_side *side, const real *tensor, int64_t 
 /* Neighbouring units of a channels-last image lie in the same cache lines, so they each ask for a
  * part of those of a later unit. */
 static void share_lookahead(lookahead *ahead, int64_t unit) {
-    int64_t part = round_up(ceil_div(ahead->end - ahead->line, UNITS_IN_LINE), LINE_GROUP);
-    ahead->line += min_i64(unit % UNITS_IN_LINE * part, ahead->end - ahead->line);
+    int64_t part = round_up(ceil_div(ahead->end - ahead->line, LINE_VECTORS), LINE_GROUP);
+    ahead->line += min_i64(unit % LINE_VECTORS * part, ahead->end - ahead->line);
     ahead->end = ahead->line + min_i64(part, ahead->end - ahead->line);
-    ahead->per_block = ceil_div(ahead->per_block, UNITS_IN_LINE);
+    ahead->per_block = ceil_div(ahead->per_block, LINE_VECTORS);
 }
 
 static void aim_ahead(slide_task *task, const staged_job *job, const staged_tile *tile,

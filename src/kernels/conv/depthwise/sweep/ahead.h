@@ -35,7 +35,7 @@ static inline prefetch_cursor cursor_at(const real *tensor, int64_t start, int64
 /* Without gaps, each strip takes the next share of memory, which streams best. Otherwise it takes
  * its own values in a later unit, and strips that share cache lines take turns with the rows. */
 static inline void ahead_aim(sweep_ahead *ahead, roll_task *task, int64_t strip) {
-    const int64_t sharers = CACHE_LINE / VEC_BYTES;
+    const int64_t sharers = LINE_VECTORS;
     image_pair start = ahead->next, step = {LANES, LANES};
     if (ahead->job->plan->gapless) {
         ahead->next = pair_sum(start, ahead->share);

@@ -48,9 +48,9 @@ SPECIALIZED void correlate_rows(const roll_task *task, sweep_shape shape, int fi
             correlate_source(&state, task, shape, rows, true);
         while (state.result >= rows - 1 && state.result < end) {
             correlate_source(&state, task, shape, rows, false);
-            if (first_tap == 0 && state.result % (CACHE_LINE / VEC_BYTES) == 0) {
+            if (first_tap == 0 && state.result % LINE_VECTORS == 0) {
                 prefetch(&state.result_ahead, 1);
-                prefetch(&state.source_ahead, source_vectors * (CACHE_LINE / VEC_BYTES));
+                prefetch(&state.source_ahead, source_vectors * LINE_VECTORS);
             }
         }
     }
