@@ -187,6 +187,20 @@ SPECIALIZED vec vec_fma(vec a, vec b, vec c) {
 #endif
 }
 
+/* A multiply-add that keeps its sum in one register. GCC otherwise moves the sums around from one
+ * unrolled step to the next, until some end up on the stack. */
+SPECIALIZED vec fma_in_place(vec a, vec b, vec sum) {
+#if (defined(USE_AVX2) || defined(USE_AVX512)) && defined(SIMD_F64)
+    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#elif defined(USE_AVX2) || defined(USE_AVX512)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return vec_fma(a, b, sum);
+#endif
+}
+
 SPECIALIZED vec vec_select(vec_int condition, vec if_true, vec if_false) {
     return (vec)((condition & (vec_int)if_true) | (~condition & (vec_int)if_false));
 }

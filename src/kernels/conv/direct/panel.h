@@ -15,20 +15,6 @@ enum { STEPS_PER_FETCH = 64 / VEC_REGISTERS };
 /* For a loop that is short but not always of a known length, which UNROLL would copy 32 times. */
 #define UNROLL_FEW _Pragma("GCC unroll 4")
 
-/* A multiply-add that keeps its sum in one register. GCC otherwise moves the sums around from one
- * unrolled step to the next, until some end up on the stack. */
-SPECIALIZED vec fma_in_place(vec a, vec b, vec sum) {
-#if (defined(USE_AVX2) || defined(USE_AVX512)) && defined(SIMD_F64)
-    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-#elif defined(USE_AVX2) || defined(USE_AVX512)
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-#else
-    return vec_fma(a, b, sum);
-#endif
-}
-
 /* For any count; lanes past it are zero. */
 SPECIALIZED vec load_some(const real *from, int64_t count) {
     return count >= LANES ? vec_load(from) : count > 0 ? vec_load_first(from, count) : vec_zero();

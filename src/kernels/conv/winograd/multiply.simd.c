@@ -20,17 +20,6 @@ SPECIALIZED int unrolled_steps(int rows, int vectors) {
 
 typedef vec register_tile[TILE_ROWS][PANEL_VECTORS];
 
-/* As an instruction, since GCC otherwise moves the sums of an unrolled loop between registers. */
-SPECIALIZED void add_product(vec *sum, vec a, vec b) {
-#if (defined(USE_AVX2) || defined(USE_AVX512)) && defined(SIMD_F64)
-    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
-#elif defined(USE_AVX2) || defined(USE_AVX512)
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
-#else
-    *sum = vec_fma(a, b, *sum);
-#endif
-}
-
 SPECIALIZED void clear_tile(register_tile sums, int rows, int vectors) {
     UNROLL
     for (int row = 0; row < rows; row++) {
@@ -52,7 +41,7 @@ SPECIALIZED void add_step(register_tile sums, int rows, int vectors, const real 
         vec value = vec_splat(left[offsets ? offsets[row] : (int64_t)row * LANES]);
         UNROLL
         for (int column = 0; column < vectors; column++)
-            add_product(&sums[row][column], value, columns[column]);
+            sums[row][column] = fma_in_place(value, columns[column], sums[row][column]);
     }
 }
 
