@@ -15,7 +15,7 @@ enum {
 static image_tiling tiling(const pooling_problem *problem) {
     image_tiling tiles = {.whole = pooling_written_box(problem)};
     const range *whole = tiles.whole.axis;
-    const int64_t rows = pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H);
+    const int64_t rows = pooling_rows(problem);
     int64_t room = max_i64(POOLING_TILE_WORK / pooling_separable_work(problem), 1);
     tiles.channels =
         equal_units(problem->channels, clamp_i64(room, MIN_CHANNELS, MAX_CHANNELS), LANES);

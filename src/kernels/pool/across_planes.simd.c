@@ -29,7 +29,7 @@ static int64_t read_pixels(const pooling_problem *problem, const int64_t size[AX
 
 /* Of both images, and of the reduced rows under one window. */
 static int64_t staged_pixels(const pooling_problem *problem, const image_tiling *tiles) {
-    int64_t rows = pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H);
+    int64_t rows = pooling_rows(problem);
     return count_add(read_pixels(problem, tiles->size),
                      tiling_pixels(tiles) + rows * tiles->size[AXIS_W]);
 }

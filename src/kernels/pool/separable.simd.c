@@ -7,20 +7,16 @@ enum { MAX_WINDOW_ROWS = 1 << 12, MAX_OUTPUT_SPACING = 16 };
 /* A larger window is read a row at a time, which streams best and keeps a long sum accurate. */
 enum { MAX_UNKEPT_TERMS = 64 };
 
-static int64_t window_rows(const pooling_problem *problem) {
-    return pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H);
-}
-
 bool separable_supports(const pooling_problem *problem) {
     if (problem->pass == POOLING_MAX)
-        return window_rows(problem) <= MAX_WINDOW_ROWS &&
+        return pooling_rows(problem) <= MAX_WINDOW_ROWS &&
                pooling_index(problem, problem->axis[AXIS_D].in, 0, 0) <= INT32_MAX;
     for (int axis = 0; axis < AXES && problem->pass == POOLING_AVERAGE_GRAD; axis++)
         if (pooling_read_length(problem, axis, 1) >
             MAX_OUTPUT_SPACING * pooling_taps(problem, axis))
             return false;
     /* Rows are summed apart, so a sum has a row's terms and then one for each row. */
-    return pooling_taps(problem, AXIS_W) + window_rows(problem) <= POOLING_MAX_TERMS;
+    return pooling_taps(problem, AXIS_W) + pooling_rows(problem) <= POOLING_MAX_TERMS;
 }
 
 /* Keeping a row costs about as much as three more terms. */
@@ -50,7 +46,7 @@ separable_tile separable_take(arena *from, const pooling_problem *problem, const
     for (int axis = 0; axis < AXES; axis++)
         tile.windows[axis] = arena_take(from, (size_t)size[axis] * sizeof(pooling_window));
     tile.spots = arena_take(from, spots * sizeof *tile.spots);
-    tile.window = arena_take(from, (size_t)window_rows(problem) * sizeof *tile.window);
+    tile.window = arena_take(from, (size_t)pooling_rows(problem) * sizeof *tile.window);
     if (keeps_rows(problem))
         take_slots(&tile, from, spots);
     if (problem->pass != POOLING_AVERAGE_GRAD)

@@ -91,9 +91,12 @@ int64_t pooling_taps(const pooling_problem *problem, int axis) {
     return problem->adaptive ? outputs : min_i64(outputs, problem->axis[axis].kernel);
 }
 
+int64_t pooling_rows(const pooling_problem *problem) {
+    return pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H);
+}
+
 int64_t pooling_terms(const pooling_problem *problem) {
-    return pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H) *
-           pooling_taps(problem, AXIS_W);
+    return pooling_rows(problem) * pooling_taps(problem, AXIS_W);
 }
 
 int64_t pooling_separable_work(const pooling_problem *problem) {

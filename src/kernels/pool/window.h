@@ -38,8 +38,10 @@ int64_t pooling_window_length(const pooling_problem *problem, int axis);
 range pooling_read_range(const pooling_problem *problem, int axis, range written);
 int64_t pooling_read_length(const pooling_problem *problem, int axis, int64_t written);
 
-/* The most values that a pass reads to write one, on this axis and on all three. */
+/* The most values that a pass reads to write one, on this axis, on depth and height, and on all
+ * three. */
 int64_t pooling_taps(const pooling_problem *problem, int axis);
+int64_t pooling_rows(const pooling_problem *problem);
 int64_t pooling_terms(const pooling_problem *problem);
 
 /* About how many it takes for each, if neighbours share the rows that they have in common. */
