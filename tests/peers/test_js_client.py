@@ -88,7 +88,10 @@ def test_refusals_and_tokens(start_daemon, tmp_path):
     await assert.rejects(new Client({ token: "wrong" }).info(), { status: 401 });
     assert.ok(await new Client({ url: client.url.replace("http://", "") }).info());
     assert.throws(() => new Client({ url: "unix:convd.sock" }), /expected an http/);
-    await assert.rejects(new Client({ url: client.url.replace("http", "https") }).info(),
+    // The daemon hangs up on one TLS greeting in ten, by its random bytes. This always answers.
+    const plain = (await import("node:http")).createServer().unref();
+    await new Promise((listening) => plain.listen(0, "127.0.0.1", listening));
+    await assert.rejects(new Client({ url: `https://127.0.0.1:${plain.address().port}` }).info(),
       { status: 0, message: /no answer from .*SSL/ });
     await assert.rejects(client.run("relu", { input: [1, 2] }), /input must be {shape, data}/);
     await assert.rejects(client.run("relu", { input: { ...long, shape: [3] } }), /needs 3 values/);
