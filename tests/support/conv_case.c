@@ -123,6 +123,44 @@ void conv_dense_strides(conv_problem *problem, bool input_last, bool output_last
     problem->weight = as_filter(strides_within(extent_of(problem, PASS_WEIGHT_GRAD), 0, false));
 }
 
+/* Depthwise layers with channels last, padded to keep their size. */
+static const struct {
+    conv_pass pass;
+    int64_t batch, channels, height, width, kernel_height, kernel_width;
+} rare_layers[] = {
+    /* A large filter over pixels that share their cache sets, which are therefore copied. */
+    {PASS_FORWARD, 2, 128, 11, 16, 7, 7},
+    {PASS_FORWARD, 1, 256, 13, 9, 5, 9},
+    {PASS_INPUT_GRAD, 1, 128, 20, 15, 7, 7},
+    {PASS_WEIGHT_GRAD, 2, 192, 9, 17, 7, 7},
+    {PASS_FORWARD, 1, 64, 10, 15, 9, 9},
+    {PASS_FORWARD, 3, 128, 7, 7, 7, 7},
+    /* A result that is written past the caches. */
+    {PASS_FORWARD, 2, 48, 131, 127, 1, 2},
+};
+
+static window_axis same_window(int64_t size, int64_t kernel) {
+    return (window_axis){
+        .in = size, .out = size, .kernel = kernel, .stride = 1, .dilation = 1, .pad = kernel / 2};
+}
+
+bool conv_rare_problem(conv_problem *problem, int64_t index) {
+    if (index < 0 || index >= (int64_t)COUNT_OF(rare_layers))
+        return false;
+    *problem = (conv_problem){
+        .pass = rare_layers[index].pass,
+        .dtype = DTYPE_F32,
+        .batch = rare_layers[index].batch,
+        .groups = rare_layers[index].channels,
+        .in_channels = 1,
+        .out_channels = 1,
+        .axis = {UNIT_AXIS,
+                 same_window(rare_layers[index].height, rare_layers[index].kernel_height),
+                 same_window(rare_layers[index].width, rare_layers[index].kernel_width)}};
+    conv_dense_strides(problem, true, true);
+    return true;
+}
+
 static void shuffle_filter(conv_problem *problem, rng *random) {
     conv_extent extent = extent_of(problem, PASS_WEIGHT_GRAD);
     filter_strides *weight = &problem->weight;

@@ -15,6 +15,9 @@ void conv_dense_strides(conv_problem *problem, bool input_last, bool output_last
 /* Either layout on either side, parts of larger tensors, and filters in any order or flipped. */
 void conv_random_strides(conv_problem *problem, rng *random);
 
+/* One of a few that take paths which random sizes seldom reach. False past the last. */
+bool conv_rare_problem(conv_problem *problem, int64_t index);
+
 void conv_problem_print(const conv_problem *problem);
 
 typedef enum { VALUES_CENTRED, VALUES_POSITIVE, VALUES_SMALL_INTEGERS } value_kind;

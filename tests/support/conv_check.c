@@ -171,8 +171,11 @@ static int check_cases(void check(harness *, rng *), int64_t cases, double max_f
     kernels_init(ISA_AVX512);
     for (run.seed = first; run.seed < end && run.failures < 5; run.seed++) {
         rng random = {(uint64_t)run.seed};
-        conv_problem problem = conv_random_sizes(&random, max_flops);
-        conv_random_strides(&problem, &random);
+        conv_problem problem;
+        if (!conv_rare_problem(&problem, run.seed) || conv_flops(&problem) > max_flops) {
+            problem = conv_random_sizes(&random, max_flops);
+            conv_random_strides(&problem, &random);
+        }
         run.kind = (value_kind)random_between(&random, VALUES_CENTRED, VALUES_SMALL_INTEGERS);
         run.test = conv_case_create(&problem, run.kind, &random);
         run.expected = (case_tensor){0};

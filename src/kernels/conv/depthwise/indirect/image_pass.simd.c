@@ -50,13 +50,15 @@ static void fill_table(const indirect_job *job, const indirect_tile *tile, int64
 static void image_tile(const void *context, int64_t index, int seat) {
     const indirect_job *job = context;
     const indirect_plan *plan = job->plan;
-    indirect_tile tile = plan->transposes ? indirect_tile_open(job, index / plan->channel_tiles,
-                                                               index % plan->channel_tiles, seat)
-                                          : indirect_tile_open(job, index % plan->place_tiles,
-                                                               index / plan->place_tiles, seat);
-    for (int64_t unit = 0; unit < tile_units(&tile); unit++)
-        fill_table(job, &tile, unit);
-    indirect_walk(job, &tile);
+    indirect_tile *tile = transposes(plan) ? indirect_tile_open(job, index / plan->channel_tiles,
+                                                                index % plan->channel_tiles, seat)
+                                           : indirect_tile_open(job, index % plan->place_tiles,
+                                                                index / plan->place_tiles, seat);
+    if (tile->filled.end != tile->channels.end)
+        for (int64_t unit = 0; unit < tile_units(tile); unit++)
+            fill_table(job, tile, unit);
+    tile->filled = tile->channels;
+    indirect_walk(job, tile);
 }
 
 void indirect_image_run(const indirect_plan *plan, const conv_operands *operands,
@@ -68,5 +70,6 @@ void indirect_image_run(const indirect_plan *plan, const conv_operands *operands
                         .result = flipped ? operands->input : operands->output,
                         .weight = operands->weight,
                         .epilogue = operands->epilogue};
+    indirect_seats_clear(space);
     team_run(space->team, plan->place_tiles * plan->channel_tiles, image_tile, &job);
 }

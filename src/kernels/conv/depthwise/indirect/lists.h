@@ -19,7 +19,7 @@ typedef struct {
 /* A row of the filter, and the source row that it meets. */
 typedef struct {
     const real *const *pixels;
-    int64_t first_term;
+    int64_t table; /* In bytes, where its terms start. */
 } row_meeting;
 
 typedef struct {
@@ -42,6 +42,7 @@ typedef struct {
     row_meeting *meetings;
     listed_row *rows;
     int64_t row_count;
+    int64_t run_count; /* That one unit takes in all the blocks and rows. */
 } place_lists;
 
 /* What the lists point into. Offsets are from the first position of each image's box. */
@@ -56,6 +57,11 @@ place_lists lists_take(arena *from, const indirect_plan *plan);
 /* Lists what holds for the whole job. */
 #define lists_open SIMD_NAME(lists_open)
 void lists_open(place_lists *lists, const indirect_plan *plan);
+
+/* Where a tap of a result lies among sources that are `spread` apart. */
+static inline int64_t spread_source(const stencil_axis *axis, int64_t result, int64_t tap) {
+    return result * axis->step + tap * axis->dilation - axis->pad;
+}
 
 /* The sources that a range of results reads; never an empty range. */
 #define source_range SIMD_NAME(source_range)

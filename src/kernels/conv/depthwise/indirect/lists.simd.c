@@ -1,7 +1,8 @@
 #include "kernels/conv/depthwise/indirect/lists.h"
 
 static size_t zero_bytes(const indirect_plan *plan) {
-    return (size_t)(plan->transposes ? LANES : plan->tile_channels + LANES) * sizeof(real);
+    return (size_t)(plan->reading == SOURCE_IN_PLACE ? plan->tile_channels + LANES : LINE_VALUES) *
+           sizeof(real);
 }
 
 place_lists lists_take(arena *from, const indirect_plan *plan) {
@@ -21,11 +22,6 @@ place_lists lists_take(arena *from, const indirect_plan *plan) {
     lists.meetings = arena_take(from, (size_t)row_meetings(plan) * sizeof *lists.meetings);
     lists.rows = arena_take(from, rows * sizeof *lists.rows);
     return lists;
-}
-
-/* Where a tap of a result lies among sources that are `spread` apart. */
-static int64_t spread_source(const stencil_axis *axis, int64_t result, int64_t tap) {
-    return result * axis->step + tap * axis->dilation - axis->pad;
 }
 
 /* Adds the taps of a phase's runs of this length, from `*terms` on. Returns how many runs. */
@@ -134,10 +130,10 @@ static row_meeting *list_meetings(row_meeting *next, const place_lists *lists, c
         for (int64_t j = 0; j < axis[AXIS_H].taps && slice >= 0; j++) {
             const int64_t row = listed_source(lists, form, AXIS_H, y, j);
             if (row >= 0)
-                *next++ = (row_meeting){lists->pixels +
-                                            (slice * range_size(lists->sources[AXIS_H]) + row) *
-                                                lists->column_count,
-                                        (i * axis[AXIS_H].taps + j) * axis[AXIS_W].taps};
+                *next++ = (row_meeting){
+                    lists->pixels +
+                        (slice * range_size(lists->sources[AXIS_H]) + row) * lists->column_count,
+                    (i * axis[AXIS_H].taps + j) * axis[AXIS_W].taps * VEC_BYTES};
         }
     }
     return next;
@@ -156,6 +152,11 @@ static void list_rows(place_lists *lists, const stencil *form, const listed_imag
             row->end = next = list_meetings(next, lists, form, z, y);
         }
     }
+    lists->run_count = 0;
+    for (const listed_block *block = lists->blocks; block < lists->blocks + lists->block_count;
+         block++)
+        lists->run_count +=
+            (next - lists->meetings) * (block->runs.long_runs + block->runs.short_runs);
 }
 
 void lists_move(place_lists *lists, const indirect_plan *plan, const range results[AXES],
@@ -171,6 +172,6 @@ void lists_move(place_lists *lists, const indirect_plan *plan, const range resul
         list_blocks(lists, plan, images);
     if (any)
         list_rows(lists, &plan->stencil, images);
-    if (any || !plan->transposes)
+    if (any || plan->reading == SOURCE_IN_PLACE)
         list_pixels(lists, images);
 }

@@ -1,8 +1,6 @@
 /* The stencil for depthwise filters of any size and stride, where each lane is a channel. The
  * source is read through lists of pointers to its pixels, in which padding points at zeros, so that
- * the register tile meets no edges. Channels last they point into the tensor, and each list serves
- * all the channels in turn. Channels first, one vector of planes at a time is transposed into L1.
- */
+ * the register tile meets no edges. Each list serves all the channels in turn. */
 #ifndef CONVD_KERNELS_CONV_DEPTHWISE_INDIRECT_PLAN_H
 #define CONVD_KERNELS_CONV_DEPTHWISE_INDIRECT_PLAN_H
 
@@ -17,9 +15,17 @@ typedef struct {
     int64_t length;
 } block_shape;
 
+/* What the pointers point into. */
+typedef enum {
+    SOURCE_IN_PLACE,  /* The channels-last tensor. */
+    SOURCE_COPIED,    /* One cache line of each of its pixels, packed so that they stay in L1. */
+    SOURCE_TRANSPOSED /* One vector of channels-first planes. The results go the other way. */
+} source_reading;
+
 typedef struct {
     stencil stencil;
-    bool weight_grad, transposes;
+    bool weight_grad;
+    source_reading reading;
     block_shape block;
     /* A place is a box of one batch item. A tile is some places in some channels. */
     image_tiling places;
@@ -29,6 +35,10 @@ typedef struct {
 
 #define indirect_kernel SIMD_NAME(indirect_kernel)
 extern const conv_kernel indirect_kernel;
+
+static inline bool transposes(const indirect_plan *plan) {
+    return plan->reading == SOURCE_TRANSPOSED;
+}
 
 /* The most sources that this many adjacent results read. */
 static inline int64_t sources_of(const stencil_axis *axis, int64_t results) {

@@ -13,15 +13,40 @@ enum {
     MAX_SOURCES = (384 << 10) / VEC_BYTES,
     WINDOWS_IN_PLACE = 5,
     /* Channels last, the rows under a filter should stay in L2. */
-    WINDOW_BYTES = 192 << 10,
+    WINDOW_BYTES = 384 << 10,
     ROW_PIECE_BYTES = 24 << 10,
     /* There a tile takes at least this many channels, and all of them if its tables are cheap. */
     ADJACENT_CHANNELS = 512 / sizeof(real),
     MAX_TABLE_BYTES = 128 << 10,
+    /* A tile takes this many times as long as its tables. A channels-last one can afford less,
+     * since the next on its seat has the same channels. */
     TABLES_IN_TILE = 12,
+    TABLES_IN_LONG_TILE = 4,
+    /* Each value of a copy should be in this many products. Its place waits in L2, beside the next.
+     */
+    USES_OF_A_COPY = 32,
+    COPIED_PLACE_BYTES = 128 << 10,
     /* The blocks that the weight gradient adds up before it moves to float64. */
     MAX_SUMMED_BLOCKS = 512
 };
+
+static int64_t window_rows(const stencil *form) {
+    return sources_of(&form->axis[AXIS_D], 1) * sources_of(&form->axis[AXIS_H], 1);
+}
+
+/* A copy pays under a large filter, if a block's pixels would fill half of their sets of L1. */
+static source_reading reading_of(const stencil *form) {
+    if (form->source.channel != 1 || form->result.channel != 1)
+        return SOURCE_TRANSPOSED;
+    int64_t uses = form->terms;
+    for (int axis = 0; axis < AXES; axis++)
+        uses /= form->axis[axis].step * form->axis[axis].spread;
+    const int64_t taps = form->axis[AXIS_W].taps,
+                  lines = form->terms / taps * (taps + SHORT_BLOCK - 1);
+    const bool crowded = lines > sets_reached(form->source.axis[AXIS_W]) * SET_WAYS / 2;
+    return crowded && uses >= USES_OF_A_COPY && form->groups % LINE_VALUES == 0 ? SOURCE_COPIED
+                                                                                : SOURCE_IN_PLACE;
+}
 
 static block_shape block_of(const stencil_axis *axis, int64_t width, bool shares) {
     const int64_t stride = axis->step * axis->spread,
@@ -46,9 +71,9 @@ static double crowding_cycles(const indirect_plan *plan, const block_shape *bloc
     int64_t sets = sets_reached(spacing * (form->source.axis[AXIS_W] % WAY_VALUES));
     double lines =
         loads * (double)(form->axis[AXIS_D].taps * form->axis[AXIS_H].taps) + (double)block->width;
-    if (plan->transposes || lines <= (double)(sets * SET_WAYS))
+    if (plan->reading != SOURCE_IN_PLACE || lines <= (double)(sets * SET_WAYS))
         return 0;
-    return sets <= 2 ? 2.5 : 0.6;
+    return (sets <= 2 ? 0.5 : 0.2) * (plan->weight_grad ? 2 : 1);
 }
 
 /* For one unit, in one row of results and one of the filter. A run is bound by its products, each
@@ -94,10 +119,10 @@ static double place_cycles(const indirect_plan *plan) {
     const int64_t *size = plan->places.size;
     double row = row_cycles(plan, &plan->block, size[AXIS_W]) * live_taps(&axis[AXIS_D]) *
                      live_taps(&axis[AXIS_H]) +
-                 (double)blocks_in_row(&plan->block, size[AXIS_W]) * 18;
+                 (double)blocks_in_row(&plan->block, size[AXIS_W]) * 10;
     double cycles = row * (double)(size[AXIS_D] * size[AXIS_H]);
-    if (!plan->transposes)
-        return cycles;
+    if (!transposes(plan))
+        return cycles + (plan->reading == SOURCE_COPIED ? (double)place_sources(plan) : 0);
     double pixel = tiling_count_in_space(&plan->places) > 1 ? 4.5 : 2.5;
     return cycles + 150 + pixel * (double)(place_sources(plan) + tiling_pixels(&plan->places));
 }
@@ -112,7 +137,7 @@ static double stencil_work(const indirect_plan *plan) {
 
 static double table_cycles(const indirect_plan *plan) {
     return 30 +
-           (double)plan->stencil.terms * (plan->weight_grad ? 2.5 * sizeof(vec) / sizeof(real) : 6);
+           (double)plan->stencil.terms * (plan->weight_grad ? 1.5 * sizeof(vec) / sizeof(real) : 6);
 }
 
 static void set_place(indirect_plan *plan, int64_t width, int64_t pixels) {
@@ -127,18 +152,16 @@ static void set_place(indirect_plan *plan, int64_t width, int64_t pixels) {
     }
 }
 
-static int64_t window_rows(const stencil *form) {
-    return sources_of(&form->axis[AXIS_D], 1) * sources_of(&form->axis[AXIS_H], 1);
-}
-
 static bool lists_fit(const indirect_plan *plan) {
     return count_mul(source_rows(plan), row_pointers(plan)) <= MAX_LISTED &&
            row_meetings(plan) <= MAX_LISTED;
 }
 
-/* The largest place that has no more than `sources`, and takes no more than `cycles` for a unit. */
-static void choose_place(indirect_plan *plan, int64_t width, int64_t sources, double cycles) {
-    for (int64_t pixels = sources; pixels > 0; pixels = pixels * 3 / 4) {
+/* The largest place that has no more than `pixels` results and `sources`, and takes no more than
+ * `cycles` for a unit. */
+static void choose_place(indirect_plan *plan, int64_t width, int64_t pixels, int64_t sources,
+                         double cycles) {
+    for (; pixels > 0; pixels = pixels * 3 / 4) {
         set_place(plan, width, pixels);
         if (place_sources(plan) <= sources && lists_fit(plan) && place_cycles(plan) <= cycles)
             return;
@@ -150,8 +173,8 @@ static void choose_transposed_place(indirect_plan *plan, double tile_cycles, int
     const stencil_axis *row = &form->axis[AXIS_W];
     int64_t window =
         count_mul(window_rows(form), window_rows(form) > 1 ? row->sources : sources_of(row, 1));
-    choose_place(plan, MAX_SOURCES,
-                 clamp_i64(count_mul(window, WINDOWS_IN_PLACE), L1_SOURCES, MAX_SOURCES), INFINITY);
+    int64_t sources = clamp_i64(count_mul(window, WINDOWS_IN_PLACE), L1_SOURCES, MAX_SOURCES);
+    choose_place(plan, MAX_SOURCES, sources, sources, INFINITY);
     int64_t units = min_i64(most_units, (int64_t)(tile_cycles / place_cycles(plan)));
     plan->tile_channels = equal_units(form->groups, units * LANES, LANES);
 }
@@ -164,7 +187,10 @@ static void choose_place_in_tensor(indirect_plan *plan, double tile_cycles, int6
     int64_t column = count_mul(plan->tile_channels * (int64_t)sizeof(real),
                                count_mul(window_rows(form), form->axis[AXIS_W].step));
     int64_t width = (window_rows(form) > 1 ? WINDOW_BYTES : ROW_PIECE_BYTES) / column;
-    choose_place(plan, width, MAX_SOURCES,
+    int64_t pixels = plan->reading == SOURCE_COPIED
+                         ? ceil_div(COPIED_PLACE_BYTES / sizeof(real), plan->tile_channels)
+                         : MAX_SOURCES;
+    choose_place(plan, width, min_i64(pixels, MAX_SOURCES), MAX_SOURCES,
                  tile_cycles / (double)ceil_div(plan->tile_channels, LANES));
 }
 
@@ -172,9 +198,11 @@ static void choose_tiles(indirect_plan *plan) {
     const stencil *form = &plan->stencil;
     set_place(plan, MAX_SOURCES, MAX_SOURCES);
     const double tile = stencil_tile_cycles(form, stencil_work(plan));
-    int64_t most_units = min_i64((int64_t)(tile / TABLES_IN_TILE / table_cycles(plan)),
-                                 MAX_TABLE_BYTES / VEC_BYTES / form->terms);
-    (plan->transposes ? choose_transposed_place : choose_place_in_tensor)(plan, tile, most_units);
+    int64_t most_units =
+        min_i64((int64_t)(tile / (double)(transposes(plan) ? TABLES_IN_TILE : TABLES_IN_LONG_TILE) /
+                          table_cycles(plan)),
+                MAX_TABLE_BYTES / VEC_BYTES / form->terms);
+    (transposes(plan) ? choose_transposed_place : choose_place_in_tensor)(plan, tile, most_units);
     /* The last tile takes a rest of less than a vector. */
     plan->channel_tiles = ceil_div(form->groups - (LANES - 1), plan->tile_channels);
     int64_t places =
@@ -187,17 +215,17 @@ static void choose_tiles(indirect_plan *plan) {
 }
 
 static bool plan_make(indirect_plan *plan, const conv_problem *problem) {
-    *plan =
-        (indirect_plan){.stencil = stencil_of(problem, LANES_ARE_CHANNELS),
-                        .weight_grad = problem->pass == PASS_WEIGHT_GRAD,
-                        .transposes = problem->input.channel != 1 || problem->output.channel != 1,
-                        .places = {.whole = {.items = {0, problem->batch}, .channels = {0, 1}},
-                                   .items = 1,
-                                   .channels = 1}};
+    *plan = (indirect_plan){.stencil = stencil_of(problem, LANES_ARE_CHANNELS),
+                            .weight_grad = problem->pass == PASS_WEIGHT_GRAD,
+                            .places = {.whole = {.items = {0, problem->batch}, .channels = {0, 1}},
+                                       .items = 1,
+                                       .channels = 1}};
     const stencil *form = &plan->stencil;
     if (form->reads > 1 || form->writes > 1 || form->groups < LANES || form->terms > MAX_TERMS ||
-        form->axis[AXIS_W].spread > MAX_SPREAD ||
-        (plan->transposes && (form->source.axis[AXIS_W] != 1 || form->result.axis[AXIS_W] != 1)))
+        form->axis[AXIS_W].spread > MAX_SPREAD)
+        return false;
+    plan->reading = reading_of(form);
+    if (transposes(plan) && (form->source.axis[AXIS_W] != 1 || form->result.axis[AXIS_W] != 1))
         return false;
     for (int axis = 0; axis < AXES; axis++)
         plan->places.whole.axis[axis] = (range){0, form->axis[axis].results};

@@ -14,20 +14,28 @@ typedef struct {
     conv_epilogue epilogue;
 } indirect_job;
 
+/* A seat keeps it from one tile to the next, which often needs the same lists and tables. */
 typedef struct {
     range places, channels;
+    range filled; /* The channels whose weights are in the tables. */
     place_lists lists;
     vec *tables;                    /* For each unit, its terms and then its bias. */
     vec *weights;                   /* Of one unit, on their way into its table. */
-    real *source, *result, *addend; /* One unit of a place, transposed. */
+    real *sums;                     /* Of one unit's weight gradient, as [channel][tap]. */
+    vec *held;                      /* See block_task. */
+    real *source, *result, *addend; /* A part of a place, copied or transposed. */
 } indirect_tile;
 
 #define indirect_tile_bytes SIMD_NAME(indirect_tile_bytes)
 size_t indirect_tile_bytes(const indirect_plan *plan);
 
+/* Comes before a job's first tile. */
+#define indirect_seats_clear SIMD_NAME(indirect_seats_clear)
+void indirect_seats_clear(const workspace *space);
+
 #define indirect_tile_open SIMD_NAME(indirect_tile_open)
-indirect_tile indirect_tile_open(const indirect_job *job, int64_t place_tile, int64_t channel_tile,
-                                 int seat);
+indirect_tile *indirect_tile_open(const indirect_job *job, int64_t place_tile, int64_t channel_tile,
+                                  int seat);
 
 /* Applies the tile's tables, or for the weight gradient adds to them. */
 #define indirect_walk SIMD_NAME(indirect_walk)

@@ -4,6 +4,7 @@
 
 #include "kernels/conv/depthwise/indirect/walk.h"
 #include "kernels/conv/gradient_copies.h"
+#include "kernels/simd/planes.h"
 
 size_t indirect_weight_grad_scratch(const indirect_plan *plan, const conv_problem *problem) {
     arena shared = {0};
@@ -34,29 +35,32 @@ static void add_table(const indirect_job *job, const gradient_share *share,
             probe = vec_probe(probe, table[row + i]);
         }
     }
-    for (int64_t channel = tile->channels.begin + unit * LANES; channel < first + LANES;
-         channel++) {
-        double *totals = gradient_totals(share, channel, 0, 1);
-        const real *sums = (const real *)tile->weights + (channel - first);
-        if (probe[channel - first] == 0)
-            for (int64_t tap = 0; tap < terms; tap++)
-                totals[tap] += sums[tap * LANES];
-        else
-            for (int64_t tap = 0; tap < terms; tap++)
-                totals[tap] += isfinite(sums[tap * LANES])
-                                   ? sums[tap * LANES]
-                                   : plain_sum(job, tile->places, channel, tap);
-    }
+    const image_strides strides = {.channel = terms, .axis = {0, 0, 1}};
+    const range box[AXES] = {{0, 1}, {0, 1}, {0, terms}};
+    lanes_to_planes(tile->sums, (const real *)tile->weights,
+                    &(plane_box){.box = box, .strides = &strides, .planes = LANES, .depth = LANES});
+    /* The last unit leaves out the channels that it shares with the one before. */
+    const int64_t channel = tile->channels.begin + unit * LANES, count = first + LANES - channel;
+    const real *sums = tile->sums + (channel - first) * terms;
+    double *totals = gradient_totals(share, channel, 0, count);
+    if (vec_probe_finite(probe))
+        for (int64_t i = 0; i < count * terms; i++)
+            totals[i] += sums[i];
+    else
+        for (int64_t i = 0; i < count * terms; i++)
+            totals[i] += isfinite(sums[i])
+                             ? sums[i]
+                             : plain_sum(job, tile->places, channel + i / terms, i % terms);
 }
 
 static void gradient_tile(const void *context, const gradient_share *share, int seat) {
     const indirect_job *job = context;
-    indirect_tile tile = indirect_tile_open(job, share->places, share->channels, seat);
-    memset(tile.tables, 0,
-           (size_t)(tile_units(&tile) * (job->plan->stencil.terms + 1)) * sizeof(vec));
-    indirect_walk(job, &tile);
-    for (int64_t unit = 0; unit < tile_units(&tile); unit++)
-        add_table(job, share, &tile, unit);
+    indirect_tile *tile = indirect_tile_open(job, share->places, share->channels, seat);
+    memset(tile->tables, 0,
+           (size_t)(tile_units(tile) * (job->plan->stencil.terms + 1)) * sizeof(vec));
+    indirect_walk(job, tile);
+    for (int64_t unit = 0; unit < tile_units(tile); unit++)
+        add_table(job, share, tile, unit);
 }
 
 void indirect_weight_grad_run(const indirect_plan *plan, const conv_problem *problem,
@@ -65,5 +69,6 @@ void indirect_weight_grad_run(const indirect_plan *plan, const conv_problem *pro
         .plan = plan, .space = space, .source = operands->input, .result = operands->output};
     gradient_copies copies = gradient_copies_take(&(arena){.base = space->shared}, problem,
                                                   plan->place_tiles, plan->channel_tiles);
+    indirect_seats_clear(space);
     gradient_copies_run(&copies, space->team, gradient_tile, &job, operands->weight);
 }
