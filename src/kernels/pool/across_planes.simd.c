@@ -144,11 +144,11 @@ static int64_t window_run(const pooling_problem *problem) {
     return run;
 }
 
-/* Along a row that is this wide, a stride of 1 or 2 needs no transposing. */
-static bool spreads_well(const pooling_problem *problem) {
+/* A row that is this wide needs no transposing, if it has the outputs to fill a vector's lanes. */
+static bool has_wide_rows(const pooling_problem *problem) {
     const window_axis *along = &problem->axis[AXIS_W];
-    return problem->pass == POOLING_AVERAGE_GRAD && !problem->adaptive && along->stride <= 2 &&
-           along->in >= 4 * LANES;
+    return !problem->adaptive && along->in >= 4 * LANES &&
+           (problem->pass == POOLING_AVERAGE_GRAD ? along->stride <= 2 : along->out > LANES / 2);
 }
 
 /* Windows that overlap gain more from sharing their rows. */
@@ -159,7 +159,7 @@ static bool has_long_runs(const pooling_problem *problem) {
 
 static bool supports(const pooling_problem *problem) {
     return !pooling_channels_last(problem) && problem->channels > LANES / 2 &&
-           !spreads_well(problem) && !has_long_runs(problem) &&
+           !has_wide_rows(problem) && !has_long_runs(problem) &&
            read_pixels(problem, (int64_t[]){1, 1, 1}) <= STAGED_LIMIT / 4 &&
            separable_supports(problem);
 }

@@ -67,4 +67,10 @@ static inline int64_t pooling_index(const pooling_problem *problem, int64_t z, i
     return (z * problem->axis[AXIS_H].in + y) * problem->axis[AXIS_W].in + x;
 }
 
+/* Channels first, the values from the input's first to its last. */
+static inline int64_t pooling_input_size(const pooling_problem *problem) {
+    return image_offset(&problem->input, problem->batch - 1, problem->channels - 1,
+                        problem->axis[AXIS_D].in, 0, 0);
+}
+
 #endif

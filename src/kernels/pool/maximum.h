@@ -15,12 +15,22 @@ SPECIALIZED lane_maximum maximum_start(lane_int tag) {
     return (lane_maximum){vec_splat(-INFINITY), (vec_int){0} + tag};
 }
 
-SPECIALIZED vec_int select_tag(vec_int condition, vec_int if_true, vec_int if_false) {
+/* GCC doesn't see that a condition fills its lanes, which lets AVX2 blend in one instruction. */
+SPECIALIZED vec blend(vec_int condition, vec if_true, vec if_false) {
 #if defined(USE_AVX2)
-    return (vec_int)X86(_mm256_blendv)((vec)if_false, (vec)if_true, (vec)condition);
+    return X86(_mm256_blendv)(if_false, if_true, (vec)condition);
 #else
-    return (condition & if_true) | (~condition & if_false);
+    return vec_select(condition, if_true, if_false);
 #endif
+}
+
+SPECIALIZED lane_maximum later_if(vec_int wins, lane_maximum earlier, lane_maximum later) {
+    return (lane_maximum){blend(wins, later.value, earlier.value),
+                          (vec_int)blend(wins, (vec)later.tag, (vec)earlier.tag)};
+}
+
+SPECIALIZED vec_int is_nan(vec value) {
+    return (vec_int)(value != value); // NOLINT(misc-redundant-expression)
 }
 
 /* `a` where it is less, else `b`. */
@@ -36,14 +46,11 @@ SPECIALIZED vec vec_min(vec a, vec b) {
 
 /* A tie keeps the earlier value, and a NaN always wins. */
 SPECIALIZED vec_int beats(vec later, vec earlier) {
-    // NOLINTNEXTLINE(misc-redundant-expression): true for NaN alone.
-    return (vec_int)(later > earlier) | (vec_int)(later != later);
+    return (vec_int)(later > earlier) | is_nan(later);
 }
 
 SPECIALIZED lane_maximum maximum_with(lane_maximum best, vec value, lane_int tag) {
-    vec_int wins = beats(value, best.value);
-    return (lane_maximum){vec_select(wins, value, best.value),
-                          select_tag(wins, (vec_int){0} + tag, best.tag)};
+    return later_if(beats(value, best.value), best, (lane_maximum){value, (vec_int){0} + tag});
 }
 
 /* Only KEEP_EXACT is right where some value isn't finite. It is the slowest, so it is kept for
@@ -58,16 +65,12 @@ SPECIALIZED lane_maximum nothing_kept(keeping keep) {
 SPECIALIZED lane_maximum combined(lane_maximum earlier, lane_maximum later, keeping keep) {
     if (keep == KEEP_SUM)
         return (lane_maximum){.value = earlier.value + later.value};
-    if (keep == KEEP_EXACT) {
-        vec_int wins = beats(later.value, earlier.value) | (earlier.tag < 0);
-        return (lane_maximum){vec_select(wins, later.value, earlier.value),
-                              select_tag(wins, later.tag, earlier.tag)};
-    }
+    if (keep == KEEP_EXACT)
+        return later_if(beats(later.value, earlier.value) | (earlier.tag < 0), earlier, later);
     if (keep == KEEP_MAXIMUM)
         return (lane_maximum){.value = vec_max(later.value, earlier.value)};
     vec_int wins = (vec_int)(later.value > earlier.value);
-    return (lane_maximum){vec_max(later.value, earlier.value),
-                          select_tag(wins, later.tag, earlier.tag)};
+    return (lane_maximum){vec_max(later.value, earlier.value), later_if(wins, earlier, later).tag};
 }
 
 SPECIALIZED void store_indices(int64_t *to, vec_int indices, int64_t count) {

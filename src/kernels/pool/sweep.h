@@ -27,8 +27,9 @@ typedef struct {
     strip *strips;
     int64_t strip_count, lanes;
     int64_t first_row, rows; /* The first is of the input, and may be padding. */
-    /* The rows whose new inputs aren't padding, and that may be stored with their spare lanes. */
-    range plain_rows;
+    /* The rows whose new inputs aren't padding, and that may be stored with their spare lanes: in
+     * a slice's last plane, and in the others. */
+    range plain_rows[2];
     real *row_divisors;
     lane_maximum *slices; /* What the slices so far gave, for each row. */
     int64_t input_size;
@@ -36,10 +37,10 @@ typedef struct {
     int64_t input_share; /* The bytes of a row that one strip prefetches. */
 } sweep_tile;
 
-/* One slice of outputs. */
+/* One slice of outputs, in each of some planes. */
 typedef struct {
     pooling_window depth;
-    int64_t plane, written;
+    int64_t plane, written, planes;
 } sweep_slice;
 
 #define pooling_sweep_slice SIMD_NAME(pooling_sweep_slice)

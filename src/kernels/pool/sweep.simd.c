@@ -3,7 +3,8 @@
 
 enum {
     MIN_WIDTH = 2, /* Of the output. */
-    TILE_PIXELS = 1 << 13,
+    TILE_PIXELS = 1 << 12,
+    GROUP_VALUES = (12 << 10) / sizeof(real),
     MIN_AHEAD = 2048 / sizeof(real) /* Values between a load and what is prefetched with it. */
 };
 
@@ -38,28 +39,41 @@ static sweep_tile tile_take(arena *from, int64_t rows, int64_t width) {
     return tile;
 }
 
-/* From one slice of a tile to a later one, in the input and in the output. */
+/* Small planes share the setting up of a strip, as many as stay in L1 for the next strip. */
+static int64_t planes_at_once(const pooling_problem *problem, const image_box *box) {
+    return problem->axis[AXIS_D].in > 1 || range_size(box->axis[AXIS_D]) > 1
+               ? 1
+               : max_i64(GROUP_VALUES / problem->input.channel, 1);
+}
+
+/* To what is taken later: the next rows of a tall slice, or else the next slice or planes. */
 static void aim_ahead(sweep_tile *tile, const image_box *box) {
     const pooling_problem *problem = tile->problem;
-    bool deep = problem->axis[AXIS_D].out > 1;
-    int64_t input = deep ? problem->input.axis[AXIS_D] *
-                               min_i64(problem->axis[AXIS_D].stride, problem->axis[AXIS_D].in)
-                         : problem->input.channel;
-    int64_t lead = ceil_div(MIN_AHEAD, input);
-    tile->input_ahead = lead * input;
-    tile->output_ahead = lead * (deep ? problem->output.axis[AXIS_D] : problem->output.channel);
+    int64_t input = problem->input.channel, output = problem->output.channel;
+    int64_t steps = planes_at_once(problem, box);
+    for (int axis = AXIS_D; axis <= AXIS_H; axis++) {
+        const window_axis *along = &problem->axis[axis];
+        if (along->out > (axis == AXIS_D ? 1 : tile->rows)) {
+            input = problem->input.axis[axis] * min_i64(along->stride, along->in);
+            output = problem->output.axis[axis];
+            steps = axis == AXIS_D ? 1 : tile->rows;
+        }
+    }
+    steps = max_i64(steps, ceil_div(MIN_AHEAD, input));
+    tile->input_ahead = steps * input;
+    tile->output_ahead = steps * output;
     tile->input_share = ceil_div(range_size(box->axis[AXIS_W]) * problem->axis[AXIS_W].stride *
                                      (int64_t)sizeof(real),
                                  tile->strip_count);
 }
 
 /* Spare lanes may fall on later rows, where those follow with no gap. */
-static range plain_rows(const sweep_tile *tile) {
+static range plain_rows(const sweep_tile *tile, bool more_follow) {
     const window_axis *down = &tile->problem->axis[AXIS_H];
     if (tile->lanes < LANES && tile->problem->output.axis[AXIS_H] != tile->lanes)
         return (range){0};
     return steps_inside(tile->first_row + down->kernel - down->stride, down->stride,
-                        max_i64(tile->rows - (LANES - 1) / tile->lanes, 0),
+                        max_i64(tile->rows - (more_follow ? 0 : (LANES - 1) / tile->lanes), 0),
                         down->in - (down->stride - 1));
 }
 
@@ -68,10 +82,10 @@ static sweep_tile prepare_tile(arena *from, const pooling_problem *problem, cons
     sweep_tile tile = tile_take(from, range_size(rows), range_size(columns));
     tile.problem = problem;
     tile.first_row = window_position(&problem->axis[AXIS_H], rows.begin, 0);
-    tile.input_size =
-        image_offset(&problem->input, problem->batch - 1, problem->channels - 1, 0, 0, 0) +
-        pooling_index(problem, problem->axis[AXIS_D].in, 0, 0);
-    tile.plain_rows = plain_rows(&tile);
+    tile.input_size = pooling_input_size(problem);
+    tile.plain_rows[0] = plain_rows(&tile, false);
+    tile.plain_rows[1] = plain_rows(&tile, problem->output.channel == tile.rows * tile.lanes &&
+                                               problem->output.channel >= LANES - tile.lanes);
     /* The last strip steps back over the one before, to be whole. */
     for (int64_t i = 0; i < tile.strip_count; i++)
         tile.strips[i] =
@@ -90,12 +104,15 @@ static __attribute__((nonnull)) void compute(const pooling_problem *problem,
     image_point at = box_first(box);
     at.at[AXIS_W] = problem->part[AXIS_W].begin;
     sweep_slice slice = {.depth = pooling_window_at(problem, AXIS_D, at.at[AXIS_D])};
+    const int64_t planes = planes_at_once(problem, box);
     do {
         if (range_size(box->axis[AXIS_D]) > 1)
             slice.depth = pooling_window_at(problem, AXIS_D, at.at[AXIS_D]);
         slice.plane = image_offset(&problem->input, at.item, at.channel, 0, 0, 0);
         slice.written = pooling_written_offset(problem, &at);
+        slice.planes = min_i64(planes, box->channels.end - at.channel);
         pooling_sweep_slice(&tile, &slice);
+        at.channel += slice.planes - 1;
     } while (box_next(box, &at, BY_SLICE));
 }
 
@@ -121,7 +138,10 @@ static bool supports(const pooling_problem *problem) {
 }
 
 static image_tiling tiling(const pooling_problem *problem) {
-    return pooling_tiling(problem, TILE_PIXELS);
+    image_tiling tiles = pooling_tiling(problem, TILE_PIXELS);
+    if (tiling_count_in_space(&tiles) > 1)
+        tiles.items = tiles.channels = 1; /* Each then follows the one before in memory. */
+    return tiles;
 }
 
 static size_t scratch(const pooling_problem *problem, const image_tiling *tiles) {

@@ -141,60 +141,67 @@ static inline uintptr_t address_of(const void *tensor, int64_t offset, int64_t b
     return (uintptr_t)tensor + (uintptr_t)offset * sizeof(real) + (uintptr_t)bytes;
 }
 
-SPECIALIZED void start_sweep(sweep *state, const sweep_tile *tile, const sweep_slice *slice,
-                             int64_t index, int64_t tap, sweep_shape shape) {
+/* Strips share out the memory ahead in its own order, which streams best. */
+SPECIALIZED void start_strip(sweep *state, const sweep_tile *tile, const sweep_slice *slice,
+                             int64_t index) {
     const pooling_problem *problem = tile->problem;
-    const int64_t start =
-        pooling_index(problem, progression_at(slice->depth.inputs, tap), tile->first_row, 0);
     state->along = tile->strips[index];
     state->along.divisors *= (real)slice->depth.divisor;
     state->input = tile->operands->input;
-    state->offset = slice->plane + start + state->along.input;
     state->width = problem->axis[AXIS_W].in;
-    state->written = slice->written + state->along.written;
     state->written_step = problem->output.axis[AXIS_H];
-    state->first = tap == 0;
-    state->last = tap == slice->depth.inputs.count - 1;
-    state->indices = state->along.columns + (lane_int)start;
-    state->probe = vec_zero();
-    /* Strips share out the memory ahead in its own order, which streams best. */
-    state->input_ahead = address_of(state->input, slice->plane + start + tile->input_ahead,
-                                    index * tile->rows * shape.stride * tile->input_share);
     state->output_ahead = address_of(tile->operands->output, slice->written + tile->output_ahead,
-                                     index * tile->rows * VEC_BYTES);
+                                     index * slice->planes * tile->rows * VEC_BYTES);
 }
 
-/* One tap in depth. Returns a sum that is finite if all that a maximum met was. */
-SPECIALIZED vec sweep_strip(const sweep_tile *tile, const sweep_slice *slice, int64_t index,
-                            int64_t tap, sweep_shape shape) {
-    sweep state;
-    start_sweep(&state, tile, slice, index, tap, shape);
-    range plain = tile->plain_rows;
-    int64_t end = state.offset + ((tile->rows - 1) * shape.stride + shape.window) * state.width;
+SPECIALIZED void sweep_plane(sweep *state, const sweep_tile *tile, range plain, sweep_shape shape) {
+    const int64_t end =
+        state->offset + ((tile->rows - 1) * shape.stride + shape.window) * state->width;
     const bool has_plain_loop = FULLY_TUNED && shape.keep != KEEP_EXACT;
-    if (state.offset < 0 || end + ROW_REACH > tile->input_size)
+    if (state->offset < 0 || end + ROW_REACH > tile->input_size)
         plain.end = 0;
     UNROLL
     for (int i = 0; i < shape.window - shape.stride; i++)
-        take_row(&state, tile, 0, i, true, shape);
+        take_row(state, tile, 0, i, true, shape);
     for (int64_t row = 0; row < tile->rows; row++) {
         if (has_plain_loop && row == plain.begin)
             for (; row < plain.end; row++)
-                sweep_row(&state, tile, row, false, shape);
+                sweep_row(state, tile, row, false, shape);
         if (row < tile->rows)
-            sweep_row(&state, tile, row, true, shape);
+            sweep_row(state, tile, row, true, shape);
     }
-    return state.probe;
+}
+
+/* One strip, at one tap in depth. */
+SPECIALIZED void sweep_planes(sweep *state, const sweep_tile *tile, const sweep_slice *slice,
+                              int64_t index, int64_t tap, sweep_shape shape) {
+    const pooling_problem *problem = tile->problem;
+    const int64_t start =
+        pooling_index(problem, progression_at(slice->depth.inputs, tap), tile->first_row, 0);
+    const int64_t rows = slice->planes * ((tile->rows - 1) * shape.stride + shape.window);
+    state->first = tap == 0;
+    state->last = tap == slice->depth.inputs.count - 1;
+    state->input_ahead = address_of(state->input, slice->plane + start + tile->input_ahead,
+                                    index * rows * tile->input_share);
+    for (int64_t plane = 0; plane < slice->planes; plane++) {
+        state->offset = slice->plane + plane * problem->input.channel + start + state->along.input;
+        state->written = slice->written + plane * problem->output.channel + state->along.written;
+        state->indices = state->along.columns + (lane_int)start;
+        sweep_plane(state, tile, tile->plain_rows[plane + 1 < slice->planes], shape);
+    }
 }
 
 /* False if some maximum must be found again. */
 SPECIALIZED bool sweep_slice_as(const sweep_tile *tile, const sweep_slice *slice,
                                 sweep_shape shape) {
-    vec probe = vec_zero();
-    for (int64_t index = 0; index < tile->strip_count; index++)
+    sweep state;
+    state.probe = vec_zero();
+    for (int64_t index = 0; index < tile->strip_count; index++) {
+        start_strip(&state, tile, slice, index);
         for (int64_t tap = 0; tap < slice->depth.inputs.count; tap++)
-            probe += sweep_strip(tile, slice, index, tap, shape);
-    return shape.keep == KEEP_SUM || isfinite(vec_total(probe));
+            sweep_planes(&state, tile, slice, index, tap, shape);
+    }
+    return shape.keep == KEEP_SUM || isfinite(vec_total(state.probe));
 }
 
 SPECIALIZED bool any_window(const sweep_tile *tile, const sweep_slice *slice, keeping keep) {
