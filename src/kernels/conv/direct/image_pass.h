@@ -12,7 +12,8 @@
 
 typedef struct {
     real *patch, *sums, *earlier_sums;
-    real *panel; /* Room for one chunk of a panel of weights, or of the loose pixels. */
+    real *unpacked; /* A few channels on their way into packed strips. */
+    real *panel;    /* Room for one chunk of a panel of weights, or of the loose pixels. */
     int64_t *pixel_offsets, *target_offsets; /* Of the box, in the patch and in the target. */
     lookahead *ahead;
 } tile_buffers;
@@ -56,6 +57,24 @@ static inline const real *packed_panel(const tile_state *tile, const tile_step *
                                        int64_t panel) {
     return tile->packed + step->place.start +
            (panel * step->place.terms + step->part.terms_before) * tile->plan->width;
+}
+
+/* Strips cover a box up to its loose pixels, which are few enough to be summed one by one. The last
+ * strip overlaps the one before, if there is one. */
+typedef struct {
+    int64_t last_start;
+    range loose;
+} strip_cut;
+
+static inline strip_cut strip_cut_of(int64_t pixels, int64_t unit, int64_t most_loose) {
+    int64_t end = pixels % unit <= most_loose ? pixels - pixels % unit : pixels;
+    return (strip_cut){max_i64(end - unit, 0), {end, pixels}};
+}
+
+static inline strip_cut tile_strips(const tile_state *tile) {
+    const image_plan *plan = tile->plan;
+    return strip_cut_of(patch_span(&plan->patch, tile->step.pixels.size), plan->pixel_unit,
+                        plan->most_loose);
 }
 
 typedef void step_function(const tile_state *tile);

@@ -1,6 +1,7 @@
 #include "kernels/conv/direct/image_pass.h"
 
 #include "kernels/conv/direct/fill.h"
+#include "kernels/conv/direct/strip_pack.h"
 
 /* Sums are set aside after this many chunks, so that no chain of additions grows long. */
 enum { CHUNKS_IN_CHAIN = 256 };
@@ -24,7 +25,7 @@ static real *take_reals(arena *memory, int64_t count) {
 
 /* A register tile that overhangs the last pixel reads on past the patch. */
 static int64_t patch_room(const image_plan *plan) {
-    return round_up(plan->patch.elements + plan->pixel_unit, LINE_VALUES);
+    return round_up(plan->patch_elements + plan->pixel_unit, LINE_VALUES);
 }
 
 static tile_buffers lay_out(const image_plan *plan, arena *memory) {
@@ -34,6 +35,8 @@ static tile_buffers lay_out(const image_plan *plan, arena *memory) {
     tile_buffers buffers;
     arena_take(memory, sizeof(tile_state)); /* Comes first in a seat. */
     buffers.patch = take_reals(memory, patch_room(plan) * (plan->keeps_patches ? chunks : 1));
+    bool stages_to_pack = plan->packs_strips && plan->patch.kind != PATCH_IN_PLACE;
+    buffers.unpacked = take_reals(memory, stages_to_pack ? plan->patch.elements : 0);
     /* Folding reads up to a vector past either end of the sums, into their neighbours. */
     buffers.sums = take_reals(memory, sums_elements(plan));
     buffers.panel = take_reals(memory, MAX_CHUNK_TERMS * max_i64(plan->width, plan->most_loose));
@@ -137,12 +140,20 @@ static const real *patch_for_step(const image_job *job, tile_state *tile) {
             return room;
         tile->kept_unit = step->last ? step->unit : NO_UNIT;
     }
-    return patch_stage(&plan->patch, &step->phase, job->source, &step->pixels, &step->staged, room);
+    if (!plan->packs_strips)
+        return patch_stage(&plan->patch, &step->phase, job->source, &step->pixels, &step->staged,
+                           room);
+    strip_pack(tile, job->source, room);
+    return room;
 }
 
 static void tabulate_terms(tile_state *tile) {
     tile->tabulated = tile->step.part;
-    patch_term_offsets(&tile->plan->patch, &tile->tabulated, tile->term_offsets);
+    if (tile->plan->packs_strips)
+        for (int64_t term = 0; term < tile->tabulated.terms; term++)
+            tile->term_offsets[term] = term * PACKED_STRIP;
+    else
+        patch_term_offsets(&tile->plan->patch, &tile->tabulated, tile->term_offsets);
     for (int64_t term = 0; tile->plan->by_strips && term < tile->tabulated.terms; term++)
         tile->term_offsets[term] *= (int64_t)sizeof(real);
 }

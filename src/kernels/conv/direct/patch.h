@@ -8,6 +8,7 @@
 #include "kernels/conv/direct/panel.h"
 
 #define patch_layout_for SIMD_NAME(direct_patch_layout_for)
+#define patch_tap_offsets SIMD_NAME(direct_patch_tap_offsets)
 #define patch_term_offsets SIMD_NAME(direct_patch_term_offsets)
 #define patch_stage SIMD_NAME(direct_patch_stage)
 #define patch_cycles SIMD_NAME(direct_patch_cycles)
@@ -15,6 +16,11 @@
 /* Whether values this far apart fall in a quarter of the cache's sets, or fewer. */
 static inline bool crowds_cache(int64_t stride) {
     return stride % (4 * (int64_t)LINE_VALUES) == 0;
+}
+
+/* An odd number of cache lines, so that values this far apart spread over all cache sets. */
+static inline int64_t odd_lines(int64_t elements) {
+    return (ceil_div(elements, LINE_VALUES) | 1) * LINE_VALUES;
 }
 
 /* Channels last, a chunk of fewer channels would use a sliver of each cache line that it reads. */
@@ -59,6 +65,7 @@ static inline int64_t patch_span(const patch_layout *layout, const int64_t pixel
     return span;
 }
 
+void patch_tap_offsets(const patch_layout *layout, const box *taps, int64_t *offsets);
 void patch_term_offsets(const patch_layout *layout, const chunk *part, int64_t *offsets);
 
 /* Returns the patch, which is `buffer` unless it lies in place. */

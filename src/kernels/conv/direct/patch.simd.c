@@ -23,11 +23,6 @@ static patch_axis whole_span(const window_axis *axis, int64_t pixels, int64_t ta
                         .tap_shift = axis->dilation};
 }
 
-/* An odd number of cache lines, so that values this far apart spread over all cache sets. */
-static int64_t odd_lines(int64_t elements) {
-    return (ceil_div(elements, LINE_VALUES) | 1) * LINE_VALUES;
-}
-
 /* Planes are outermost, so that within one, offsets count through the pixels in order. Returns the
  * elements that they take. */
 static int64_t set_pitches(patch_layout *layout, int64_t pitch, int64_t alignment) {
@@ -76,19 +71,24 @@ patch_layout patch_layout_for(const conv_view *phase, const int64_t pixels[DIMS]
     return layout;
 }
 
-void patch_term_offsets(const patch_layout *layout, const chunk *part, int64_t *offsets) {
-    int64_t tap_offsets[MAX_CHUNK_TERMS], filled = 1;
-    tap_offsets[0] = 0;
+void patch_tap_offsets(const patch_layout *layout, const box *taps, int64_t *offsets) {
+    int64_t filled = 1;
+    offsets[0] = 0;
     for (int dim = DIMS - 1; dim >= 0; dim--) {
         const patch_axis *axis = &layout->dim[dim];
-        for (int64_t tap = 1; tap < part->taps.size[dim]; tap++) {
+        for (int64_t tap = 1; tap < taps->size[dim]; tap++) {
             int64_t shift = tap % axis->planes * axis->plane_pitch +
                             tap / axis->planes * axis->tap_shift * axis->pitch;
             for (int64_t i = 0; i < filled; i++)
-                tap_offsets[tap * filled + i] = tap_offsets[i] + shift;
+                offsets[tap * filled + i] = offsets[i] + shift;
         }
-        filled *= part->taps.size[dim];
+        filled *= taps->size[dim];
     }
+}
+
+void patch_term_offsets(const patch_layout *layout, const chunk *part, int64_t *offsets) {
+    int64_t tap_offsets[MAX_CHUNK_TERMS];
+    patch_tap_offsets(layout, &part->taps, tap_offsets);
     chunk_offsets(part, tap_offsets, layout->channel_pitch, offsets);
 }
 

@@ -25,6 +25,9 @@ static inline double tile_work_for(double total, int wanted, double least) {
     return share > MAX_TILE_WORK ? MAX_TILE_WORK : share < least ? least : share;
 }
 
+/* The pixels in a strip of the widest register tile. */
+enum { PACKED_STRIP = (VEC_REGISTERS > 16 ? 3 : 2) * LANES };
+
 typedef enum {
     WEIGHTS_PACKED_AHEAD, /* Into shared scratch, unless they come packed. */
     WEIGHTS_PACKED_BY_TILE,
@@ -43,15 +46,19 @@ typedef struct {
     /* Sums are laid out like the patch, with the values between its rows, and each column's weights
      * are one run. */
     bool by_strips;
+    bool packs_strips; /* As strip_pack.h says. It takes the widest register tile. */
 } tile_needs;
 
 typedef struct {
     conv_view view, largest; /* The whole, and its largest phase. */
     int64_t slices, width, panels, pixel_unit, most_loose;
     weights_source weights;
-    bool by_strips;
+    bool by_strips, packs_strips;
     chunk_size chunk;
     patch_layout patch;
+    int64_t staged_channels; /* That `patch` holds: fewer than a chunk's, on the way to packing. */
+    int64_t strip_pitch;     /* Elements between strips, in the patch that is multiplied. */
+    int64_t patch_elements;  /* Of that patch. */
     grid boxes;
     int64_t tile_panels, tile_units;
     int64_t box_count, units, block_count, tiles;
@@ -85,6 +92,11 @@ static inline range image_plan_columns(const image_plan *plan, range panels) {
 static inline bool image_plan_streams_weights(const image_plan *plan) {
     enum { MAX_CACHED_WEIGHTS = (96 << 10) / sizeof(real) };
     return plan->box_count <= 2 || plan->weight_count > MAX_CACHED_WEIGHTS;
+}
+
+/* Packed strips are followed by the loose pixels, each with its terms side by side. */
+static inline int64_t image_plan_loose_start(const image_plan *plan) {
+    return ceil_div(plan->span, plan->pixel_unit) * plan->strip_pitch;
 }
 
 /* Of the mean phase. */

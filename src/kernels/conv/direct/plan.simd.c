@@ -28,6 +28,31 @@ enum {
     MIN_JOINED_CHANNELS = 4 * LINE_VALUES
 };
 
+/* Whether the source holds each channel of a box as one run, just as staging would. */
+static bool needs_no_staging(const image_plan *plan, const int64_t pixels[DIMS]) {
+    patch_layout in_place = patch_layout_for(&plan->largest, pixels, &plan->chunk, PATCH_IN_PLACE);
+    return !view_has_padding(&plan->view) && in_place.pixel_pitch[DIM_W] == 1 &&
+           patch_span(&in_place, pixels) == dims_volume(pixels);
+}
+
+static void lay_out_patch(image_plan *plan, patch_kind kind, const int64_t pixels[DIMS]) {
+    chunk_size staged = plan->chunk;
+    staged.channels *= plan->view.joined;
+    if (plan->packs_strips && needs_no_staging(plan, pixels))
+        kind = PATCH_IN_PLACE;
+    else if (plan->packs_strips)
+        staged.channels = min_i64(staged.channels, LINE_VALUES);
+    plan->staged_channels = staged.channels;
+    plan->patch = patch_layout_for(&plan->largest, pixels, &staged, kind);
+    plan->span = plan->by_strips ? patch_span(&plan->patch, pixels) : dims_volume(pixels);
+    plan->strip_pitch = plan->pixel_unit;
+    plan->patch_elements = plan->patch.elements;
+    if (plan->packs_strips) {
+        plan->strip_pitch = odd_lines(chunk_size_terms(&plan->chunk) * plan->pixel_unit);
+        plan->patch_elements = image_plan_loose_start(plan) + plan->most_loose * MAX_CHUNK_TERMS;
+    }
+}
+
 static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit) {
     int64_t pixels[DIMS];
     view_pixels(&plan->largest, pixels);
@@ -38,10 +63,7 @@ static void cut_pixels(image_plan *plan, const tile_needs *needs, int64_t limit)
     memcpy(pixels, plan->boxes.step, sizeof pixels);
     pixels[DIM_W] =
         min_i64(pixels[DIM_W] + view_folded_reach(&plan->view), plan->boxes.size[DIM_W]);
-    chunk_size staged = plan->chunk;
-    staged.channels *= plan->view.joined;
-    plan->patch = patch_layout_for(&plan->largest, pixels, &staged, needs->patch);
-    plan->span = needs->by_strips ? patch_span(&plan->patch, pixels) : dims_volume(pixels);
+    lay_out_patch(plan, needs->patch, pixels);
     plan->sums_pitch = needs->by_strips ? round_up(plan->span, needs->pixel_unit) : plan->span;
 }
 
@@ -67,14 +89,14 @@ static void size_boxes(image_plan *plan, const tile_needs *needs, double depth, 
     do {
         cut_pixels(plan, needs, limit);
         limit = dims_volume(plan->boxes.step) * 3 / 4;
-    } while (limit > 0 && (plan->patch.elements > needs->max_patch ||
+    } while (limit > 0 && (plan->patch_elements > needs->max_patch ||
                            plan->sums_pitch * narrowest > needs->max_sums));
     plan->box_count = grid_count(&plan->boxes);
     plan->units = plan->box_count * plan->slices;
 }
 
 static int64_t unit_patch_elements(const image_plan *plan) {
-    return count_mul(chunk_count(&plan->largest, &plan->chunk), plan->patch.elements);
+    return count_mul(chunk_count(&plan->largest, &plan->chunk), plan->patch_elements);
 }
 
 /* Blocks come in an even number, so that two seats can finish together. */
@@ -94,8 +116,8 @@ static void size_blocks(image_plan *plan, const tile_needs *needs, double depth,
 /* Groups are joined until a unit outweighs its setting up, and with channels last until it uses
  * whole cache lines. A panel must lie within one group, and a chunk hold all its channels. */
 static int64_t groups_to_join(const conv_view *view, const tile_needs *needs) {
-    if (view->groups == 1 || view->folded_stride != 0 || view->columns % needs->width != 0 ||
-        needs->chunk.channels < view->channels)
+    if (view->groups == 1 || needs->packs_strips || view->folded_stride != 0 ||
+        view->columns % needs->width != 0 || needs->chunk.channels < view->channels)
         return 1;
     conv_view phase = view_largest_phase(view);
     int64_t pixels = min_i64(view_pixel_count(&phase), needs->max_pixels);
@@ -123,7 +145,8 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
                        .most_loose = needs->most_loose,
                        .chunk = needs->chunk,
                        .weights = needs->weights,
-                       .by_strips = needs->by_strips};
+                       .by_strips = needs->by_strips,
+                       .packs_strips = needs->packs_strips};
     plan.weight_count =
         count_mul(view->groups * plan.panels * plan.width, view->channels * view_tap_count(view));
     double depth = image_plan_depth(&plan);

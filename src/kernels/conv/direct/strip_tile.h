@@ -30,13 +30,16 @@ typedef struct {
     const int64_t *byte_offsets; /* Of each term's values. */
     int64_t terms, columns;
     /* Where the columns run out, the last stands for the rest. */
-    const real *weights[FULL_WIDTH];
+    const real *weights_end[FULL_WIDTH];
     real bias[FULL_WIDTH];
     real zero; /* For the relu. As a constant, it would hold a register all through the sums. */
     lookahead *ahead;
 
-    int64_t strips_end, last_start; /* In pixels. */
-    const real *earlier;            /* The sums so far, which count only to resume. */
+    int64_t strips_end;
+    /* The step from one strip's values to the next, and where the last strip's values and results
+     * are. Earlier sums never overlap. */
+    int64_t strip_pitch, last_values, last_start;
+    const real *earlier; /* The sums so far, which count only to resume. */
     bool resume;
     destination to;                  /* Its own bias isn't read. */
     int64_t earlier_pitch, to_pitch; /* Between columns. */

@@ -36,21 +36,24 @@ SPECIALIZED void multiply_term(const real *values, const real *const weights[], 
     }
 }
 
-SPECIALIZED void multiply(const strip_job *job, const real *const weights[], int64_t pixel,
-                          int columns, int vectors, register_tile *sums) {
-    const real *values = job->values + pixel;
-    __asm__("" : "+r"(values)); /* Or the compiler would add the pixel in the loop instead. */
+/* Terms count up to zero from the end of the chunk, which spares the loop a register. */
+SPECIALIZED void multiply(const strip_job *job, const real *values, int columns, int vectors,
+                          register_tile *sums) {
+    const real *weights[FULL_WIDTH];
+    UNROLL
+    for (int column = 0; column < columns; column++)
+        weights[column] = job->weights_end[column];
+    __asm__("" : "+r"(values)); /* Or the compiler would add the strip's place in the loop. */
     UNROLL
     for (int i = 0; i < columns * vectors; i++)
         sums->at[i / vectors][i % vectors] = vec_splat(job->bias[i / vectors]);
-    const int64_t *offsets = job->byte_offsets;
-    int64_t end = job->terms;
-    for (; end % STEPS_PER_FETCH != 0; end--)
-        multiply_term(strip_term(values, offsets[end - 1]), weights, end - 1, columns, vectors,
-                      sums);
+    const int64_t *offsets = job->byte_offsets + job->terms;
+    int64_t term = -job->terms;
+    for (; term % STEPS_PER_FETCH != 0; term++)
+        multiply_term(strip_term(values, offsets[term]), weights, term, columns, vectors, sums);
     lookahead *ahead = job->ahead;
     uintptr_t next_line = ahead->current.next;
-    for (int64_t term = 0; term < end; term += STEPS_PER_FETCH) {
+    for (; term != 0; term += STEPS_PER_FETCH) {
         UNROLL
         for (int i = 0; i < STEPS_PER_FETCH; i++)
             multiply_term(strip_term(values, offsets[term + i]), weights, term + i, columns,
@@ -83,11 +86,11 @@ SPECIALIZED void add_rows(const real *rows, int64_t pitch, int columns, int vect
     }
 }
 
-SPECIALIZED void finish(const strip_job *job, int64_t pixel, int columns, int vectors,
-                        register_tile *sums) {
+SPECIALIZED void finish(const strip_job *job, int64_t summed, int64_t pixel, int columns,
+                        int vectors, register_tile *sums) {
     int64_t pitch = job->to_pitch;
     if (job->resume)
-        add_rows(job->earlier + pixel, job->earlier_pitch, columns, vectors, sums);
+        add_rows(job->earlier + summed, job->earlier_pitch, columns, vectors, sums);
     if (job->to.addend)
         add_rows(job->to.addend + pixel, pitch, columns, vectors, sums);
     if (job->to.relu) {
@@ -105,18 +108,25 @@ SPECIALIZED void finish(const strip_job *job, int64_t pixel, int columns, int ve
     }
 }
 
+/* Keeps GCC from loading a job's fields ahead of their use. They would push the pointers to the
+ * weights out of the registers. */
+SPECIALIZED const strip_job *opaque(const strip_job *job) {
+    __asm__ volatile("" : "+r"(job));
+    return job;
+}
+
 SPECIALIZED void run_strips(const strip_job *job, int columns, int vectors) {
-    const real *weights[FULL_WIDTH];
-    UNROLL
-    for (int column = 0; column < columns; column++)
-        weights[column] = job->weights[column];
-    for (int64_t next = 0; next < job->strips_end; next += (int64_t)vectors * LANES) {
-        int64_t pixel = min_i64(next, job->last_start);
+    for (int64_t strip = 0; strip * vectors * LANES < job->strips_end; strip++) {
+        int64_t summed = strip * vectors * LANES;
+        job = opaque(job);
         if (job->later)
-            prefetch_destination(job, job->later + pixel, columns, vectors);
+            prefetch_destination(job, job->later + min_i64(summed, job->last_start), columns,
+                                 vectors);
         register_tile sums;
-        multiply(job, weights, pixel, columns, vectors, &sums);
-        finish(job, pixel, columns, vectors, &sums);
+        multiply(job, job->values + min_i64(strip * job->strip_pitch, job->last_values), columns,
+                 vectors, &sums);
+        job = opaque(job);
+        finish(job, summed, min_i64(summed, job->last_start), columns, vectors, &sums);
     }
 }
 
@@ -157,8 +167,8 @@ SPECIALIZED void multiply_terms(const strip_job *job, const real *values, int64_
     vec across = vec_load_up_to(values + first, count);
     UNROLL
     for (int column = 0; column < FULL_WIDTH; column++)
-        sums[column] =
-            vec_fma(vec_load_up_to(job->weights[column] + first, count), across, sums[column]);
+        sums[column] = vec_fma(vec_load_up_to(job->weights_end[column] - job->terms + first, count),
+                               across, sums[column]);
 }
 
 void strip_tile_run_loose(const strip_job *job, int64_t pixel, const real *values) {

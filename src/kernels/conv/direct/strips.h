@@ -15,11 +15,6 @@ tile_needs strips_needs(const conv_view *view, patch_kind patch);
 /* An estimate of the time for all steps of a plan. */
 double strips_cycles(const image_plan *plan);
 
-/* The pixels past the last whole strip, if they are few enough to be summed one by one. */
-static inline int64_t strips_loose_pixels(int64_t pixels, int64_t unit, int64_t most) {
-    return pixels % unit <= most ? pixels % unit : 0;
-}
-
 /* Adds the step's chunk to the tile's sums, and returns the first of its columns that is there.
  * With `direct`, those before it have gone to the target instead, which takes a box of at least one
  * strip whose pixels are one run, in the patch and in the target. */

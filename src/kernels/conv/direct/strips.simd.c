@@ -41,24 +41,20 @@ static void take_weights(strip_job *job, weight_runs runs) {
     UNROLL
     for (int i = 0; i < FULL_WIDTH; i++) {
         int64_t column = min_i64(i, job->columns - 1);
-        job->weights[i] = runs.first + column * runs.pitch;
+        job->weights_end[i] = runs.first + column * runs.pitch + job->terms;
         job->bias[i] = job->to.bias ? job->to.bias[column] : 0;
     }
 }
 
-/* The last strip overhangs the box. */
 static void aim_at_sums(strip_job *job, real *sums) {
     job->to = (destination){.values = sums};
     job->to_pitch = job->earlier_pitch;
-    job->last_start = job->strips_end;
     job->later = 0;
 }
 
-/* The last strip overlaps the one before. */
-static void aim_at_target(strip_job *job, panel_place panel, panel_place next, int64_t last_start) {
+static void aim_at_target(strip_job *job, panel_place panel, panel_place next) {
     job->to_pitch = panel.step->phase.target.channel;
     job->to = destination_at(&panel.step->to, panel.column * job->to_pitch, panel.column);
-    job->last_start = last_start;
     job->later = next.step->to.values - job->to.values + next.column * job->to_pitch;
 }
 
@@ -77,27 +73,33 @@ static int64_t direct_end(range columns, int64_t width) {
 int64_t strips_multiply(const tile_state *tile, bool direct) {
     const image_plan *plan = tile->plan;
     const tile_step *step = &tile->step;
-    const int64_t unit = plan->pixel_unit, span = patch_span(&plan->patch, step->pixels.size);
-    range loose = {span - strips_loose_pixels(span, unit, plan->most_loose), span};
+    strip_cut cut = tile_strips(tile);
+    range loose = cut.loose;
     range columns = image_plan_columns(plan, step->panels);
     int64_t first_summed = direct ? direct_end(columns, plan->width) : columns.begin;
-    real *sums = tile->buffers.sums, *loose_values = tile->buffers.panel;
+    real *sums = tile->buffers.sums, *gathered = tile->buffers.panel;
+    const real *loose_values =
+        plan->packs_strips ? tile->patch + image_plan_loose_start(plan) : gathered;
     strip_job job = {.byte_offsets = tile->term_offsets,
                      .terms = step->part.terms,
                      .ahead = tile->buffers.ahead,
                      .strips_end = loose.begin,
+                     .strip_pitch = plan->strip_pitch,
+                     .last_values = plan->packs_strips ? INT64_MAX : cut.last_start,
+                     .last_start = step->last ? cut.last_start : INT64_MAX,
                      .resume = !step->first,
                      .earlier_pitch = plan->sums_pitch};
     for (int64_t column = columns.begin; column < columns.end; column += plan->width) {
         panel_place panel = {step, column}, next = panel_after(tile, column);
         if (job.values != patch_of_column(tile, column)) {
             job.values = patch_of_column(tile, column);
-            gather_loose_pixels(&job, loose, loose_values);
+            if (!plan->packs_strips)
+                gather_loose_pixels(&job, loose, gathered);
         }
         job.columns = min_i64(columns.end - column, plan->width);
         job.earlier = sums;
         if (column < first_summed)
-            aim_at_target(&job, panel, next, span - unit);
+            aim_at_target(&job, panel, next);
         else
             aim_at_sums(&job, sums);
         take_weights(&job, weights_of_panel(tile, panel));

@@ -30,7 +30,7 @@ static int64_t most_loose_pixels(int width, int64_t terms) {
 static double step_cycles(int width, int64_t columns, int64_t pixels, int64_t terms) {
     int vectors = strip_vectors(width);
     int64_t unit = (int64_t)vectors * LANES, panels = ceil_div(columns, width);
-    int64_t loose = strips_loose_pixels(pixels, unit, most_loose_pixels(width, terms));
+    int64_t loose = range_size(strip_cut_of(pixels, unit, most_loose_pixels(width, terms)).loose);
     int64_t last_width = strip_tile_columns(width, columns - (panels - 1) * width);
     double per_strip = (double)(panels - 1) * strip_cycles(width, vectors, terms) +
                        strip_cycles(last_width, vectors, terms);
@@ -71,7 +71,9 @@ tile_needs strips_needs(const conv_view *view, patch_kind patch) {
                         .max_pixels = MAX_PIXELS,
                         .max_patch = MAX_PATCH_ELEMENTS,
                         .max_sums = MAX_SUMS_ELEMENTS,
-                        .by_strips = true};
+                        .by_strips = true,
+                        .packs_strips = width == FULL_WIDTH && view_tap_count(&phase) == 1 &&
+                                        view_product_columns(view) >= 12};
 }
 
 double strips_cycles(const image_plan *plan) {
