@@ -22,21 +22,6 @@ static bool stages_dense_rows(const conv_view *phase) {
     return count_mul(phase->columns, phase->dim[DIM_H].kernel) >= DENSE_ROWS_USES;
 }
 
-static image_plan plan_for(const conv_problem *problem) {
-    conv_view view = view_of_image_pass(problem), phase = view_largest_phase(&view);
-    bool dense = stages_dense_rows(&phase);
-    tile_needs needs = strips_needs(&view, dense ? PATCH_DENSE_ROWS : PATCH_PIXEL_RUNS);
-    int64_t run = phase.dim[DIM_W].out * phase.dim[DIM_H].out;
-    if ((dense || view_tap_count(&view) == 1) && phase.target.dim[DIM_W] == 1 &&
-        run >= LONG_RUN_STRIPS * needs.pixel_unit) {
-        needs.max_pixels = min_i64(needs.max_pixels, run);
-        /* The results of one chunk bypass the sums, which then needn't fit the cache. */
-        if (chunk_count(&phase, &needs.chunk) == 1)
-            needs.max_sums *= 4;
-    }
-    return image_plan_for(&view, &needs);
-}
-
 /* Whether the pixels of a box are one run, both in the sums and in the target. */
 static bool lies_like_target(const image_plan *plan, const int64_t size[DIMS]) {
     int64_t pixels = 1;
@@ -133,13 +118,41 @@ static double result_cycles(const image_plan *plan) {
     return of_row + (by_vectors ? CYCLES_RESULT * PER_LANE : CYCLES_RESULT_VALUE);
 }
 
+static double plan_cycles(const image_plan *plan) {
+    double results =
+        (double)dims_volume(plan->boxes.size) * (double)(plan->view.columns * plan->slices);
+    double slowdown = image_plan_spills_patches(plan) ? SPILLED_STRIP_SLOWDOWN : 1;
+    return slowdown * strips_cycles(plan) + results * (result_cycles(plan) + CYCLES_TRAFFIC) +
+           image_plan_cycles(plan) + weights_pack_cycles(plan);
+}
+
+static image_plan plan_within_images(const conv_view *view, tile_needs needs) {
+    conv_view phase = view_largest_phase(view);
+    int64_t run = phase.dim[DIM_W].out * phase.dim[DIM_H].out;
+    if ((needs.patch == PATCH_DENSE_ROWS || view_tap_count(view) == 1) &&
+        phase.target.dim[DIM_W] == 1 && run >= LONG_RUN_STRIPS * needs.pixel_unit) {
+        needs.max_pixels = min_i64(needs.max_pixels, run);
+        /* The results of one chunk bypass the sums, which then needn't fit the cache. */
+        if (chunk_count(&phase, &needs.chunk) == 1)
+            needs.max_sums *= 4;
+    }
+    return image_plan_for(view, &needs);
+}
+
+static image_plan plan_for(const conv_problem *problem) {
+    conv_view view = view_of_image_pass(problem), phase = view_largest_phase(&view);
+    tile_needs needs =
+        strips_needs(&view, stages_dense_rows(&phase) ? PATCH_DENSE_ROWS : PATCH_PIXEL_RUNS);
+    image_plan plain = plan_within_images(&view, needs);
+    if (!strips_can_pack(&needs))
+        return plain;
+    image_plan packed = plan_within_images(&view, strips_packed(needs, &view));
+    return plan_cycles(&packed) < plan_cycles(&plain) ? packed : plain;
+}
+
 static double cost(const conv_problem *problem) {
     image_plan plan = plan_for(problem);
-    double results =
-        (double)dims_volume(plan.boxes.size) * (double)(plan.view.columns * plan.slices);
-    double slowdown = image_plan_spills_patches(&plan) ? SPILLED_STRIP_SLOWDOWN : 1;
-    return slowdown * strips_cycles(&plan) + results * (result_cycles(&plan) + CYCLES_TRAFFIC) +
-           image_plan_cycles(&plan) + weights_pack_cycles(&plan);
+    return plan_cycles(&plan);
 }
 
 const conv_kernel SIMD_NAME(direct_by_pixels) = {.name = "direct_by_pixels",

@@ -8,8 +8,11 @@
 enum { MAX_TAPS = 32, MAX_STRIDE = 32, MAX_DILATION = 8 };
 
 static image_plan plan_for(const conv_problem *problem) {
-    conv_view whole = view_of_image_pass(problem), view = view_folded(&whole);
+    conv_view whole = view_of_image_pass(problem), folded = view_folded(&whole);
+    conv_view view = view_stacked(&folded), phase = view_largest_phase(&view);
     tile_needs needs = strips_needs(&view, PATCH_PIXEL_RUNS);
+    if (strips_can_pack(&needs) && view_tap_count(&phase) == 1)
+        needs = strips_packed(needs, &view);
     return image_plan_for(&view, &needs);
 }
 
@@ -159,12 +162,18 @@ static void fold_channel(const tile_state *tile, const row_fold *fold, const rea
     }
 }
 
-static void expect_target(const tile_state *tile, const row_fold *fold, range channels) {
+/* Stacked rows lie side by side, so all of each channel's are fetched. */
+static void expect_target(const tile_state *tile, const row_fold *fold, range columns) {
     const tile_step *step = &tile->step;
+    range channels = {view_target_row(&step->phase, columns.begin).channel,
+                      view_target_row(&step->phase, columns.end - 1).channel + 1};
     image_view target = step->phase.target;
     target.dim[DIM_W] = fold->target_stride;
     int64_t size[DIMS], first = fold->groups.begin * fold->stride;
-    memcpy(size, step->pixels.size, sizeof size);
+    for (int dim = 0; dim < DIM_W; dim++) {
+        size[dim] = step->pixels.size[dim] * step->phase.stacked[dim].count;
+        target.dim[dim] /= step->phase.stacked[dim].count;
+    }
     size[DIM_W] = fold->end - first;
     if (size[DIM_W] > 0)
         lookahead_add_image(tile->buffers.ahead,
@@ -188,7 +197,8 @@ static void multiply(const tile_state *tile) {
     strips_multiply(tile, false);
     const real *sums = tile->buffers.sums;
     for (int64_t channel = channels.begin; channel < channels.end; channel++) {
-        destination to = destination_at(&step->to, channel * step->phase.target.channel, channel);
+        target_row row = view_target_row(&step->phase, channel);
+        destination to = destination_at(&step->to, row.offset, row.channel);
         fold_channel(tile, &fold, sums, &to);
         sums += taps * plan->sums_pitch;
     }

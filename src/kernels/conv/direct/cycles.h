@@ -17,6 +17,7 @@
 #define CYCLES_STRIP_STEP 1.04        /* Against the step's products or loads at two a cycle. */
 #define UNALIGNED_STRIP_SLOWDOWN 1.06 /* Where taps share a run, at different offsets. */
 #define SPILLED_STRIP_SLOWDOWN 1.15   /* Where patches stream from beyond the L2 cache. */
+#define PACKED_STRIP_SHARE 0.89       /* Of that time, for packed strips. */
 #define CYCLES_STRIP_SUM 0.8
 #define CYCLES_STRIP_PANEL 40.0
 #define CYCLES_LOOSE_PRODUCT 1.1 /* With vectors along the terms of one pixel. */
@@ -30,6 +31,7 @@
 /* For each vector that is staged. */
 #define CYCLES_STAGED 2.6
 #define CYCLES_STAGED_TRANSPOSED 5.5
+#define CYCLES_STRIP_PACKED 1.6
 #define CYCLES_STAGED_ROW 4.0   /* For each run of a patch. */
 #define CYCLES_STAGED_VALUE 2.2 /* For each value that is staged alone. */
 

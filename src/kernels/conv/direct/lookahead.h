@@ -25,8 +25,9 @@ static inline void lookahead_clear(lookahead *ahead) {
     ahead->count = 0;
 }
 
-/* Takes and returns a copy of `current.next`, which can stay in a register. */
-static inline uintptr_t lookahead_fetch(lookahead *ahead, uintptr_t next) {
+/* Takes and returns a copy of `current.next`, which can stay in a register. Of several `lines`, all
+ * but the first may lie past the end of a run. */
+static inline uintptr_t lookahead_fetch(lookahead *ahead, uintptr_t next, int lines) {
     if (next >= ahead->current.end) {
         if (ahead->count == 0)
             return next;
@@ -34,8 +35,9 @@ static inline uintptr_t lookahead_fetch(lookahead *ahead, uintptr_t next) {
         next = run->next;
         ahead->current.end = run->end;
     }
-    __builtin_prefetch((const void *)next, 0, 2); // NOLINT(performance-no-int-to-ptr)
-    return next + CACHE_LINE;
+    for (int line = 0; line < lines; line++, next += CACHE_LINE)
+        __builtin_prefetch((const void *)next, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    return next;
 }
 
 /* Part of a tensor. Strides are in elements, and may be negative. */

@@ -25,8 +25,10 @@ static inline int64_t odd_lines(int64_t elements) {
 
 /* Channels last, a chunk of fewer channels would use a sliver of each cache line that it reads. */
 static inline int64_t min_chunk_channels(const conv_view *view) {
-    return is_channels_last(&view->source) && view->channels >= 2 * LINE_VALUES ? LINE_VALUES / 2
-                                                                                : 1;
+    if (!is_channels_last(&view->source))
+        return 1;
+    bool few = view->groups == 1 && view->channels < LINE_VALUES / 2;
+    return few ? view->channels : view->channels >= 2 * LINE_VALUES ? LINE_VALUES / 2 : 1;
 }
 
 /* Along each axis a patch has `planes` runs of `length` values, `gap` apart in the source. Run p
@@ -56,6 +58,12 @@ typedef struct {
 /* One layout, made for the largest box and chunk, serves them all. */
 patch_layout patch_layout_for(const conv_view *phase, const int64_t pixels[DIMS],
                               const chunk_size *size, patch_kind kind);
+
+/* Whether the planes along a row are staged together, by transposing each pixel's taps. */
+static inline bool patch_transposes_taps(const patch_axis *row, const conv_view *phase) {
+    return row->gap > 2 && row->planes > max_i64(LANES / 4, 2) && phase->dim[DIM_W].dilation == 1 &&
+           phase->source.dim[DIM_W] == 1;
+}
 
 /* The elements from the first pixel of a box to its last. */
 static inline int64_t patch_span(const patch_layout *layout, const int64_t pixels[DIMS]) {

@@ -25,12 +25,12 @@ static patch_axis whole_span(const window_axis *axis, int64_t pixels, int64_t ta
 
 /* Planes are outermost, so that within one, offsets count through the pixels in order. Returns the
  * elements that they take. */
-static int64_t set_pitches(patch_layout *layout, int64_t pitch, int64_t alignment) {
+static int64_t set_pitches(patch_layout *layout, int64_t pitch, int64_t spare, int64_t alignment) {
     for (int dim = DIMS - 1; dim >= 0; dim--) {
         layout->dim[dim].pitch = pitch;
         pitch *= layout->dim[dim].length;
     }
-    pitch = round_up(pitch, alignment);
+    pitch = round_up(pitch + spare, alignment);
     for (int dim = DIMS - 1; dim >= 0; dim--) {
         layout->dim[dim].plane_pitch = pitch;
         pitch *= layout->dim[dim].planes;
@@ -49,14 +49,17 @@ patch_layout patch_layout_for(const conv_view *phase, const int64_t pixels[DIMS]
         bool spans = !runs && span.length <= split.planes * split.length;
         layout.dim[dim] = spans ? span : split;
     }
-    /* Staging stores whole vectors, so each channel, or else the last pixel, has one to spare. */
+    /* Staging stores whole vectors, so each channel, or else the last pixel, has one to spare.
+     * So do planes that are staged together. */
     if (!runs && is_channels_last(&phase->source) && size->channels > 1) {
         int64_t pitch =
             size->channels > (int64_t)2 * LINE_VALUES ? odd_lines(size->channels) : size->channels;
         layout.channel_pitch = 1;
-        layout.elements = set_pitches(&layout, pitch, 1) + LANES;
+        layout.elements = set_pitches(&layout, pitch, 0, 1) + LANES;
     } else {
-        layout.channel_pitch = odd_lines(set_pitches(&layout, 1, runs ? LINE_VALUES : 1) + LANES);
+        int64_t spare = patch_transposes_taps(&layout.dim[DIM_W], phase) ? LANES : 0;
+        layout.channel_pitch =
+            odd_lines(set_pitches(&layout, 1, spare, runs ? LINE_VALUES : 1) + LANES);
         layout.elements = layout.channel_pitch * size->channels;
     }
     if (kind == PATCH_IN_PLACE) {
@@ -103,6 +106,8 @@ double patch_cycles(const patch_layout *layout, const conv_view *phase) {
     if (layout->channel_pitch == 1)
         per_value = CYCLES_STAGED * PER_LANE;
     else if (is_channels_last(&phase->source) && phase->channels > LANES / 4)
+        per_value = CYCLES_STAGED_TRANSPOSED * PER_LANE;
+    else if (patch_transposes_taps(row, phase))
         per_value = CYCLES_STAGED_TRANSPOSED * PER_LANE;
     else if (row->gap > 2 || is_channels_last(&phase->source))
         per_value = CYCLES_STAGED_VALUE;

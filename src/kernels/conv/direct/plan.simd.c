@@ -81,6 +81,25 @@ static int64_t box_limit(const image_plan *plan, const tile_needs *needs, double
     return (int64_t)fmax(KEPT_ELEMENTS / depth, can_keep ? 1.5 * least : MIN_UNKEPT_PIXELS);
 }
 
+/* The pixels that a box costs for each that it has. A loose one costs about two. */
+static double strip_overhead(const image_plan *plan) {
+    int64_t left = plan->span % plan->pixel_unit;
+    return (double)(plan->span - left + min_i64(2 * left, plan->pixel_unit)) / (double)plan->span;
+}
+
+/* Takes a few rows fewer, where they come nearer to a whole number of strips. */
+static void fit_rows_to_strips(image_plan *plan, const tile_needs *needs) {
+    const int64_t rows = plan->boxes.step[DIM_H], row = plan->boxes.step[DIM_W];
+    if (rows == plan->boxes.size[DIM_H])
+        return;
+    image_plan trial = *plan;
+    for (int64_t fewer = rows - 1; fewer >= max_i64(rows - 3, ceil_div(2 * rows, 3)); fewer--) {
+        cut_pixels(&trial, needs, fewer * row);
+        if (strip_overhead(&trial) < strip_overhead(plan) - 0.02)
+            *plan = trial;
+    }
+}
+
 static void size_boxes(image_plan *plan, const tile_needs *needs, double depth, double work) {
     int64_t narrowest = image_plan_panel_unit(plan) * plan->width;
     int64_t longest = max_i64((int64_t)(MAX_TILE_WORK / depth) / narrowest, LANES);
@@ -91,6 +110,8 @@ static void size_boxes(image_plan *plan, const tile_needs *needs, double depth, 
         limit = dims_volume(plan->boxes.step) * 3 / 4;
     } while (limit > 0 && (plan->patch_elements > needs->max_patch ||
                            plan->sums_pitch * narrowest > needs->max_sums));
+    if (plan->by_strips)
+        fit_rows_to_strips(plan, needs);
     plan->box_count = grid_count(&plan->boxes);
     plan->units = plan->box_count * plan->slices;
 }
@@ -103,7 +124,9 @@ static int64_t unit_patch_elements(const image_plan *plan) {
 static void size_blocks(image_plan *plan, const tile_needs *needs, double depth, double work) {
     int64_t pixels = dims_volume(plan->boxes.step), unit = image_plan_panel_unit(plan);
     int64_t columns = (int64_t)(work / depth) / pixels;
-    int64_t least = unit_patch_elements(plan) > CACHED_ELEMENTS ? 2 * MIN_COLUMNS : MIN_COLUMNS;
+    int64_t least = !plan->packs_strips && unit_patch_elements(plan) > CACHED_ELEMENTS
+                        ? 2 * MIN_COLUMNS
+                        : MIN_COLUMNS;
     columns = max_i64(columns, min_i64(least, plan->panels * plan->width / 4));
     columns = min_i64(columns, (int64_t)(MAX_TILE_WORK / depth) / pixels);
     columns = min_i64(columns, needs->max_sums / plan->sums_pitch);
@@ -168,7 +191,8 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
 }
 
 bool image_plan_spills_patches(const image_plan *plan) {
-    return plan->keeps_patches && unit_patch_elements(plan) > CACHED_ELEMENTS;
+    return plan->keeps_patches && !plan->packs_strips &&
+           unit_patch_elements(plan) > CACHED_ELEMENTS;
 }
 
 double image_plan_cycles(const image_plan *plan) {
@@ -176,6 +200,8 @@ double image_plan_cycles(const image_plan *plan) {
     double tap_boxes = chunks / (double)ceil_div(plan->view.channels, plan->chunk.channels);
     double staging = tap_boxes * (double)(plan->view.channels * plan->view.joined) *
                      patch_cycles(&plan->patch, &plan->largest);
+    if (plan->packs_strips)
+        staging += image_plan_depth(plan) * (double)plan->span * CYCLES_STRIP_PACKED * PER_LANE;
     /* Kept patches are staged again only where a second seat takes over. */
     double steps = (double)plan->units * (double)plan->block_count;
     double stagings = plan->keeps_patches ? (double)plan->units + 1 : steps;

@@ -1,6 +1,7 @@
 #include "kernels/conv/direct/product.h"
 
 #include "kernels/conv/direct/patch.h"
+#include "kernels/simd/tuning.h"
 
 /* Four rows still hide the latency of a multiply-add, and with five and six they add up to any
  * count from eight on. */
@@ -39,16 +40,19 @@ SPECIALIZED void multiply(const product *job, const int64_t row[], int rows, int
     }
     const real *panel = job->panel;
     const int64_t *offset = job->depth_offsets, *end = offset + job->depth;
-    int64_t width = job->width;
-    for (int64_t odd = job->depth & (STEPS_PER_FETCH - 1); odd > 0; odd--, panel += width)
+    const int64_t width = vectors == PRODUCT_VECTORS ? (int64_t)vectors * LANES : job->width;
+    /* Only the tile that does most of the work is worth a longer loop's time to compile. */
+    const int lines = FULLY_TUNED && rows * vectors == PRODUCT_ROWS * PRODUCT_VECTORS ? 2 : 1;
+    const int steps = lines * STEPS_PER_FETCH;
+    for (int64_t odd = job->depth & (steps - 1); odd > 0; odd--, panel += width)
         multiply_step(starts, *offset++, panel, rows, vectors, tile);
     lookahead *ahead = job->ahead;
     uintptr_t next_line = ahead->current.next;
     while (offset < end) {
         UNROLL
-        for (int step = 0; step < STEPS_PER_FETCH; step++, panel += width)
+        for (int step = 0; step < steps; step++, panel += width)
             multiply_step(starts, *offset++, panel, rows, vectors, tile);
-        next_line = lookahead_fetch(ahead, next_line);
+        next_line = lookahead_fetch(ahead, next_line, lines);
     }
     ahead->current.next = next_line;
 }

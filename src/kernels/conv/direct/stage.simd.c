@@ -198,9 +198,14 @@ static bool range_holds(range of, int64_t index) {
     return index >= of.begin && index < of.end;
 }
 
+/* What the rows of a patch hold side by side: channels, or else the planes of one channel. */
+typedef struct {
+    int64_t count, source_step, patch_pitch;
+} row_bundle;
+
 /* `origin` is the source position of the plane's first value. */
 static void stage_plane(const patch_layout *layout, const conv_view *phase, const real *source,
-                        const int64_t origin[DIMS], int64_t channels, real *to) {
+                        const int64_t origin[DIMS], row_bundle bundle, real *to) {
     const patch_axis *axes = layout->dim;
     range inside[DIMS];
     int64_t steps[DIMS];
@@ -214,12 +219,12 @@ static void stage_plane(const patch_layout *layout, const conv_view *phase, cons
     row_shape row = {.length = axes[DIM_W].length,
                      .pitch = axes[DIM_W].pitch,
                      .row_pitch = axes[DIM_H].pitch,
-                     .channel_pitch = layout->channel_pitch,
+                     .channel_pitch = bundle.patch_pitch,
                      .inside = inside[DIM_W],
-                     .channels = channels,
+                     .channels = bundle.count,
                      .step = steps[DIM_W],
                      .row_step = steps[DIM_H],
-                     .channel_step = phase->source.channel,
+                     .channel_step = bundle.source_step,
                      .ahead = ceil_div(PREFETCHED_VALUES, axes[DIM_W].length * axes[DIM_H].length) *
                               phase->source.channel};
     int64_t height = axes[DIM_H].length;
@@ -236,6 +241,13 @@ static void stage_plane(const patch_layout *layout, const conv_view *phase, cons
     }
 }
 
+/* Whether all planes along a row have their padding in the same places. */
+static bool planes_alike(const patch_axis *row, int64_t first, int64_t size) {
+    range earliest = steps_inside(first, row->gap, row->length, size);
+    range latest = steps_inside(first + row->planes - 1, row->gap, row->length, size);
+    return earliest.begin == latest.begin && earliest.end == latest.end && range_size(latest) > 0;
+}
+
 const real *patch_stage(const patch_layout *layout, const conv_view *phase, const real *source,
                         const box *pixels, const chunk *part, real *buffer) {
     int64_t first[DIMS], planes[DIMS];
@@ -247,14 +259,24 @@ const real *patch_stage(const patch_layout *layout, const conv_view *phase, cons
     if (layout->kind == PATCH_IN_PLACE)
         return source + dims_dot(first, phase->source.dim);
 
-    for (int64_t plane = 0; plane < dims_volume(planes); plane++) {
+    const patch_axis *row = &layout->dim[DIM_W];
+    bool together = layout->channel_pitch != 1 && patch_transposes_taps(row, phase) &&
+                    planes_alike(row, first[DIM_W], phase->dim[DIM_W].in);
+    row_bundle channels = {range_size(part->channels), phase->source.channel,
+                           layout->channel_pitch};
+    row_bundle taps = {row->planes, 1, row->plane_pitch};
+    for (int64_t plane = 0; plane < dims_volume(planes); plane += together ? row->planes : 1) {
         int64_t origin[DIMS], rest = plane;
         for (int dim = DIMS - 1; dim >= 0; dim--) {
             origin[dim] = first[dim] + rest % planes[dim] * phase->dim[dim].dilation;
             rest /= planes[dim];
         }
-        stage_plane(layout, phase, source, origin, range_size(part->channels),
-                    buffer + plane * layout->dim[DIM_W].plane_pitch);
+        real *to = buffer + plane * row->plane_pitch;
+        if (!together)
+            stage_plane(layout, phase, source, origin, channels, to);
+        for (int64_t i = 0; together && i < channels.count; i++)
+            stage_plane(layout, phase, source + i * channels.source_step, origin, taps,
+                        to + i * channels.patch_pitch);
     }
     return buffer;
 }

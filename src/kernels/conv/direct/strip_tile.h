@@ -3,7 +3,7 @@
 #define CONVD_KERNELS_CONV_DIRECT_STRIP_TILE_H
 
 #include "kernels/conv/direct/lookahead.h"
-#include "kernels/conv/direct/panel.h"
+#include "kernels/conv/direct/plan.h"
 
 #define strip_tile_run SIMD_NAME(direct_strip_tile_run)
 #define strip_tile_run_loose SIMD_NAME(direct_strip_tile_run_loose)
@@ -28,6 +28,7 @@ static inline int64_t strip_tile_columns(int64_t width, int64_t columns) {
 typedef struct {
     const real *values;
     const int64_t *byte_offsets; /* Of each term's values. */
+    bool packed;                 /* Those offsets are PACKED_STRIP values apart. */
     int64_t terms, columns;
     /* Where the columns run out, the last stands for the rest. */
     const real *weights_end[FULL_WIDTH];

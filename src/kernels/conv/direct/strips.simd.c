@@ -88,6 +88,7 @@ int64_t strips_multiply(const tile_state *tile, bool direct) {
                      .last_values = plan->packs_strips ? INT64_MAX : cut.last_start,
                      .last_start = step->last ? cut.last_start : INT64_MAX,
                      .resume = !step->first,
+                     .packed = plan->packs_strips,
                      .earlier_pitch = plan->sums_pitch};
     for (int64_t column = columns.begin; column < columns.end; column += plan->width) {
         panel_place panel = {step, column}, next = panel_after(tile, column);

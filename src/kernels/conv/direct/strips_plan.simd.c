@@ -9,6 +9,8 @@ enum { MAX_PIXELS = 2048, MAX_TERMS = 288 };
 /* So few pixels use each weight so briefly that longer runs of weights matter more. */
 enum { FEW_PIXELS = 64 };
 enum { MAX_LOOSE_PIXELS = 8 };
+/* Packed strips stream in well even if part of them has left the L2 cache. */
+enum { MAX_PACKED_ELEMENTS = (256 << 10) / sizeof(real) };
 
 /* Two multiply-adds a cycle, or two loads, where a vector from the L2 cache counts as three. */
 static double strip_cycles(int64_t columns, int vectors, int64_t terms) {
@@ -71,9 +73,21 @@ tile_needs strips_needs(const conv_view *view, patch_kind patch) {
                         .max_pixels = MAX_PIXELS,
                         .max_patch = MAX_PATCH_ELEMENTS,
                         .max_sums = MAX_SUMS_ELEMENTS,
-                        .by_strips = true,
-                        .packs_strips = width == FULL_WIDTH && view_tap_count(&phase) == 1 &&
-                                        view_product_columns(view) >= 12};
+                        .by_strips = true};
+}
+
+bool strips_can_pack(const tile_needs *needs) {
+    return needs->width == FULL_WIDTH;
+}
+
+tile_needs strips_packed(tile_needs needs, const conv_view *view) {
+    conv_view phase = view_largest_phase(view);
+    needs.packs_strips = true;
+    needs.chunk = chunk_size_for(&phase, MAX_CHUNK_TERMS, 1);
+    needs.weights = reads_weights_in_place(view, &phase, &needs.chunk) ? WEIGHTS_IN_PLACE
+                                                                       : WEIGHTS_PACKED_AHEAD;
+    needs.max_patch = MAX_PACKED_ELEMENTS;
+    return needs;
 }
 
 double strips_cycles(const image_plan *plan) {
@@ -81,8 +95,10 @@ double strips_cycles(const image_plan *plan) {
     double per_step =
         step_cycles((int)plan->width, view_product_columns(&plan->view), plan->span, terms);
     const patch_axis *axes = plan->patch.dim;
-    if (view_tap_count(&plan->largest) >
-        axes[DIM_D].planes * axes[DIM_H].planes * axes[DIM_W].planes)
+    if (plan->packs_strips)
+        per_step *= PACKED_STRIP_SHARE;
+    else if (view_tap_count(&plan->largest) >
+             axes[DIM_D].planes * axes[DIM_H].planes * axes[DIM_W].planes)
         per_step *= UNALIGNED_STRIP_SLOWDOWN;
     /* Boxes at the ends are smaller. */
     double full_units = (double)dims_volume(plan->boxes.size) /

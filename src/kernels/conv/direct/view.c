@@ -44,6 +44,7 @@ conv_view view_of(const conv_problem *problem, bool adjoint) {
                       .joined = 1,
                       .dim = {UNIT_AXIS},
                       .folded = UNIT_AXIS,
+                      .stacked = {{.count = 1}, {.count = 1}, {.count = 1}},
                       .source = image_view_of(adjoint ? &problem->output : &problem->input),
                       .target = image_view_of(adjoint ? &problem->input : &problem->output),
                       .filter = {.group = problem->out_channels * weight->out_channel,
@@ -96,6 +97,41 @@ conv_view view_folded(const conv_view *view) {
     folded.dim[DIM_W].in = folded.dim[DIM_W].out = view->dim[DIM_W].out;
     folded.target.dim[DIM_W] = 0;
     return folded;
+}
+
+static bool covers_exactly(const window_axis *axis) {
+    return axis->kernel == axis->stride && axis->dilation == 1 && axis->pad == 0 &&
+           axis->in == axis->out * axis->stride;
+}
+
+conv_view view_stacked(const conv_view *folded) {
+    conv_view view = *folded;
+    int64_t taps = view.folded.kernel;
+    if (view.groups > 1 || (taps > 1 && view.filter.dim[DIM_W] != 1))
+        return *folded;
+    for (int dim = DIM_H; dim > DIM_BATCH; dim--) {
+        window_axis *axis = &view.dim[dim];
+        if (!covers_exactly(axis) || (axis->kernel > 1 && view.filter.dim[dim] != taps))
+            return *folded;
+        view.stacked[dim].count = axis->kernel;
+        view.stacked[dim].stride = view.target.dim[dim];
+        view.target.dim[dim] *= axis->kernel;
+        view.columns *= axis->kernel;
+        taps *= axis->kernel;
+        axis->in = axis->out;
+        axis->kernel = axis->stride = 1;
+    }
+    view.filter.column = view.folded.kernel;
+    return folded->filter.column == taps ? view : *folded;
+}
+
+target_row view_target_row(const conv_view *view, int64_t column) {
+    int64_t offset = 0;
+    for (int dim = DIM_H; dim > DIM_BATCH; dim--) {
+        offset += column % view->stacked[dim].count * view->stacked[dim].stride;
+        column /= view->stacked[dim].count;
+    }
+    return (target_row){column, offset + column * view->target.channel};
 }
 
 /* Taps this far apart are in the same phase. */

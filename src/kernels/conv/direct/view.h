@@ -30,6 +30,12 @@ typedef struct {
     /* What view_folded took from `dim` and `target`. In any other view, a unit axis and 0. */
     window_axis folded;
     int64_t folded_stride;
+    /* What view_stacked took: the rows that each of the problem's columns stands for, by their
+     * count and their distance in the target along each axis. In any other view, the counts are 1.
+     */
+    struct {
+        int64_t count, stride;
+    } stacked[DIM_W];
 } conv_view;
 
 /* Axes that a pointwise filter can't tell apart are merged, which makes rows long. */
@@ -44,6 +50,17 @@ conv_view view_joined(const conv_view *view, int64_t count);
 /* Turns the taps along the rows of an adjoint view into columns of the product. A row then has the
  * source's pixels, which all point at the start of the target's row. */
 conv_view view_folded(const conv_view *view);
+
+/* Where a folded view's windows just cover the target along the other axes, makes those taps
+ * columns too. The weights of each channel are then one run of columns, and there is one phase. */
+conv_view view_stacked(const conv_view *folded);
+
+/* The problem's column that one of those stands for, and the offset of its row in the target. */
+typedef struct {
+    int64_t channel, offset;
+} target_row;
+
+target_row view_target_row(const conv_view *view, int64_t column);
 
 /* Each folded tap of each column. */
 static inline int64_t view_product_columns(const conv_view *view) {
