@@ -6,29 +6,32 @@
 
 #include "kernels/scalar.h"
 
-/* Upper bounds for one kind of layer. Kernel 0 stands for 3, which Winograd is mostly about. */
+/* Upper bounds for one kind of layer. Kernel 0 stands for 3, which Winograd is mostly about, and
+ * stride 0 for windows that lie side by side. */
 typedef struct {
     int64_t groups, in_channels, out_channels, kernel, stride, dilation, pixels;
 } layer_kind;
 
 static const layer_kind layer_kinds[] = {
-    {3, 5, 5, 4, 4, 3, 60},      /* Tiny, with every parameter at once. */
-    {2, 40, 70, 5, 3, 3, 500},   /* General. */
-    {1, 70, 70, 0, 1, 1, 1500},  /* 3-tap. */
-    {2, 40, 40, 0, 1, 6, 1200},  /* Dilated 3-tap. */
-    {1, 300, 300, 0, 1, 1, 60},  /* Deep 3-tap. */
-    {1, 40, 40, 7, 2, 1, 900},   /* Larger and strided. */
-    {2, 300, 150, 1, 2, 1, 900}, /* Pointwise. */
-    {1, 4, 70, 7, 4, 1, 4000},   /* A stem. */
-    {1, 70, 4, 5, 2, 1, 3000},   /* A head. */
-    {70, 1, 1, 7, 2, 2, 2500},   /* Depthwise. */
-    {40, 1, 1, 0, 2, 1, 4000},   /* Depthwise 3-tap. */
-    {300, 1, 1, 16, 4, 3, 300},  /* Depthwise with many channels, in any window. */
-    {20, 1, 2, 5, 2, 3, 70000},  /* Depthwise on large images. */
-    {12, 1, 3, 5, 3, 2, 900},    /* Depthwise with a multiplier. */
-    {9, 9, 9, 0, 2, 1, 900},     /* Narrow groups. */
-    {3, 1, 1, 24, 1, 1, 40000},  /* An image filter. */
-    {2, 3, 3, 400, 2, 2, 30000}, /* A long filter. */
+    {3, 5, 5, 4, 4, 3, 60},       /* Tiny, with every parameter at once. */
+    {2, 40, 70, 5, 3, 3, 500},    /* General. */
+    {1, 70, 70, 0, 1, 1, 1500},   /* 3-tap. */
+    {2, 40, 40, 0, 1, 6, 1200},   /* Dilated 3-tap. */
+    {1, 300, 300, 0, 1, 1, 60},   /* Deep 3-tap. */
+    {1, 40, 40, 7, 2, 1, 900},    /* Larger and strided. */
+    {2, 300, 150, 1, 2, 1, 900},  /* Pointwise. */
+    {1, 1400, 1400, 1, 1, 1, 80}, /* Deep pointwise. */
+    {1, 50, 50, 9, 0, 1, 4000},   /* Patches. */
+    {1, 4, 70, 7, 4, 1, 4000},    /* A stem. */
+    {1, 70, 4, 5, 2, 1, 3000},    /* A head. */
+    {70, 1, 1, 7, 2, 2, 2500},    /* Depthwise. */
+    {40, 1, 1, 0, 2, 1, 4000},    /* Depthwise 3-tap. */
+    {300, 1, 1, 16, 4, 3, 300},   /* Depthwise with many channels, in any window. */
+    {20, 1, 2, 5, 2, 3, 70000},   /* Depthwise on large images. */
+    {12, 1, 3, 5, 3, 2, 900},     /* Depthwise with a multiplier. */
+    {9, 9, 9, 0, 2, 1, 900},      /* Narrow groups. */
+    {3, 1, 1, 24, 1, 1, 40000},   /* An image filter. */
+    {2, 3, 3, 400, 2, 2, 30000},  /* A long filter. */
 };
 
 static int64_t integer_root(int64_t value, int degree) {
@@ -48,7 +51,9 @@ static int64_t random_channels(rng *random, int64_t most) {
 
 static void random_window(window_axis *window, const layer_kind *kind, rng *random) {
     window->kernel = kind->kernel ? random_between(random, 1, kind->kernel) : 3;
-    window->stride = one_in(random, 3) ? 1 : random_between(random, 1, kind->stride);
+    window->stride = kind->stride == 0   ? window->kernel
+                     : one_in(random, 3) ? 1
+                                         : random_between(random, 1, kind->stride);
     window->dilation = one_in(random, 2) ? 1 : random_between(random, 1, kind->dilation);
 }
 
@@ -64,6 +69,12 @@ static void random_sizes(window_axis *window, int64_t longest, rng *random) {
     window->pad = one_in(random, 2) ? reach / 2 : random_between(random, 0, reach + 1);
     int64_t after = one_in(random, 4) ? random_between(random, 0, reach) : window->pad;
     window->out = max_i64((window->in + window->pad + after - reach - 1) / window->stride + 1, 1);
+}
+
+static void cover_with_windows(window_axis *window) {
+    window->out = ceil_div(window->in, window->stride);
+    window->in = window->out * window->stride;
+    window->pad = 0;
 }
 
 static conv_problem random_problem(const layer_kind *kind, rng *random) {
@@ -82,6 +93,8 @@ static conv_problem random_problem(const layer_kind *kind, rng *random) {
         else
             random_window(&problem.axis[axis], kind, random);
         random_sizes(&problem.axis[axis], integer_root(kind->pixels, rank), random);
+        if (kind->stride == 0 && !one_in(random, 6))
+            cover_with_windows(&problem.axis[axis]);
     }
     return problem;
 }
