@@ -20,16 +20,36 @@ typedef struct {
     case_tensor expected;
 } harness;
 
+/* The same layer on an image that is a little taller, if the two may share packed weights. */
+static conv_problem packing_twin(const conv_kernel *kernel, const conv_problem *problem) {
+    conv_problem twin = *problem;
+    twin.axis[AXIS_H].in++;
+    twin.axis[AXIS_H].out += problem->batch % 2 == 0;
+    if (!kernel->supports(&twin))
+        return *problem;
+    conv_packing own = kernel->packing(problem), other = kernel->packing(&twin);
+    return own.bytes == other.bytes && own.variant == other.variant ? twin : *problem;
+}
+
+static guarded packed_weights_of(const conv_kernel *kernel, const conv_problem *problem,
+                                 const void *weight, pool *workers) {
+    conv_problem twin = packing_twin(kernel, problem);
+    guarded packed =
+        guarded_create(size_round_up(kernel->packing(problem).bytes, CACHE_LINE), false);
+    test_workspace opened = test_workspace_open(workers, kernel->scratch(&twin));
+    kernel->pack(&twin, weight, packed.data, &opened.space);
+    test_workspace_close(&opened);
+    return packed;
+}
+
 static void run_into(const conv_kernel *kernel, const conv_problem *problem, conv_operands operands,
                      pool *workers, bool packed) {
-    test_workspace opened = test_workspace_open(workers, kernel->scratch(problem));
     guarded weights = {0};
     if (packed && kernel->packing && kernel->packing(problem).bytes > 0) {
-        weights = guarded_create(size_round_up(kernel->packing(problem).bytes, CACHE_LINE), false);
-        kernel->pack(problem, operands.weight, weights.data, &opened.space);
-        memset(opened.scratch.data, 0xFF, opened.scratch.bytes);
+        weights = packed_weights_of(kernel, problem, operands.weight, workers);
         operands.packed = weights.data;
     }
+    test_workspace opened = test_workspace_open(workers, kernel->scratch(problem));
     kernel->run(problem, &operands, &opened.space);
     guarded_free(&weights);
     test_workspace_close(&opened);

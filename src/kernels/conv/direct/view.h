@@ -55,6 +55,10 @@ conv_view view_folded(const conv_view *view);
  * columns too. The weights of each channel are then one run of columns, and there is one phase. */
 conv_view view_stacked(const conv_view *folded);
 
+static inline bool view_is_stacked(const conv_view *view) {
+    return view->stacked[DIM_D].count * view->stacked[DIM_H].count > 1;
+}
+
 /* The problem's column that one of those stands for, and the offset of its row in the target. */
 typedef struct {
     int64_t channel, offset;

@@ -31,7 +31,7 @@ static inline uint64_t weights_variant(const image_plan *plan) {
         variant = variant * (MAX_CHUNK_TERMS + 1) + (uint64_t)sizes[i];
     for (int dim = DIM_D; dim < DIMS; dim++)
         variant = variant << 1 | (plan->view.dim[dim].stride == plan->view.dim[dim].kernel);
-    return variant;
+    return variant << 1 | view_is_stacked(&plan->view);
 }
 
 static inline conv_packing weights_packing(const image_plan *plan) {
