@@ -105,9 +105,8 @@ double patch_cycles(const patch_layout *layout, const conv_view *phase) {
     double per_value;
     if (layout->channel_pitch == 1)
         per_value = CYCLES_STAGED * PER_LANE;
-    else if (is_channels_last(&phase->source) && phase->channels > LANES / 4)
-        per_value = CYCLES_STAGED_TRANSPOSED * PER_LANE;
-    else if (patch_transposes_taps(row, phase))
+    else if (is_channels_last(&phase->source) ? phase->channels > LANES / 4
+                                              : patch_transposes_taps(row, phase))
         per_value = CYCLES_STAGED_TRANSPOSED * PER_LANE;
     else if (row->gap > 2 || is_channels_last(&phase->source))
         per_value = CYCLES_STAGED_VALUE;
