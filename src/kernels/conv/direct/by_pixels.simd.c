@@ -95,8 +95,18 @@ static bool writes_from_registers(const image_plan *plan, const int64_t size[DIM
     return lies_like_target(plan, size) && dims_volume(size) >= plan->pixel_unit;
 }
 
+static void expect_target(const tile_state *tile) {
+    const tile_step *step = &tile->step;
+    range columns = image_plan_columns(tile->plan, step->panels);
+    const image_view *target = &step->phase.target;
+    lookahead_add_image(tile->buffers.ahead, step->to.values + columns.begin * target->channel,
+                        sizeof(real), target, step->pixels.size, range_size(columns));
+}
+
 static void multiply(const tile_state *tile) {
     bool direct = tile->step.last && writes_from_registers(tile->plan, tile->step.pixels.size);
+    if (tile->step.last && !direct)
+        expect_target(tile);
     int64_t first_summed = strips_multiply(tile, direct);
     if (tile->step.last)
         write_sums(tile, first_summed);

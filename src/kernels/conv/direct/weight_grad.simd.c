@@ -44,19 +44,27 @@ static block block_at(const weight_plan *plan, int64_t index) {
     return found;
 }
 
-static void expect_panel(const weight_job *job, const block *whole, const box *pixels,
-                         int64_t panel, lookahead *ahead) {
+static void expect_panels(const weight_job *job, const block *whole, const box *pixels,
+                          range panels, lookahead *ahead) {
     const image_view *target = &whole->group.target;
-    range columns = range_piece(panel, job->plan.width, whole->group.columns);
+    range columns = {panels.begin * job->plan.width,
+                     min_i64(panels.end * job->plan.width, whole->group.columns)};
     int64_t first =
         target->start + dims_dot(pixels->begin, target->dim) + columns.begin * target->channel;
     lookahead_add_image(ahead, job->target + first, sizeof(real), target, pixels->size,
                         range_size(columns));
 }
 
+/* Channels last, a panel has one line of each pixel, so all of a box's are fetched together. */
+static bool fetches_panels_together(const block *whole) {
+    return is_channels_last(&whole->group.target);
+}
+
 static void expect_box(const weight_job *job, const block *whole, int64_t index, lookahead *ahead) {
     box pixels = grid_box(&job->plan.boxes, index);
-    expect_panel(job, whole, &pixels, whole->panels.begin, ahead);
+    range first = {whole->panels.begin, whole->panels.begin + 1};
+    expect_panels(job, whole, &pixels, fetches_panels_together(whole) ? whole->panels : first,
+                  ahead);
     lookahead_add_source(ahead, job->source, sizeof(real), &whole->group, &pixels,
                          &whole->part.taps, whole->part.channels);
 }
@@ -91,8 +99,8 @@ static void add_box(const weight_job *job, const block *whole, const chunk *part
         sum.columns = range_size(columns);
         panel_map map = {target_offsets, sum.depth, sum.columns, target->channel, plan->width};
         panel_gather(&map, values + columns.begin * target->channel, buffers->panel);
-        if (panel + 1 < whole->panels.end)
-            expect_panel(job, whole, pixels, panel + 1, buffers->ahead);
+        if (panel + 1 < whole->panels.end && !fetches_panels_together(whole))
+            expect_panels(job, whole, pixels, (range){panel + 1, panel + 2}, buffers->ahead);
         product_run(&sum);
         sum.sums += whole->part.terms * plan->width;
     }

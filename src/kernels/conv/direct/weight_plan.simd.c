@@ -29,15 +29,26 @@ static bool reads_in_place(const weight_plan *plan) {
     return view->source.channel % 1024 != 0 && !view_skips_pixels(view);
 }
 
+/* Channels last, each pixel takes a line of the L1 cache besides its row of the panel. */
+static bool has_lines(const conv_view *view) {
+    return is_channels_last(&view->source) && view->channels >= LANES;
+}
+
+/* With one tap nothing is staged twice, so small boxes cost little. */
+static int64_t box_limit(const conv_view *view) {
+    if (has_lines(view) && view_tap_count(view) == 1 &&
+        view_pixel_count(view) >= MIN_SEGMENT_PIXELS)
+        return MAX_BOX_PIXELS / 4;
+    return has_lines(view) || LANES * sizeof(real) >= CACHE_LINE ? MAX_BOX_PIXELS / 2
+                                                                 : MAX_BOX_PIXELS;
+}
+
 static void cut_pixels(weight_plan *plan) {
     int64_t pixels[DIMS];
     view_pixels(&plan->view, pixels);
-    /* Channels last, each pixel takes a line of the L1 cache besides its row of the panel. */
-    bool has_lines = is_channels_last(&plan->view.source) && plan->view.channels >= LANES;
-    int64_t limit =
-        has_lines || LANES * sizeof(real) >= CACHE_LINE ? MAX_BOX_PIXELS / 2 : MAX_BOX_PIXELS;
+    int64_t limit = box_limit(&plan->view);
     plan->channels_inner = plan->view.filter.channel == 1 ||
-                           (has_lines && dims_volume(pixels) >= MIN_REORDERED_PIXELS);
+                           (has_lines(&plan->view) && dims_volume(pixels) >= MIN_REORDERED_PIXELS);
     patch_kind kind = reads_in_place(plan) ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE;
     do {
         plan->boxes = grid_cut(pixels, limit, LANES);
