@@ -37,5 +37,10 @@ sweep_ahead ahead_of(const sweep_job *job, const sweep_tile *tile, const image_b
     ahead.lead = min_i64(lead * form->writes, range_size(tile->units));
     ahead.here = plan->gapless ? start : slice_start(form, &place->box);
     ahead.onward = (image_pair){next.source - start.source, next.result - start.result};
+    if (plan->band < range_size(place->box.axis[AXIS_H])) {
+        ahead.early_sweeps = (place->line_count - 1) * place->strip_count;
+        ahead.band = (image_pair){ahead.share.source * place->strip_count,
+                                  ahead.share.result * place->strip_count};
+    }
     return ahead;
 }

@@ -13,7 +13,7 @@ typedef struct {
     range reach;          /* Of all that its loads touch. */
 } sweep_strip;
 
-/* The results along a strip that share their sources: all of them, but for a dilation. Sources
+/* The results along a strip that share their sources: those of a band, but for a dilation. Sources
  * count from the first that isn't padding. */
 typedef struct {
     int64_t source, result;

@@ -21,12 +21,14 @@ static void list_strip(sweep_strip *strip, const sweep_plan *plan, int64_t resul
     int64_t position = axis->spread == 1 ? start : ceil_div(start, 2);
     strip->first_column = position * axis->spread - start;
     strip->result = result;
-    /* A column that is all padding reads whatever is nearest. */
-    const int64_t lowest = -2 * LANES;
+    /* A column that is all padding reads whatever is near. Adjacent ones stay adjacent. */
+    const int64_t lowest = -2 * LANES - MAX_TAPS;
     for (int column = 0; column < columns; column++, position += axis->dilation) {
         strip->live[column] =
             wanted & live_lanes(plan, position, strip->first_column + column * axis->spread);
-        strip->source[column] = clamp_i64(position, lowest, axis->sources - 1);
+        const bool adjacent = column > 0 && axis->dilation == 1;
+        strip->source[column] = adjacent ? strip->source[column - 1] + 1
+                                         : clamp_i64(position, lowest, axis->sources - 1);
     }
     int64_t loaded = plan->shape.reading == READ_ALTERNATE ? 2 * LANES : LANES;
     strip->reach = (range){strip->source[0], strip->source[columns - 1] + loaded};
@@ -68,10 +70,13 @@ static sweep_line line_of(const sweep_plan *plan, int64_t result, int64_t result
 
 static void list_lines(sweep_place *place, const sweep_plan *plan, range results) {
     int64_t dilation = plan->stencil.axis[AXIS_H].dilation;
-    place->line_count = min_i64(dilation, range_size(results));
-    for (int64_t i = 0; i < place->line_count; i++)
-        place->lines[i] =
-            line_of(plan, results.begin + i, ceil_div(range_size(results) - i, dilation));
+    place->line_count = 0;
+    for (int64_t first = results.begin; first < results.end; first += plan->band) {
+        const int64_t rows = min_i64(plan->band, results.end - first);
+        for (int64_t i = 0; i < min_i64(dilation, rows); i++)
+            place->lines[place->line_count++] =
+                line_of(plan, first + i, ceil_div(rows - i, dilation));
+    }
 }
 
 static bool differ(range a, range b) {

@@ -3,7 +3,7 @@
  *
  * A strip is one vector of results wide, and is swept down the image: each row of the source is
  * loaded once for every column of the filter, and added to the sums of all the results that it
- * reaches, which roll through the registers.
+ * reaches, which roll through the registers. A large plane is swept one band of rows at a time.
  *
  * At the sides a vector takes in values of the neighbouring row, whose weights are made zero. That
  * would let a NaN through, so a unit with a result that isn't finite is swept again from a copy
@@ -33,6 +33,7 @@ typedef struct {
     /* A place is a box of one slice of one batch item. A tile is some places in some units. */
     image_tiling places;
     int64_t tile_places, place_tiles, tile_units, unit_tiles;
+    int64_t band; /* The rows of a place that are swept together. */
     bool gapless; /* A place has whole rows. */
     double cycles;
 } sweep_plan;

@@ -5,6 +5,10 @@
 
 enum {
     TILE_TABLE_BYTES = 96 << 10,
+    /* The strips of a band share cache lines, which should stay in L1 while the next band arrives.
+     * But each band has its own first and last beats. */
+    BAND_VALUES = (26 << 10) / sizeof(real),
+    FEWEST_IN_BAND = 14,
     /* Places share a tile's tables; more than this many would gain little. */
     PLACES_FOR_A_TABLE = 8,
     /* The strips that the weight gradient adds up before it moves to float64. */
@@ -32,6 +36,11 @@ static bool choose_shape(sweep_plan *plan) {
     return true;
 }
 
+static int64_t place_lines(const sweep_plan *plan) {
+    return ceil_div(plan->places.size[AXIS_H], plan->band) *
+           min_i64(plan->stencil.axis[AXIS_H].dilation, plan->band);
+}
+
 static int64_t place_strips(const sweep_plan *plan) {
     return ceil_div(plan->places.size[AXIS_W], LANES);
 }
@@ -50,6 +59,10 @@ static void choose_places(sweep_plan *plan) {
     size[AXIS_H] = equal_piece(along->results, MAX_LINE_RESULTS * along->dilation);
     size[AXIS_W] = equal_piece(ceil_div(across->results, LANES), MAX_STRIPS) * LANES;
     plan->gapless = size[AXIS_W] >= across->results;
+    int64_t row = across->results * (1 + along->step * along->step);
+    int64_t rows = max_i64(BAND_VALUES / row, FEWEST_IN_BAND);
+    bool banded = plan->gapless && along->dilation == 1 && along->spread == 1;
+    plan->band = banded ? equal_piece(size[AXIS_H], rows) : size[AXIS_H];
 }
 
 /* For one row of the source, or two at a step of 2. */
@@ -59,7 +72,8 @@ static double beat_cycles(const sweep_plan *plan) {
     double loads = shape_columns(shape) * shape.step;
     if (plan->weight_grad)
         return products * (shape.reading == READ_ALTERNATE ? 1.2 : 0.8);
-    return products * 0.62 + loads * (shape.reading == READ_WHOLE ? 0.3 : 1) + 1.2 * shape.spread;
+    return products * 0.62 + loads * (shape.reading == READ_WHOLE ? 0.3 : 0.85) +
+           1.2 * shape.spread;
 }
 
 /* For one unit in one place. */
@@ -67,9 +81,9 @@ static double place_cycles(const sweep_plan *plan) {
     const stencil_axis *along = &plan->stencil.axis[AXIS_H];
     double strips = (double)place_strips(plan);
     int64_t results = plan->places.size[AXIS_H];
-    double lines = (double)min_i64(along->dilation, results);
+    double lines = (double)place_lines(plan);
     double beats = (double)ceil_div(results, along->spread);
-    if (results < along->results && !plan->weight_grad)
+    if (plan->band < along->results && !plan->weight_grad)
         beats += lines * (plan->shape.taps - 1) / (double)(along->step * along->spread);
     double sweep = beats * beat_cycles(plan) + lines * (30 + (double)table_vectors(plan->shape));
     return 30 + strips * sweep;
@@ -106,7 +120,7 @@ static void choose_tiles(sweep_plan *plan) {
     int64_t most = ceil_div(wanted_in_tile(plan), plan->tile_units);
     if (plan->weight_grad) {
         int64_t strips = place_strips(plan);
-        most = min_i64(most, MAX_SUMMED_STRIPS / (strips * form->axis[AXIS_H].dilation));
+        most = min_i64(most, MAX_SUMMED_STRIPS / (strips * place_lines(plan)));
     }
     plan->tile_places = equal_piece(places, most);
     plan->place_tiles = ceil_div(places, plan->tile_places);

@@ -13,9 +13,7 @@ typedef struct {
 SPECIALIZED void correlate_source(correlation *state, const roll_task *task, sweep_shape shape,
                                   int rows, bool edge) {
     vec values[MAX_TAPS];
-    UNROLL
-    for (int column = 0; column < shape.taps; column++)
-        values[column] = load_column(state->source, task->columns, column, shape.reading);
+    load_columns(values, state->source, task->columns, shape);
     UNROLL
     for (int row = 0; row < rows; row++) {
         if (edge && (uint64_t)(state->result - row) >= (uint64_t)task->line->results)
@@ -49,7 +47,7 @@ SPECIALIZED void correlate_rows(const roll_task *task, sweep_shape shape, int fi
         while (state.result >= rows - 1 && state.result < end) {
             correlate_source(&state, task, shape, rows, false);
             if (first_tap == 0 && state.result % LINE_VECTORS == 0) {
-                prefetch(&state.result_ahead, 1);
+                prefetch(&state.result_ahead, LINE_VECTORS);
                 prefetch(&state.source_ahead, source_vectors * LINE_VECTORS);
             }
         }
