@@ -1,7 +1,10 @@
 /* The forward pass and the input gradient. The filters are transformed a slice at a time, which
  * bounds their spectra, and each slice is applied to all the boxes. */
+#include <math.h>
+
 #include "kernels/conv/fft/overlap_save.h"
 #include "kernels/conv/repair.h"
+#include "kernels/simd/shuffle.h"
 
 /* A slice takes further groups while their spectra fit this. */
 enum { SLICE_BYTES = 2 << 20 };
@@ -23,7 +26,8 @@ typedef struct {
 static image_job job_take(arena *from, const fft_plan *plan) {
     int64_t spectra = plan->tile_writes * plan->reads;
     int64_t bytes = spectra * fft_signal_values(plan->size) * (int64_t)sizeof(real);
-    image_job job = {.plan = plan, .slice_groups = clamp_i64(SLICE_BYTES / bytes, 1, plan->groups)};
+    int64_t groups = max_i64(SLICE_BYTES / bytes / plan->tile_groups, 1) * plan->tile_groups;
+    image_job job = {.plan = plan, .slice_groups = min_i64(groups, plan->groups)};
     job.tables = fft_tables_take(from, plan->size);
     job.filters = fft_signals_take(from, plan->size, job.slice_groups * spectra);
     return job;
@@ -37,7 +41,7 @@ static int64_t seat_signals(const fft_plan *plan) {
 scratch_size fft_image_scratch(const fft_plan *plan) {
     arena shared = {0}, seat = {0};
     job_take(&shared, plan);
-    fft_signals_take(&seat, plan->size, seat_signals(plan));
+    fft_signals_take(&seat, plan->size, seat_signals(plan) * plan->tile_groups);
     return (scratch_size){.shared = shared.used, .per_seat = seat.used};
 }
 
@@ -158,17 +162,84 @@ static void convolve_pair(const image_job *job, real *signals, int64_t group, in
     }
 }
 
+/* The first pixels of a square: LANES positions of as many signals, `pitch` apart. */
+static void emit_square(const image_job *job, const real *box, int64_t pitch, int64_t at,
+                        int64_t step, int64_t pixels, vec bias) {
+    const real *addend = job->epilogue.addend;
+    const real scale = 1 / (real)job->plan->size;
+    const vec least = vec_splat(job->epilogue.relu ? 0 : -INFINITY);
+    real *result = job->result;
+    vec square[LANES];
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        square[lane] = vec_load(box + lane * pitch);
+    vec_transpose(square);
+    UNROLL
+    for (int pixel = 0; pixel < LANES; pixel++, at += step) {
+        if (pixel >= pixels)
+            continue;
+        vec values = square[pixel] * scale + bias;
+        if (addend)
+            values += vec_load(addend + at);
+        vec_store(result + at, vec_max(least, values));
+    }
+}
+
+/* One place of LANES adjacent channels. A last square reads into the gap after its signals. */
+static void emit_channels(const image_job *job, const real *boxes, int64_t index, int64_t channel) {
+    const fft_plan *plan = job->plan;
+    const grid_place place = fft_place(plan, index);
+    const box_overlap overlap = fft_overlap(plan, &plan->result, &place, plan->useful);
+    const int64_t width = range_size(overlap.elements[AXIS_W]), step = overlap.tensor_step[AXIS_W];
+    const real *biases = job->epilogue.bias;
+    const vec bias = biases ? vec_load(biases + channel) : vec_zero();
+    for (int64_t row = 0; row < overlap_rows(&overlap); row++) {
+        const row_start start = overlap_row(&overlap, row);
+        for (int64_t x = 0; x < width; x += LANES)
+            emit_square(job, boxes + start.box + x, fft_signal_values(plan->size),
+                        start.tensor + x * step + channel, step, width - x, bias);
+    }
+}
+
+/* For LANES groups of one channel. */
+static void convolve_pairs(const image_job *job, real *signals, int64_t group, int64_t pair) {
+    const fft_plan *plan = job->plan;
+    const int64_t size = plan->size;
+    bool finite[LANES], all_finite = true;
+    fft_gather_pairs(plan, signals, &plan->source, job->source + group, pair);
+    for (int64_t lane = 0; lane < LANES; lane++) {
+        const fft_signal signal = fft_signal_at(signals, size, lane);
+        fft_forward(&job->tables, signal);
+        fft_correlate(size, signal, signal,
+                      fft_signal_at(job->filters, size, group - job->groups.begin + lane), false);
+        finite[lane] = fft_inverse(&job->tables, signal);
+        all_finite &= finite[lane];
+    }
+    const fft_signal first = fft_signal_at(signals, size, 0);
+    for (int64_t place = 2 * pair; place < min_i64(2 * pair + 2, plan->places); place++) {
+        const real *boxes = place % 2 ? first.im : first.re;
+        if (all_finite)
+            emit_channels(job, boxes, place, group);
+        else
+            for (int64_t lane = 0; lane < LANES; lane++)
+                emit_place(job, boxes + lane * fft_signal_values(size), place, group + lane,
+                           finite[lane]);
+    }
+}
+
 /* Neighbouring tiles share their filter or, channels last, the cache lines of their boxes. */
 static void image_tile(const void *context, int64_t tile, int seat) {
     const image_job *job = context;
     const fft_plan *plan = job->plan;
     const bool channels_last = plan->result.channel == 1;
-    const int64_t groups = range_size(job->groups);
-    const int64_t group = channels_last ? tile % groups : tile / plan->pair_tiles;
-    range pairs = range_piece(channels_last ? tile / groups : tile % plan->pair_tiles,
+    const int64_t across = group_tiles(plan, range_size(job->groups));
+    const range groups = groups_of_tile(plan, range_size(job->groups),
+                                        channels_last ? tile % across : tile / plan->pair_tiles);
+    range pairs = range_piece(channels_last ? tile / across : tile % plan->pair_tiles,
                               plan->tile_pairs, plan->pairs);
     for (int64_t pair = pairs.begin; pair < pairs.end; pair++)
-        convolve_pair(job, workspace_seat(job->space, seat), job->groups.begin + group, pair);
+        (range_size(groups) > 1 ? convolve_pairs : convolve_pair)(
+            job, workspace_seat(job->space, seat), job->groups.begin + groups.begin, pair);
 }
 
 void fft_image_run(const fft_plan *plan, const conv_problem *problem, const conv_operands *operands,
@@ -192,7 +263,7 @@ void fft_image_run(const fft_plan *plan, const conv_problem *problem, const conv
         job.writes = range_piece(slice % write_slices, plan->tile_writes, plan->writes);
         int64_t groups = range_size(job.groups);
         team_run(space->team, groups * range_size(job.writes) * plan->reads, filter_tile, &job);
-        team_run(space->team, groups * plan->pair_tiles, image_tile, &job);
+        team_run(space->team, group_tiles(plan, groups) * plan->pair_tiles, image_tile, &job);
     }
     conv_repair(problem, operands, &damage, space);
 }

@@ -34,6 +34,8 @@ typedef struct {
     int64_t boxes[AXES], places, pairs; /* A place is a box of one batch item. */
     /* A tile takes this many of each, in one group. */
     int64_t tile_reads, tile_writes, tile_pairs, pair_tiles;
+    /* Or, with channels last and one in a group, LANES groups: a vector has a value of each. */
+    int64_t tile_groups;
     double cycles;
 } fft_plan;
 
@@ -71,6 +73,11 @@ void fft_gather(const fft_plan *plan, real *to, const real *tensor, const box_ov
 void fft_pair_spectrum(const fft_plan *plan, const fft_tables *tables, fft_signal to,
                        const lattice *image, const real *channel, int64_t pair);
 
+/* Only gathers them, from LANES adjacent channels of a channels-last image into as many signals. */
+#define fft_gather_pairs SIMD_NAME(fft_gather_pairs)
+void fft_gather_pairs(const fft_plan *plan, real *signals, const lattice *image,
+                      const real *channels, int64_t pair);
+
 /* The forward pass and the input gradient. */
 #define fft_image_scratch SIMD_NAME(fft_image_scratch)
 scratch_size fft_image_scratch(const fft_plan *plan);
@@ -87,6 +94,17 @@ void fft_weight_grad_run(const fft_plan *plan, const conv_problem *problem,
 static inline int64_t fft_filter_offset(const fft_plan *plan, int64_t group, int64_t write,
                                         int64_t read) {
     return group * plan->weight_group + write * plan->weight_write + read * plan->weight_read;
+}
+
+/* Tiles take `tile_groups` groups each, and then the rest one at a time. */
+static inline int64_t group_tiles(const fft_plan *plan, int64_t groups) {
+    return groups / plan->tile_groups + groups % plan->tile_groups;
+}
+
+static inline range groups_of_tile(const fft_plan *plan, int64_t groups, int64_t tile) {
+    const int64_t size = plan->tile_groups, whole = groups / size;
+    const int64_t first = tile < whole ? tile * size : whole * size + tile - whole;
+    return (range){first, first + (tile < whole ? size : 1)};
 }
 
 static inline int64_t overlap_rows(const box_overlap *overlap) {

@@ -11,6 +11,8 @@ enum {
     MAX_SPECTRA_BYTES = 512 << 20,
     /* The spectra that a tile sums into should stay in L2. */
     TILE_SPECTRA_BYTES = 512 << 10,
+    /* The most that the signals of LANES groups may take, side by side. */
+    SIDE_BY_SIDE_BYTES = 1200 << 10,
     /* Rows shorter than this are slow to copy, so boxes lean towards the last axis. */
     SHORT_ROW = 16,
     WANTED_TILES = 64,
@@ -163,10 +165,20 @@ static double pair_cycles(const fft_plan *plan, const lattice *image) {
     double rows = (double)(plan->box[AXIS_D] * plan->box[AXIS_H]);
     double value = row->stride == 1 && row->spacing == 1 ? 3.0 * sizeof(real) / VEC_BYTES
                                                          : 1.5 / (double)row->spacing;
+    if (plan->tile_groups > 1)
+        value = 6.0 * sizeof(real) / VEC_BYTES;
     return transform_cycles(plan) + 2 * (rows * 25 + (double)plan->size * value + 100);
 }
 
+static bool rows_are_pixels(const lattice *image) {
+    return image->channel == 1 && image->axis[AXIS_W].spacing == 1;
+}
+
 static void choose_channels(fft_plan *plan) {
+    const bool side_by_side = plan->reads == 1 && plan->writes == 1 && plan->groups >= LANES &&
+                              rows_are_pixels(&plan->source) && rows_are_pixels(&plan->result) &&
+                              spectrum_bytes(plan) * LANES <= SIDE_BY_SIDE_BYTES;
+    plan->tile_groups = side_by_side ? LANES : 1;
     int64_t spectra = max_i64(TILE_SPECTRA_BYTES / spectrum_bytes(plan), 4);
     if (plan->pass == PASS_WEIGHT_GRAD) {
         plan->tile_reads = min_i64(plan->reads, (int64_t)sqrt((double)spectra));
@@ -189,8 +201,8 @@ static double choose_tiles(fft_plan *plan) {
                            (double)ceil_div(plan->writes, plan->tile_writes);
     plan->cycles = pair * (double)plan->pairs * channel_tiles;
     double tile = fmin(fmax(plan->cycles / WANTED_TILES, MIN_TILE_CYCLES), MAX_TILE_CYCLES);
-    plan->tile_pairs = (int64_t)(tile / pair) + 1;
-    if (plan->pass == PASS_WEIGHT_GRAD && pair < MAX_TILE_CYCLES)
+    plan->tile_pairs = (int64_t)(tile / pair) / plan->tile_groups + 1;
+    if (plan->pass == PASS_WEIGHT_GRAD && pair * (double)plan->tile_groups < MAX_TILE_CYCLES)
         plan->tile_pairs = clamp_i64(plan->tile_pairs, MIN_SUMMED_PAIRS, MAX_SUMMED_PAIRS);
     plan->pair_tiles = ceil_div(plan->pairs, plan->tile_pairs);
 

@@ -36,15 +36,17 @@ static int64_t write_tiles(const fft_plan *plan) {
 static gradient_job job_take(arena *from, const fft_plan *plan, const conv_problem *problem) {
     gradient_job job = {.plan = plan, .tables = fft_tables_take(from, plan->size)};
     job.copies = gradient_copies_take(from, problem, plan->pair_tiles,
-                                      plan->groups * write_tiles(plan) * read_tiles(plan));
+                                      group_tiles(plan, plan->groups) * write_tiles(plan) *
+                                          read_tiles(plan));
     return job;
 }
 
 static gradient_seat seat_take(arena *from, const fft_plan *plan) {
     gradient_seat seat;
-    seat.sums = fft_signals_take(from, plan->size, plan->tile_writes * plan->tile_reads);
-    seat.results = fft_signals_take(from, plan->size, plan->tile_writes);
-    seat.source = fft_signals_take(from, plan->size, 1);
+    seat.sums = fft_signals_take(from, plan->size,
+                                 plan->tile_groups * plan->tile_writes * plan->tile_reads);
+    seat.results = fft_signals_take(from, plan->size, plan->tile_groups * plan->tile_writes);
+    seat.source = fft_signals_take(from, plan->size, plan->tile_groups);
     return seat;
 }
 
@@ -93,16 +95,44 @@ static void add_taps(const gradient_job *job, double *totals, fft_signal sum) {
     }
 }
 
+/* For LANES groups of one channel. */
+static void correlate_groups(const gradient_job *job, const gradient_seat *seat,
+                             const gradient_share *share, int64_t group, range pairs) {
+    const fft_plan *plan = job->plan;
+    const int64_t size = plan->size;
+    for (int64_t pair = pairs.begin; pair < pairs.end; pair++) {
+        fft_gather_pairs(plan, seat->source, &plan->source, job->source + group, pair);
+        fft_gather_pairs(plan, seat->results, &plan->result, job->result + group, pair);
+        for (int64_t lane = 0; lane < LANES; lane++) {
+            const fft_signal source = fft_signal_at(seat->source, size, lane),
+                             result = fft_signal_at(seat->results, size, lane),
+                             sum = pairs.end - pairs.begin > 1
+                                       ? fft_signal_at(seat->sums, size, lane)
+                                       : source;
+            fft_forward(&job->tables, source);
+            fft_forward(&job->tables, result);
+            fft_correlate(size, sum, source, result, pair > pairs.begin);
+            if (pair == pairs.end - 1)
+                add_taps(job, gradient_totals(share, group + lane, 0, 1), sum);
+        }
+    }
+}
+
 static void gradient_tile(const void *context, const gradient_share *share, int seat_number) {
     const gradient_job *job = context;
     const fft_plan *plan = job->plan;
     gradient_seat seat = seat_take(&(arena){.base = workspace_seat(job->space, seat_number)}, plan);
     int64_t write_tile = share->channels / read_tiles(plan);
+    range groups = groups_of_tile(plan, plan->groups, write_tile / write_tiles(plan));
+    range pairs = range_piece(share->places, plan->tile_pairs, plan->pairs);
+    if (range_size(groups) > 1) {
+        correlate_groups(job, &seat, share, groups.begin, pairs);
+        return;
+    }
     tile_channels channels = {
-        .group = write_tile / write_tiles(plan),
+        .group = groups.begin,
         .writes = range_piece(write_tile % write_tiles(plan), plan->tile_writes, plan->writes),
         .reads = range_piece(share->channels % read_tiles(plan), plan->tile_reads, plan->reads)};
-    range pairs = range_piece(share->places, plan->tile_pairs, plan->pairs);
     for (int64_t pair = pairs.begin; pair < pairs.end; pair++)
         correlate_pair(job, &seat, &channels, pair, pair > pairs.begin);
 
