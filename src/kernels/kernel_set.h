@@ -9,7 +9,7 @@
 /* Ends with NULL. */
 typedef const conv_kernel *const conv_family[];
 
-enum { CONV_FAMILIES = 5, POOLING_KERNELS = 6 };
+enum { CONV_FAMILIES = 5, POOLING_KERNELS = 7 };
 
 typedef struct {
     const conv_family *conv_families[CONV_FAMILIES];

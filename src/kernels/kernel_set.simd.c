@@ -5,16 +5,17 @@
 extern conv_family SIMD_NAME(direct_family), SIMD_NAME(depthwise_family),
     SIMD_NAME(winograd_family), SIMD_NAME(fft_family), SIMD_NAME(gemm_family);
 
-extern const pooling_kernel SIMD_NAME(pooling_across_channels), SIMD_NAME(pooling_sweep),
-    SIMD_NAME(pooling_across_planes), SIMD_NAME(pooling_across_outputs),
+extern const pooling_kernel SIMD_NAME(pooling_sweep_channels), SIMD_NAME(pooling_across_channels),
+    SIMD_NAME(pooling_sweep), SIMD_NAME(pooling_across_planes), SIMD_NAME(pooling_across_outputs),
     SIMD_NAME(pooling_within_window), SIMD_NAME(pooling_spread);
 extern const pooling_band_kernel SIMD_NAME(pooling_bands);
 
 const kernel_set SIMD_NAME(kernel_set) = {
     .conv_families = {&SIMD_NAME(direct_family), &SIMD_NAME(depthwise_family),
                       &SIMD_NAME(winograd_family), &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
-    .pooling = {&SIMD_NAME(pooling_across_channels), &SIMD_NAME(pooling_sweep),
-                &SIMD_NAME(pooling_across_planes), &SIMD_NAME(pooling_across_outputs),
-                &SIMD_NAME(pooling_within_window), &SIMD_NAME(pooling_spread)},
+    .pooling = {&SIMD_NAME(pooling_sweep_channels), &SIMD_NAME(pooling_across_channels),
+                &SIMD_NAME(pooling_sweep), &SIMD_NAME(pooling_across_planes),
+                &SIMD_NAME(pooling_across_outputs), &SIMD_NAME(pooling_within_window),
+                &SIMD_NAME(pooling_spread)},
     .pooling_bands = &SIMD_NAME(pooling_bands),
 };

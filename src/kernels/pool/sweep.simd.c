@@ -116,23 +116,12 @@ static __attribute__((nonnull)) void compute(const pooling_problem *problem,
     } while (box_next(box, &at, BY_SLICE));
 }
 
-static bool has_no_empty_window(const window_axis *along) {
-    return along->dilation == 1 && along->pad < along->kernel &&
-           window_position(along, along->out - 1, 0) < along->in;
-}
-
 static bool supports(const pooling_problem *problem) {
     const window_axis *axis = problem->axis, *along = &axis[AXIS_W];
-    if (pooling_channels_last(problem) || problem->adaptive ||
-        problem->pass == POOLING_AVERAGE_GRAD)
-        return false;
-    for (int i = 0; i < AXES; i++)
-        if (!has_no_empty_window(&axis[i]))
-            return false;
     bool usual = along->stride == 1
                      ? along->kernel == 3 || along->kernel == MAX_WINDOW
                      : along->stride == 2 && (along->kernel == 2 || along->kernel == 3);
-    return usual && axis[AXIS_H].kernel == along->kernel && axis[AXIS_H].stride == along->stride &&
+    return !pooling_channels_last(problem) && usual && pooling_has_square_windows(problem) &&
            along->out >= MIN_WIDTH && axis[AXIS_D].kernel <= POOLING_MAX_TERMS / 2 &&
            pooling_index(problem, axis[AXIS_D].in, 2 * MAX_WINDOW, ROW_REACH) <= INT32_MAX;
 }

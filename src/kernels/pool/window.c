@@ -106,3 +106,16 @@ int64_t pooling_separable_work(const pooling_problem *problem) {
         new_rows = pooling_writes_input(problem) ? 1 : min_i64(rows, down->stride);
     return pooling_taps(problem, AXIS_D) * (new_rows * pooling_taps(problem, AXIS_W) + rows);
 }
+
+static bool has_no_empty_window(const window_axis *along) {
+    return along->dilation == 1 && along->pad < along->kernel &&
+           window_position(along, along->out - 1, 0) < along->in;
+}
+
+bool pooling_has_square_windows(const pooling_problem *problem) {
+    const window_axis *axis = problem->axis;
+    return !problem->adaptive && !pooling_writes_input(problem) &&
+           axis[AXIS_H].kernel == axis[AXIS_W].kernel &&
+           axis[AXIS_H].stride == axis[AXIS_W].stride && has_no_empty_window(&axis[AXIS_D]) &&
+           has_no_empty_window(&axis[AXIS_H]) && has_no_empty_window(&axis[AXIS_W]);
+}

@@ -47,4 +47,8 @@ int64_t pooling_terms(const pooling_problem *problem);
 /* About how many it takes for each, if neighbours share the rows that they have in common. */
 int64_t pooling_separable_work(const pooling_problem *problem);
 
+/* Whether this is a forward pass whose height and width have one kernel and stride, with no
+ * dilation and no empty window. */
+bool pooling_has_square_windows(const pooling_problem *problem);
+
 #endif
