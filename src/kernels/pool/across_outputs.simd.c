@@ -8,7 +8,7 @@ enum {
     MAX_WINDOW_ROWS = 1 << 12,
     TILE_WIDTH = 1 << 12,
     TILE_HEIGHT = 1 << 10,
-    LEAST_AHEAD = 2048, /* Bytes from what is read to what is prefetched. */
+    LEAST_AHEAD = 4096, /* Bytes from what is read to what is prefetched. */
     MIN_WIDTH = 3       /* Fewer outputs in a row are better served with lanes inside the window. */
 };
 

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "kernels/pool/kernel.h"
+#include "kernels/pool/scatter.h"
 #include "kernels/simd/prefetch.h"
 #include "kernels/simd/stream.h"
 
@@ -16,14 +17,15 @@ enum {
     LARGEST_BUFFER = (128 << 10) / sizeof(real), /* Two of these fit L2. */
     LARGEST_BAND = (2 << 20) / sizeof(real),
     OVERLAPS_IN_BAND = 64,
-    /* Channels last, a band takes only some channels if there would be too few bands otherwise. */
+    /* If there would be too few bands, they are shorter. Then, channels last, they split those. */
+    FEWEST_OVERLAPS = 16,
     FEWEST_BANDS = 2,
     MIN_CHANNELS = 64,
     /* Times that an output may be visited, by an estimate that is up to twice too high. */
     MAX_VISITS = 8,
     TILE_VALUES = 1 << 14,
     STREAMED_TILE_VALUES = 1 << 17, /* A tile's last band is streamed with nothing beside it. */
-    OUTPUTS_IN_TURN = 64
+    OUTPUTS_IN_TURN = 128
 };
 
 typedef struct {
@@ -55,19 +57,19 @@ typedef struct {
     errand meanwhile;
 } band;
 
-static int64_t least_length(const pooling_problem *problem, int axis) {
+static int64_t least_length(const pooling_problem *problem, int axis, int64_t overlaps) {
     const window_axis *along = &problem->axis[axis];
     int64_t overlap = (along->kernel - 1) * along->dilation + 1 - along->stride;
     int64_t length = problem->adaptive ? 4 * pooling_window_length(problem, axis)
-                                       : max_i64(OVERLAPS_IN_BAND * overlap, along->stride);
+                                       : max_i64(overlaps * overlap, along->stride);
     return min_i64(length, along->in);
 }
 
-static int64_t least_pixels(const pooling_problem *problem) {
+static int64_t least_pixels(const pooling_problem *problem, int64_t overlaps) {
     int axis = AXIS_D;
-    while (axis < AXIS_W && least_length(problem, axis) == 1)
+    while (axis < AXIS_W && least_length(problem, axis, overlaps) == 1)
         axis++;
-    int64_t pixels = least_length(problem, axis);
+    int64_t pixels = least_length(problem, axis, overlaps);
     while (++axis < AXES)
         pixels *= problem->axis[axis].in;
     return pixels;
@@ -81,21 +83,31 @@ static int64_t gradient_values(const pooling_problem *problem) {
     return problem->batch * problem->channels * plane_pixels(problem);
 }
 
+static int64_t most_values(const pooling_problem *problem) {
+    return min_i64(gradient_values(problem) / FEWEST_BANDS, LARGEST_BAND);
+}
+
 /* The values of each pixel that a band takes. */
 static int64_t band_depth(const pooling_problem *problem) {
-    int64_t values = min_i64(gradient_values(problem) / FEWEST_BANDS, LARGEST_BAND);
-    int64_t most = max_i64(values / least_pixels(problem), MIN_CHANNELS);
+    int64_t most =
+        max_i64(most_values(problem) / least_pixels(problem, FEWEST_OVERLAPS), MIN_CHANNELS);
     return pooling_channels_last(problem)
                ? equal_units(problem->channels, most + LINE_VALUES - 1, LINE_VALUES)
                : 1;
 }
 
+static int64_t band_pixels(const pooling_problem *problem, int64_t depth) {
+    const int64_t wanted =
+        clamp_i64(most_values(problem) / depth, least_pixels(problem, FEWEST_OVERLAPS),
+                  least_pixels(problem, OVERLAPS_IN_BAND));
+    return max_i64(pooling_channels_last(problem) ? SMALL_BAND / depth : LARGEST_BUFFER / 2,
+                   clamp_i64(LARGEST_BAND / depth, 1, wanted));
+}
+
 static image_tiling bands_of(const pooling_problem *problem) {
     const image_box whole = pooling_written_box(problem), plane = box_of_first_channel(&whole);
     const bool channels_last = pooling_channels_last(problem);
-    const int64_t depth = band_depth(problem);
-    const int64_t pixels = max_i64(channels_last ? SMALL_BAND / depth : LARGEST_BUFFER / 2,
-                                   clamp_i64(LARGEST_BAND / depth, 1, least_pixels(problem)));
+    const int64_t depth = band_depth(problem), pixels = band_pixels(problem, depth);
     image_tiling bands = tiling_of(&plane, false, pixels, pixels);
     for (int axis = 0; axis < AXES; axis++) {
         const window_axis *along = &problem->axis[axis];
@@ -148,49 +160,35 @@ static inline void run_errand(errand *task, int64_t values) {
     task->done = end;
 }
 
-/* Some adjacent outputs, of one plane or of one pixel. */
-typedef struct {
-    const int64_t *indices;
-    const real *gradients;
-    real *sums;
-    int64_t count, pixel_step;
-} output_run;
-
-/* Returns how many pointed into the band. */
-SPECIALIZED int64_t take_run(const band *into, output_run run, bool channels_last) {
-    const uint64_t first = (uint64_t)into->first, pixels = (uint64_t)into->cleared;
-    int64_t taken = run.count;
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < run.count; i++) {
-        uint64_t pixel = (uint64_t)run.indices[i] - first;
-        if (__builtin_expect(pixel < pixels, true))
-            run.sums[channels_last ? (int64_t)pixel * run.pixel_step + i : (int64_t)pixel] +=
-                run.gradients[i];
-        else
-            taken--;
-    }
-    return taken;
-}
-
-/* A function of its own keeps the loop in registers. */
-static __attribute__((noinline)) int64_t take_turn(const band *into, const output_run *run) {
-    return run->pixel_step == 1 ? take_run(into, *run, false) : take_run(into, *run, true);
-}
-
-static inline int64_t take_outputs(const band_job *job, band *into, real *sums, int64_t at,
-                                   int64_t count) {
-    const int64_t step = job->problem->input.axis[AXIS_W];
+/* In turns with the errand. Returns how many pointed into the band. */
+static int64_t take_outputs(band *into, const scatter_run *all) {
+    const int64_t count = equal_units(all->count, OUTPUTS_IN_TURN, LINE_VALUES),
+                  repeats = OUTPUTS_IN_TURN / count;
     int64_t taken = 0;
-    for (int64_t done = 0; done < count; done += OUTPUTS_IN_TURN) {
-        output_run run = {.indices = job->operands->indices + at + done,
-                          .gradients = (const real *)job->operands->output + at + done,
-                          .sums = step == 1 ? sums : sums + done,
-                          .count = min_i64(count - done, OUTPUTS_IN_TURN),
-                          .pixel_step = step};
-        run_errand(&into->meanwhile, into->meanwhile.share * run.count / OUTPUTS_IN_TURN);
-        taken += take_turn(into, &run);
+    scatter_run turn = *all;
+    for (int64_t repeat = 0; repeat < all->repeats; repeat += repeats) {
+        for (int64_t done = 0; done < all->count; done += count) {
+            turn.indices = all->indices + repeat * all->output_step + done;
+            turn.gradients = all->gradients + repeat * all->output_step + done;
+            turn.sums = all->sums + repeat * all->sums_step + (all->pixel_step > 1 ? done : 0);
+            turn.count = min_i64(all->count - done, count);
+            turn.repeats = min_i64(all->repeats - repeat, repeats);
+            run_errand(&into->meanwhile,
+                       into->meanwhile.share * turn.count * turn.repeats / OUTPUTS_IN_TURN);
+            taken += all->pixel_step > 1 ? scatter_pixels(&turn) : scatter_planes(&turn);
+        }
     }
     return taken;
+}
+
+/* From one output on, without its counts. */
+static scatter_run run_from(const band_job *job, const band *into, int64_t output) {
+    return (scatter_run){.indices = job->operands->indices + output,
+                         .gradients = (const real *)job->operands->output + output,
+                         .sums = into->sums,
+                         .first = into->first,
+                         .pixels = into->cleared,
+                         .pixel_step = job->problem->input.axis[AXIS_W]};
 }
 
 /* Clears the band's first `pixels`, and spreads the errand over the outputs that come next. */
@@ -256,9 +254,11 @@ static int64_t take_pixels(const band_job *job, band *into) {
     int64_t taken = 0;
     do {
         reach_row(job, into, &row, width * channels);
-        int64_t at = image_point_offset(strides, &row);
-        for (int64_t x = 0; x < width; x++, at += strides->axis[AXIS_W])
-            taken += take_outputs(job, into, into->sums, at, channels);
+        scatter_run run = run_from(job, into, image_point_offset(strides, &row));
+        run.count = channels;
+        run.repeats = width;
+        run.output_step = strides->axis[AXIS_W];
+        taken += take_outputs(into, &run);
     } while (box_next(&rows, &row, BY_ROW));
     return taken;
 }
@@ -271,12 +271,16 @@ static int64_t take_planes(const band_job *job, band *into) {
     int64_t runs[AXES], taken = 0;
     box_runs(into->outputs.axis, strides, runs);
     clear_up_to(job, into, box_pixels(&into->box), box_pixels(&into->outputs) * planes);
-    for (int64_t z = 0; z < runs[AXIS_D]; z++)
-        for (int64_t y = 0; y < runs[AXIS_H]; y++)
-            for (int64_t plane = 0; plane < planes; plane++)
-                taken +=
-                    take_outputs(job, into, into->sums + plane * into->cleared,
-                                 start + image_offset(strides, 0, plane, z, y, 0), runs[AXIS_W]);
+    for (int64_t z = 0; z < runs[AXIS_D]; z++) {
+        for (int64_t y = 0; y < runs[AXIS_H]; y++) {
+            scatter_run run = run_from(job, into, start + image_offset(strides, 0, 0, z, y, 0));
+            run.count = runs[AXIS_W];
+            run.repeats = planes;
+            run.output_step = strides->channel;
+            run.sums_step = into->cleared;
+            taken += take_outputs(into, &run);
+        }
+    }
     return taken;
 }
 
