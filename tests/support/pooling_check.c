@@ -31,6 +31,20 @@ typedef struct {
     int64_t kernel, stride;
 } window_size;
 
+typedef struct {
+    int64_t channels, size[AXES];
+    window_size window;
+    int64_t pad;
+    bool channels_last;
+} layer;
+
+/* The first seeds take these, for what random shapes seldom reach. */
+static const layer layers[] = {
+    {40, {1, 9, 7}, {3, 1}, 1, true},     {33, {1, 7, 6}, {5, 1}, 2, true},
+    {260, {1, 8, 7}, {3, 2}, 1, true},    {96, {4, 5, 5}, {3, 2}, 1, true},
+    {2, {1, 140, 141}, {3, 2}, 1, false}, {1, {1, 40, 150}, {9, 1}, 4, false},
+    {3, {1, 1, 7000}, {4, 4}, 0, false},  {2, {1, 1, 9000}, {3, 3}, 1, false}};
+
 /* `square` is NULL for any window. */
 static void random_axis(pooling_problem *problem, int axis, int64_t longest,
                         const window_size *square, rng *random) {
@@ -68,10 +82,9 @@ static void fill_selector(const case_tensor *selector, rng *random) {
     }
 }
 
-static void make_case(pooling_case *test, rng *random) {
+static void random_shape(pooling_problem *whole, rng *random) {
     static const int64_t longest[] = {6000, 90, 14};
     static const window_size usual[] = {{2, 2}, {3, 2}, {3, 1}, {5, 1}};
-    pooling_problem *whole = &test->whole;
     *whole = (pooling_problem){.dtype = one_in(random, 4) ? DTYPE_F64 : DTYPE_F32,
                                .adaptive = one_in(random, 4),
                                .batch = random_between(random, 1, 2),
@@ -87,13 +100,33 @@ static void make_case(pooling_case *test, rng *random) {
             random_axis(whole, axis, deep ? 24 / rank : longest[rank - 1], square, random);
     while (pooling_terms(whole) * whole->axis[0].out * whole->axis[1].out * whole->axis[2].out >
            30000);
+}
+
+static void shape_layer(pooling_problem *whole, const layer *given) {
+    *whole = (pooling_problem){.dtype = DTYPE_F32, .batch = 1, .channels = given->channels};
+    for (int axis = 0; axis < AXES; axis++) {
+        const int64_t in = given->size[axis], kernel = in > 1 ? given->window.kernel : 1;
+        const int64_t stride = given->window.stride, pad = in > 1 ? given->pad : 0;
+        whole->axis[axis] =
+            (window_axis){in, (in + 2 * pad - kernel) / stride + 1, kernel, stride, 1, pad};
+        whole->pad_after[axis] = pad;
+    }
+}
+
+static void make_case(pooling_case *test, rng *random) {
+    pooling_problem *whole = &test->whole;
+    const layer *given = test->seed < (int64_t)COUNT_OF(layers) ? &layers[test->seed] : NULL;
+    if (given)
+        shape_layer(whole, given);
+    else
+        random_shape(whole, random);
     test->images = (conv_problem){.dtype = whole->dtype,
                                   .batch = whole->batch,
                                   .groups = whole->channels,
                                   .in_channels = 1,
                                   .out_channels = 1};
     memcpy(test->images.axis, whole->axis, sizeof whole->axis);
-    bool channels_last = one_in(random, 2);
+    bool channels_last = given ? given->channels_last : one_in(random, 2);
     conv_dense_strides(&test->images, channels_last, channels_last);
     whole->input = test->images.input;
     whole->output = test->images.output;

@@ -9,6 +9,8 @@ enum {
     /* A tile of fewer channels would take only a cache line or two from each pixel. */
     MIN_CHANNELS = 128,
     MAX_CHANNELS = 1024,
+    /* A tile's first row takes its windows whole, which may come to this many values. */
+    FIRST_ROW_WORK = 1 << 23,
     AHEAD_BYTES = 4096
 };
 
@@ -16,13 +18,17 @@ static image_tiling tiling(const pooling_problem *problem) {
     image_tiling tiles = {.whole = pooling_written_box(problem)};
     const range *whole = tiles.whole.axis;
     const int64_t rows = pooling_rows(problem);
+    const int64_t widest = FIRST_ROW_WORK / pooling_terms(problem);
     int64_t room = max_i64(POOLING_TILE_WORK / pooling_separable_work(problem), 1);
-    tiles.channels =
-        equal_units(problem->channels, clamp_i64(room, MIN_CHANNELS, MAX_CHANNELS), LANES);
-    int64_t row_values = min_i64(max_i64(SLOT_VALUES / rows, MIN_ROW_VALUES), room);
+    tiles.channels = equal_units(
+        problem->channels, min_i64(clamp_i64(room, MIN_CHANNELS, MAX_CHANNELS), widest), LANES);
+    int64_t row_values =
+        min_i64(max_i64(SLOT_VALUES / rows, MIN_ROW_VALUES), min_i64(room, widest));
     tiles.size[AXIS_W] =
         equal_piece(range_size(whole[AXIS_W]), row_values / round_up(tiles.channels, LANES));
-    room /= tiles.channels * tiles.size[AXIS_W];
+    /* Its later rows are far cheaper if they share the first's, so they may come to as much. */
+    room = max_i64(room / (tiles.channels * tiles.size[AXIS_W]),
+                   pooling_terms(problem) / pooling_separable_work(problem));
     for (int axis = AXIS_H; axis >= AXIS_D; axis--) {
         tiles.size[axis] = equal_piece(range_size(whole[axis]), room);
         room /= tiles.size[axis];

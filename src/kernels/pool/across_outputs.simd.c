@@ -5,6 +5,7 @@ enum {
     /* Columns that a run aims at, and the most that one vector of outputs may have. */
     RUN_COLUMNS = (12 << 10) / sizeof(real),
     MAX_COLUMNS = 1 << 15,
+    RUN_WORK = 1 << 22, /* Values that either step of a run loads, unless one window has more. */
     MAX_WINDOW_ROWS = 1 << 12,
     TILE_WIDTH = 1 << 12,
     TILE_HEIGHT = 1 << 10,
@@ -17,7 +18,7 @@ typedef struct {
     const pooling_operands *operands;
     const image_box *box;
     int64_t run_outputs, input_size;
-    bool repeats_planes;     /* Else rows. */
+    bool repeats_planes;     /* Else a run is repeated for later rows. */
     pooling_window *windows; /* Of each row. */
     input_row *rows;
     real *divisors; /* Of each column. */
@@ -31,15 +32,20 @@ static int64_t span_of(const window_axis *along, int64_t outputs) {
 }
 
 /* Under a wide window a run grows, so that it shares at most half its columns with the next. */
-static int64_t run_outputs(const window_axis *along, int64_t width) {
-    const int64_t columns = max_i64(RUN_COLUMNS, span_of(along, 1));
-    return equal_units(width, columns / along->stride + LANES - 1, LANES);
+static int64_t most_outputs(const pooling_problem *problem) {
+    const window_axis *along = &problem->axis[AXIS_W];
+    const int64_t columns =
+        max_i64(min_i64(RUN_COLUMNS, RUN_WORK / pooling_rows(problem)), span_of(along, 1));
+    return min_i64(columns / along->stride, RUN_WORK / along->kernel) + LANES;
+}
+
+static int64_t run_outputs(const pooling_problem *problem, int64_t width) {
+    return equal_units(width, most_outputs(problem), LANES);
 }
 
 static row_tile tile_take(arena *from, const pooling_problem *problem, const int64_t size[AXES]) {
-    const window_axis *along = &problem->axis[AXIS_W];
-    const int64_t most = max_i64(RUN_COLUMNS, span_of(along, 1)) / along->stride + LANES;
-    const int64_t columns = span_of(along, clamp_i64(size[AXIS_W], LANES, most)) + OVERSHOOT;
+    const int64_t outputs = clamp_i64(size[AXIS_W], LANES, most_outputs(problem));
+    const int64_t columns = span_of(&problem->axis[AXIS_W], outputs) + OVERSHOOT;
     row_tile tile = {.problem = problem};
     tile.windows = arena_take(from, (size_t)size[AXIS_H] * sizeof *tile.windows);
     tile.rows = arena_take(from, (size_t)pooling_rows(problem) * sizeof *tile.rows);
@@ -64,13 +70,27 @@ static void list_divisors(const row_tile *tile) {
     vec_store(next, vec_splat(1));
 }
 
+static void space_repeats(row_tile *tile) {
+    const pooling_problem *problem = tile->problem;
+    const window_axis *down = &problem->axis[AXIS_H];
+    const int64_t next_row = min_i64(down->stride, down->in) * problem->axis[AXIS_W].in;
+    output_run *run = &tile->run;
+    tile->repeats_planes = box_pixels(tile->box) == range_size(tile->box->axis[AXIS_W]);
+    run->input_step = tile->repeats_planes ? problem->input.channel : next_row;
+    run->output_step =
+        tile->repeats_planes ? problem->output.channel : problem->output.axis[AXIS_H];
+    run->index_step = tile->repeats_planes ? 0 : (lane_int)next_row;
+    run->read_ahead =
+        down->in > 1 ? round_up(LEAST_AHEAD, next_row * (int64_t)sizeof(real)) : LEAST_AHEAD;
+}
+
 static row_tile prepare_tile(const pooling_problem *problem, const image_box *box, void *scratch) {
-    const window_axis *along = &problem->axis[AXIS_W], *down = &problem->axis[AXIS_H];
+    const window_axis *along = &problem->axis[AXIS_W];
     int64_t size[AXES];
     box_sizes(box, size);
     row_tile tile = tile_take(&(arena){scratch, 0}, problem, size);
     tile.box = box;
-    tile.run_outputs = run_outputs(along, size[AXIS_W]);
+    tile.run_outputs = run_outputs(problem, size[AXIS_W]);
     tile.input_size = pooling_input_size(problem);
     pooling_windows(tile.windows, problem, AXIS_H, box->axis[AXIS_H]);
     if (tile.divisors)
@@ -81,14 +101,7 @@ static row_tile prepare_tile(const pooling_problem *problem, const image_box *bo
     tile.run.kernel = along->kernel;
     tile.run.stride = along->stride;
     tile.run.dilation = along->dilation;
-    const int64_t next_row = min_i64(down->stride, down->in) * along->in;
-    tile.repeats_planes = size[AXIS_D] * size[AXIS_H] == 1;
-    tile.run.input_step = tile.repeats_planes ? problem->input.channel : next_row;
-    tile.run.output_step =
-        tile.repeats_planes ? problem->output.channel : problem->output.axis[AXIS_H];
-    tile.run.index_step = tile.repeats_planes ? 0 : (lane_int)next_row;
-    tile.run.read_ahead =
-        down->in > 1 ? round_up(LEAST_AHEAD, next_row * (int64_t)sizeof(real)) : LEAST_AHEAD;
+    space_repeats(&tile);
     return tile;
 }
 
@@ -102,6 +115,12 @@ static void list_rows(row_tile *tile, progression slices, progression rows) {
         }
     }
     tile->run.rows_end = next;
+}
+
+/* `left` is how many values the tensor has, from the run's input on. */
+static bool can_read_in_place(const output_run *run, int64_t left) {
+    return run->rows_end == run->rows + 1 && run->columns == run->span && run->outputs >= LANES &&
+           (run->repeats - 1) * run->input_step + run->rows->offset + run->span + OVERSHOOT <= left;
 }
 
 /* From output `x` on. A last run of less than a vector steps back. */
@@ -118,11 +137,7 @@ static void pool_run(row_tile *tile, int64_t plane, int64_t written, int64_t x) 
     run->before = clamp_i64(-start, 0, run->span);
     run->columns = clamp_i64(start + run->span, column, along->in) - column;
     run->input = (const real *)operands->input + plane + column;
-    run->in_place = run->rows_end == run->rows + 1 && run->columns == run->span &&
-                    run->outputs >= LANES &&
-                    plane + (run->repeats - 1) * run->input_step + run->rows->offset + column +
-                            run->span + OVERSHOOT <=
-                        tile->input_size;
+    run->in_place = can_read_in_place(run, tile->input_size - plane - column);
     written += x - outputs.begin;
     run->output = operands->output ? (real *)operands->output + written : NULL;
     run->indices = operands->indices ? operands->indices + written : NULL;
@@ -147,20 +162,25 @@ static int64_t alike_rows(const row_tile *tile, int64_t y) {
     return rows;
 }
 
+/* The last plane goes alone, since it may be too near the tensor's end to be read in place. */
+static int64_t repeats_from(const row_tile *tile, int64_t channel, int64_t y) {
+    if (tile->run_outputs < range_size(tile->box->axis[AXIS_W]))
+        return 1;
+    return tile->repeats_planes ? max_i64(tile->box->channels.end - channel - 1, 1)
+                                : alike_rows(tile, y);
+}
+
 /* The rows of one slice, from `at` on. Returns how many planes it took them from. */
 static int64_t pool_slice(row_tile *tile, const image_point *at) {
     const pooling_problem *problem = tile->problem;
     const image_box *box = tile->box;
     const pooling_window depth = pooling_window_at(problem, AXIS_D, at->at[AXIS_D]);
     const int64_t plane = image_offset(&problem->input, at->item, at->channel, 0, 0, 0);
-    const bool repeats = tile->run_outputs >= range_size(box->axis[AXIS_W]);
     output_run *run = &tile->run;
     for (int64_t y = 0; y < range_size(box->axis[AXIS_H]); y += run->repeats) {
         list_rows(tile, depth.inputs, tile->windows[y].inputs);
         run->row_divisor = (real)(depth.divisor * tile->windows[y].divisor);
-        run->repeats = !repeats               ? 1
-                       : tile->repeats_planes ? max_i64(box->channels.end - at->channel - 1, 1)
-                                              : alike_rows(tile, y);
+        run->repeats = repeats_from(tile, at->channel, y);
         const int64_t written =
             pooling_written_offset(problem, at) + y * problem->output.axis[AXIS_H];
         for (int64_t x = at->at[AXIS_W]; x < box->axis[AXIS_W].end; x += tile->run_outputs)
@@ -184,7 +204,7 @@ static __attribute__((nonnull)) void compute(const pooling_problem *problem,
 static image_tiling tiling(const pooling_problem *problem) {
     const window_axis *along = &problem->axis[AXIS_W];
     const image_box whole = pooling_written_box(problem);
-    const int64_t run = run_outputs(along, range_size(whole.axis[AXIS_W]));
+    const int64_t run = run_outputs(problem, range_size(whole.axis[AXIS_W]));
     const int64_t work = pooling_rows(problem) * span_of(along, run) + along->kernel * run;
     const int64_t values = max_i64(POOLING_TILE_WORK / work, 1) * run;
     return tiling_of(&whole, false, along->out > TILE_WIDTH ? TILE_WIDTH : TILE_HEIGHT * along->out,

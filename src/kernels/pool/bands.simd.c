@@ -21,6 +21,10 @@ enum {
     FEWEST_OVERLAPS = 16,
     FEWEST_BANDS = 2,
     MIN_CHANNELS = 64,
+    /* They also split them to keep in L2 the slices that overlapping windows return to. */
+    KEPT_VALUES = (256 << 10) / sizeof(real),
+    MIN_KEPT_CHANNELS = 32,
+    PIXELS_AHEAD = 8,
     /* Times that an output may be visited, by an estimate that is up to twice too high. */
     MAX_VISITS = 8,
     TILE_VALUES = 1 << 14,
@@ -91,6 +95,10 @@ static int64_t most_values(const pooling_problem *problem) {
 static int64_t band_depth(const pooling_problem *problem) {
     int64_t most =
         max_i64(most_values(problem) / least_pixels(problem, FEWEST_OVERLAPS), MIN_CHANNELS);
+    const int64_t slices = pooling_window_length(problem, AXIS_D);
+    if (!problem->adaptive && slices > problem->axis[AXIS_D].stride)
+        most = min_i64(
+            most, max_i64(KEPT_VALUES / pooling_index(problem, slices, 0, 0), MIN_KEPT_CHANNELS));
     return pooling_channels_last(problem)
                ? equal_units(problem->channels, most + LINE_VALUES - 1, LINE_VALUES)
                : 1;
@@ -160,6 +168,21 @@ static inline void run_errand(errand *task, int64_t values) {
     task->done = end;
 }
 
+/* The processor can't follow a walk through only some channels of each pixel. */
+static void prefetch_channels(const void *first, int64_t count, int64_t step, int64_t size) {
+    const uintptr_t ahead = (uintptr_t)first + (uintptr_t)(PIXELS_AHEAD * step * size);
+    for (int64_t bytes = 0; bytes < count * size; bytes += CACHE_LINE)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        __builtin_prefetch((const void *)(ahead + (uintptr_t)bytes), 0, 2);
+}
+
+static void prefetch_outputs(const scatter_run *run) {
+    for (int64_t at = 0; at < run->repeats * run->output_step; at += run->output_step) {
+        prefetch_channels(run->indices + at, run->count, run->output_step, sizeof(int64_t));
+        prefetch_channels(run->gradients + at, run->count, run->output_step, sizeof(real));
+    }
+}
+
 /* In turns with the errand. Returns how many pointed into the band. */
 static int64_t take_outputs(band *into, const scatter_run *all) {
     const int64_t count = equal_units(all->count, OUTPUTS_IN_TURN, LINE_VALUES),
@@ -173,6 +196,8 @@ static int64_t take_outputs(band *into, const scatter_run *all) {
             turn.sums = all->sums + repeat * all->sums_step + (all->pixel_step > 1 ? done : 0);
             turn.count = min_i64(all->count - done, count);
             turn.repeats = min_i64(all->repeats - repeat, repeats);
+            if (all->pixel_step > 1 && all->count < all->output_step)
+                prefetch_outputs(&turn);
             run_errand(&into->meanwhile,
                        into->meanwhile.share * turn.count * turn.repeats / OUTPUTS_IN_TURN);
             taken += all->pixel_step > 1 ? scatter_pixels(&turn) : scatter_planes(&turn);
@@ -205,8 +230,10 @@ static void clear_up_to(const band_job *job, band *next, int64_t pixels, int64_t
             next->meanwhile = (errand){.tensor = start + values, .values = values};
         next->meanwhile.share = values * OUTPUTS_IN_TURN / max_i64(outputs, 1);
     } else {
-        for (int64_t pixel = 0; pixel < pixels - next->cleared; pixel++)
+        for (int64_t pixel = 0; pixel < pixels - next->cleared; pixel++) {
+            prefetch_channels(start + pixel * step, channels, step, sizeof(real));
             memset(start + pixel * step, 0, (size_t)channels * sizeof(real));
+        }
     }
     next->cleared = pixels;
 }

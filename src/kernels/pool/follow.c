@@ -59,7 +59,10 @@ static follow_job job_of(const pooling_problem *problem) {
     } else if (problem->pass == POOLING_MAX_GRAD) {
         int64_t share =
             round_up(ceil_div(problem->channels * problem->batch, 8), ADJACENT_CHANNELS);
-        task.outputs.channels = min_i64(task.outputs.channels, share);
+        /* Equal shares leave the last too with the few vectors that a sweep needs. */
+        task.outputs.channels =
+            min_i64(task.outputs.channels,
+                    equal_units(problem->channels, share, CACHE_LINE / sizeof(float)));
     }
     return task;
 }

@@ -80,7 +80,7 @@ void pooling_run(const pooling_problem *problem, const pooling_operands *operand
                  const workspace *space) {
     pooling_job task = {.problem = simplified(problem), .operands = operands, .space = space};
     if (follows_indices(problem)) {
-        if (!pooling_try_unchecked(problem, operands, space))
+        if (operands->was_tried || !pooling_try_unchecked(problem, operands, space))
             pooling_follow(&task.problem, operands, space);
         return;
     }

@@ -39,6 +39,7 @@ typedef struct {
     void *input, *output;
     int64_t *indices;     /* When read, each is -1 or an offset within one channel. */
     const void *selector; /* The forward pass's input. */
+    bool was_tried;       /* pooling_try_unchecked has already failed on these. */
 } pooling_operands;
 
 scratch_size pooling_scratch(const pooling_problem *problem);

@@ -278,13 +278,6 @@ static pooling_operands operands_of(const step *self, const step_operands *given
     return operands;
 }
 
-static void run_part(const step *self, const step_operands *given, const box *part,
-                     void *const targets[STEP_OUTPUTS], const workspace *space) {
-    pooling_problem problem = problem_of(self->state, part);
-    pooling_operands operands = operands_of(self, given, part, targets);
-    pooling_run(&problem, &operands, space);
-}
-
 bool try_pooling_unchecked(const step *self, const step_operands *operands, void *output,
                            const workspace *space) {
     const slab_cut *slabs = &self->outputs[VALUES_OUTPUT].slabs;
@@ -302,11 +295,17 @@ bool try_pooling_unchecked(const step *self, const step_operands *operands, void
 void compute_pooling(const step *self, const slab_task *task) {
     void *targets[STEP_OUTPUTS] = {0};
     targets[task->output] = task->target;
-    run_part(self, task->operands, &task->slab.box, targets, task->space);
+    pooling_problem problem = problem_of(self->state, &task->slab.box);
+    pooling_operands operands = operands_of(self, task->operands, &task->slab.box, targets);
+    /* Of several slabs, some may not have failed, and those must give the same bytes as ever. */
+    operands.was_tried = task->was_tried && self->outputs[task->output].slabs.count == 1;
+    pooling_run(&problem, &operands, task->space);
 }
 
 void compute_pooling_whole(const step *self, const step_operands *operands,
                            void *const outputs[STEP_OUTPUTS], const workspace *space) {
     box whole = box_whole(&self->outputs[VALUES_OUTPUT].slabs.grid);
-    run_part(self, operands, &whole, outputs, space);
+    pooling_problem problem = problem_of(self->state, &whole);
+    pooling_operands in_whole = operands_of(self, operands, &whole, outputs);
+    pooling_run(&problem, &in_whole, space);
 }
