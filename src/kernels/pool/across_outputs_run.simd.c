@@ -16,8 +16,8 @@ typedef struct {
 } along_shape;
 
 SPECIALIZED const void *bytes_after(const void *address, int64_t bytes) {
-    return (const void *)((uintptr_t)address +
-                          (uintptr_t)bytes); // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return (const void *)((uintptr_t)address + (uintptr_t)bytes);
 }
 
 SPECIALIZED void prefetch_input(const real *from, int64_t ahead, int64_t values) {
@@ -222,16 +222,16 @@ SPECIALIZED bool pool_as(const output_run *first, along_shape shape) {
 }
 
 SPECIALIZED bool pool_run(const output_run *run, keeping keep) {
-    const bool wide = keep != KEEP_EXACT && run->outputs >= (int64_t)GROUP * LANES;
+    const bool wide = FULLY_TUNED && keep != KEEP_EXACT && run->outputs >= (int64_t)GROUP * LANES;
     if (run->stride == 1)
         return wide ? pool_as(run, (along_shape){keep, 1, GROUP})
                     : pool_as(run, (along_shape){keep, 1, 1});
     if (run->stride == 2)
         return wide ? pool_as(run, (along_shape){keep, 2, GROUP})
                     : pool_as(run, (along_shape){keep, 2, 1});
-    if (FULLY_TUNED && wide && run->stride == 3)
+    if (wide && run->stride == 3)
         return pool_as(run, (along_shape){keep, 3, GROUP});
-    if (FULLY_TUNED && wide && run->stride == 4)
+    if (wide && run->stride == 4)
         return pool_as(run, (along_shape){keep, 4, GROUP});
     return pool_as(run, (along_shape){keep, ANY_STRIDE, 1});
 }

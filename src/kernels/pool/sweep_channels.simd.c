@@ -7,6 +7,7 @@
 #include "kernels/pool/kernel.h"
 #include "kernels/pool/maximum.h"
 #include "kernels/simd/shuffle.h"
+#include "kernels/simd/tuning.h"
 
 enum {
     MAX_WINDOW = 5,
@@ -226,11 +227,11 @@ static bool supports(const pooling_problem *problem) {
     const window_axis *along = &problem->axis[AXIS_W];
     const bool usual =
         along->kernel == 3 ? along->stride <= 2 : along->kernel == MAX_WINDOW && along->stride == 1;
-    return pooling_channels_last(problem) && usual && pooling_has_square_windows(problem) &&
-           problem->axis[AXIS_D].kernel == 1 && problem->channels >= STRIP_LANES &&
-           problem->channels <= MAX_CHANNELS &&
+    return FULLY_TUNED && pooling_channels_last(problem) && usual &&
+           pooling_has_square_windows(problem) && problem->axis[AXIS_D].kernel == 1 &&
+           problem->channels >= STRIP_LANES && problem->channels <= MAX_CHANNELS &&
            pooling_index(problem, problem->axis[AXIS_D].in, 0, 0) <= INT32_MAX;
 }
 
 const pooling_kernel SIMD_NAME(pooling_sweep_channels) = {
-    .supports = supports, .tiling = tiling, .compute = compute};
+    .supports = supports, .tiling = tiling, .compute = FULLY_TUNED ? compute : NULL};
