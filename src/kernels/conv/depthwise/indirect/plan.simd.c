@@ -123,7 +123,7 @@ static double place_cycles(const indirect_plan *plan) {
     double cycles = row * (double)(size[AXIS_D] * size[AXIS_H]);
     if (!transposes(plan))
         return cycles + (plan->reading == SOURCE_COPIED ? (double)place_sources(plan) : 0);
-    double pixel = tiling_count_in_space(&plan->places) > 1 ? 4.5 : 2.5;
+    double pixel = tiling_count_in_space(&plan->places) > 1 ? 3 : 2.5;
     return cycles + 150 + pixel * (double)(place_sources(plan) + tiling_pixels(&plan->places));
 }
 

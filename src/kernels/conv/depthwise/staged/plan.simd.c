@@ -109,6 +109,10 @@ static double block_cycles(const staged_plan *plan) {
     double runs = (double)(period * ceil_div(ceil_div(taps, period), MAX_RUN));
     double length = (double)taps / runs;
     double multiplies = length * (double)max_i64(plan->rows, 8) / 2;
+    /* Measured: on rows that a stride has split up, they get about 70% of that rate. */
+    const stencil_axis *height = &form->axis[AXIS_H];
+    if (form->lanes == LANES_ARE_PIXELS && height->step * height->spread > 1)
+        multiplies *= 1.4;
     double loads = (plan->rows + 2 * length) * (form->lanes == LANES_ARE_CHANNELS ? 0.5 : 0.8);
     double run = (multiplies > loads ? multiplies : loads) + (plan->weight_grad ? 4 : 2);
     return (double)form->terms / length * run + (double)form->phases * (plan->rows + 4);
