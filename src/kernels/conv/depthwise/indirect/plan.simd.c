@@ -18,12 +18,11 @@ enum {
     /* There a tile takes at least this many channels, and all of them if its tables are cheap. */
     ADJACENT_CHANNELS = 512 / sizeof(real),
     MAX_TABLE_BYTES = 128 << 10,
-    /* A tile takes this many times as long as its tables. A channels-last one can afford less,
-     * since the next on its seat has the same channels. */
+    /* A tile takes this many times as long as its tables. One that filters in place can afford
+     * less, since the next on its seat has the same channels. */
     TABLES_IN_TILE = 12,
-    TABLES_IN_LONG_TILE = 4,
-    /* Each value of a copy should be in this many products. Its place waits in L2, beside the next.
-     */
+    TABLES_IN_WIDE_TILE = 4,
+    /* Each value of a copy should be in this many products. L2 holds its place and the next. */
     USES_OF_A_COPY = 32,
     COPIED_PLACE_BYTES = 128 << 10,
     /* The blocks that the weight gradient adds up before it moves to float64. */
@@ -182,8 +181,10 @@ static void choose_transposed_place(indirect_plan *plan, double tile_cycles, int
 /* A place that is a piece of one row is also how far ahead it is prefetched. */
 static void choose_place_in_tensor(indirect_plan *plan, double tile_cycles, int64_t most_units) {
     const stencil *form = &plan->stencil;
+    /* With fewer channels a place is taller, so less of a copy is overlap. */
+    int64_t fewest = ADJACENT_CHANNELS / (plan->reading == SOURCE_COPIED ? 2 : 1);
     plan->tile_channels =
-        equal_units(form->groups, max_i64(most_units * LANES, ADJACENT_CHANNELS), LINE_VALUES);
+        equal_units(form->groups, max_i64(most_units * LANES, fewest), LINE_VALUES);
     int64_t column = count_mul(plan->tile_channels * (int64_t)sizeof(real),
                                count_mul(window_rows(form), form->axis[AXIS_W].step));
     int64_t width = (window_rows(form) > 1 ? WINDOW_BYTES : ROW_PIECE_BYTES) / column;
@@ -198,10 +199,10 @@ static void choose_tiles(indirect_plan *plan) {
     const stencil *form = &plan->stencil;
     set_place(plan, MAX_SOURCES, MAX_SOURCES);
     const double tile = stencil_tile_cycles(form, stencil_work(plan));
-    int64_t most_units =
-        min_i64((int64_t)(tile / (double)(transposes(plan) ? TABLES_IN_TILE : TABLES_IN_LONG_TILE) /
-                          table_cycles(plan)),
-                MAX_TABLE_BYTES / VEC_BYTES / form->terms);
+    const bool wide = plan->reading == SOURCE_IN_PLACE && !plan->weight_grad;
+    const double for_tables = tile / (wide ? TABLES_IN_WIDE_TILE : TABLES_IN_TILE);
+    int64_t most_units = min_i64((int64_t)(for_tables / table_cycles(plan)),
+                                 MAX_TABLE_BYTES / VEC_BYTES / form->terms);
     (transposes(plan) ? choose_transposed_place : choose_place_in_tensor)(plan, tile, most_units);
     /* The last tile takes a rest of less than a vector. */
     plan->channel_tiles = ceil_div(form->groups - (LANES - 1), plan->tile_channels);
