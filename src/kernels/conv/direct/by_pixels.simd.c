@@ -151,12 +151,11 @@ static image_plan plan_within_images(const conv_view *view, tile_needs needs) {
 
 static image_plan plan_for(const conv_problem *problem) {
     conv_view view = view_of_image_pass(problem), phase = view_largest_phase(&view);
-    tile_needs needs =
-        strips_needs(&view, stages_dense_rows(&phase) ? PATCH_DENSE_ROWS : PATCH_PIXEL_RUNS);
-    image_plan plain = plan_within_images(&view, needs);
-    if (!strips_can_pack(&needs))
+    patch_kind kind = stages_dense_rows(&phase) ? PATCH_DENSE_ROWS : PATCH_PIXEL_RUNS;
+    image_plan plain = plan_within_images(&view, strips_needs(&view, kind));
+    if (!strips_may_pack(&view))
         return plain;
-    image_plan packed = plan_within_images(&view, strips_packed(needs, &view));
+    image_plan packed = plan_within_images(&view, strips_packed_needs(&view, kind));
     return plan_cycles(&packed) < plan_cycles(&plain) ? packed : plain;
 }
 

@@ -10,9 +10,8 @@ enum { MAX_TAPS = 32, MAX_STRIDE = 32, MAX_DILATION = 8 };
 static image_plan plan_for(const conv_problem *problem) {
     conv_view whole = view_of_image_pass(problem), folded = view_folded(&whole);
     conv_view view = view_stacked(&folded), phase = view_largest_phase(&view);
-    tile_needs needs = strips_needs(&view, PATCH_PIXEL_RUNS);
-    if (strips_can_pack(&needs) && view_tap_count(&phase) == 1)
-        needs = strips_packed(needs, &view);
+    bool packs = strips_may_pack(&view) && view_tap_count(&phase) == 1;
+    tile_needs needs = (packs ? strips_packed_needs : strips_needs)(&view, PATCH_PIXEL_RUNS);
     return image_plan_for(&view, &needs);
 }
 

@@ -31,7 +31,8 @@
 /* For each vector that is staged. */
 #define CYCLES_STAGED 2.6
 #define CYCLES_STAGED_TRANSPOSED 5.5
-#define CYCLES_STRIP_PACKED 1.6
+#define CYCLES_STRIP_PACKED 1.6 /* Straight from the source, and after staging. */
+#define CYCLES_STRIP_REPACKED 5.5
 #define CYCLES_STAGED_ROW 4.0   /* For each run of a patch. */
 #define CYCLES_STAGED_VALUE 2.2 /* For each value that is staged alone. */
 

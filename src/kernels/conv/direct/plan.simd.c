@@ -200,8 +200,10 @@ double image_plan_cycles(const image_plan *plan) {
     double tap_boxes = chunks / (double)ceil_div(plan->view.channels, plan->chunk.channels);
     double staging = tap_boxes * (double)(plan->view.channels * plan->view.joined) *
                      patch_cycles(&plan->patch, &plan->largest);
+    double packing =
+        plan->patch.kind == PATCH_IN_PLACE ? CYCLES_STRIP_PACKED : CYCLES_STRIP_REPACKED;
     if (plan->packs_strips)
-        staging += image_plan_depth(plan) * (double)plan->span * CYCLES_STRIP_PACKED * PER_LANE;
+        staging += image_plan_depth(plan) * (double)plan->span * packing * PER_LANE;
     /* Kept patches are staged again only where a second seat takes over. */
     double steps = (double)plan->units * (double)plan->block_count;
     double stagings = plan->keeps_patches ? (double)plan->units + 1 : steps;

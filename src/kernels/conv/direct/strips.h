@@ -6,17 +6,20 @@
 #include "kernels/conv/direct/image_pass.h"
 
 #define strips_needs SIMD_NAME(direct_strips_needs)
-#define strips_can_pack SIMD_NAME(direct_strips_can_pack)
-#define strips_packed SIMD_NAME(direct_strips_packed)
+#define strips_packed_needs SIMD_NAME(direct_strips_packed_needs)
 #define strips_cycles SIMD_NAME(direct_strips_cycles)
 #define strips_multiply SIMD_NAME(direct_strips_multiply)
 
 /* With the register tile that wastes least on this view. */
 tile_needs strips_needs(const conv_view *view, patch_kind patch);
 
-/* The same needs with packed strips, which only the widest register tile takes. */
-bool strips_can_pack(const tile_needs *needs);
-tile_needs strips_packed(tile_needs needs, const conv_view *view);
+/* Packing pays only where several panels read each strip. */
+static inline bool strips_may_pack(const conv_view *view) {
+    enum { MIN_PACKED_COLUMNS = 12 };
+    return view_product_columns(view) >= MIN_PACKED_COLUMNS;
+}
+
+tile_needs strips_packed_needs(const conv_view *view, patch_kind patch);
 
 /* An estimate of the time for all steps of a plan. */
 double strips_cycles(const image_plan *plan);

@@ -57,12 +57,8 @@ static bool reads_weights_in_place(const conv_view *view, const conv_view *phase
     return chunks_are_runs(phase, size);
 }
 
-tile_needs strips_needs(const conv_view *view, patch_kind patch) {
+static tile_needs needs_of(const conv_view *view, patch_kind patch, chunk_size size, int width) {
     conv_view phase = view_largest_phase(view);
-    int64_t pixels = view_pixel_count(&phase);
-    int64_t max_terms = pixels <= FEW_PIXELS ? MAX_CHUNK_TERMS : MAX_TERMS;
-    chunk_size size = chunk_size_for(&phase, max_terms, 1);
-    int width = best_width(view, pixels, chunk_size_terms(&size));
     bool in_place = reads_weights_in_place(view, &phase, &size);
     return (tile_needs){.patch = patch,
                         .weights = in_place ? WEIGHTS_IN_PLACE : WEIGHTS_PACKED_AHEAD,
@@ -76,16 +72,18 @@ tile_needs strips_needs(const conv_view *view, patch_kind patch) {
                         .by_strips = true};
 }
 
-bool strips_can_pack(const tile_needs *needs) {
-    return needs->width == FULL_WIDTH;
+tile_needs strips_needs(const conv_view *view, patch_kind patch) {
+    conv_view phase = view_largest_phase(view);
+    int64_t pixels = view_pixel_count(&phase);
+    chunk_size size = chunk_size_for(&phase, pixels <= FEW_PIXELS ? MAX_CHUNK_TERMS : MAX_TERMS, 1);
+    return needs_of(view, patch, size, best_width(view, pixels, chunk_size_terms(&size)));
 }
 
-tile_needs strips_packed(tile_needs needs, const conv_view *view) {
+tile_needs strips_packed_needs(const conv_view *view, patch_kind patch) {
     conv_view phase = view_largest_phase(view);
+    tile_needs needs =
+        needs_of(view, patch, chunk_size_for(&phase, MAX_CHUNK_TERMS, 1), FULL_WIDTH);
     needs.packs_strips = true;
-    needs.chunk = chunk_size_for(&phase, MAX_CHUNK_TERMS, 1);
-    needs.weights = reads_weights_in_place(view, &phase, &needs.chunk) ? WEIGHTS_IN_PLACE
-                                                                       : WEIGHTS_PACKED_AHEAD;
     needs.max_patch = MAX_PACKED_ELEMENTS;
     return needs;
 }
