@@ -105,7 +105,7 @@ static inline double image_plan_depth(const image_plan *plan) {
     return (double)(view->channels * view_tap_count(view)) / (double)view_phases(view);
 }
 
-/* Whether the patches that a seat keeps are too many for its L2 cache. */
+/* Whether the patches that a seat keeps are too many for its L2 cache, and slow for it. */
 bool image_plan_spills_patches(const image_plan *plan);
 
 /* An estimate of the time for all that isn't multiplying, writing results or packing. */

@@ -30,9 +30,10 @@ enum {
 
 /* Whether the source holds each channel of a box as one run, just as staging would. */
 static bool needs_no_staging(const image_plan *plan, const int64_t pixels[DIMS]) {
+    if (view_has_padding(&plan->view))
+        return false;
     patch_layout in_place = patch_layout_for(&plan->largest, pixels, &plan->chunk, PATCH_IN_PLACE);
-    return !view_has_padding(&plan->view) && in_place.pixel_pitch[DIM_W] == 1 &&
-           patch_span(&in_place, pixels) == dims_volume(pixels);
+    return in_place.pixel_pitch[DIM_W] == 1 && patch_span(&in_place, pixels) == dims_volume(pixels);
 }
 
 static void lay_out_patch(image_plan *plan, patch_kind kind, const int64_t pixels[DIMS]) {
@@ -120,13 +121,16 @@ static int64_t unit_patch_elements(const image_plan *plan) {
     return count_mul(chunk_count(&plan->largest, &plan->chunk), plan->patch_elements);
 }
 
+/* Packed strips stream in about as fast from beyond the L2 cache. */
+static bool outgrows_cache(const image_plan *plan) {
+    return !plan->packs_strips && unit_patch_elements(plan) > CACHED_ELEMENTS;
+}
+
 /* Blocks come in an even number, so that two seats can finish together. */
 static void size_blocks(image_plan *plan, const tile_needs *needs, double depth, double work) {
     int64_t pixels = dims_volume(plan->boxes.step), unit = image_plan_panel_unit(plan);
     int64_t columns = (int64_t)(work / depth) / pixels;
-    int64_t least = !plan->packs_strips && unit_patch_elements(plan) > CACHED_ELEMENTS
-                        ? 2 * MIN_COLUMNS
-                        : MIN_COLUMNS;
+    int64_t least = outgrows_cache(plan) ? 2 * MIN_COLUMNS : MIN_COLUMNS;
     columns = max_i64(columns, min_i64(least, plan->panels * plan->width / 4));
     columns = min_i64(columns, (int64_t)(MAX_TILE_WORK / depth) / pixels);
     columns = min_i64(columns, needs->max_sums / plan->sums_pitch);
@@ -191,8 +195,13 @@ image_plan image_plan_for(const conv_view *view, const tile_needs *needs) {
 }
 
 bool image_plan_spills_patches(const image_plan *plan) {
-    return plan->keeps_patches && !plan->packs_strips &&
-           unit_patch_elements(plan) > CACHED_ELEMENTS;
+    return plan->keeps_patches && outgrows_cache(plan);
+}
+
+static double packing_cycles(const image_plan *plan) {
+    double vectors = image_plan_depth(plan) * (double)plan->span * PER_LANE;
+    return vectors *
+           (plan->patch.kind == PATCH_IN_PLACE ? CYCLES_STRIP_PACKED : CYCLES_STRIP_REPACKED);
 }
 
 double image_plan_cycles(const image_plan *plan) {
@@ -200,10 +209,7 @@ double image_plan_cycles(const image_plan *plan) {
     double tap_boxes = chunks / (double)ceil_div(plan->view.channels, plan->chunk.channels);
     double staging = tap_boxes * (double)(plan->view.channels * plan->view.joined) *
                      patch_cycles(&plan->patch, &plan->largest);
-    double packing =
-        plan->patch.kind == PATCH_IN_PLACE ? CYCLES_STRIP_PACKED : CYCLES_STRIP_REPACKED;
-    if (plan->packs_strips)
-        staging += image_plan_depth(plan) * (double)plan->span * packing * PER_LANE;
+    staging += plan->packs_strips ? packing_cycles(plan) : 0;
     /* Kept patches are staged again only where a second seat takes over. */
     double steps = (double)plan->units * (double)plan->block_count;
     double stagings = plan->keeps_patches ? (double)plan->units + 1 : steps;
