@@ -5,7 +5,7 @@
  * still wait for. Processors with AVX2 that lack the instruction ignore it. */
 static inline void prefetch_to_write(const void *address) {
 #if defined(SIMD_AVX2) || (defined(SIMD_AVX512) && !defined(SIMD_EMULATED))
-    __asm__ volatile("prefetchw %a0" : : "p"(address));
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)address));
 #else
     __builtin_prefetch(address, 1);
 #endif
