@@ -18,7 +18,7 @@ enum {
     LARGEST_BAND = (2 << 20) / sizeof(real),
     OVERLAPS_IN_BAND = 64,
     /* If there would be too few bands, they are shorter. Then, channels last, they split those. */
-    FEWEST_OVERLAPS = 16,
+    FEWEST_OVERLAPS = 4,
     FEWEST_BANDS = 2,
     MIN_CHANNELS = 64,
     /* They also split them to keep in L2 the slices that overlapping windows return to. */
