@@ -17,11 +17,11 @@ enum {
     LARGEST_BUFFER = (128 << 10) / sizeof(real), /* Two of these fit L2. */
     LARGEST_BAND = (2 << 20) / sizeof(real),
     OVERLAPS_IN_BAND = 64,
-    /* If there would be too few bands, they are shorter. Then, channels last, they split those. */
+    /* If there would be too few bands, they get shorter, and then split channels that are last. */
     FEWEST_OVERLAPS = 4,
     FEWEST_BANDS = 2,
     MIN_CHANNELS = 64,
-    /* They also split them to keep in L2 the slices that overlapping windows return to. */
+    /* Those are also split to keep in L2 the slices that overlapping windows return to. */
     KEPT_VALUES = (256 << 10) / sizeof(real),
     MIN_KEPT_CHANNELS = 32,
     PIXELS_AHEAD = 8,

@@ -3,8 +3,8 @@
 
 enum {
     MIN_WIDTH = 2, /* Of the output. */
-    TILE_PIXELS = 1 << 12,
-    GROUP_VALUES = (12 << 10) / sizeof(real),
+    TILE_PIXELS = 1 << 13,
+    GROUP_VALUES = (6 << 10) / sizeof(real),
     MIN_AHEAD = 2048 / sizeof(real) /* Values between a load and what is prefetched with it. */
 };
 
