@@ -48,20 +48,35 @@ static void write_row(destination to, int64_t stride, const real *sums, int64_t 
         destination_store(&to, i, vec_load_first(sums + i, count - i) + bias, count - i);
 }
 
-/* Up to LANES columns of a row, into a target with channels last. */
+/* Up to LANES columns of up to LANES pixels, into a target with channels last. */
+SPECIALIZED void write_block(destination to, int64_t stride, const real *sums, int64_t pitch,
+                             int64_t columns, int64_t pixels) {
+    vec bias = to.bias ? load_some(to.bias, columns) : vec_zero(), block[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        block[i] = vec_load(sums + min_i64(i, columns - 1) * pitch);
+    vec_transpose(block);
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        if (i < pixels)
+            destination_store(&to, i * stride, block[i] + bias, columns);
+}
+
+/* All columns of a few pixels at a time, so that each cache line is written whole. */
 static void write_pixels(destination to, int64_t stride, const real *sums, int64_t pitch,
                          int64_t columns, int64_t count) {
-    vec bias = to.bias ? load_some(to.bias, columns) : vec_zero();
+    bool plain = !to.addend && !to.relu;
     for (int64_t pixel = 0; pixel < count; pixel += LANES) {
-        vec block[LANES];
-        UNROLL
-        for (int i = 0; i < LANES; i++)
-            block[i] = vec_load(sums + min_i64(i, columns - 1) * pitch + pixel);
-        vec_transpose(block);
-        UNROLL
-        for (int i = 0; i < LANES; i++)
-            if (pixel + i < count)
-                destination_store(&to, (pixel + i) * stride, block[i] + bias, columns);
+        for (int64_t column = 0; column < columns; column += LANES) {
+            destination at = destination_at(&to, pixel * stride + column, column);
+            const real *from = sums + column * pitch + pixel;
+            if (plain && column + LANES <= columns && pixel + LANES <= count)
+                write_block((destination){.values = at.values, .bias = at.bias}, stride, from,
+                            pitch, LANES, LANES);
+            else
+                write_block(at, stride, from, pitch, min_i64(columns - column, LANES),
+                            count - pixel);
+        }
     }
 }
 
@@ -76,15 +91,16 @@ static void write_sums(const tile_state *tile, int64_t first_summed) {
     const int64_t *size = step->pixels.size;
     range columns = image_plan_columns(plan, step->panels);
     bool transposes = transposes_results(&step->phase);
-    for (int64_t column = first_summed; column < columns.end; column += transposes ? LANES : 1) {
+    for (int64_t column = first_summed; column < columns.end;
+         column = transposes ? columns.end : column + 1) {
         for (row_cursor row = {0}; row_within(&row, size); row_advance(&row, size)) {
             destination to = destination_at(
                 &step->to, column * target->channel + dims_dot(row.index, target->dim), column);
             const real *sums = tile->buffers.sums + (column - columns.begin) * plan->sums_pitch +
                                dims_dot(row.index, plan->patch.pixel_pitch);
             if (transposes)
-                write_pixels(to, target->dim[DIM_W], sums, plan->sums_pitch,
-                             min_i64(columns.end - column, LANES), size[DIM_W]);
+                write_pixels(to, target->dim[DIM_W], sums, plan->sums_pitch, columns.end - column,
+                             size[DIM_W]);
             else
                 write_row(to, target->dim[DIM_W], sums, size[DIM_W]);
         }
