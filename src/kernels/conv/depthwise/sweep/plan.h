@@ -3,7 +3,7 @@
  *
  * A strip is one vector of results wide, and is swept down the image: each row of the source is
  * loaded once for every column of the filter, and added to the sums of all the results that it
- * reaches, which roll through the registers. A large plane is swept one band of rows at a time.
+ * reaches, which roll through the registers. At a step of 2, a large plane is swept in bands.
  *
  * At the sides a vector takes in values of the neighbouring row, whose weights are made zero. That
  * would let a NaN through, so a unit with a result that isn't finite is swept again from a copy

@@ -59,9 +59,9 @@ static void choose_places(sweep_plan *plan) {
     size[AXIS_H] = equal_piece(along->results, MAX_LINE_RESULTS * along->dilation);
     size[AXIS_W] = equal_piece(ceil_div(across->results, LANES), MAX_STRIPS) * LANES;
     plan->gapless = size[AXIS_W] >= across->results;
-    int64_t row = across->results * (1 + along->step * along->step);
-    int64_t rows = max_i64(BAND_VALUES / row, FEWEST_IN_BAND);
-    bool banded = plan->gapless && along->dilation == 1 && along->spread == 1;
+    /* A result has four sources. At a step of 1, bands cost more than they save. */
+    int64_t rows = max_i64(BAND_VALUES / 5 / across->results, FEWEST_IN_BAND);
+    bool banded = plan->gapless && along->step == 2;
     plan->band = banded ? equal_piece(size[AXIS_H], rows) : size[AXIS_H];
 }
 
