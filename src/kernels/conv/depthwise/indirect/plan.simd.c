@@ -17,6 +17,7 @@ enum {
     ROW_PIECE_BYTES = 24 << 10,
     /* There a tile takes at least this many channels, and all of them if its tables are cheap. */
     ADJACENT_CHANNELS = 512 / sizeof(real),
+    CHEAP_TABLE_BYTES = 24 << 10,
     MAX_TABLE_BYTES = 128 << 10,
     /* A tile takes this many times as long as its tables. One that filters in place can afford
      * less, since the next on its seat has the same channels. */
@@ -178,13 +179,23 @@ static void choose_transposed_place(indirect_plan *plan, double tile_cycles, int
     plan->tile_channels = equal_units(form->groups, units * LANES, LANES);
 }
 
+/* With fewer channels a copied place is taller, so less of it is overlap. Under a stride more are
+ * better, since a block of one unit can prefetch no more than one pixel's. */
+static int64_t fewest_channels(const indirect_plan *plan) {
+    const stencil *form = &plan->stencil;
+    if (plan->reading == SOURCE_COPIED)
+        return ADJACENT_CHANNELS / 2;
+    int64_t affordable =
+        (int64_t)(CHEAP_TABLE_BYTES / sizeof(real)) / form->terms / ADJACENT_CHANNELS;
+    int64_t steps = count_mul(form->axis[AXIS_H].step, form->axis[AXIS_W].step);
+    return ADJACENT_CHANNELS * max_i64(min_i64(steps, affordable), 1);
+}
+
 /* A place that is a piece of one row is also how far ahead it is prefetched. */
 static void choose_place_in_tensor(indirect_plan *plan, double tile_cycles, int64_t most_units) {
     const stencil *form = &plan->stencil;
-    /* With fewer channels a place is taller, so less of a copy is overlap. */
-    int64_t fewest = ADJACENT_CHANNELS / (plan->reading == SOURCE_COPIED ? 2 : 1);
     plan->tile_channels =
-        equal_units(form->groups, max_i64(most_units * LANES, fewest), LINE_VALUES);
+        equal_units(form->groups, max_i64(most_units * LANES, fewest_channels(plan)), LINE_VALUES);
     int64_t column = count_mul(plan->tile_channels * (int64_t)sizeof(real),
                                count_mul(window_rows(form), form->axis[AXIS_W].step));
     int64_t width = (window_rows(form) > 1 ? WINDOW_BYTES : ROW_PIECE_BYTES) / column;

@@ -86,7 +86,7 @@ static double place_cycles(const sweep_plan *plan) {
     if (plan->band < along->results && !plan->weight_grad)
         beats += lines * (plan->shape.taps - 1) / (double)(along->step * along->spread);
     double sweep = beats * beat_cycles(plan) + lines * (30 + (double)table_vectors(plan->shape));
-    return 30 + strips * sweep;
+    return 60 + strips * sweep;
 }
 
 static double table_cycles(const sweep_plan *plan) {
