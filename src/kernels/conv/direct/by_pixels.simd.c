@@ -91,16 +91,15 @@ static void write_sums(const tile_state *tile, int64_t first_summed) {
     const int64_t *size = step->pixels.size;
     range columns = image_plan_columns(plan, step->panels);
     bool transposes = transposes_results(&step->phase);
-    for (int64_t column = first_summed; column < columns.end;
-         column = transposes ? columns.end : column + 1) {
+    int64_t together = transposes ? columns.end - first_summed : 1;
+    for (int64_t column = first_summed; column < columns.end; column += together) {
         for (row_cursor row = {0}; row_within(&row, size); row_advance(&row, size)) {
             destination to = destination_at(
                 &step->to, column * target->channel + dims_dot(row.index, target->dim), column);
             const real *sums = tile->buffers.sums + (column - columns.begin) * plan->sums_pitch +
                                dims_dot(row.index, plan->patch.pixel_pitch);
             if (transposes)
-                write_pixels(to, target->dim[DIM_W], sums, plan->sums_pitch, columns.end - column,
-                             size[DIM_W]);
+                write_pixels(to, target->dim[DIM_W], sums, plan->sums_pitch, together, size[DIM_W]);
             else
                 write_row(to, target->dim[DIM_W], sums, size[DIM_W]);
         }
