@@ -126,9 +126,11 @@ static void run(const step *planned, pool *workers, guarded outputs[STEP_OUTPUTS
         outputs[slot] = guarded_create(shape_bytes(&output->shape, DTYPE_F64), false);
         for (int64_t index = 0; output->wanted && index < output->slabs.count; index++) {
             slab part = slab_at(&output->slabs, index);
-            step_compute(planned,
-                         &(slab_task){slot, part, (double *)outputs[slot].data + part.offset,
-                                      &operands, &opened.space});
+            step_compute(planned, &(slab_task){.output = slot,
+                                               .slab = part,
+                                               .target = (double *)outputs[slot].data + part.offset,
+                                               .operands = &operands,
+                                               .space = &opened.space});
         }
     }
     test_workspace_close(&opened);
