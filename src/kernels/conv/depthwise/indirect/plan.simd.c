@@ -26,8 +26,9 @@ enum {
     /* Each value of a copy should be in this many products. L2 holds its place and the next. */
     USES_OF_A_COPY = 32,
     COPIED_PLACE_BYTES = 128 << 10,
-    /* The blocks that the weight gradient adds up before it moves to float64. */
-    MAX_SUMMED_BLOCKS = 512
+    /* A tile of the weight gradient adds up its pixels in one chain, before it moves to float64.
+     * On a flat image they all round the same way, so a longer one could pass the error bound. */
+    MAX_SUMMED_PIXELS = 2048
 };
 
 static int64_t window_rows(const stencil *form) {
@@ -157,11 +158,15 @@ static bool lists_fit(const indirect_plan *plan) {
            row_meetings(plan) <= MAX_LISTED;
 }
 
+static int64_t most_pixels(const indirect_plan *plan) {
+    return plan->weight_grad ? MAX_SUMMED_PIXELS : MAX_SOURCES;
+}
+
 /* The largest place that has no more than `pixels` results and `sources`, and takes no more than
  * `cycles` for a unit. */
 static void choose_place(indirect_plan *plan, int64_t width, int64_t pixels, int64_t sources,
                          double cycles) {
-    for (; pixels > 0; pixels = pixels * 3 / 4) {
+    for (pixels = min_i64(pixels, most_pixels(plan)); pixels > 0; pixels = pixels * 3 / 4) {
         set_place(plan, width, pixels);
         if (place_sources(plan) <= sources && lists_fit(plan) && place_cycles(plan) <= cycles)
             return;
@@ -202,7 +207,7 @@ static void choose_place_in_tensor(indirect_plan *plan, double tile_cycles, int6
     int64_t pixels = plan->reading == SOURCE_COPIED
                          ? ceil_div(COPIED_PLACE_BYTES / sizeof(real), plan->tile_channels)
                          : MAX_SOURCES;
-    choose_place(plan, width, min_i64(pixels, MAX_SOURCES), MAX_SOURCES,
+    choose_place(plan, width, pixels, MAX_SOURCES,
                  tile_cycles / (double)ceil_div(plan->tile_channels, LANES));
 }
 
@@ -220,8 +225,7 @@ static void choose_tiles(indirect_plan *plan) {
     int64_t places =
         llround(tile / place_cycles(plan) / (double)ceil_div(plan->tile_channels, LANES));
     if (plan->weight_grad)
-        places =
-            min_i64(places, MAX_SUMMED_BLOCKS * plan->block.width / tiling_pixels(&plan->places));
+        places = min_i64(places, MAX_SUMMED_PIXELS / tiling_pixels(&plan->places));
     plan->tile_places = equal_piece(tiling_count(&plan->places), places);
     plan->place_tiles = ceil_div(tiling_count(&plan->places), plan->tile_places);
 }
@@ -248,7 +252,7 @@ static bool plan_make(indirect_plan *plan, const conv_problem *problem) {
     double tables = (double)plan->place_tiles * unit_count(plan) * table_cycles(plan);
     plan->cycles = stencil_cycles(form, stencil_work(plan)) + lists + tables + 2000;
     return lists_fit(plan) && place_sources(plan) <= MAX_SOURCES &&
-           tiling_pixels(&plan->places) <= MAX_SOURCES;
+           tiling_pixels(&plan->places) <= most_pixels(plan);
 }
 
 static bool supports(const conv_problem *problem) {
