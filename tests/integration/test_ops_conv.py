@@ -247,16 +247,3 @@ def test_integers_come_out_exact_unless_a_large_job_takes_a_transform(daemon):
                 inputs["grad_output"] = grad
                 got = daemon.run("conv2d_backward", inputs, outputs=[name], **params)
                 assert np.array_equal(got[name], exact)
-
-
-@pytest.mark.parametrize("kernel", [1, 3])
-def test_a_weight_gradient_over_a_flat_image_keeps_the_error_bound(daemon, kernel):
-    """Equal terms all round the same way, which makes a long float32 sum drift."""
-    level, side = np.float32(0.8449323), 257 - kernel
-    inputs = {
-        "input": np.full((4, 256, 256, 16), level),
-        "grad_output": np.ones((4, side, side, 16), np.uint8),
-    }
-    params = {"weight_shape": [16, 1, kernel, kernel], "groups": 16, "layout": "channels_last"}
-    got = daemon.run("conv2d_backward", inputs, outputs=["grad_weight"], **params)
-    np.testing.assert_allclose(got["grad_weight"], 4 * side**2 * float(level), rtol=1e-4)

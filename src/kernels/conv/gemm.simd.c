@@ -8,8 +8,10 @@
 /* Three float32 matrices with these sides fill about 1 MiB, and take about a millisecond. */
 enum { BLOCK_PIXELS = 256, BLOCK_CHANNELS = 128, BLOCK_DEPTH = 576 };
 /* A long sum takes several rounds, so that no tile is long. In each, a tile adds this many blocks
- * to the result. Those of the input gradient have one tap, and so are smaller. */
+ * to its totals. Those of the input gradient have one tap, and so are smaller. */
 enum { BLOCKS_PER_ROUND = 4, TAP_BLOCKS_PER_ROUND = 16 };
+/* Totals are float64, in which a long sum doesn't drift. This many tiles hold theirs at a time. */
+enum { WAVE_TILES = 64 };
 
 /* A block of the filter, as a matrix of output channels by (input channel, tap). */
 typedef struct {
@@ -23,6 +25,12 @@ typedef struct {
     range inside[AXES];
 } lattice;
 
+/* How a pass is cut: each tile sums `blocks` products into a matrix of at most `values`. */
+typedef struct {
+    tile_function *function;
+    int64_t tiles, values, blocks, per_round;
+} gemm_work;
+
 typedef struct {
     const conv_problem *problem;
     const conv_operands *operands;
@@ -30,8 +38,8 @@ typedef struct {
     conv_damage *damage;
     int64_t outs, ins, taps; /* Of a full filter block. */
     image_tiling pixels;     /* Of one item each. */
-    range round;             /* The blocks that are being summed. */
-    bool last_round;
+    gemm_work work;
+    range wave, round; /* The tiles that are running, and the blocks that they are summing. */
 } gemm_job;
 
 typedef struct {
@@ -180,7 +188,7 @@ static void gather_outputs(real *matrix, const gemm_job *task, const filter_bloc
     }
 }
 
-typedef enum { FILTER_READ, FILTER_WRITE, FILTER_ADD } filter_access;
+typedef enum { FILTER_READ, FILTER_WRITE } filter_access;
 
 static void move_filter(real *matrix, const gemm_job *task, const filter_block *block,
                         filter_access access) {
@@ -197,24 +205,21 @@ static void move_filter(real *matrix, const gemm_job *task, const filter_block *
             if (access == FILTER_READ)
                 matrix[k] = weights[offsets[k]];
             else
-                weights[offsets[k]] = matrix[k] + (access == FILTER_ADD ? weights[offsets[k]] : 0);
+                weights[offsets[k]] = matrix[k];
         }
     }
 }
 
 static void store_image(const gemm_job *task, real *image, const image_strides *strides,
                         const image_box *box, const real *matrix) {
-    const conv_epilogue *epilogue =
-        task->last_round ? &task->operands->epilogue : &(conv_epilogue){0};
-    bool adds = task->round.begin > 0;
+    const conv_epilogue *epilogue = &task->operands->epilogue;
     const real *bias = epilogue->bias, *addend = epilogue->addend;
     for (int64_t channel = box->channels.begin; channel < box->channels.end; channel++) {
         for (int64_t z = box->axis[AXIS_D].begin; z < box->axis[AXIS_D].end; z++) {
             for (int64_t y = box->axis[AXIS_H].begin; y < box->axis[AXIS_H].end; y++) {
                 for (int64_t x = box->axis[AXIS_W].begin; x < box->axis[AXIS_W].end; x++) {
                     int64_t at = image_offset(strides, box->items.begin, channel, z, y, x);
-                    real sum = *matrix++ + (adds ? image[at] : 0);
-                    real value = sum + (bias ? bias[channel] : 0) + (addend ? addend[at] : 0);
+                    real value = *matrix++ + (bias ? bias[channel] : 0) + (addend ? addend[at] : 0);
                     image[at] = epilogue->relu && value < 0 ? 0 : value;
                 }
             }
@@ -268,6 +273,27 @@ static range channels_of(range within_group, int64_t group, int64_t group_size) 
     return (range){group * group_size + within_group.begin, group * group_size + within_group.end};
 }
 
+static bool has_rounds(const gemm_work *work) {
+    return work->blocks > work->per_round;
+}
+
+/* Adds a round's sums to the tile's totals. After the last round it puts those in their place, and
+ * returns true. */
+static bool finish_round(const gemm_job *task, int64_t tile, real *sums, int64_t count) {
+    if (!has_rounds(&task->work))
+        return true;
+    double *totals = (double *)task->space->shared + (tile - task->wave.begin) * task->work.values;
+    if (task->round.begin == 0)
+        memset(totals, 0, (size_t)count * sizeof *totals);
+    for (int64_t i = 0; i < count; i++)
+        totals[i] += sums[i];
+    if (task->round.end < task->work.blocks)
+        return false;
+    for (int64_t i = 0; i < count; i++)
+        sums[i] = (real)totals[i];
+    return true;
+}
+
 static void forward_tile(const void *context, int64_t tile, int seat) {
     const gemm_job *task = context;
     matrices m = matrices_of_seat(task, seat);
@@ -285,7 +311,8 @@ static void forward_tile(const void *context, int64_t tile, int seat) {
     }
     filter_block row = filter_block_at(task, first);
     outputs.channels = channels_of(row.outs, row.group, task->problem->out_channels);
-    store_image(task, task->operands->output, &task->problem->output, &outputs, m.outputs);
+    if (finish_round(task, tile, m.outputs, range_size(row.outs) * pixels))
+        store_image(task, task->operands->output, &task->problem->output, &outputs, m.outputs);
 }
 
 /* The outputs from which one tap meets a box of inputs. */
@@ -328,7 +355,8 @@ static void input_grad_tile(const void *context, int64_t tile, int seat) {
         col2im(m.sums, m.columns, ins, &inputs, lattice_of_tap(problem, &outputs, tap));
     }
     inputs.channels = channels_of(block.ins, block.group, problem->in_channels);
-    store_image(task, task->operands->input, &problem->input, &inputs, m.sums);
+    if (finish_round(task, tile, m.sums, ins * box_pixels(&inputs)))
+        store_image(task, task->operands->input, &problem->input, &inputs, m.sums);
 }
 
 static void weight_grad_tile(const void *context, int64_t tile, int seat) {
@@ -343,46 +371,68 @@ static void weight_grad_tile(const void *context, int64_t tile, int seat) {
                  (dense){m.outputs, range_size(block.outs), box_pixels(&outputs), false},
                  (dense){m.columns, block_depth(&block), box_pixels(&outputs), true});
     }
+    int64_t count = range_size(block.outs) * block_depth(&block);
+    if (!finish_round(task, tile, m.filter, count))
+        return;
     /* What isn't finite may have been multiplied by the padding's zeros. */
-    if (!all_finite(m.filter, range_size(block.outs) * block_depth(&block)))
+    if (!all_finite(m.filter, count))
         conv_damage_mark_all(task->damage);
-    move_filter(m.filter, task, &block, task->round.begin == 0 ? FILTER_WRITE : FILTER_ADD);
+    move_filter(m.filter, task, &block, FILTER_WRITE);
 }
 
-static void run_rounds(gemm_job *task, tile_function *function, int64_t tiles, int64_t blocks,
-                       int64_t per_round) {
-    for (int64_t i = 0; i * per_round < blocks && !team_stopped(task->space->team); i++) {
-        task->round = range_piece(i, per_round, blocks);
-        task->last_round = task->round.end == blocks;
-        team_run(task->space->team, tiles, function, task);
+static gemm_work work_of(const gemm_job *task) {
+    const conv_problem *problem = task->problem;
+    int64_t boxes = tiling_count(&task->pixels), pixels = tiling_pixels(&task->pixels);
+    int64_t rows = problem->groups * out_blocks(task);
+    if (problem->pass == PASS_FORWARD)
+        return (gemm_work){forward_tile, rows * boxes, task->outs * pixels, depth_blocks(task),
+                           BLOCKS_PER_ROUND};
+    if (problem->pass == PASS_WEIGHT_GRAD)
+        return (gemm_work){weight_grad_tile, rows * depth_blocks(task),
+                           task->outs * task->ins * task->taps, boxes, BLOCKS_PER_ROUND};
+    int64_t columns = problem->groups * ceil_div(problem->in_channels, task->ins);
+    return (gemm_work){input_grad_tile, columns * boxes, task->ins * pixels,
+                       conv_taps(problem) * out_blocks(task), TAP_BLOCKS_PER_ROUND};
+}
+
+static void tile_of_wave(const void *context, int64_t index, int seat) {
+    const gemm_job *task = context;
+    task->work.function(task, task->wave.begin + index, seat);
+}
+
+static void run_waves(gemm_job *task) {
+    const gemm_work *work = &task->work;
+    team *crew = task->space->team;
+    int64_t wave_tiles = has_rounds(work) ? WAVE_TILES : work->tiles;
+    for (int64_t wave = 0; wave * wave_tiles < work->tiles && !team_stopped(crew); wave++) {
+        task->wave = range_piece(wave, wave_tiles, work->tiles);
+        for (int64_t i = 0; i * work->per_round < work->blocks && !team_stopped(crew); i++) {
+            task->round = range_piece(i, work->per_round, work->blocks);
+            team_run(crew, range_size(task->wave), tile_of_wave, task);
+        }
     }
 }
 
 static void run(const conv_problem *problem, const conv_operands *operands,
                 const workspace *space) {
+    conv_damage damage = {0};
     gemm_job task = job_of(problem);
+    task.work = work_of(&task);
     task.operands = operands;
     task.space = space;
-    int64_t boxes = tiling_count(&task.pixels), rows = problem->groups * out_blocks(&task);
-    if (problem->pass == PASS_FORWARD) {
-        run_rounds(&task, forward_tile, rows * boxes, depth_blocks(&task), BLOCKS_PER_ROUND);
-    } else if (problem->pass == PASS_INPUT_GRAD) {
-        int64_t columns = problem->groups * ceil_div(problem->in_channels, task.ins);
-        run_rounds(&task, input_grad_tile, columns * boxes, conv_taps(problem) * out_blocks(&task),
-                   TAP_BLOCKS_PER_ROUND);
-    } else {
-        conv_damage damage = {0};
-        task.damage = &damage;
-        run_rounds(&task, weight_grad_tile, rows * depth_blocks(&task), boxes, BLOCKS_PER_ROUND);
+    task.damage = &damage;
+    run_waves(&task);
+    if (problem->pass == PASS_WEIGHT_GRAD)
         conv_repair(problem, operands, &damage, space);
-    }
 }
 
 static scratch_size scratch(const conv_problem *problem) {
     gemm_job task = job_of(problem);
+    gemm_work work = work_of(&task);
     arena measured = {0};
     matrices_in(&measured, &task);
-    scratch_size own = {.per_seat = measured.used};
+    int64_t totals = has_rounds(&work) ? min_i64(work.tiles, WAVE_TILES) * work.values : 0;
+    scratch_size own = {.shared = (size_t)totals * sizeof(double), .per_seat = measured.used};
     return problem->pass == PASS_WEIGHT_GRAD ? scratch_max(own, conv_repair_scratch(problem)) : own;
 }
 

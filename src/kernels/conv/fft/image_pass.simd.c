@@ -8,6 +8,8 @@
 
 /* A slice takes further groups while their spectra fit this. */
 enum { SLICE_BYTES = 2 << 20 };
+/* Further channels are summed apart, since a long chain of equal terms drifts in float32. */
+enum { READS_IN_CHAIN = 512 };
 
 typedef struct {
     const fft_plan *plan;
@@ -33,9 +35,9 @@ static image_job job_take(arena *from, const fft_plan *plan) {
     return job;
 }
 
-/* The source's spectrum follows the sums, unless it can become the only one. */
+/* The sums, those of a later chain, and the source's spectrum unless it can become the only sum. */
 static int64_t seat_signals(const fft_plan *plan) {
-    return plan->tile_writes + (plan->reads > 1);
+    return plan->tile_writes * (plan->reads > READS_IN_CHAIN ? 2 : 1) + (plan->reads > 1);
 }
 
 scratch_size fft_image_scratch(const fft_plan *plan) {
@@ -139,18 +141,40 @@ static void emit_place(const image_job *job, const real *box, int64_t index, int
         emit_row(job->result, box, &overlap, overlap_row(&overlap, row), how);
 }
 
-static void convolve_pair(const image_job *job, real *signals, int64_t group, int64_t pair) {
+/* The first chain of source channels goes to the sums, and any other to the signals after them. */
+static void sum_chain(const image_job *job, real *signals, int64_t group, int64_t pair,
+                      int64_t chain) {
     const fft_plan *plan = job->plan;
     const int64_t size = plan->size, writes = range_size(job->writes);
+    const range reads = range_piece(chain, READS_IN_CHAIN, plan->reads);
     fft_signal source = fft_signal_at(signals, size, seat_signals(plan) - 1);
-    for (int64_t read = 0; read < plan->reads; read++) {
+    for (int64_t read = reads.begin; read < reads.end; read++) {
         const real *channel = job->source + (group * plan->reads + read) * plan->source.channel;
         fft_pair_spectrum(plan, &job->tables, source, &plan->source, channel, pair);
         for (int64_t write = 0; write < writes; write++) {
             int64_t filter = ((group - job->groups.begin) * writes + write) * plan->reads + read;
-            fft_correlate(size, fft_signal_at(signals, size, write), source,
-                          fft_signal_at(job->filters, size, filter), read > 0);
+            fft_correlate(size, fft_signal_at(signals, size, chain > 0 ? writes + write : write),
+                          source, fft_signal_at(job->filters, size, filter), read > reads.begin);
         }
+    }
+}
+
+static void add_signal(int64_t size, fft_signal to, fft_signal from) {
+    for (int64_t i = 0; i < size; i++) {
+        to.re[i] += from.re[i];
+        to.im[i] += from.im[i];
+    }
+}
+
+static void convolve_pair(const image_job *job, real *signals, int64_t group, int64_t pair) {
+    const fft_plan *plan = job->plan;
+    const int64_t size = plan->size, writes = range_size(job->writes);
+    sum_chain(job, signals, group, pair, 0);
+    for (int64_t chain = 1; chain * READS_IN_CHAIN < plan->reads; chain++) {
+        sum_chain(job, signals, group, pair, chain);
+        for (int64_t write = 0; write < writes; write++)
+            add_signal(size, fft_signal_at(signals, size, write),
+                       fft_signal_at(signals, size, writes + write));
     }
     for (int64_t write = 0; write < writes; write++) {
         fft_signal sum = fft_signal_at(signals, size, write);

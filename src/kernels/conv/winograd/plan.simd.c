@@ -25,6 +25,8 @@ enum {
     USUAL_CHUNK = 64,
     KEPT_CHUNK = MAX_CHUNK_CHANNELS,
     FEW_TILES = 16,
+    /* Chunks are added one after another. On flat data, more would drift past the error bound. */
+    MAX_SUMMED_CHUNKS = 2048,
     /* A block is from two register tiles up, in steps that double. */
     LEAST_BLOCK_TILES = 2 * TILE_ROWS,
     MOST_BLOCK_TILES = 192
@@ -76,6 +78,9 @@ static bool may_keep_filter(const winograd_plan *plan) {
 
 static void consider(winograd_plan *candidate, winograd_plan *best) {
     set_chunks(candidate, longest_chunk(candidate));
+    if (candidate->pass != PASS_WEIGHT_GRAD &&
+        count_mul(candidate->chunks, candidate->source.layers) > MAX_SUMMED_CHUNKS)
+        return;
     candidate->cycles = winograd_cycles(candidate);
     candidate->sharing_cycles = winograd_sharing_cycles(candidate);
     if (candidate->cycles + candidate->sharing_cycles < best->cycles + best->sharing_cycles)
