@@ -159,7 +159,7 @@ bool step_run(const step *planned, const step_operands *operands, void *const ou
         slab_task task = {.output = slot,
                           .operands = operands,
                           .space = space,
-                          .was_tried = family->try_unchecked};
+                          .was_tried = family->try_unchecked != NULL};
         if (planned->outputs[slot].wanted && !run_output(planned, task, outputs[slot], err))
             return false;
     }

@@ -233,5 +233,6 @@ static bool supports(const pooling_problem *problem) {
            pooling_index(problem, problem->axis[AXIS_D].in, 0, 0) <= INT32_MAX;
 }
 
+/* Where `supports` is always false, the loops needn't be compiled. */
 const pooling_kernel SIMD_NAME(pooling_sweep_channels) = {
     .supports = supports, .tiling = tiling, .compute = FULLY_TUNED ? compute : NULL};

@@ -20,6 +20,9 @@ SPECIALIZED vec load_some(const real *from, int64_t count) {
     return count >= LANES ? vec_load(from) : count > 0 ? vec_load_first(from, count) : vec_zero();
 }
 
+/* The widest panel: two vectors with 16 registers, and four with 32. */
+enum { FULL_PANEL = VEC_REGISTERS / 8 * LANES };
+
 /* Where a panel's values lie in a tensor. */
 typedef struct {
     const int64_t *row_offsets;

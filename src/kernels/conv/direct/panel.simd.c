@@ -21,9 +21,10 @@ SPECIALIZED int64_t adjacent_count(const int64_t *offsets, int64_t count) {
     return found;
 }
 
-static void gather_rows(panel_map map, const real *tensor, real *panel) {
+SPECIALIZED void gather_rows(panel_map map, const real *tensor, real *panel) {
     for (int64_t row = 0; row < map.rows; row++, panel += map.width) {
         const real *from = tensor + map.row_offsets[row];
+#pragma GCC unroll 4
         for (int64_t column = 0; column < map.width; column += LANES)
             vec_store(panel + column, load_some(from + column, map.columns - column));
     }
@@ -87,7 +88,10 @@ static void gather_columns(panel_map map, const real *tensor, real *panel) {
 }
 
 void panel_gather(const panel_map *map, const real *tensor, real *panel) {
-    if (map->column_stride == 1)
+    if (map->column_stride == 1 && map->columns == FULL_PANEL)
+        gather_rows((panel_map){map->row_offsets, map->rows, FULL_PANEL, 1, FULL_PANEL}, tensor,
+                    panel);
+    else if (map->column_stride == 1)
         gather_rows(*map, tensor, panel);
     else
         gather_columns(*map, tensor, panel);

@@ -23,12 +23,14 @@ static inline int64_t odd_lines(int64_t elements) {
     return (ceil_div(elements, LINE_VALUES) | 1) * LINE_VALUES;
 }
 
-/* Channels last, a chunk of fewer channels would use a sliver of each cache line that it reads. */
+/* Channels last, a chunk of fewer channels would use a sliver of each cache line that it reads. So
+ * it has half a line of them, or all if a pixel has less. */
 static inline int64_t min_chunk_channels(const conv_view *view) {
     if (!is_channels_last(&view->source))
         return 1;
-    bool few = view->groups == 1 && view->channels < LINE_VALUES / 2;
-    return few ? view->channels : view->channels >= 2 * LINE_VALUES ? LINE_VALUES / 2 : 1;
+    if (view->groups == 1 && view->channels < LINE_VALUES / 2)
+        return view->channels;
+    return view->channels >= 2 * LINE_VALUES ? LINE_VALUES / 2 : 1;
 }
 
 /* Along each axis a patch has `planes` runs of `length` values, `gap` apart in the source. Run p

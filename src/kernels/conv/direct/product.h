@@ -12,7 +12,7 @@
 
 /* The register tile. Its sums, one row of the panel and a broadcast value take 15 of 16 registers
  * or 29 of 32, and six row pointers leave enough integer registers for the loop. */
-enum { PRODUCT_ROWS = 6, PRODUCT_VECTORS = VEC_REGISTERS / 8 };
+enum { PRODUCT_ROWS = 6, PRODUCT_VECTORS = FULL_PANEL / LANES };
 
 typedef struct {
     const real *matrix;

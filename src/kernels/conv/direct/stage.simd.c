@@ -272,11 +272,12 @@ const real *patch_stage(const patch_layout *layout, const conv_view *phase, cons
             rest /= planes[dim];
         }
         real *to = buffer + plane * row->plane_pitch;
-        if (!together)
+        if (together)
+            for (int64_t i = 0; i < channels.count; i++)
+                stage_plane(layout, phase, source + i * channels.source_step, origin, taps,
+                            to + i * channels.patch_pitch);
+        else
             stage_plane(layout, phase, source, origin, channels, to);
-        for (int64_t i = 0; together && i < channels.count; i++)
-            stage_plane(layout, phase, source + i * channels.source_step, origin, taps,
-                        to + i * channels.patch_pitch);
     }
     return buffer;
 }

@@ -28,7 +28,7 @@ typedef struct {
 static seat_buffers lay_out(const weight_plan *plan, arena *memory) {
     seat_buffers buffers;
     buffers.patch = arena_take(memory, (size_t)plan->patch.elements * sizeof(real));
-    buffers.panel = arena_take(memory, (size_t)plan->width * MAX_BOX_PIXELS * sizeof(real));
+    buffers.panel = arena_take(memory, (size_t)plan->width * MAX_CHUNK_TERMS * sizeof(real));
     buffers.sums = arena_take(memory, (size_t)plan->block_elements * sizeof(real));
     buffers.ahead = arena_take(memory, sizeof(lookahead));
     return buffers;
@@ -152,16 +152,32 @@ static void sum_boxes(const weight_job *job, const block *whole, range boxes, bo
     }
 }
 
-static void write_panels(const weight_job *job, const block *whole, range panels,
-                         const real *sums) {
+/* Turns a panel's rows from channels within taps into taps within channels. */
+static const real *with_taps_inner(const chunk *part, int64_t width, const real *sums, real *room) {
+    const int64_t taps = dims_volume(part->taps.size), channels = range_size(part->channels);
+    for (int64_t tap = 0; tap < taps; tap++)
+        for (int64_t channel = 0; channel < channels; channel++)
+            for (int64_t i = 0; i < width; i += LANES, sums += LANES)
+                vec_store(room + (channel * taps + tap) * width + i, vec_load(sums));
+    return room;
+}
+
+/* Rows go out in the filter's order, in which they can be stored as whole vectors. */
+static void write_panels(const weight_job *job, const block *whole, range panels, const real *sums,
+                         real *room) {
     const filter_view *filter = &whole->group.filter;
+    chunk part = whole->part;
+    const bool reorders =
+        part.channels_inner && filter->channel != 1 && dims_volume(part.taps.size) > 1;
+    part.channels_inner &= !reorders;
     int64_t width = job->plan.width, offsets[MAX_CHUNK_TERMS];
-    real *first = job->weight + chunk_filter_offsets(&whole->part, filter, offsets);
+    real *first = job->weight + chunk_filter_offsets(&part, filter, offsets);
     for (int64_t panel = panels.begin; panel < panels.end; panel++) {
         range columns = range_piece(panel, width, whole->group.columns);
-        panel_map map = {offsets, whole->part.terms, range_size(columns), filter->column, width};
-        panel_scatter(&map, sums, &(destination){.values = first + columns.begin * filter->column});
-        sums += whole->part.terms * width;
+        panel_map map = {offsets, part.terms, range_size(columns), filter->column, width};
+        panel_scatter(&map, reorders ? with_taps_inner(&part, width, sums, room) : sums,
+                      &(destination){.values = first + columns.begin * filter->column});
+        sums += part.terms * width;
     }
 }
 
@@ -193,14 +209,13 @@ static void sum_tile(const void *context, int64_t tile, int seat) {
         sum_boxes(job, &whole, boxes, true, &buffers);
 
     if (plan->wave_blocks == 0)
-        write_panels(job, &whole, whole.panels, buffers.sums);
+        write_panels(job, &whole, whole.panels, buffers.sums, buffers.panel);
     else if (job->round > 0)
         add_values(partial_sums(job, index, segment), buffers.sums, whole.elements);
 }
 
 /* Adds up the segments of one panel of a block, in order. */
 static void finish_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
     const weight_job *job = context;
     const weight_plan *plan = &job->plan;
     int64_t index = tile / plan->block_panels, place = tile % plan->block_panels;
@@ -211,7 +226,8 @@ static void finish_tile(const void *context, int64_t tile, int seat) {
     real *sums = partial_sums(job, index, 0) + place * count;
     for (int64_t segment = 1; segment < plan->segments; segment++)
         add_values(sums, partial_sums(job, index, segment) + place * count, count);
-    write_panels(job, &whole, (range){panel, panel + 1}, sums);
+    seat_buffers buffers = lay_out(plan, &(arena){.base = workspace_seat(job->space, seat)});
+    write_panels(job, &whole, (range){panel, panel + 1}, sums, buffers.panel);
 }
 
 static void run_job(weight_job *job) {

@@ -15,8 +15,8 @@ enum { WANTED_WEIGHT_TILES = 16 };
 enum { MAX_TERMS = 288 };
 /* A patch of that many channels, and the next, fit the L2 cache. */
 enum { MAX_POINTWISE_TERMS = 128 };
-/* With this many pixels, it pays to order the terms as in the source, not as in the filter. */
-enum { MIN_REORDERED_PIXELS = 128 };
+/* Pixels that lie a multiple of this apart fall in too few cache sets for the smallest box. */
+enum { CROWDED_STEP = 16 * LINE_VALUES };
 
 /* A sum runs along a few rows of the source. That is as good as a copy, unless its values, or
  * channels first those rows, crowd into a few cache sets. */
@@ -24,8 +24,10 @@ static bool reads_in_place(const weight_plan *plan) {
     const conv_view *view = &plan->view;
     if (plan->padded)
         return false;
-    if (is_channels_last(&view->source))
-        return !crowds_cache(view->source.dim[DIM_W] * min_i64(view->dim[DIM_W].stride, 64));
+    if (is_channels_last(&view->source)) {
+        int64_t step = view->source.dim[DIM_W] * (view->dim[DIM_W].stride % CROWDED_STEP);
+        return step % CROWDED_STEP != 0;
+    }
     return view->source.channel % 1024 != 0 && !view_skips_pixels(view);
 }
 
@@ -34,9 +36,9 @@ static bool has_lines(const conv_view *view) {
     return is_channels_last(&view->source) && view->channels >= LANES;
 }
 
-/* With one tap nothing is staged twice, so small boxes cost little. */
-static int64_t box_limit(const conv_view *view) {
-    if (has_lines(view) && view_tap_count(view) == 1 &&
+/* In place or with one tap nothing is staged twice, so small boxes cost little. */
+static int64_t box_limit(const conv_view *view, patch_kind kind) {
+    if (has_lines(view) && (kind == PATCH_IN_PLACE || view_tap_count(view) == 1) &&
         view_pixel_count(view) >= MIN_SEGMENT_PIXELS)
         return MAX_BOX_PIXELS / 4;
     return has_lines(view) || LANES * sizeof(real) >= CACHE_LINE ? MAX_BOX_PIXELS / 2
@@ -46,10 +48,10 @@ static int64_t box_limit(const conv_view *view) {
 static void cut_pixels(weight_plan *plan) {
     int64_t pixels[DIMS];
     view_pixels(&plan->view, pixels);
-    int64_t limit = box_limit(&plan->view);
-    plan->channels_inner = plan->view.filter.channel == 1 ||
-                           (has_lines(&plan->view) && dims_volume(pixels) >= MIN_REORDERED_PIXELS);
+    /* Terms are ordered as in the source, so that a register tile's share its cache lines. */
+    plan->channels_inner = plan->view.filter.channel == 1 || has_lines(&plan->view);
     patch_kind kind = reads_in_place(plan) ? PATCH_IN_PLACE : PATCH_LIKE_SOURCE;
+    int64_t limit = box_limit(&plan->view, kind);
     do {
         plan->boxes = grid_cut(pixels, limit, LANES);
         plan->patch = patch_layout_for(&plan->view, plan->boxes.step, &plan->chunk, kind);
@@ -106,10 +108,9 @@ double weight_plan_cycles(const weight_plan *plan) {
     double per_vector = view->target.channel == 1 ? CYCLES_STAGED : CYCLES_STAGED_TRANSPOSED;
     double gathering = pixels * (double)(plan->block_panels * plan->width) *
                        (per_vector * PER_LANE + CYCLES_TRAFFIC);
-    bool reordered = plan->channels_inner && view->filter.channel != 1;
     double per_weight =
         (double)plan->segments * (double)plan->rounds * CYCLES_PARTIAL_SUM * PER_LANE +
-        (reordered ? CYCLES_RESULT_VALUE : CYCLES_RESULT_TRANSPOSED * PER_LANE);
+        CYCLES_RESULT_TRANSPOSED * PER_LANE;
     return products + (double)plan->blocks * (boxes * (CYCLES_WEIGHT_BOX + staging) + gathering +
                                               (double)plan->block_elements * per_weight);
 }
