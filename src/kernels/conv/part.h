@@ -21,7 +21,7 @@ void conv_part_out_channels(conv_part *part, range channels);
 /* Narrows the image that the pass writes, and crops the one it reads to what that needs. */
 void conv_part_positions(conv_part *part, int axis, range positions);
 
-/* For PASS_WEIGHT_GRAD. */
+/* Any pass but PASS_WEIGHT_GRAD then leaves the other taps out of its sums. */
 void conv_part_taps(conv_part *part, int axis, range taps);
 
 /* The part's operands, from the whole's. Packed weights are dropped, since they fit the whole. */
