@@ -40,6 +40,20 @@ static void stage_channels_last(real *staged, const box_side *side, const real *
     }
 }
 
+/* For groups that just fill a vector: each pixel is loaded once, and dealt to all their planes. */
+SPECIALIZED void deal_channels(const staged_plan *plan, const box_side *side, const real *tensor,
+                               vec_int first_channels, int reads) {
+    real *const staged = side->staged;
+    const int64_t plane = plan->source.size;
+    for (const box_span *span = side->spans, *end = span + side->count; span < end; span++) {
+        const vec pixel = vec_load(tensor + span->tensor);
+        real *to = staged + span->staged;
+        UNROLL
+        for (int read = 0; read < reads; read++, to += plane)
+            vec_store(to, vec_pick(pixel, first_channels + read));
+    }
+}
+
 /* Transposes the `count` neighbouring pixels that start at this span. */
 SPECIALIZED void stage_strip(real *staged, const box_span *span, const real *const rows[LANES],
                              int count) {
@@ -97,9 +111,15 @@ void stage_source_lanes(const staged_plan *plan, const box_side *side, const rea
         map.channels = map.channel[LANES - 1] + 1;
         map.in_order = false;
     }
-    for (int64_t read = 0; read < form->reads; read++)
-        stage_lanes(side->staged + read * plan->source.size, side,
-                    tensor + read * form->source.channel, &map, form->source.channel);
+    const bool deals = form->source.channel == 1 && map.channels + form->reads - 1 == LANES;
+    if (deals && form->reads == 4)
+        deal_channels(plan, side, tensor, map.channel, 4);
+    else if (deals && form->reads == 2)
+        deal_channels(plan, side, tensor, map.channel, 2);
+    else
+        for (int64_t read = 0; read < form->reads; read++)
+            stage_lanes(side->staged + read * plan->source.size, side,
+                        tensor + read * form->source.channel, &map, form->source.channel);
 }
 
 void stage_result_lanes(const staged_plan *plan, const box_side *side, const real *tensor,
