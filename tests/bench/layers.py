@@ -28,7 +28,7 @@ from bench.report import milliseconds, print_head, print_row
 from support.daemon import BUILD, Daemon
 
 DIRECTIONS = ("forward", "backward")
-TABLES = {"layers": "layers.json", "other": "other-layers.json"}
+TABLES = {"layers": "layers.json", "other": "other-layers.json", "weak": "weak-layers.json"}
 MOST_UNFOLDED_BYTES = 1 << 30
 
 
@@ -109,34 +109,48 @@ class Bench:
         title = f"Speed against the fastest peer ({self.isa}, {self.threads} threads)"
         self.options.chart.write_text(chart.draw(ratios, title))
 
-    def variants(self):
-        """Channels last and float16 against convd's own float32, and float64 against PyTorch's."""
-        last, halved, doubled = {}, {}, {}
+    def speed_of(self, variant, usual):
+        best = race({"variant": variant, "usual": usual}, self.options.rounds)
+        return best["usual"] / best["variant"]
+
+    def layout_ratios(self):
+        ratios = {}
+        for layer in self.layers() + self.layers("other"):
+            layer.fill()
+            for direction in DIRECTIONS:
+                jobs = (ConvdJob(self.daemon, layer, direction, last) for last in (True, False))
+                ratios[f"{layer.name}, {direction}"] = self.speed_of(*jobs)
+            layer.tensors.clear()
+        return ratios
+
+    def dtype_ratios(self):
+        """float16 against convd's own float32, and float64 against PyTorch's."""
+        halved, doubled = {}, {}
         for layer in self.layers():
             narrow, wide = layer.fill(), dataclasses.replace(layer).fill(np.float64)
             half = dataclasses.replace(layer, tensors=dict(narrow.tensors))
             for name in half.tensors.keys() - {"indices"}:
                 half.tensors[name] = half.tensors[name].astype(np.float16)
             for direction, in_torch in zip(DIRECTIONS, (torch_forward, torch_backward)):
-                jobs = {
-                    "first": ConvdJob(self.daemon, narrow, direction),
-                    "last": ConvdJob(self.daemon, narrow, direction, channels_last=True),
-                    "half": ConvdJob(self.daemon, half, direction),
-                }
-                best = race(jobs, self.options.rounds)
                 row = f"{layer.name}, {direction}"
-                last[row], halved[row] = (best["first"] / best[x] for x in ("last", "half"))
+                jobs = (ConvdJob(self.daemon, x, direction) for x in (half, narrow))
+                halved[row] = self.speed_of(*jobs)
                 if unfolded_bytes(wide) <= MOST_UNFOLDED_BYTES:
                     jobs = {"convd": ConvdJob(self.daemon, wide, direction)}
                     best = race(jobs | {"PyTorch": timed(in_torch(wide))}, 3)
                     doubled[row] = best["PyTorch"] / best["convd"]
             layer.tensors.clear()
-        print_head("Layouts and dtypes", "Speed of", "Geometric mean", "Worst row")
+        return halved, doubled
+
+    def variants(self):
+        last, (halved, doubled) = self.layout_ratios(), self.dtype_ratios()
+        print_head("Layouts and dtypes", "Speed of", "Geometric mean", "Worst row", "Best row")
         titles = "channels last to channels first", "float16 to float32", "float64 to PyTorch's"
         for title, ratios in zip(titles, (last, halved, doubled), strict=True):
             if ratios:
-                worst, mean = min(ratios, key=ratios.get), geometric_mean(ratios.values())
-                print_row(title, f"{mean:.2f}x", f"{ratios[worst]:.2f}x ({worst})")
+                ends = min(ratios, key=ratios.get), max(ratios, key=ratios.get)
+                mean = geometric_mean(ratios.values())
+                print_row(title, f"{mean:.2f}x", *(f"{ratios[x]:.2f}x ({x})" for x in ends))
 
     def growth(self):
         columns = "10x batch", "10x area", "Scratch, MiB", f"{self.threads} threads to 1"
@@ -165,7 +179,7 @@ class Bench:
 
 
 def main():
-    parts = ["layers", "other", "variants", "growth"]
+    parts = ["layers", "other", "weak", "variants", "growth"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", default="", help="a pattern that layers' names must match")
@@ -185,6 +199,8 @@ def main():
                 bench.draw(results)
         if "other" in options.parts:
             bench.against_peers("other", "Other layers")
+        if "weak" in options.parts:
+            bench.against_peers("weak", "Where convd is slower")
         if "variants" in options.parts:
             bench.variants()
         if "growth" in options.parts:
