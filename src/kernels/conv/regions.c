@@ -32,8 +32,11 @@ static range live_terms(conv_pass pass, const window_axis *axis, int64_t index) 
         return window_taps(axis, index);
     if (pass == PASS_WEIGHT_GRAD)
         return window_outputs(axis, index);
-    int64_t span = (axis->out - 1) * axis->stride;
-    return steps_inside(span - axis->pad - index, axis->dilation, axis->kernel, span + 1);
+    /* A tap that falls between outputs costs nothing, so it counts as live. So does one less than
+     * a stride past either end, or else a region, with its fewer outputs, would be cut again. */
+    int64_t last = axis->out * axis->stride - 1;
+    return steps_inside(last - axis->pad - index, axis->dilation, axis->kernel,
+                        last + axis->stride);
 }
 
 /* The indices from the first of `among` that have its terms. Those only ever move one way. */
