@@ -103,6 +103,32 @@ def test_padding_wider_than_the_kernel_leaves_the_bias(daemon, axes):
     check_conv(daemon, axes, size=[1, 2, 1], padding=5, stride=2)
 
 
+@pytest.mark.parametrize(
+    ("batch", "size", "geometry"),
+    [
+        (2, [300], {"dilation": 200, "padding": [[200, 450]]}),
+        (2, [20, 21], {"dilation": 18, "padding": 18}),
+        (4, [21, 20], {"dilation": 19, "padding": 19, "stride": 2}),
+        (2, [6, 7, 8], {"dilation": [6, 7, 6], "padding": [6, 7, 6]}),
+        (200, [1, 2], {"padding": 1}),
+    ],
+)
+def test_layers_that_are_mostly_padding(daemon, batch, size, geometry):
+    """These are large enough to be cut into regions, each with only its live taps."""
+    axes, params = len(size), {"algorithm": "direct", **geometry}
+    x, w = integers(batch, 40, *size), integers(48, 40, *[3] * axes)
+    output = oracle.conv(x, w, **geometry)
+    grad = integers(*output.shape, seed=1)
+    grad_input, grad_weight = oracle.conv_backward(grad, x, w, **geometry)
+    expected = output, grad_input, grad_weight
+    check_both_ways(daemon, f"conv{axes}d", (x, w, integers(48), grad), expected, **params)
+
+    # The transposed layer is the same three passes in other roles.
+    params["output_padding"] = [(n - 1) % geometry.get("stride", 1) for n in size]
+    tensors, expected = (grad, w, integers(40), x), (grad_input, output, grad_weight)
+    check_both_ways(daemon, f"conv_transpose{axes}d", tensors, expected, **params)
+
+
 @every_rank
 def test_weight_layouts(daemon, axes):
     space = last("dhw", axes)
