@@ -24,7 +24,7 @@ SPECIALIZED int64_t adjacent_count(const int64_t *offsets, int64_t count) {
 SPECIALIZED void gather_rows(panel_map map, const real *tensor, real *panel) {
     for (int64_t row = 0; row < map.rows; row++, panel += map.width) {
         const real *from = tensor + map.row_offsets[row];
-#pragma GCC unroll 4
+        UNROLL_FEW
         for (int64_t column = 0; column < map.width; column += LANES)
             vec_store(panel + column, load_some(from + column, map.columns - column));
     }

@@ -26,6 +26,8 @@ typedef struct {
 } block;
 
 static seat_buffers lay_out(const weight_plan *plan, arena *memory) {
+    _Static_assert((int)MAX_CHUNK_TERMS >= (int)MAX_BOX_PIXELS,
+                   "the panel holds a row for each pixel, and later for each term");
     seat_buffers buffers;
     buffers.patch = arena_take(memory, (size_t)plan->patch.elements * sizeof(real));
     buffers.panel = arena_take(memory, (size_t)plan->width * MAX_CHUNK_TERMS * sizeof(real));
