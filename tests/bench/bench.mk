@@ -1,4 +1,4 @@
-.PHONY: bench bench-layers bench-networks bench-wire
+.PHONY: bench bench-layers bench-networks bench-wire bench-has-wrk
 
 # Peers get their best: glibc keeps freed memory, and OpenBLAS picks its own kernels. OpenMP's
 # threads spin within a turn, and not into the next contender's.
@@ -12,6 +12,11 @@ bench: ## Time layers, networks and the wire beside the peers, and draw docs/per
 	@$(MAKE) --no-print-directory bench-networks
 	@$(MAKE) --no-print-directory bench-wire
 
+bench-has-wrk:
+	@command -v wrk >/dev/null || \
+	    { echo "wrk is missing: run 'deploy/install-deps.sh wrk'." >&2; exit 1; }
+
+bench bench-wire: bench-has-wrk
 bench-layers: $(BUILD)/tests/bench/peak
 bench-layers bench-networks bench-wire: bench-%: $(BUILD)/convd
 	@$(BENCH_PYTHON) -m bench.$* $(BENCH_ARGS)
