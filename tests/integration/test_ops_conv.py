@@ -130,6 +130,20 @@ def test_layers_that_are_mostly_padding(daemon, batch, size, geometry):
 
 
 @every_rank
+@pytest.mark.parametrize("groups", [1, 3])
+def test_a_window_that_covers_its_input(daemon, axes, groups):
+    """Such a layer is fully connected, and its input gradient runs as a 1x1 layer."""
+    size = last(KERNEL, axes)
+    x, w = integers(5, 12 * groups, *size), integers(18, 12, *size)
+    output, grad = oracle.conv(x, w, groups=groups), integers(5, 18, *[1] * axes, seed=1)
+    grad_input, grad_weight = oracle.conv_backward(grad, x, w, groups=groups)
+    tensors, expected = (x, w, integers(18), grad), (output, grad_input, grad_weight)
+    check_both_ways(daemon, f"conv{axes}d", tensors, expected, groups=groups)
+    tensors, expected = (grad, w, integers(12 * groups), x), (grad_input, output, grad_weight)
+    check_both_ways(daemon, f"conv_transpose{axes}d", tensors, expected, groups=groups)
+
+
+@every_rank
 def test_weight_layouts(daemon, axes):
     space = last("dhw", axes)
     for letters in (f"{space}io", f"o{space}i", f"i{space[::-1]}o"):

@@ -6,8 +6,8 @@
 
 #include "kernels/scalar.h"
 
-/* Upper bounds for one kind of layer. Kernel 0 stands for 3, which Winograd is mostly about, and
- * stride 0 for windows that lie side by side. */
+/* Upper bounds for one kind of layer. Kernel 0 stands for 3, which Winograd is mostly about,
+ * stride 0 for windows that lie side by side, and pixels 0 for an image of one window. */
 typedef struct {
     int64_t groups, in_channels, out_channels, kernel, stride, dilation, pixels;
 } layer_kind;
@@ -32,6 +32,7 @@ static const layer_kind layer_kinds[] = {
     {9, 9, 9, 0, 2, 1, 900},      /* Narrow groups. */
     {3, 1, 1, 24, 1, 1, 40000},   /* An image filter. */
     {2, 3, 3, 400, 2, 2, 30000},  /* A long filter. */
+    {3, 70, 70, 6, 2, 1, 0},      /* Fully connected. */
 };
 
 static int64_t integer_root(int64_t value, int degree) {
@@ -77,6 +78,12 @@ static void cover_with_windows(window_axis *window) {
     window->pad = 0;
 }
 
+static void fit_one_window(window_axis *window) {
+    window->in = window->kernel;
+    window->out = 1;
+    window->pad = 0;
+}
+
 static conv_problem random_problem(const layer_kind *kind, rng *random) {
     conv_problem problem = {.pass = (conv_pass)random_between(random, 0, PASSES - 1),
                             .dtype = one_in(random, 4) ? DTYPE_F64 : DTYPE_F32,
@@ -95,6 +102,8 @@ static conv_problem random_problem(const layer_kind *kind, rng *random) {
         random_sizes(&problem.axis[axis], integer_root(kind->pixels, rank), random);
         if (kind->stride == 0 && !one_in(random, 6))
             cover_with_windows(&problem.axis[axis]);
+        if (kind->pixels == 0)
+            fit_one_window(&problem.axis[axis]);
     }
     return problem;
 }
