@@ -34,6 +34,19 @@ def check_both_ways(daemon, op, tensors, expected, order=None, **params):
         assert_same(gradients["grad_bias"], bias_gradient(grad))
 
 
+def check_both_roles(daemon, x, w, geometry, output_padding=0, **params):
+    """A layer and its transposed layer, which is the same three passes in other roles."""
+    axes, params = x.ndim - 2, params | geometry
+    output = oracle.conv(x, w, **geometry)
+    grad = integers(*output.shape, seed=1)
+    grad_input, grad_weight = oracle.conv_backward(grad, x, w, **geometry)
+    tensors, expected = (x, w, integers(len(w)), grad), (output, grad_input, grad_weight)
+    check_both_ways(daemon, f"conv{axes}d", tensors, expected, **params)
+    params["output_padding"] = output_padding
+    tensors, expected = (grad, w, integers(x.shape[1]), x), (grad_input, output, grad_weight)
+    check_both_ways(daemon, f"conv_transpose{axes}d", tensors, expected, **params)
+
+
 def check_conv(daemon, axes, size=SIZE, flip=False, order=None, extra=None, **params):
     x = integers(2, 4, *last(size, axes))
     w = integers(6, 4 // params.get("groups", 1), *last(KERNEL, axes))
@@ -115,18 +128,9 @@ def test_padding_wider_than_the_kernel_leaves_the_bias(daemon, axes):
 )
 def test_layers_that_are_mostly_padding(daemon, batch, size, geometry):
     """These are large enough to be cut into regions, each with only its live taps."""
-    axes, params = len(size), {"algorithm": "direct", **geometry}
-    x, w = integers(batch, 40, *size), integers(48, 40, *[3] * axes)
-    output = oracle.conv(x, w, **geometry)
-    grad = integers(*output.shape, seed=1)
-    grad_input, grad_weight = oracle.conv_backward(grad, x, w, **geometry)
-    expected = output, grad_input, grad_weight
-    check_both_ways(daemon, f"conv{axes}d", (x, w, integers(48), grad), expected, **params)
-
-    # The transposed layer is the same three passes in other roles.
-    params["output_padding"] = [(n - 1) % geometry.get("stride", 1) for n in size]
-    tensors, expected = (grad, w, integers(40), x), (grad_input, output, grad_weight)
-    check_both_ways(daemon, f"conv_transpose{axes}d", tensors, expected, **params)
+    x, w = integers(batch, 40, *size), integers(48, 40, *[3] * len(size))
+    output_padding = [(n - 1) % geometry.get("stride", 1) for n in size]
+    check_both_roles(daemon, x, w, geometry, output_padding, algorithm="direct")
 
 
 @every_rank
@@ -135,12 +139,7 @@ def test_a_window_that_covers_its_input(daemon, axes, groups):
     """Such a layer is fully connected, and its input gradient runs as a 1x1 layer."""
     size = last(KERNEL, axes)
     x, w = integers(5, 12 * groups, *size), integers(18, 12, *size)
-    output, grad = oracle.conv(x, w, groups=groups), integers(5, 18, *[1] * axes, seed=1)
-    grad_input, grad_weight = oracle.conv_backward(grad, x, w, groups=groups)
-    tensors, expected = (x, w, integers(18), grad), (output, grad_input, grad_weight)
-    check_both_ways(daemon, f"conv{axes}d", tensors, expected, groups=groups)
-    tensors, expected = (grad, w, integers(12 * groups), x), (grad_input, output, grad_weight)
-    check_both_ways(daemon, f"conv_transpose{axes}d", tensors, expected, groups=groups)
+    check_both_roles(daemon, x, w, {"groups": groups})
 
 
 @every_rank
