@@ -21,6 +21,7 @@ static const layer_kind layer_kinds[] = {
     {1, 40, 40, 7, 2, 1, 900},    /* Larger and strided. */
     {2, 300, 150, 1, 2, 1, 900},  /* Pointwise. */
     {1, 1400, 1400, 1, 1, 1, 80}, /* Deep pointwise. */
+    {3, 450, 90, 1, 0, 1, 200},   /* Pointwise over every pixel. */
     {1, 50, 50, 9, 0, 1, 4000},   /* Patches. */
     {1, 4, 70, 7, 4, 1, 4000},    /* A stem. */
     {1, 70, 4, 5, 2, 1, 3000},    /* A head. */

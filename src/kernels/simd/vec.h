@@ -201,6 +201,14 @@ SPECIALIZED vec fma_in_place(vec a, vec b, vec sum) {
 #endif
 }
 
+/* Keeps a load where it is written. GCC otherwise spills sums once a tile fills the registers. */
+SPECIALIZED vec vec_pinned(vec value) {
+#if defined(USE_AVX2) || defined(USE_AVX512)
+    __asm__ volatile("" : "+v"(value));
+#endif
+    return value;
+}
+
 SPECIALIZED vec vec_select(vec_int condition, vec if_true, vec if_false) {
     return (vec)((condition & (vec_int)if_true) | (~condition & (vec_int)if_false));
 }

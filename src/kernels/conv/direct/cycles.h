@@ -23,6 +23,11 @@
 #define CYCLES_LOOSE_PRODUCT 1.1 /* With vectors along the terms of one pixel. */
 #define CYCLES_LOOSE_SUMS 60.0
 
+/* The same for the pointwise kernel. */
+#define CYCLES_POINTWISE_PRODUCT 0.5
+#define CYCLES_POINTWISE_SUM 1.5
+#define CYCLES_POINTWISE_STRIP 80.0
+
 /* Setting up. */
 #define CYCLES_UNIT 300.0
 #define CYCLES_CHUNK 1200.0

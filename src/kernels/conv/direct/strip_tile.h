@@ -6,7 +6,6 @@
 #include "kernels/conv/direct/plan.h"
 
 #define strip_tile_run SIMD_NAME(direct_strip_tile_run)
-#define strip_tile_run_loose SIMD_NAME(direct_strip_tile_run_loose)
 
 /* Panels are 1 to NARROW_WIDTH columns wide, or FULL_WIDTH. */
 enum { NARROW_WIDTH = 4, FULL_WIDTH = VEC_REGISTERS > 16 ? 8 : 6 };
@@ -53,8 +52,5 @@ SPECIALIZED const real *strip_term(const real *values, int64_t byte_offset) {
 
 /* Writes strip_tile_columns rows of whole strips. */
 void strip_tile_run(const strip_job *job, int64_t width);
-
-/* One pixel, with vectors along its terms, which `values` holds side by side. */
-void strip_tile_run_loose(const strip_job *job, int64_t pixel, const real *values);
 
 #endif

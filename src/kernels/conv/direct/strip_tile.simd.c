@@ -1,7 +1,6 @@
 /* When a core runs two threads, these loops are bound by their number of instructions. */
 #include "kernels/conv/direct/strip_tile.h"
 
-#include "kernels/simd/shuffle.h"
 #include "kernels/simd/tuning.h"
 
 typedef struct {
@@ -13,14 +12,6 @@ typedef struct {
     bool packed;
 } tile_shape;
 
-/* Keeps a load where it is written. GCC otherwise spills sums once a tile fills the registers. */
-SPECIALIZED vec pinned(vec value) {
-#if defined(USE_AVX2) || defined(USE_AVX512)
-    __asm__ volatile("" : "+v"(value));
-#endif
-    return value;
-}
-
 /* The shorter side of the tile stays in registers while the longer goes by. */
 SPECIALIZED void multiply_term(const real *values, const real *const weights[], int64_t term,
                                int columns, int vectors, register_tile *sums) {
@@ -30,11 +21,11 @@ SPECIALIZED void multiply_term(const real *values, const real *const weights[], 
     UNROLL
     for (int j = 0; j < few; j++)
         shorter[j] =
-            pinned(wide ? vec_load(values + (int64_t)j * LANES) : vec_splat(weights[j][term]));
+            vec_pinned(wide ? vec_load(values + (int64_t)j * LANES) : vec_splat(weights[j][term]));
     UNROLL
     for (int i = 0; i < many; i++) {
         vec longer =
-            pinned(wide ? vec_splat(weights[i][term]) : vec_load(values + (int64_t)i * LANES));
+            vec_pinned(wide ? vec_splat(weights[i][term]) : vec_load(values + (int64_t)i * LANES));
         UNROLL
         for (int j = 0; j < few; j++) {
             vec *sum = wide ? &sums->at[i][j] : &sums->at[j][i];
@@ -157,47 +148,4 @@ void strip_tile_run(const strip_job *job, int64_t width) {
         run_strips(job, FULL_WIDTH, strip_vectors(FULL_WIDTH), true);
     else
         run_strips(job, FULL_WIDTH, strip_vectors(FULL_WIDTH), false);
-}
-
-/* The sum of each vector's lanes. Every round adds neighbours, and packs two vectors into one. */
-SPECIALIZED void add_lanes(vec sums[FULL_WIDTH], real totals[FULL_WIDTH + LANES]) {
-    int count = FULL_WIDTH;
-    UNROLL
-    for (int round = 0; round < __builtin_ctz(LANES); round++) {
-        UNROLL
-        for (int i = 0; i < count; i += 2) {
-            vec first = sums[i], second = sums[i + 1 < count ? i + 1 : i];
-            sums[i / 2] = vec_mix(vec_even_mixed(first, second) + vec_odd_mixed(first, second));
-        }
-        count = (count + 1) / 2;
-    }
-    UNROLL
-    for (int i = 0; i < count; i++)
-        vec_store(totals + (int64_t)i * LANES, sums[i]);
-}
-
-SPECIALIZED void multiply_terms(const strip_job *job, const real *values, int64_t first,
-                                int64_t count, vec sums[FULL_WIDTH]) {
-    vec across = vec_load_up_to(values + first, count);
-    UNROLL
-    for (int column = 0; column < FULL_WIDTH; column++)
-        sums[column] = vec_fma(vec_load_up_to(job->weights_end[column] - job->terms + first, count),
-                               across, sums[column]);
-}
-
-void strip_tile_run_loose(const strip_job *job, int64_t pixel, const real *values) {
-    vec sums[FULL_WIDTH] = {0};
-    int64_t term = 0;
-    for (; term + LANES <= job->terms; term += LANES)
-        multiply_terms(job, values, term, LANES, sums);
-    if (term < job->terms)
-        multiply_terms(job, values, term, job->terms % LANES, sums);
-    real totals[FULL_WIDTH + LANES];
-    add_lanes(sums, totals);
-    destination to = job->to;
-    for (int64_t column = 0; column < job->columns; column++) {
-        real earlier = job->resume ? job->earlier[column * job->earlier_pitch + pixel] : 0;
-        destination_put(&to, column * job->to_pitch + pixel,
-                        totals[column] + job->bias[column] + earlier);
-    }
 }

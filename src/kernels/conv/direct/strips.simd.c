@@ -1,5 +1,6 @@
 #include "kernels/conv/direct/strips.h"
 
+#include "kernels/conv/direct/loose.h"
 #include "kernels/conv/direct/strip_tile.h"
 
 /* A panel, by its step and first column. */
@@ -64,6 +65,20 @@ static void gather_loose_pixels(const strip_job *job, range pixels, real *to) {
             to[term] = strip_term(job->values, job->byte_offsets[term])[pixel];
 }
 
+static void run_loose_pixels(const strip_job *job, weight_runs runs, range pixels,
+                             const real *values) {
+    for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++, values += MAX_CHUNK_TERMS)
+        loose_pixel_run(&(loose_pixel){.values = values,
+                                       .weights = runs.first,
+                                       .terms = job->terms,
+                                       .columns = job->columns,
+                                       .earlier = job->resume ? job->earlier + pixel : NULL,
+                                       .to = destination_at(&job->to, pixel, 0),
+                                       .weight_pitch = runs.pitch,
+                                       .earlier_pitch = job->earlier_pitch,
+                                       .to_pitch = job->to_pitch});
+}
+
 /* A last panel that computes more columns than it has would write past them. */
 static int64_t direct_end(range columns, int64_t width) {
     int64_t left = range_size(columns) % width;
@@ -103,13 +118,13 @@ int64_t strips_multiply(const tile_state *tile, bool direct) {
             aim_at_target(&job, panel, next);
         else
             aim_at_sums(&job, sums);
-        take_weights(&job, weights_of_panel(tile, panel));
+        weight_runs runs = weights_of_panel(tile, panel);
+        take_weights(&job, runs);
         if (image_plan_streams_weights(plan))
             expect_weights(tile, next);
 
         strip_tile_run(&job, plan->width);
-        for (int64_t i = 0; i < range_size(loose); i++)
-            strip_tile_run_loose(&job, loose.begin + i, loose_values + i * MAX_CHUNK_TERMS);
+        run_loose_pixels(&job, runs, loose, loose_values);
         sums += plan->width * plan->sums_pitch;
     }
     return first_summed;

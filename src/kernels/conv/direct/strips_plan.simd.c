@@ -1,6 +1,7 @@
 /* The choice of a register tile for strips, and what it costs. */
 #include <math.h>
 
+#include "kernels/conv/direct/loose.h"
 #include "kernels/conv/direct/strip_tile.h"
 #include "kernels/conv/direct/strips.h"
 
@@ -17,10 +18,6 @@ static double strip_cycles(int64_t columns, int vectors, int64_t terms) {
     double sums = (double)(columns * vectors);
     double products = 0.52 * sums + 0.2, loads = 0.5 * (double)(columns + 3 * vectors + 1);
     return (double)terms * fmax(products, loads) * CYCLES_STRIP_STEP + sums * CYCLES_STRIP_SUM;
-}
-
-static double loose_pixel_cycles(int64_t terms) {
-    return (double)ceil_div(terms, LANES) * FULL_WIDTH * CYCLES_LOOSE_PRODUCT + CYCLES_LOOSE_SUMS;
 }
 
 static int64_t most_loose_pixels(int width, int64_t terms) {

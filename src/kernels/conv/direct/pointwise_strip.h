@@ -1,0 +1,35 @@
+/* One strip of pixels through all columns of a 1x1 layer. The first panel of columns copies the
+ * strip as it multiplies, and the others find it in the L1 cache while their weights stream by. */
+#ifndef CONVD_KERNELS_CONV_DIRECT_POINTWISE_STRIP_H
+#define CONVD_KERNELS_CONV_DIRECT_POINTWISE_STRIP_H
+
+#include "kernels/conv/direct/panel.h"
+
+#define pointwise_strip_run SIMD_NAME(direct_pointwise_strip_run)
+
+/* The register tile. Its sums, a term of the strip and a weight take 16 registers, or 28 of 32. */
+enum { PANEL_COLUMNS = VEC_REGISTERS / 4, STRIP_VECTORS = 3, STRIP_PIXELS = STRIP_VECTORS * LANES };
+
+/* The copy of a chunk takes about half of the L1 cache. */
+enum { MAX_STRIP_TERMS = (18 << 10) / (STRIP_VECTORS * VEC_BYTES) };
+
+typedef struct {
+    const real *source;  /* The first pixel of the first channel. */
+    const real *weights; /* A run of channels for each column. */
+    destination to;
+    int64_t source_pitch, weight_pitch, to_pitch;
+    /* From `source` and `to`, where the next strip lies. It is prefetched. */
+    int64_t next_source, next_to;
+
+    int64_t pixels;         /* More than LANES, and at most STRIP_PIXELS. */
+    int64_t columns;        /* At least PANEL_COLUMNS. */
+    int64_t channels;       /* Summed in chunks. */
+    int64_t chunk_channels; /* At most MAX_STRIP_TERMS. */
+
+    real *copy; /* Room for a chunk of the strip. */
+    real *sums; /* Room for the strip in whole panels of columns. */
+} pointwise_strip;
+
+void pointwise_strip_run(const pointwise_strip *strip);
+
+#endif
