@@ -20,13 +20,14 @@
 #define PACKED_STRIP_SHARE 0.89       /* Of that time, for packed strips. */
 #define CYCLES_STRIP_SUM 0.8
 #define CYCLES_STRIP_PANEL 40.0
-#define CYCLES_LOOSE_PRODUCT 1.1 /* With vectors along the terms of one pixel. */
-#define CYCLES_LOOSE_SUMS 60.0
+#define CYCLES_LOOSE_PRODUCT 0.7 /* With vectors along the terms of one pixel. */
+#define CYCLES_LOOSE_SUMS 50.0
 
 /* The same for the pointwise kernel. */
 #define CYCLES_POINTWISE_PRODUCT 0.5
 #define CYCLES_POINTWISE_SUM 1.5
 #define CYCLES_POINTWISE_STRIP 80.0
+#define STREAMED_WEIGHTS_SLOWDOWN 1.08 /* Where the strips are cut from large weights. */
 
 /* Setting up. */
 #define CYCLES_UNIT 300.0
@@ -46,6 +47,7 @@
 #define CYCLES_RESULT_TRANSPOSED 4.0
 #define CYCLES_RESULT_ROW 60.0
 #define CYCLES_RESULT_VALUE 3.7
+#define CYCLES_WINDOW_TAP 12.0
 #define CYCLES_FOLDED 4.5 /* For each vector that a fold reads or writes. */
 
 /* The same for panels. */

@@ -19,10 +19,6 @@ static int64_t sums_elements(const image_plan *plan) {
     return plan->sums_pitch * plan->tile_panels * plan->width;
 }
 
-static real *take_reals(arena *memory, int64_t count) {
-    return arena_take(memory, (size_t)count * sizeof(real));
-}
-
 /* A register tile that overhangs the last pixel reads on past the patch. */
 static int64_t patch_room(const image_plan *plan) {
     return round_up(plan->patch_elements + plan->pixel_unit, LINE_VALUES);

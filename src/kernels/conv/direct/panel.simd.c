@@ -88,7 +88,7 @@ static void gather_columns(panel_map map, const real *tensor, real *panel) {
 }
 
 void panel_gather(const panel_map *map, const real *tensor, real *panel) {
-    if (map->column_stride == 1 && map->columns == FULL_PANEL)
+    if (map->column_stride == 1 && map->columns == FULL_PANEL && map->width == FULL_PANEL)
         gather_rows((panel_map){map->row_offsets, map->rows, FULL_PANEL, 1, FULL_PANEL}, tensor,
                     panel);
     else if (map->column_stride == 1)

@@ -25,6 +25,10 @@ static inline double tile_work_for(double total, int wanted, double least) {
     return share > MAX_TILE_WORK ? MAX_TILE_WORK : share < least ? least : share;
 }
 
+static inline real *take_reals(arena *memory, int64_t count) {
+    return arena_take(memory, (size_t)count * sizeof(real));
+}
+
 /* The pixels in a strip of the widest register tile. */
 enum { PACKED_STRIP = (VEC_REGISTERS > 16 ? 3 : 2) * LANES };
 

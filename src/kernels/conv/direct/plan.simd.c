@@ -17,7 +17,7 @@ enum { MIN_RUN_WORK = 32 };
 enum {
     CACHED_ELEMENTS = (300 << 10) / sizeof(real),
     KEPT_ELEMENTS = (512 << 10) / sizeof(real),
-    MAX_KEPT_ELEMENTS = (768 << 10) / sizeof(real)
+    MAX_KEPT_ELEMENTS = (1024 << 10) / sizeof(real)
 };
 /* Setting a unit up, counted in multiply-adds. */
 enum { UNIT_OVERHEAD = LANES << 12 };

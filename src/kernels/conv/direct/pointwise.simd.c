@@ -15,7 +15,7 @@ typedef struct {
     conv_view view;
     /* Those of an image that strips cover. An odd square has one more, which is loose. */
     int64_t pixels;
-    int64_t image_strips, strips, tile_strips, chunk_channels;
+    int64_t image_strips, strips, tile_strips;
 } pointwise_plan;
 
 static pointwise_plan plan_for(const conv_problem *problem) {
@@ -25,7 +25,6 @@ static pointwise_plan plan_for(const conv_problem *problem) {
     plan.pixels = pixels > (int64_t)2 * LANES && pixels % LANES == 1 ? pixels - 1 : pixels;
     plan.image_strips = ceil_div(plan.pixels, STRIP_PIXELS);
     plan.strips = plan.image_strips * view->dim[DIM_BATCH].out * view->groups;
-    plan.chunk_channels = even_piece(view->channels, MAX_STRIP_TERMS, 8);
     double strip_work = (double)(view->columns * view->channels * STRIP_PIXELS);
     double work =
         tile_work_for(strip_work * (double)plan.strips, WANTED_POINTWISE_TILES, MIN_POINTWISE_WORK);
@@ -48,14 +47,15 @@ static bool reads_weights_in_place(const conv_view *view) {
 
 static seat_state lay_out(const pointwise_plan *plan, arena *memory) {
     const conv_view *view = &plan->view;
-    int64_t copied = max_i64(plan->chunk_channels * STRIP_PIXELS, view->channels);
+    int64_t copied =
+        max_i64(min_i64(view->channels, MAX_STRIP_TERMS) * STRIP_PIXELS, view->channels);
     int64_t sums = round_up(view->columns, PANEL_COLUMNS) * STRIP_PIXELS;
     int64_t weights = reads_weights_in_place(view) ? 0 : view->columns * odd_lines(view->channels);
     seat_state seat = {.gathered_group = NO_GROUP};
     arena_take(memory, sizeof seat);
-    seat.copy = arena_take(memory, (size_t)copied * sizeof(real));
-    seat.sums = arena_take(memory, (size_t)sums * sizeof(real));
-    seat.weights = arena_take(memory, (size_t)weights * sizeof(real));
+    seat.copy = take_reals(memory, copied);
+    seat.sums = take_reals(memory, sums);
+    seat.weights = take_reals(memory, weights);
     return seat;
 }
 
@@ -139,13 +139,14 @@ static void aim_strip(const pointwise_job *job, strip_place place, strip_place n
 static void run_pixel_after(const pointwise_strip *strip) {
     for (int64_t channel = 0; channel < strip->channels; channel++)
         strip->copy[channel] = strip->source[channel * strip->source_pitch + strip->pixels];
-    loose_pixel_run(&(loose_pixel){.values = strip->copy,
-                                   .weights = strip->weights,
-                                   .terms = strip->channels,
-                                   .columns = strip->columns,
-                                   .to = destination_at(&strip->to, strip->pixels, 0),
-                                   .weight_pitch = strip->weight_pitch,
-                                   .to_pitch = strip->to_pitch});
+    loose_pixels_run(&(loose_pixels){.pixels = 1,
+                                     .values = strip->copy,
+                                     .weights = strip->weights,
+                                     .terms = strip->channels,
+                                     .columns = strip->columns,
+                                     .to = destination_at(&strip->to, strip->pixels, 0),
+                                     .weight_pitch = strip->weight_pitch,
+                                     .to_pitch = strip->to_pitch});
 }
 
 static void run_tile(const void *context, int64_t tile, int seat_index) {
@@ -160,7 +161,6 @@ static void run_tile(const void *context, int64_t tile, int seat_index) {
                              .to_pitch = view->target.channel,
                              .columns = view->columns,
                              .channels = view->channels,
-                             .chunk_channels = plan->chunk_channels,
                              .copy = seat->copy,
                              .sums = seat->sums};
     range strips = range_piece(tile, plan->tile_strips, plan->strips);
@@ -187,11 +187,8 @@ static double cost(const conv_problem *problem) {
     pointwise_plan plan = plan_for(problem);
     const conv_view *view = &plan.view;
     double channels = (double)view->channels, columns = (double)view->columns;
-    double sums = (double)(round_up(view->columns, PANEL_COLUMNS) * ceil_div(plan.pixels, LANES));
-    double chunks = (double)ceil_div(view->channels, plan.chunk_channels);
     double per_image =
-        sums * (channels * CYCLES_POINTWISE_PRODUCT + chunks * CYCLES_POINTWISE_SUM) +
-        (double)plan.image_strips * CYCLES_POINTWISE_STRIP +
+        pointwise_cycles((double)ceil_div(plan.pixels, LANES), view->channels, view->columns) +
         (double)plan.pixels * (channels + columns) * CYCLES_TRAFFIC;
     if (plan.pixels < view->dim[DIM_W].out)
         per_image += channels * CYCLES_STAGED_VALUE +

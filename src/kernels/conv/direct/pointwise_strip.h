@@ -3,6 +3,7 @@
 #ifndef CONVD_KERNELS_CONV_DIRECT_POINTWISE_STRIP_H
 #define CONVD_KERNELS_CONV_DIRECT_POINTWISE_STRIP_H
 
+#include "kernels/conv/direct/cycles.h"
 #include "kernels/conv/direct/panel.h"
 
 #define pointwise_strip_run SIMD_NAME(direct_pointwise_strip_run)
@@ -21,15 +22,22 @@ typedef struct {
     /* From `source` and `to`, where the next strip lies. It is prefetched. */
     int64_t next_source, next_to;
 
-    int64_t pixels;         /* More than LANES, and at most STRIP_PIXELS. */
-    int64_t columns;        /* At least PANEL_COLUMNS. */
-    int64_t channels;       /* Summed in chunks. */
-    int64_t chunk_channels; /* At most MAX_STRIP_TERMS. */
+    int64_t pixels;   /* More than LANES, and at most STRIP_PIXELS. */
+    int64_t columns;  /* At least PANEL_COLUMNS. */
+    int64_t channels; /* Summed in even chunks of at most MAX_STRIP_TERMS. */
 
     real *copy; /* Room for a chunk of the strip. */
-    real *sums; /* Room for the strip in whole panels of columns. */
+    real *sums; /* Room for the strip in whole panels of columns, if there are several chunks. */
 } pointwise_strip;
 
 void pointwise_strip_run(const pointwise_strip *strip);
+
+/* An estimate of the time for strips of these many vectors in all. */
+static inline double pointwise_cycles(double vectors, int64_t channels, int64_t columns) {
+    double per_sum = (double)channels * CYCLES_POINTWISE_PRODUCT +
+                     (double)ceil_div(channels, MAX_STRIP_TERMS) * CYCLES_POINTWISE_SUM;
+    return vectors * ((double)round_up(columns, PANEL_COLUMNS) * per_sum +
+                      CYCLES_POINTWISE_STRIP / STRIP_VECTORS);
+}
 
 #endif

@@ -1,5 +1,6 @@
 #include "kernels/conv/direct/pointwise_strip.h"
 
+#include "kernels/conv/direct/grid.h"
 #include "kernels/simd/tuning.h"
 
 enum { UNROLLED_TERMS = FULLY_TUNED ? 8 : 2 };
@@ -141,13 +142,14 @@ SPECIALIZED void write_results(const pointwise_strip *strip, int64_t first_colum
     }
 }
 
-/* Between chunks, a panel's sums wait in `kept`. */
-SPECIALIZED void finish(const pointwise_strip *strip, panel_step step, real *kept,
+/* Between chunks, a panel's sums wait at `place` in the strip's. */
+SPECIALIZED void finish(const pointwise_strip *strip, panel_step step, int64_t place,
                         strip_vectors vectors, register_tile *sums) {
     if (step.channels.begin > 0) {
         UNROLL
         for (int i = 0; i < PANEL_COLUMNS * vectors.count; i++)
-            sums->at[i / vectors.count][i % vectors.count] += vec_load(kept + (int64_t)i * LANES);
+            sums->at[i / vectors.count][i % vectors.count] +=
+                vec_load(strip->sums + place + (int64_t)i * LANES);
     }
     if (step.channels.end == strip->channels) {
         write_results(strip, step.first_column, vectors, sums);
@@ -155,7 +157,8 @@ SPECIALIZED void finish(const pointwise_strip *strip, panel_step step, real *kep
     }
     UNROLL
     for (int i = 0; i < PANEL_COLUMNS * vectors.count; i++)
-        vec_store(kept + (int64_t)i * LANES, sums->at[i / vectors.count][i % vectors.count]);
+        vec_store(strip->sums + place + (int64_t)i * LANES,
+                  sums->at[i / vectors.count][i % vectors.count]);
 }
 
 /* Keeps GCC from loading the fields ahead of their use, which would spill the loop's pointers. */
@@ -178,13 +181,14 @@ SPECIALIZED void run_chunk(const pointwise_strip *strip, range channels, int vec
             multiply(opaque(strip), step, vectors, true, &sums);
         else
             multiply(opaque(strip), step, vectors, false, &sums);
-        finish(opaque(strip), step, strip->sums + column * STRIP_PIXELS, vectors, &sums);
+        finish(opaque(strip), step, column * STRIP_PIXELS, vectors, &sums);
     }
 }
 
 void pointwise_strip_run(const pointwise_strip *strip) {
-    for (int64_t first = 0; first < strip->channels; first += strip->chunk_channels) {
-        range channels = {first, min_i64(first + strip->chunk_channels, strip->channels)};
+    const int64_t chunk = even_piece(strip->channels, MAX_STRIP_TERMS, UNROLLED_TERMS);
+    for (int64_t first = 0; first < strip->channels; first += chunk) {
+        range channels = {first, min_i64(first + chunk, strip->channels)};
         if (strip->pixels > STRIP_PIXELS - LANES)
             run_chunk(strip, channels, STRIP_VECTORS);
         else

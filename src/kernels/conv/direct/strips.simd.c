@@ -67,16 +67,17 @@ static void gather_loose_pixels(const strip_job *job, range pixels, real *to) {
 
 static void run_loose_pixels(const strip_job *job, weight_runs runs, range pixels,
                              const real *values) {
-    for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++, values += MAX_CHUNK_TERMS)
-        loose_pixel_run(&(loose_pixel){.values = values,
-                                       .weights = runs.first,
-                                       .terms = job->terms,
-                                       .columns = job->columns,
-                                       .earlier = job->resume ? job->earlier + pixel : NULL,
-                                       .to = destination_at(&job->to, pixel, 0),
-                                       .weight_pitch = runs.pitch,
-                                       .earlier_pitch = job->earlier_pitch,
-                                       .to_pitch = job->to_pitch});
+    loose_pixels_run(&(loose_pixels){.values = values,
+                                     .weights = runs.first,
+                                     .pixels = range_size(pixels),
+                                     .terms = job->terms,
+                                     .columns = job->columns,
+                                     .earlier = job->resume ? job->earlier + pixels.begin : NULL,
+                                     .to = destination_at(&job->to, pixels.begin, 0),
+                                     .value_pitch = MAX_CHUNK_TERMS,
+                                     .weight_pitch = runs.pitch,
+                                     .earlier_pitch = job->earlier_pitch,
+                                     .to_pitch = job->to_pitch});
 }
 
 /* A last panel that computes more columns than it has would write past them. */
@@ -124,7 +125,8 @@ int64_t strips_multiply(const tile_state *tile, bool direct) {
             expect_weights(tile, next);
 
         strip_tile_run(&job, plan->width);
-        run_loose_pixels(&job, runs, loose, loose_values);
+        if (loose.begin < loose.end)
+            run_loose_pixels(&job, runs, loose, loose_values);
         sums += plan->width * plan->sums_pitch;
     }
     return first_summed;

@@ -9,7 +9,7 @@
 enum { MAX_PIXELS = 2048, MAX_TERMS = 288 };
 /* So few pixels use each weight so briefly that longer runs of weights matter more. */
 enum { FEW_PIXELS = 64 };
-enum { MAX_LOOSE_PIXELS = 8 };
+enum { MAX_LOOSE_PIXELS = 14 };
 /* Packed strips stream in well even if part of them has left the L2 cache. */
 enum { MAX_PACKED_ELEMENTS = (256 << 10) / sizeof(real) };
 
