@@ -103,9 +103,11 @@ static void multiply_band(const weights_plan *plan, const real *filters, range v
                           bool first_band, real *products, pointwise_strip *strip) {
     for (int64_t value = values.begin; value < values.end; value += STRIP_PIXELS) {
         strip->source = filters + min_i64(value, plan->filter_length - STRIP_PIXELS);
-        strip->next_source = value + STRIP_PIXELS < values.end
-                                 ? STRIP_PIXELS
-                                 : strip->channels * strip->source_pitch + values.begin - value;
+        int64_t next = value + STRIP_PIXELS < values.end
+                           ? value + STRIP_PIXELS
+                           : strip->channels * strip->source_pitch + values.begin;
+        strip->upcoming =
+            pointwise_upcoming_strip(filters + next, strip->channels, strip->source_pitch);
         strip->to.values = products + (value - values.begin);
         strip->to.addend = first_band ? NULL : strip->to.values;
         pointwise_strip_run(strip);

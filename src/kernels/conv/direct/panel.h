@@ -7,6 +7,7 @@
 #include "kernels/simd/vec.h"
 
 #define panel_gather SIMD_NAME(direct_panel_gather)
+#define panel_gather_matrix SIMD_NAME(direct_panel_gather_matrix)
 #define panel_scatter SIMD_NAME(direct_panel_scatter)
 
 /* Steps of a register tile between prefetches: about 24 cycles, as fast as memory can follow. */
@@ -71,6 +72,13 @@ SPECIALIZED void destination_store(const destination *to, int64_t offset, vec va
 
 /* Columns past the tensor's are zero. */
 void panel_gather(const panel_map *map, const real *tensor, real *panel);
+
+/* The same for rows that are evenly spaced. */
+typedef struct {
+    int64_t rows, row_stride, columns, column_stride, width;
+} matrix_map;
+
+void panel_gather_matrix(const matrix_map *map, const real *tensor, real *panel);
 
 void panel_scatter(const panel_map *map, const real *panel, const destination *to);
 

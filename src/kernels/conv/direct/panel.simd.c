@@ -97,6 +97,18 @@ void panel_gather(const panel_map *map, const real *tensor, real *panel) {
         gather_columns(*map, tensor, panel);
 }
 
+void panel_gather_matrix(const matrix_map *map, const real *tensor, real *panel) {
+    enum { ROWS_AT_ONCE = 64 };
+    int64_t offsets[ROWS_AT_ONCE];
+    for (int row = 0; row < ROWS_AT_ONCE; row++)
+        offsets[row] = row * map->row_stride;
+    for (int64_t first = 0; first < map->rows; first += ROWS_AT_ONCE) {
+        panel_map part = {offsets, min_i64(map->rows - first, ROWS_AT_ONCE), map->columns,
+                          map->column_stride, map->width};
+        panel_gather(&part, tensor + first * map->row_stride, panel + first * map->width);
+    }
+}
+
 SPECIALIZED void put_values(const destination *to, int64_t first, const int64_t *offsets,
                             const real *values, int64_t count) {
     if (count == LANES && !to->addend && !to->relu) {

@@ -7,9 +7,7 @@
 
 /* A group's weights and the sums of a strip, which leave room in 512 KiB for the strips. */
 enum { MAX_CACHED_ELEMENTS = (320 << 10) / sizeof(real) };
-/* A tile has little to set up, so there are many, and seats finish together. */
-enum { WANTED_POINTWISE_TILES = 64, MIN_POINTWISE_WORK = MIN_TILE_WORK / 2 };
-enum { GATHERED_COLUMNS = 64, NO_GROUP = -1 };
+enum { NO_GROUP = -1 };
 
 typedef struct {
     conv_view view;
@@ -59,46 +57,26 @@ static seat_state lay_out(const pointwise_plan *plan, arena *memory) {
     return seat;
 }
 
-static void gather_weights(const conv_view *view, const real *filter, real *runs) {
-    int64_t pitch = odd_lines(view->channels), offsets[GATHERED_COLUMNS];
-    for (int i = 0; i < GATHERED_COLUMNS; i++)
-        offsets[i] = i * view->filter.column;
-    for (int64_t first = 0; first < view->columns; first += GATHERED_COLUMNS) {
-        panel_map map = {offsets, min_i64(view->columns - first, GATHERED_COLUMNS), view->channels,
-                         view->filter.channel, pitch};
-        panel_gather(&map, filter + first * view->filter.column, runs + first * pitch);
-    }
-}
-
 /* Strips count through an image, then the batch, then the groups. */
 typedef struct {
     int64_t group, item;
     range pixels;
 } strip_place;
 
-/* A last strip of one vector would wait on its multiply-adds, so it takes another from the strip
- * before. */
-static range strip_pixels(const pointwise_plan *plan, int64_t first) {
-    int64_t left = plan->pixels - first;
-    int64_t count = left <= STRIP_PIXELS           ? left
-                    : left <= STRIP_PIXELS + LANES ? STRIP_PIXELS - LANES
-                                                   : STRIP_PIXELS;
-    return (range){first, first + count};
-}
-
 static strip_place place_of(const pointwise_plan *plan, int64_t strip) {
     int64_t image = strip / plan->image_strips, batch = plan->view.dim[DIM_BATCH].out;
     int64_t before = strip % plan->image_strips - 1;
-    int64_t first = before < 0 ? 0 : strip_pixels(plan, before * STRIP_PIXELS).end;
-    return (strip_place){image / batch, image % batch, strip_pixels(plan, first)};
+    int64_t first = before < 0 ? 0 : pointwise_strip_from(before * STRIP_PIXELS, plan->pixels).end;
+    return (strip_place){image / batch, image % batch, pointwise_strip_from(first, plan->pixels)};
 }
 
 static strip_place place_after(const pointwise_plan *plan, strip_place place) {
     if (place.pixels.end < plan->pixels)
-        return (strip_place){place.group, place.item, strip_pixels(plan, place.pixels.end)};
+        return (strip_place){place.group, place.item,
+                             pointwise_strip_from(place.pixels.end, plan->pixels)};
     if (place.item + 1 < plan->view.dim[DIM_BATCH].out)
-        return (strip_place){place.group, place.item + 1, strip_pixels(plan, 0)};
-    return (strip_place){place.group + 1, 0, strip_pixels(plan, 0)};
+        return (strip_place){place.group, place.item + 1, pointwise_strip_from(0, plan->pixels)};
+    return (strip_place){place.group + 1, 0, pointwise_strip_from(0, plan->pixels)};
 }
 
 static int64_t offset_in(const image_view *image, int64_t group_channels, strip_place place) {
@@ -118,8 +96,10 @@ static const real *weights_of_group(const pointwise_job *job, int64_t group, sea
     const real *filter = job->weight + group * view->filter.group;
     if (reads_weights_in_place(view))
         return filter;
+    matrix_map map = {view->columns, view->filter.column, view->channels, view->filter.channel,
+                      odd_lines(view->channels)};
     if (seat->gathered_group != group)
-        gather_weights(view, filter, seat->weights);
+        panel_gather_matrix(&map, filter, seat->weights);
     seat->gathered_group = group;
     return seat->weights;
 }
@@ -127,11 +107,12 @@ static const real *weights_of_group(const pointwise_job *job, int64_t group, sea
 static void aim_strip(const pointwise_job *job, strip_place place, strip_place next,
                       pointwise_strip *strip) {
     const conv_view *view = &job->plan.view;
-    int64_t source = offset_in(&view->source, view->channels, place);
     int64_t target = offset_in(&view->target, view->columns, place);
-    strip->source = job->source + source;
+    strip->source = job->source + offset_in(&view->source, view->channels, place);
     strip->to = destination_at(&job->target, target, place.group * view->columns);
-    strip->next_source = offset_in(&view->source, view->channels, next) - source;
+    strip->upcoming =
+        pointwise_upcoming_strip(job->source + offset_in(&view->source, view->channels, next),
+                                 view->channels, view->source.channel);
     strip->next_to = offset_in(&view->target, view->columns, next) - target;
     strip->pixels = range_size(place.pixels);
 }
@@ -178,7 +159,8 @@ static void run_tile(const void *context, int64_t tile, int seat_index) {
 
 static bool supports(const conv_problem *problem) {
     conv_view view = view_of_image_pass(problem);
-    return problem->pass != PASS_WEIGHT_GRAD && view_is_pointwise_run(&view) &&
+    return problem->pass != PASS_WEIGHT_GRAD && view_is_pointwise(&view) &&
+           view.source.dim[DIM_W] == 1 && view.target.dim[DIM_W] == 1 &&
            view.dim[DIM_W].out > LANES && view.columns >= PANEL_COLUMNS &&
            count_mul(view.columns, view.channels + STRIP_PIXELS) <= MAX_CACHED_ELEMENTS;
 }

@@ -56,17 +56,16 @@ SPECIALIZED void multiply_terms(term_cursor *at, int terms, strip_vectors vector
     }
 }
 
-/* One panel's part of a chunk. Each panel also prefetches a share of the next strip's channels. */
+/* One panel's part of a chunk. Each panel also prefetches a share of the upcoming runs. */
 typedef struct {
     int64_t first_column;
     range channels, prefetched;
 } panel_step;
 
-/* It starts a vector in, because the line before that is this strip's too. */
-SPECIALIZED const real *prefetch_channel(const real *values, int64_t pitch) {
+SPECIALIZED const real *prefetch_run(const real *values, int64_t pitch) {
     UNROLL
     for (int pixel = 0; pixel < STRIP_PIXELS; pixel += LINE_VALUES)
-        __builtin_prefetch(values + pixel + LINE_VALUES / 2, 0, 2);
+        __builtin_prefetch(values + pixel, 0, 2);
     return values + pitch;
 }
 
@@ -85,17 +84,18 @@ SPECIALIZED void multiply(const pointwise_strip *strip, panel_step step, strip_v
         for (int v = 0; v < vectors.count; v++)
             sums->at[column][v] = vec_zero();
     }
-    const real *later = strip->source + strip->next_source + step.prefetched.begin * pitch;
+    const int64_t later_pitch = strip->upcoming.pitch;
+    const real *later = strip->upcoming.first + step.prefetched.begin * later_pitch;
     int64_t terms = range_size(step.channels),
             fetches = step.prefetched.end - step.prefetched.begin;
     for (; fetches * UNROLLED_TERMS > terms; fetches--)
-        later = prefetch_channel(later, pitch);
+        later = prefetch_run(later, later_pitch);
     for (; terms % UNROLLED_TERMS != 0; terms--)
         multiply_terms(&at, 1, vectors, copies, sums);
     for (; terms > 0; terms -= UNROLLED_TERMS) {
         multiply_terms(&at, UNROLLED_TERMS, vectors, copies, sums);
         if (fetches-- > 0)
-            later = prefetch_channel(later, pitch);
+            later = prefetch_run(later, later_pitch);
     }
 }
 
@@ -104,7 +104,7 @@ SPECIALIZED void add_rows(const real *row, int64_t pitch, int64_t ahead, strip_v
                           register_tile *sums) {
     UNROLL
     for (int column = 0; column < PANEL_COLUMNS; column++, row += pitch) {
-        prefetch_channel(row + ahead, 0);
+        prefetch_run(row + ahead + LINE_VALUES / 2, 0);
         UNROLL
         for (int v = 0; v < vectors.count; v++)
             sums->at[column][v] += vec_load(row + vector_start(vectors, v));
@@ -115,7 +115,9 @@ SPECIALIZED void write_results(const pointwise_strip *strip, int64_t first_colum
                                strip_vectors vectors, register_tile *sums) {
     const int64_t pitch = strip->to_pitch, ahead = strip->next_to;
     const destination to = destination_at(&strip->to, first_column * pitch, first_column);
-    if (to.bias) {
+    if (to.bias && strip->bias_by_pixel) {
+        add_rows(strip->to.bias, 0, 0, vectors, sums);
+    } else if (to.bias) {
         UNROLL
         for (int i = 0; i < PANEL_COLUMNS * vectors.count; i++)
             sums->at[i / vectors.count][i % vectors.count] += to.bias[i / vectors.count];
@@ -168,14 +170,15 @@ SPECIALIZED const pointwise_strip *opaque(const pointwise_strip *strip) {
 }
 
 /* The last panel overlaps the one before. */
-SPECIALIZED void run_chunk(const pointwise_strip *strip, range channels, int vector_count) {
+SPECIALIZED void run_chunk(const pointwise_strip *strip, range channels, range runs,
+                           int vector_count) {
     const strip_vectors vectors = {vector_count, strip->pixels - LANES};
-    const int64_t share = ceil_div(range_size(channels), ceil_div(strip->columns, PANEL_COLUMNS));
-    panel_step step = {.channels = channels, .prefetched.end = channels.begin};
+    const int64_t share = ceil_div(range_size(runs), ceil_div(strip->columns, PANEL_COLUMNS));
+    panel_step step = {.channels = channels, .prefetched.end = runs.begin};
     for (int64_t column = 0; column < strip->columns; column += PANEL_COLUMNS) {
         step.first_column = min_i64(column, strip->columns - PANEL_COLUMNS);
         step.prefetched =
-            (range){step.prefetched.end, min_i64(step.prefetched.end + share, channels.end)};
+            (range){step.prefetched.end, min_i64(step.prefetched.end + share, runs.end)};
         register_tile sums;
         if (column == 0)
             multiply(opaque(strip), step, vectors, true, &sums);
@@ -186,12 +189,17 @@ SPECIALIZED void run_chunk(const pointwise_strip *strip, range channels, int vec
 }
 
 void pointwise_strip_run(const pointwise_strip *strip) {
-    const int64_t chunk = even_piece(strip->channels, MAX_STRIP_TERMS, UNROLLED_TERMS);
-    for (int64_t first = 0; first < strip->channels; first += chunk) {
-        range channels = {first, min_i64(first + chunk, strip->channels)};
+    const int64_t terms = even_piece(strip->channels, MAX_STRIP_TERMS, UNROLLED_TERMS);
+    const int64_t all_runs = strip->upcoming.runs;
+    range runs = {0};
+    for (int64_t first = 0; first < strip->channels; first += terms) {
+        range channels = {first, min_i64(first + terms, strip->channels)};
+        runs = (range){runs.end, channels.end == strip->channels
+                                     ? all_runs
+                                     : all_runs * channels.end / strip->channels};
         if (strip->pixels > STRIP_PIXELS - LANES)
-            run_chunk(strip, channels, STRIP_VECTORS);
+            run_chunk(strip, channels, runs, STRIP_VECTORS);
         else
-            run_chunk(strip, channels, STRIP_VECTORS - 1);
+            run_chunk(strip, channels, runs, STRIP_VECTORS - 1);
     }
 }

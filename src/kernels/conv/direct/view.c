@@ -71,11 +71,11 @@ conv_view view_of_image_pass(const conv_problem *problem) {
     return view;
 }
 
-bool view_is_pointwise_run(const conv_view *view) {
+bool view_is_pointwise(const conv_view *view) {
     for (int dim = DIM_D; dim < DIMS; dim++)
         if (!is_pointwise(&view->dim[dim]) || (dim != DIM_W && view->dim[dim].in > 1))
             return false;
-    return view->source.dim[DIM_W] == 1 && view->target.dim[DIM_W] == 1;
+    return true;
 }
 
 conv_view view_joined(const conv_view *view, int64_t count) {

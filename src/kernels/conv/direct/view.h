@@ -108,9 +108,9 @@ bool view_has_gaps(const conv_view *view);
 /* Whether any window of any phase reaches outside the source. */
 bool view_has_padding(const conv_view *view);
 
-/* Whether each target pixel meets only the source pixel in its own place, and the pixels of a
- * channel of an item are one run in both. */
-bool view_is_pointwise_run(const conv_view *view);
+/* Whether each target pixel meets only the source pixel in its own place, and the pixels of an item
+ * have merged into one row. */
+bool view_is_pointwise(const conv_view *view);
 
 /* Whether the windows along a row leave source pixels out. */
 static inline bool view_skips_pixels(const conv_view *view) {
