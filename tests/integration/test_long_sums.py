@@ -60,3 +60,12 @@ def test_winograd_refuses_a_sum_that_it_would_get_wrong(daemon):
     body = wire.pack(many_channels(400_000), {"algorithm": "winograd"})
     reply = daemon.post("/v1/ops/conv1d", body, {"Content-Type": wire.SAFETENSORS})
     assert (reply.status, reply.json()["field"]) == (422, "params.algorithm")
+
+
+@pytest.mark.parametrize(("length", "status"), [(10**7, 200), (2 * 10**8, 422)])
+def test_winograd_refuses_a_weight_gradient_that_would_drift(daemon, length, status):
+    inputs = {"input": {"shape": [1, 1, length]}, "grad_output": {"shape": [1, 1, length - 8]}}
+    params = {"weight_shape": [1, 1, 9], "outputs": ["grad_weight"], "algorithm": "winograd"}
+    reply = daemon.post("/v1/plan/conv1d_backward", {"inputs": inputs, "params": params})
+    assert reply.status == status
+    assert status == 200 or reply.json()["field"] == "params.algorithm"

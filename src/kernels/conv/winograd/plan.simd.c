@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "kernels/conv/winograd/cost.h"
+#include "kernels/conv/winograd/wave.h"
 
 /* A transform of n points magnifies the variance of rounding errors by about this, divided by the
  * number of products that each of its results stands for. The factors of the axes multiply. */
@@ -25,8 +26,8 @@ enum {
     USUAL_CHUNK = 64,
     KEPT_CHUNK = MAX_CHUNK_CHANNELS,
     FEW_TILES = 16,
-    /* Chunks are added one after another. On flat data, more would drift past the error bound. */
-    MAX_SUMMED_CHUNKS = 2048,
+    /* On flat data, a sum of more parts would drift past the error bound. */
+    MAX_SUMMED_PARTS = 2048,
     /* A block is from two register tiles up, in steps that double. */
     LEAST_BLOCK_TILES = 2 * TILE_ROWS,
     MOST_BLOCK_TILES = 192
@@ -76,10 +77,15 @@ static bool may_keep_filter(const winograd_plan *plan) {
     return plan->pass != PASS_WEIGHT_GRAD && bytes <= MAX_KEPT_BYTES;
 }
 
+/* Those that are added one after another: waves of blocks, or else chunks. */
+static int64_t summed_parts(const winograd_plan *plan) {
+    return plan->pass == PASS_WEIGHT_GRAD ? ceil_div(plan->blocks, wave_size_of(plan).blocks)
+                                          : count_mul(plan->chunks, plan->source.layers);
+}
+
 static void consider(winograd_plan *candidate, winograd_plan *best) {
     set_chunks(candidate, longest_chunk(candidate));
-    if (candidate->pass != PASS_WEIGHT_GRAD &&
-        count_mul(candidate->chunks, candidate->source.layers) > MAX_SUMMED_CHUNKS)
+    if (summed_parts(candidate) > MAX_SUMMED_PARTS)
         return;
     candidate->cycles = winograd_cycles(candidate);
     candidate->sharing_cycles = winograd_sharing_cycles(candidate);

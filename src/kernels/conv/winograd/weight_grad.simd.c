@@ -3,14 +3,7 @@
  * round far less. */
 #include "kernels/conv/winograd/passes.h"
 #include "kernels/conv/winograd/seat.h"
-
-/* A wave is the blocks that run at once, each adding to taps of its own. There are enough to keep
- * many cores busy, and few enough that their taps stay in a share of L3. */
-enum { WAVE_BLOCKS = 32, WAVE_VECTORS = 4 * MIB / VEC_BYTES };
-
-typedef struct {
-    int64_t groups, blocks;
-} wave_size;
+#include "kernels/conv/winograd/wave.h"
 
 typedef struct {
     const winograd_plan *plan;
@@ -20,18 +13,6 @@ typedef struct {
     range groups, blocks; /* Of the present wave. */
     vec *sums;            /* [group][block][panel][chunk]; unused if there is only one block. */
 } gradient;
-
-static int64_t group_vectors(const winograd_plan *plan) {
-    return count_mul(count_mul(plan->panels, plan->chunks), staged_vectors(plan));
-}
-
-static wave_size wave_size_of(const winograd_plan *plan) {
-    if (plan->blocks == 1)
-        return (wave_size){plan->groups, 1};
-    int64_t room = clamp_i64(WAVE_VECTORS / group_vectors(plan) & -2, 1, WAVE_BLOCKS);
-    int64_t blocks = min_i64(plan->blocks, room);
-    return (wave_size){min_i64(plan->groups, room / blocks), blocks};
-}
 
 /* `group` and `block` count from the start of the wave. */
 static vec *sums_of(const gradient *job, int64_t group, int64_t block, int64_t panel,
