@@ -7,7 +7,8 @@
 #include "kernels/scalar.h"
 
 /* Upper bounds for one kind of layer. Kernel 0 stands for 3, which Winograd is mostly about,
- * stride 0 for windows that lie side by side, and pixels 0 for an image of one window. */
+ * stride 0 for windows that lie side by side, dilation 0 for odd filters that are padded to keep
+ * the size, and pixels 0 for an image of one window. */
 typedef struct {
     int64_t groups, in_channels, out_channels, kernel, stride, dilation, pixels;
 } layer_kind;
@@ -28,6 +29,7 @@ static const layer_kind layer_kinds[] = {
     {1, 70, 4, 5, 2, 1, 3000},    /* A head. */
     {70, 1, 1, 7, 2, 2, 2500},    /* Depthwise. */
     {40, 1, 1, 0, 2, 1, 4000},    /* Depthwise 3-tap. */
+    {30, 1, 2, 7, 1, 0, 1500},    /* Depthwise that keeps the size. */
     {300, 1, 1, 16, 4, 3, 300},   /* Depthwise with many channels, in any window. */
     {20, 1, 2, 5, 2, 3, 70000},   /* Depthwise on large images. */
     {12, 1, 3, 5, 3, 2, 900},     /* Depthwise with a multiplier. */
@@ -57,7 +59,8 @@ static void random_window(window_axis *window, const layer_kind *kind, rng *rand
     window->stride = kind->stride == 0   ? window->kernel
                      : one_in(random, 3) ? 1
                                          : random_between(random, 1, kind->stride);
-    window->dilation = one_in(random, 2) ? 1 : random_between(random, 1, kind->dilation);
+    window->dilation =
+        kind->dilation == 0 || one_in(random, 2) ? 1 : random_between(random, 1, kind->dilation);
 }
 
 /* Mostly what a request gives; sometimes what a part of one does, where `out` is free. */
@@ -78,6 +81,12 @@ static void cover_with_windows(window_axis *window) {
     window->out = ceil_div(window->in, window->stride);
     window->in = window->out * window->stride;
     window->pad = 0;
+}
+
+static void keep_size(window_axis *window) {
+    window->kernel |= 1;
+    window->pad = window->kernel / 2;
+    window->out = window->in;
 }
 
 static void fit_one_window(window_axis *window) {
@@ -104,6 +113,8 @@ static conv_problem random_problem(const layer_kind *kind, rng *random) {
         random_sizes(&problem.axis[axis], integer_root(kind->pixels, rank), random);
         if (kind->stride == 0 && !one_in(random, 6))
             cover_with_windows(&problem.axis[axis]);
+        if (kind->dilation == 0 && (axis == AXIS_W || !one_in(random, 4)))
+            keep_size(&problem.axis[axis]);
         if (kind->pixels == 0)
             fit_one_window(&problem.axis[axis]);
     }
@@ -147,20 +158,28 @@ void conv_dense_strides(conv_problem *problem, bool input_last, bool output_last
     problem->weight = as_filter(strides_within(extent_of(problem, PASS_WEIGHT_GRAD), 0, false));
 }
 
-/* Depthwise layers with channels last, padded to keep their size. */
+/* Depthwise layers, padded to keep their size. */
 static const struct {
     conv_pass pass;
     int64_t batch, channels, height, width, kernel_height, kernel_width;
+    enum { LAST, FIRST } channels_come;
 } rare_layers[] = {
     /* A large filter over pixels that share their cache sets, which are therefore copied. */
-    {PASS_FORWARD, 2, 128, 11, 16, 7, 7},
-    {PASS_FORWARD, 1, 256, 13, 9, 5, 9},
-    {PASS_INPUT_GRAD, 1, 128, 20, 15, 7, 7},
-    {PASS_WEIGHT_GRAD, 2, 192, 9, 17, 7, 7},
-    {PASS_FORWARD, 1, 64, 10, 15, 9, 9},
-    {PASS_FORWARD, 3, 128, 7, 7, 7, 7},
+    {PASS_FORWARD, 2, 128, 11, 16, 7, 7, LAST},
+    {PASS_FORWARD, 1, 256, 13, 9, 5, 9, LAST},
+    {PASS_INPUT_GRAD, 1, 128, 20, 15, 7, 7, LAST},
+    {PASS_WEIGHT_GRAD, 2, 192, 9, 17, 7, 7, LAST},
+    {PASS_FORWARD, 1, 64, 10, 15, 9, 9, LAST},
+    {PASS_FORWARD, 3, 128, 7, 7, 7, 7, LAST},
     /* A result that is written past the caches. */
-    {PASS_FORWARD, 2, 48, 131, 127, 1, 2},
+    {PASS_FORWARD, 2, 48, 131, 127, 1, 2, LAST},
+    /* Planes whose rows end anywhere in a vector, or many times in one. */
+    {PASS_FORWARD, 2, 9, 19, 19, 3, 3, FIRST},
+    {PASS_INPUT_GRAD, 3, 70, 8, 16, 3, 3, FIRST},
+    {PASS_FORWARD, 1, 11, 17, 23, 5, 5, FIRST},
+    {PASS_INPUT_GRAD, 2, 5, 21, 2, 5, 5, FIRST},
+    {PASS_FORWARD, 3, 4, 2, 3, 7, 7, FIRST},
+    {PASS_INPUT_GRAD, 1, 6, 14, 15, 7, 7, FIRST},
 };
 
 static window_axis same_window(int64_t size, int64_t kernel) {
@@ -181,7 +200,8 @@ bool conv_rare_problem(conv_problem *problem, int64_t index) {
         .axis = {UNIT_AXIS,
                  same_window(rare_layers[index].height, rare_layers[index].kernel_height),
                  same_window(rare_layers[index].width, rare_layers[index].kernel_width)}};
-    conv_dense_strides(problem, true, true);
+    const bool last = rare_layers[index].channels_come == LAST;
+    conv_dense_strides(problem, last, last);
     return true;
 }
 

@@ -95,6 +95,19 @@ SPECIALIZED vec vec_zip_high(vec a, vec b) {
     return __builtin_shufflevector(a, b, LANES_ZIP_HIGH);
 }
 
+/* `a` followed by `b`, from lane `first` on. That must be a constant for this to be quick. */
+SPECIALIZED vec vec_slide(vec a, vec b, int first) {
+#if defined(__clang__)
+    vec slid = a;
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        slid[lane] = first + lane < LANES ? a[first + lane] : b[first + lane - LANES];
+    return slid;
+#else
+    return __builtin_shuffle(a, b, vec_lane_numbers() + first);
+#endif
+}
+
 /* Each of the first LANES / 2 values twice. It may read a whole vector. */
 SPECIALIZED vec vec_load_doubled(const real *from) {
 #if defined(USE_AVX2) && LANES == 8

@@ -1,5 +1,6 @@
-/* The sweep, and a staged kernel for each use of the lanes; their costs decide between them. */
+/* The stencils, with a staged one for each use of the lanes; their costs decide between them. */
 #include "kernels/conv/depthwise/indirect/plan.h"
+#include "kernels/conv/depthwise/ribbon/kernel.h"
 #include "kernels/conv/depthwise/staged/plan.h"
 #include "kernels/conv/depthwise/sweep/plan.h"
 #include "kernels/kernel_set.h"
@@ -102,5 +103,5 @@ static const conv_kernel channels = {.name = "depthwise_channels",
                                      .scratch = channels_scratch,
                                      .run = channels_run};
 
-conv_family SIMD_NAME(depthwise_family) = {&sweep_kernel, &indirect_kernel, &pixels,
-                                           &interleaved,  &channels,        NULL};
+conv_family SIMD_NAME(depthwise_family) = {
+    &ribbon_kernel, &sweep_kernel, &indirect_kernel, &pixels, &interleaved, &channels, NULL};

@@ -1,7 +1,8 @@
 /* Direct convolution for layers with few channels in a group, where a matrix product has nothing to
- * reuse. Every pass is restated as a stencil, which three kernels compute:
+ * reuse. Every pass is restated as a stencil, which four kernels compute:
  *
- *     sweep/     the usual small depthwise filters, in place in channels-first rows
+ *     ribbon/    the usual small depthwise filters at stride 1, along whole channels-first planes
+ *     sweep/     those on larger planes, or with a stride or dilation, in place in their rows
  *     indirect/  any depthwise filter, with channels in the lanes
  *     staged/    any filter, also with few channels or narrow groups, from a padded copy
  *
