@@ -56,6 +56,7 @@
 #define CYCLES_PACKED_RUN 12.0 /* These two are for strips. */
 #define CYCLES_PACKED_RUN_VALUE 1.6
 #define CYCLES_PARTIAL_SUM 2.4
+#define CYCLES_TURNED_BYTE 0.2 /* Of weights that are transposed whole, through memory. */
 
 /* Memory works while the products do, so this is only what it adds, for each value of an image. */
 #define CYCLES_TRAFFIC (0.042 * sizeof(real))

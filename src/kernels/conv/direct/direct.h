@@ -11,6 +11,7 @@ extern const conv_kernel SIMD_NAME(direct_by_rows);
 extern const conv_kernel SIMD_NAME(direct_by_weights);
 extern const conv_kernel SIMD_NAME(direct_pointwise);
 extern const conv_kernel SIMD_NAME(direct_pointwise_last);
+extern const conv_kernel SIMD_NAME(direct_turned_regions);
 extern const conv_kernel SIMD_NAME(direct_weight_grad);
 
 #endif
