@@ -43,7 +43,7 @@ static bool streams(const pooling_problem *problem, const pooling_operands *oper
     const image_box whole = pooling_written_box(problem);
     const int64_t edges = problem->input.axis[AXIS_W] | box->channels.begin | box->channels.end;
     return problem->pass == POOLING_AVERAGE_GRAD &&
-           worth_streaming(problem->batch * problem->channels * box_pixels(&whole)) &&
+           worth_streaming_gradient(problem->batch * problem->channels * box_pixels(&whole)) &&
            ((uintptr_t)operands->input | (uintptr_t)edges * sizeof(real)) % CACHE_LINE == 0;
 }
 

@@ -10,7 +10,7 @@ enum {
     /* Small planes are staged this many at a time, which gives their rows enough vectors. */
     MAX_PLANES = 4 * LANES,
     /* From here on, a window of adjacent inputs is better served with lanes inside it. */
-    LONG_RUN = 4 * LANES
+    LONG_RUN = 4 * (LANES < 8 ? LANES : 8)
 };
 
 typedef struct {

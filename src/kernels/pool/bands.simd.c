@@ -149,7 +149,8 @@ static int64_t buffer_pixels(const pooling_problem *problem, const image_tiling 
 }
 
 static bool streams(const pooling_problem *problem, const image_tiling *bands) {
-    return worth_streaming(gradient_values(problem)) && is_gapless(problem, bands->channels) &&
+    return worth_streaming_gradient(gradient_values(problem)) &&
+           is_gapless(problem, bands->channels) &&
            buffer_pixels(problem, bands) * bands->channels <= LARGEST_BUFFER;
 }
 

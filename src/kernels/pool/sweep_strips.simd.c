@@ -30,8 +30,12 @@ SPECIALIZED lane_maximum without_padding(vec value, vec_int indices, vec limit, 
     return (lane_maximum){vec_min(value, limit), indices};
 }
 
-SPECIALIZED void prefetch(uintptr_t *address, int64_t step) {
-    __builtin_prefetch((const void *)*address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+/* The step is at most this many vectors. */
+SPECIALIZED void prefetch(uintptr_t *address, int64_t step, int vectors) {
+    UNROLL
+    for (uintptr_t byte = 0; byte < (uintptr_t)vectors * VEC_BYTES; byte += CACHE_LINE)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        __builtin_prefetch((const void *)(*address + byte), 0, 2);
     *address += (uintptr_t)step;
 }
 
@@ -90,7 +94,7 @@ SPECIALIZED void take_row(sweep *state, const sweep_tile *tile, int64_t output, 
     state->offset += state->width;
     if (shape.keep >= KEEP_INDEX)
         state->indices += (lane_int)state->width;
-    prefetch(&state->input_ahead, tile->input_share);
+    prefetch(&state->input_ahead, tile->input_share, shape.stride);
 }
 
 SPECIALIZED vec in_order(vec value, sweep_shape shape) {
@@ -132,7 +136,7 @@ SPECIALIZED void sweep_row(sweep *state, const sweep_tile *tile, int64_t row, bo
     if (shape.keep == KEEP_SUM)
         reduced.value /= state->along.divisors * tile->row_divisors[row];
     if (shape.keep < KEEP_INDEX)
-        prefetch(&state->output_ahead, VEC_BYTES);
+        prefetch(&state->output_ahead, VEC_BYTES, 1);
     write_row(tile, state->written, edge ? tile->lanes : LANES, reduced, shape);
     state->written += state->written_step;
 }

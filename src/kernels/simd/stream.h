@@ -10,6 +10,11 @@ static inline bool worth_streaming(int64_t values) {
     return values >= (int64_t)(6 * MIB / sizeof(real));
 }
 
+/* No later layer reads a gradient, so it gains only from staying in a core's own cache. */
+static inline bool worth_streaming_gradient(int64_t values) {
+    return values >= (int64_t)(3 * MIB / sizeof(real));
+}
+
 /* `to` is aligned to a vector. */
 SPECIALIZED void vec_stream(real *to, vec value) {
 #if defined(USE_AVX512)
