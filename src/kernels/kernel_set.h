@@ -13,11 +13,16 @@ enum { CONV_FAMILIES = 5, POOLING_KERNELS = 7 };
 
 typedef struct {
     const conv_family *conv_families[CONV_FAMILIES];
+    /* Those with channels in their lanes, where a set of twice the width may leave half empty. */
+    const conv_family *across_channels;
     const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that supports a problem runs. */
     const pooling_band_kernel *pooling_bands;
 } kernel_set;
 
 /* The set that kernels_init chose. */
 const kernel_set *kernels_for(dtype type);
+
+/* AVX2's, if that set is AVX-512's and the build has both; or else NULL. */
+const kernel_set *kernels_of_half_width(dtype type);
 
 #endif

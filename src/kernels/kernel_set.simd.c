@@ -10,9 +10,14 @@ extern const pooling_kernel SIMD_NAME(pooling_sweep_channels), SIMD_NAME(pooling
     SIMD_NAME(pooling_within_window), SIMD_NAME(pooling_spread);
 extern const pooling_band_kernel SIMD_NAME(pooling_bands);
 
+extern const conv_kernel SIMD_NAME(winograd_kernel), SIMD_NAME(direct_weight_grad);
+static conv_family across_channels = {&SIMD_NAME(winograd_kernel), &SIMD_NAME(direct_weight_grad),
+                                      NULL};
+
 const kernel_set SIMD_NAME(kernel_set) = {
     .conv_families = {&SIMD_NAME(direct_family), &SIMD_NAME(depthwise_family),
                       &SIMD_NAME(winograd_family), &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
+    .across_channels = &across_channels,
     .pooling = {&SIMD_NAME(pooling_sweep_channels), &SIMD_NAME(pooling_across_channels),
                 &SIMD_NAME(pooling_sweep), &SIMD_NAME(pooling_across_planes),
                 &SIMD_NAME(pooling_across_outputs), &SIMD_NAME(pooling_within_window),

@@ -7,6 +7,10 @@
 #include "kernels/conv/reference.h"
 #include "kernels/kernel_set.h"
 
+/* Costs count vectors of any width alike. One of 256 bits really takes from half as long as one of
+ * 512 bits, on Zen 4, to as long; and the choice must not depend on the processor. */
+#define HALF_WIDTH_COST_SHARE 0.75
+
 const char *const conv_algorithm_names[ALGORITHM_COUNT] = {"auto",     "direct", "gemm",
                                                            "winograd", "fft",    "reference"};
 
@@ -59,24 +63,38 @@ static bool may_run(const conv_kernel *kernel, const conv_problem *problem, conv
                       : kernel->algorithm == ALGORITHM_DIRECT;
 }
 
-static const conv_kernel *cheapest(const kernel_set *set, const conv_problem *problem,
-                                   conv_algorithm algorithm) {
-    const conv_kernel *best = NULL;
-    double best_cost = INFINITY;
-    for (int family = 0; family < CONV_FAMILIES; family++) {
-        for (const conv_kernel *const *each = *set->conv_families[family]; *each; each++) {
-            if (!may_run(*each, problem, algorithm) || !(*each)->supports(problem))
-                continue;
-            double cost = (*each)->cost(problem);
-            if (!best || cost < best_cost) {
-                best = *each;
-                best_cost = cost;
-            }
+typedef struct {
+    const conv_problem *problem;
+    conv_algorithm algorithm;
+    const conv_kernel *best;
+    double best_cost;
+} kernel_search;
+
+static void search_family(kernel_search *search, const conv_family *family, double cost_share) {
+    for (const conv_kernel *const *each = *family; *each; each++) {
+        if (!may_run(*each, search->problem, search->algorithm) ||
+            !(*each)->supports(search->problem))
+            continue;
+        double cost = (*each)->cost(search->problem);
+        if (!search->best || cost_share * cost < search->best_cost) {
+            search->best = *each;
+            search->best_cost = cost_share * cost;
         }
     }
+}
+
+static const conv_kernel *cheapest(const kernel_set *set, const conv_problem *problem,
+                                   conv_algorithm algorithm) {
+    kernel_search search = {problem, algorithm, NULL, INFINITY};
+    for (int family = 0; family < CONV_FAMILIES; family++)
+        search_family(&search, set->conv_families[family], 1);
+    const kernel_set *half_width = kernels_of_half_width(problem->dtype);
+    if (half_width)
+        search_family(&search, half_width->across_channels, HALF_WIDTH_COST_SHARE);
     bool any_sum_serves = algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_DIRECT;
-    return any_sum_serves && best_cost > conv_wasteful_cycles(problem) ? &conv_reference_kernel
-                                                                       : best;
+    return any_sum_serves && search.best_cost > conv_wasteful_cycles(problem)
+               ? &conv_reference_kernel
+               : search.best;
 }
 
 const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm) {

@@ -61,13 +61,13 @@ static void pack(const conv_problem *problem, const void *weight, void *packed,
     winograd_pack(&plan, weight, packed, space);
 }
 
-static const conv_kernel winograd = {.name = "winograd",
-                                     .algorithm = ALGORITHM_WINOGRAD,
-                                     .supports = supports,
-                                     .cost = cost,
-                                     .scratch = scratch,
-                                     .run = run,
-                                     .packing = packing,
-                                     .pack = pack};
+const conv_kernel SIMD_NAME(winograd_kernel) = {.name = "winograd",
+                                                .algorithm = ALGORITHM_WINOGRAD,
+                                                .supports = supports,
+                                                .cost = cost,
+                                                .scratch = scratch,
+                                                .run = run,
+                                                .packing = packing,
+                                                .pack = pack};
 
-conv_family SIMD_NAME(winograd_family) = {&winograd, NULL};
+conv_family SIMD_NAME(winograd_family) = {&SIMD_NAME(winograd_kernel), NULL};
