@@ -10,8 +10,9 @@ enum { MAX_PIXELS = 2048, MAX_TERMS = 288 };
 /* So few pixels use each weight so briefly that longer runs of weights matter more. */
 enum { FEW_PIXELS = 64 };
 enum { MAX_LOOSE_PIXELS = 14 };
-/* Packed strips stream in well even if part of them has left the L2 cache. */
-enum { MAX_PACKED_ELEMENTS = (256 << 10) / sizeof(real) };
+/* Packed strips stream in well even if part of them has left the L2 cache. Processors with 512-bit
+ * vectors have twice as much of it, and need that for a few of their longer strips. */
+enum { MAX_PACKED_ELEMENTS = ((VEC_BYTES == 64 ? 512 : 256) << 10) / sizeof(real) };
 
 /* Two multiply-adds a cycle, or two loads, where a vector from the L2 cache counts as three. */
 static double strip_cycles(int64_t columns, int vectors, int64_t terms) {
