@@ -10,6 +10,8 @@
 /* Costs count vectors of any width alike. One of 256 bits really takes from half as long as one of
  * 512 bits, on Zen 4, to as long; and the choice must not depend on the processor. */
 #define HALF_WIDTH_COST_SHARE 0.75
+/* Transforms go through more scratch, which a job finds cold, and they round more. */
+#define TRANSFORM_HANDICAP 1.08
 
 const char *const conv_algorithm_names[ALGORITHM_COUNT] = {"auto",     "direct", "gemm",
                                                            "winograd", "fft",    "reference"};
@@ -50,8 +52,12 @@ static bool meets_input(const window_axis *axis) {
     return false;
 }
 
+static bool is_transform(const conv_kernel *kernel) {
+    return kernel->algorithm == ALGORITHM_WINOGRAD || kernel->algorithm == ALGORITHM_FFT;
+}
+
 static bool may_run(const conv_kernel *kernel, const conv_problem *problem, conv_algorithm asked) {
-    bool transforms = kernel->algorithm == ALGORITHM_WINOGRAD || kernel->algorithm == ALGORITHM_FFT;
+    bool transforms = is_transform(kernel);
     /* A result that is all zeros would be all rounding error after a transform. */
     for (int axis = 0; transforms && axis < AXES; axis++) {
         if (!meets_input(&problem->axis[axis]))
@@ -76,9 +82,10 @@ static void search_family(kernel_search *search, const conv_family *family, doub
             !(*each)->supports(search->problem))
             continue;
         double cost = (*each)->cost(search->problem);
-        if (!search->best || cost_share * cost < search->best_cost) {
+        cost *= cost_share * (is_transform(*each) ? TRANSFORM_HANDICAP : 1);
+        if (!search->best || cost < search->best_cost) {
             search->best = *each;
-            search->best_cost = cost_share * cost;
+            search->best_cost = cost;
         }
     }
 }

@@ -7,8 +7,9 @@ enum { MAX_PHASES_TOGETHER = 16 };
 /* With fewer pixels, the weights can't stream in as fast as they are used; and with fewer columns,
  * the patches. */
 enum { MIN_PIXELS = 48, MIN_COLUMNS = 32 };
-/* Where no patches are kept, a box has enough pixels that packing weights for it costs little. */
-enum { MIN_UNKEPT_PIXELS = 256 };
+/* Unless it is kept for strips, a box has enough pixels that packing weights for it costs little.
+ */
+enum { MIN_PACKING_PIXELS = 256 };
 /* Channels first, a tile writes a run of pixels for each column. With little depth, many short runs
  * cost more than a second seat staging the same box. In multiply-adds a run, for each column. */
 enum { MIN_RUN_WORK = 32 };
@@ -79,7 +80,9 @@ static int64_t box_limit(const image_plan *plan, const tile_needs *needs, double
     if (share >= least && !short_runs)
         return (int64_t)fmin(share, fmax((double)needs->max_sums / columns, 2 * least));
     bool can_keep = needs->patch != PATCH_IN_PLACE && view_phases(&plan->view) == 1;
-    return (int64_t)fmax(KEPT_ELEMENTS / depth, can_keep ? 1.5 * least : MIN_UNKEPT_PIXELS);
+    double few_strips = fmax(1.5 * least, 2.25 * (double)plan->pixel_unit);
+    return (int64_t)fmax(KEPT_ELEMENTS / depth,
+                         can_keep && needs->by_strips ? few_strips : MIN_PACKING_PIXELS);
 }
 
 /* The pixels that a box costs for each that it has. A loose one costs about two. */
