@@ -173,6 +173,9 @@ static const struct {
     {PASS_FORWARD, 3, 128, 7, 7, 7, 7, LAST},
     /* A result that is written past the caches. */
     {PASS_FORWARD, 2, 48, 131, 127, 1, 2, LAST},
+    /* Bands of rows, the last of them short, and channels that don't fill their last vector. */
+    {PASS_FORWARD, 2, 37, 14, 9, 3, 3, LAST},
+    {PASS_INPUT_GRAD, 1, 48, 17, 2, 3, 3, LAST},
     /* Planes whose rows end anywhere in a vector, or many times in one. */
     {PASS_FORWARD, 2, 9, 19, 19, 3, 3, FIRST},
     {PASS_INPUT_GRAD, 3, 70, 8, 16, 3, 3, FIRST},

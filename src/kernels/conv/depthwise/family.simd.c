@@ -1,4 +1,5 @@
 /* The stencils, with a staged one for each use of the lanes; their costs decide between them. */
+#include "kernels/conv/depthwise/abreast.h"
 #include "kernels/conv/depthwise/indirect/plan.h"
 #include "kernels/conv/depthwise/ribbon/kernel.h"
 #include "kernels/conv/depthwise/staged/plan.h"
@@ -104,4 +105,5 @@ static const conv_kernel channels = {.name = "depthwise_channels",
                                      .run = channels_run};
 
 conv_family SIMD_NAME(depthwise_family) = {
-    &ribbon_kernel, &sweep_kernel, &indirect_kernel, &pixels, &interleaved, &channels, NULL};
+    &ribbon_kernel, &abreast_kernel, &sweep_kernel, &indirect_kernel,
+    &pixels,        &interleaved,    &channels,     NULL};

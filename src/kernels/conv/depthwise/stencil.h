@@ -1,8 +1,9 @@
 /* Direct convolution for layers with few channels in a group, where a matrix product has nothing to
- * reuse. Every pass is restated as a stencil, which four kernels compute:
+ * reuse. Every pass is restated as a stencil, which five kernels compute:
  *
  *     ribbon/    the usual small depthwise filters at stride 1, along whole channels-first planes
  *     sweep/     those on larger planes, or with a stride or dilation, in place in their rows
+ *     abreast    3x3 depthwise filters with channels last
  *     indirect/  any depthwise filter, with channels in the lanes
  *     staged/    any filter, also with few channels or narrow groups, from a padded copy
  *
