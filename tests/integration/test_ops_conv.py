@@ -142,6 +142,13 @@ def test_a_window_that_covers_its_input(daemon, axes, groups):
     check_both_roles(daemon, x, w, {"groups": groups})
 
 
+@pytest.mark.parametrize("padding", [0, 40])
+def test_overlapping_frames_of_a_signal(daemon, padding):
+    """Its input gradient, like an inverse STFT, runs with each frame as one pixel."""
+    x, w = integers(2, 1, 40 * 30), integers(50, 1, 40 * 3)
+    check_both_roles(daemon, x, w, {"stride": 40, "padding": padding})
+
+
 @every_rank
 def test_weight_layouts(daemon, axes):
     space = last("dhw", axes)

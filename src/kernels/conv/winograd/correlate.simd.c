@@ -95,7 +95,8 @@ static void multiply_layer(const panel_task *task, const filter_block *block, ve
     for (int64_t row = 0; row < point_rows(plan); row++) {
         plane_product product = {
             .source = planes_at(task->scratch.source, row * width, source_column, 0),
-            .filter = filter_planes(plan, block, task->scratch.filter_row),
+            .filter = filter_planes(
+                plan, block, winograd_filter_row_place(&filter, row, task->scratch.filter_row)),
             .result = planes_at(task->scratch.result, row * width, sums_column, 0),
             .points = winograd_live_points(&filter, row),
             .tiles = range_size(task->tiles),

@@ -44,6 +44,10 @@ filter_transform winograd_filter_transform(const winograd_plan *plan, const filt
 #define winograd_live_points SIMD_NAME(winograd_live_points)
 int winograd_live_points(const filter_transform *filter, int64_t row);
 
+/* Where a row of points goes: to `room`, unless a single point needs no transform and stays put. */
+#define winograd_filter_row_place SIMD_NAME(winograd_filter_row_place)
+vec *winograd_filter_row_place(const filter_transform *filter, int64_t row, vec *room);
+
 /* Both take TRANSFORM_EVALUATE, towards the points, or TRANSFORM_COLLECT. */
 #define winograd_transform_filter_columns SIMD_NAME(winograd_transform_filter_columns)
 void winograd_transform_filter_columns(const filter_transform *filter, transform_kind kind);

@@ -83,13 +83,25 @@ void winograd_transform_filter_columns(const filter_transform *filter, transform
     transform_axis(filter, kind, kind == TRANSFORM_COLLECT ? AXIS_D : AXIS_H);
 }
 
+static int64_t row_offset(const filter_transform *filter, int64_t row) {
+    const int64_t *step = filter->view[AXIS_W].step;
+    unsigned height = (unsigned)filter->plan->axis[AXIS_H].points;
+    return (unsigned)row / height * step[AXIS_D] + (unsigned)row % height * step[AXIS_H];
+}
+
+vec *winograd_filter_row_place(const filter_transform *filter, int64_t row, vec *room) {
+    const filter_view *view = &filter->view[AXIS_W];
+    bool stays = filter->plan->axis[AXIS_W].points == 1 && view->line == 1;
+    return stays ? view->start + row_offset(filter, row) : room;
+}
+
 void winograd_transform_filter_row(const filter_transform *filter, transform_kind kind, int64_t row,
                                    planes points) {
     const tile_axis *axes = filter->plan->axis;
     const filter_view *view = &filter->view[AXIS_W];
-    unsigned height = (unsigned)axes[AXIS_H].points;
-    int64_t offset =
-        (unsigned)row / height * view->step[AXIS_D] + (unsigned)row % height * view->step[AXIS_H];
+    int64_t offset = row_offset(filter, row);
+    if (points.start == view->start + offset)
+        return;
     line_set lines = {.terms = lines_along(view, AXIS_W, offset),
                       .points = {.start = points.start, .step = points.point, .inner = 1},
                       .inner = filter->lines,

@@ -40,14 +40,15 @@ static void collect_layer(const winograd_plan *plan, const filter_block *block, 
     int64_t source_column = layer * plan->source.layer_vectors + block->channels.begin / LANES;
     filter_transform filter = winograd_filter_transform(plan, block, layer, taps, scratch->filter);
     for (int64_t row = 0; row < point_rows(plan); row++) {
-        plane_product product = {.source =
-                                     planes_at(scratch->source, row * width, source_column, 0),
-                                 .filter = filter_planes(plan, block, scratch->filter_row),
-                                 .result = planes_at(scratch->result, row * width, 0, 0),
-                                 .points = winograd_live_points(&filter, row),
-                                 .tiles = tiles,
-                                 .source_channels = range_size(block->channels),
-                                 .result_vectors = (int)range_size(block->vectors)};
+        plane_product product = {
+            .source = planes_at(scratch->source, row * width, source_column, 0),
+            .filter = filter_planes(plan, block,
+                                    winograd_filter_row_place(&filter, row, scratch->filter_row)),
+            .result = planes_at(scratch->result, row * width, 0, 0),
+            .points = winograd_live_points(&filter, row),
+            .tiles = tiles,
+            .source_channels = range_size(block->channels),
+            .result_vectors = (int)range_size(block->vectors)};
         winograd_multiply_tiles(product);
         clear_planes(product.filter, (range){product.points, width}, 1, block_lines(block));
         winograd_transform_filter_row(&filter, TRANSFORM_COLLECT, row, product.filter);
