@@ -17,6 +17,8 @@ from support import wire
 
 # How long a peer's threads may go on spinning after its turn; bench.mk sets it for OpenMP.
 SETTLE_SECONDS = 0.012
+# A turn ends after this much measured time, or this much time on the clock.
+TURN_SECONDS, LONGEST_TURN_SECONDS = 0.02, 0.1
 
 
 @dataclass
@@ -198,9 +200,17 @@ def check_against_torch(job, layer, direction):
         assert error < 2e-4, f"{layer.name}, {direction}: off by {error}"
 
 
-def race(contenders, rounds, turn_seconds=0.02):
+def take_turn(contender, least_runs):
+    times, end = [], time.perf_counter() + LONGEST_TURN_SECONDS
+    while len(times) < least_runs or (sum(times) < TURN_SECONDS and time.perf_counter() < end):
+        times.append(contender())
+    return times
+
+
+def race(contenders, rounds):
     """Each one's best time over interleaved turns, which are short so that all meet the machine's
-    quiet moments. One that is far behind stops taking turns."""
+    quiet moments. A turn counts measured time, so that sending tensors doesn't cost convd its
+    runs. One that is far behind stops taking turns."""
     best = dict.fromkeys(contenders, math.inf)
     for lap in range(rounds):
         for name, contender in contenders.items():
@@ -208,10 +218,6 @@ def race(contenders, rounds, turn_seconds=0.02):
             if lap > 0 and best[name] > max(5 * min(others, default=math.inf), 0.2):
                 continue
             time.sleep(SETTLE_SECONDS)
-            start, runs = time.perf_counter(), 0
-            while runs < (1 if 0.2 < best[name] < math.inf else 2) or (
-                time.perf_counter() - start < turn_seconds
-            ):
-                best[name] = min(best[name], contender())
-                runs += 1
+            least_runs = 1 if 0.2 < best[name] < math.inf else 2
+            best[name] = min(best[name], *take_turn(contender, least_runs))
     return best

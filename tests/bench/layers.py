@@ -28,7 +28,12 @@ from bench.report import milliseconds, print_head, print_row
 from support.daemon import BUILD, Daemon
 
 DIRECTIONS = ("forward", "backward")
-TABLES = {"layers": "layers.json", "other": "other-layers.json", "weak": "weak-layers.json"}
+TABLES = {
+    "layers": ("Benchmark layers", "layers.json"),
+    "other": ("Other layers", "other-layers.json"),
+    "held-out": ("Held-out layers", "held-out-layers.json"),
+    "weak": ("Where convd is slower", "weak-layers.json"),
+}
 MOST_UNFOLDED_BYTES = 1 << 30
 
 
@@ -55,7 +60,7 @@ class Bench:
         )
 
     def layers(self, table="layers"):
-        return [x for x in load_layers(TABLES[table]) if re.search(self.options.only, x.name)]
+        return [x for x in load_layers(TABLES[table][1]) if re.search(self.options.only, x.name)]
 
     def rate(self, job, seconds):
         """Against whichever peak the job is nearer to. Transforms can pass the FMA peak."""
@@ -80,9 +85,9 @@ class Bench:
         )
         return best[peer] / ours, best["PyTorch"] / ours
 
-    def against_peers(self, table, title):
+    def against_peers(self, table):
         columns = "Algorithm", "ms", "Rate (of peak)", "Fastest peer", "Its ms", "Ratio"
-        print_head(title, "Layer", "Pass", *columns)
+        print_head(TABLES[table][0], "Layer", "Pass", *columns)
         results = {}
         for layer in self.layers(table):
             layer.fill()
@@ -179,7 +184,7 @@ class Bench:
 
 
 def main():
-    parts = ["layers", "other", "weak", "variants", "growth"]
+    parts = [*TABLES, "variants", "growth"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", default="", help="a pattern that layers' names must match")
@@ -193,14 +198,10 @@ def main():
     with Daemon("--threads", options.threads, "--isa", options.isa) as daemon:
         bench = Bench(daemon, options)
         bench.describe_machine()
-        if "layers" in options.parts:
-            results = bench.against_peers("layers", "Benchmark layers")
-            if options.chart:
+        for table in (x for x in TABLES if x in options.parts):
+            results = bench.against_peers(table)
+            if table == "layers" and options.chart:
                 bench.draw(results)
-        if "other" in options.parts:
-            bench.against_peers("other", "Other layers")
-        if "weak" in options.parts:
-            bench.against_peers("weak", "Where convd is slower")
         if "variants" in options.parts:
             bench.variants()
         if "growth" in options.parts:
