@@ -13,8 +13,8 @@ enum { CONV_FAMILIES = 5, POOLING_KERNELS = 7 };
 
 typedef struct {
     const conv_family *conv_families[CONV_FAMILIES];
-    /* Those with channels in their lanes, where a set of twice the width may leave half empty. */
-    const conv_family *across_channels;
+    /* Offered to the set of twice the width, whose vectors few channels would leave half empty. */
+    const conv_family *for_few_channels;
     const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that supports a problem runs. */
     const pooling_band_kernel *pooling_bands;
 } kernel_set;

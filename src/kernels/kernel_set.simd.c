@@ -11,13 +11,13 @@ extern const pooling_kernel SIMD_NAME(pooling_sweep_channels), SIMD_NAME(pooling
 extern const pooling_band_kernel SIMD_NAME(pooling_bands);
 
 extern const conv_kernel SIMD_NAME(winograd_kernel), SIMD_NAME(direct_weight_grad);
-static conv_family across_channels = {&SIMD_NAME(winograd_kernel), &SIMD_NAME(direct_weight_grad),
-                                      NULL};
+static conv_family for_few_channels = {&SIMD_NAME(winograd_kernel), &SIMD_NAME(direct_weight_grad),
+                                       NULL};
 
 const kernel_set SIMD_NAME(kernel_set) = {
     .conv_families = {&SIMD_NAME(direct_family), &SIMD_NAME(depthwise_family),
                       &SIMD_NAME(winograd_family), &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
-    .across_channels = &across_channels,
+    .for_few_channels = &for_few_channels,
     .pooling = {&SIMD_NAME(pooling_sweep_channels), &SIMD_NAME(pooling_across_channels),
                 &SIMD_NAME(pooling_sweep), &SIMD_NAME(pooling_across_planes),
                 &SIMD_NAME(pooling_across_outputs), &SIMD_NAME(pooling_within_window),

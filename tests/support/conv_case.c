@@ -158,53 +158,68 @@ void conv_dense_strides(conv_problem *problem, bool input_last, bool output_last
     problem->weight = as_filter(strides_within(extent_of(problem, PASS_WEIGHT_GRAD), 0, false));
 }
 
-/* Depthwise layers, padded to keep their size. */
-static const struct {
+/* Layers that random shapes seldom give, padded by half of their filter. */
+typedef struct {
     conv_pass pass;
-    int64_t batch, channels, height, width, kernel_height, kernel_width;
     enum { LAST, FIRST } channels_come;
-} rare_layers[] = {
+    int64_t batch, groups, in_channels, out_channels, size[2], kernel[2], stride;
+} rare_layer;
+
+static const rare_layer rare_layers[] = {
     /* A large filter over pixels that share their cache sets, which are therefore copied. */
-    {PASS_FORWARD, 2, 128, 11, 16, 7, 7, LAST},
-    {PASS_FORWARD, 1, 256, 13, 9, 5, 9, LAST},
-    {PASS_INPUT_GRAD, 1, 128, 20, 15, 7, 7, LAST},
-    {PASS_WEIGHT_GRAD, 2, 192, 9, 17, 7, 7, LAST},
-    {PASS_FORWARD, 1, 64, 10, 15, 9, 9, LAST},
-    {PASS_FORWARD, 3, 128, 7, 7, 7, 7, LAST},
+    {PASS_FORWARD, LAST, 2, 128, 1, 1, {11, 16}, {7, 7}, 1},
+    {PASS_FORWARD, LAST, 1, 256, 1, 1, {13, 9}, {5, 9}, 1},
+    {PASS_INPUT_GRAD, LAST, 1, 128, 1, 1, {20, 15}, {7, 7}, 1},
+    {PASS_WEIGHT_GRAD, LAST, 2, 192, 1, 1, {9, 17}, {7, 7}, 1},
+    {PASS_FORWARD, LAST, 1, 64, 1, 1, {10, 15}, {9, 9}, 1},
+    {PASS_FORWARD, LAST, 3, 128, 1, 1, {7, 7}, {7, 7}, 1},
     /* A result that is written past the caches. */
-    {PASS_FORWARD, 2, 48, 131, 127, 1, 2, LAST},
+    {PASS_FORWARD, LAST, 2, 48, 1, 1, {131, 127}, {1, 2}, 1},
     /* Bands of rows, the last of them short, and channels that don't fill their last vector. */
-    {PASS_FORWARD, 2, 37, 14, 9, 3, 3, LAST},
-    {PASS_INPUT_GRAD, 1, 48, 17, 2, 3, 3, LAST},
+    {PASS_FORWARD, LAST, 2, 37, 1, 1, {14, 9}, {3, 3}, 1},
+    {PASS_INPUT_GRAD, LAST, 1, 48, 1, 1, {17, 2}, {3, 3}, 1},
+    {PASS_FORWARD, LAST, 2, 37, 1, 1, {27, 9}, {3, 3}, 2},
+    {PASS_FORWARD, LAST, 1, 16, 1, 1, {32, 12}, {3, 3}, 2},
+    {PASS_FORWARD, LAST, 3, 50, 1, 1, {20, 5}, {3, 3}, 2},
     /* Planes whose rows end anywhere in a vector, or many times in one. */
-    {PASS_FORWARD, 2, 9, 19, 19, 3, 3, FIRST},
-    {PASS_INPUT_GRAD, 3, 70, 8, 16, 3, 3, FIRST},
-    {PASS_FORWARD, 1, 11, 17, 23, 5, 5, FIRST},
-    {PASS_INPUT_GRAD, 2, 5, 21, 2, 5, 5, FIRST},
-    {PASS_FORWARD, 3, 4, 2, 3, 7, 7, FIRST},
-    {PASS_INPUT_GRAD, 1, 6, 14, 15, 7, 7, FIRST},
+    {PASS_FORWARD, FIRST, 2, 9, 1, 1, {19, 19}, {3, 3}, 1},
+    {PASS_INPUT_GRAD, FIRST, 3, 70, 1, 1, {8, 16}, {3, 3}, 1},
+    {PASS_FORWARD, FIRST, 1, 11, 1, 2, {17, 23}, {5, 5}, 1},
+    {PASS_INPUT_GRAD, FIRST, 2, 5, 1, 1, {21, 2}, {5, 5}, 1},
+    {PASS_FORWARD, FIRST, 3, 4, 1, 1, {2, 3}, {7, 7}, 1},
+    {PASS_INPUT_GRAD, FIRST, 1, 6, 1, 1, {14, 15}, {7, 7}, 1},
+    /* 1x1 on an odd square, which has one pixel more than whole vectors. */
+    {PASS_FORWARD, FIRST, 2, 2, 210, 21, {7, 7}, {1, 1}, 1},
+    {PASS_FORWARD, FIRST, 2, 1, 24, 40, {17, 17}, {1, 1}, 1},
+    {PASS_INPUT_GRAD, FIRST, 2, 3, 13, 30, {17, 17}, {1, 1}, 1},
+    {PASS_FORWARD, LAST, 2, 2, 210, 21, {7, 7}, {1, 1}, 1},
+    {PASS_INPUT_GRAD, LAST, 2, 1, 58, 24, {17, 17}, {1, 1}, 1},
+    /* Rows and a filter that are whole frames of one stride. */
+    {PASS_INPUT_GRAD, FIRST, 2, 1, 1, 20, {1, 360}, {1, 48}, 12},
 };
 
-static window_axis same_window(int64_t size, int64_t kernel) {
-    return (window_axis){
-        .in = size, .out = size, .kernel = kernel, .stride = 1, .dilation = 1, .pad = kernel / 2};
+static window_axis rare_window(const rare_layer *layer, int index) {
+    const int64_t size = layer->size[index], kernel = layer->kernel[index];
+    return (window_axis){.in = size,
+                         .out = ceil_div(size, layer->stride),
+                         .kernel = kernel,
+                         .stride = layer->stride,
+                         .dilation = 1,
+                         .pad = kernel / 2};
 }
 
 bool conv_rare_problem(conv_problem *problem, int64_t index) {
     if (index < 0 || index >= (int64_t)COUNT_OF(rare_layers))
         return false;
-    *problem = (conv_problem){
-        .pass = rare_layers[index].pass,
-        .dtype = DTYPE_F32,
-        .batch = rare_layers[index].batch,
-        .groups = rare_layers[index].channels,
-        .in_channels = 1,
-        .out_channels = 1,
-        .axis = {UNIT_AXIS,
-                 same_window(rare_layers[index].height, rare_layers[index].kernel_height),
-                 same_window(rare_layers[index].width, rare_layers[index].kernel_width)}};
-    const bool last = rare_layers[index].channels_come == LAST;
-    conv_dense_strides(problem, last, last);
+    const rare_layer *layer = &rare_layers[index];
+    *problem = (conv_problem){.pass = layer->pass,
+                              .dtype = DTYPE_F32,
+                              .batch = layer->batch,
+                              .groups = layer->groups,
+                              .in_channels = layer->in_channels,
+                              .out_channels = layer->out_channels,
+                              .axis = {UNIT_AXIS, rare_window(layer, 0), rare_window(layer, 1)}};
+    conv_dense_strides(problem, layer->channels_come == LAST, layer->channels_come == LAST);
     return true;
 }
 

@@ -8,7 +8,8 @@
 #include "kernels/kernel_set.h"
 
 /* Costs count vectors of any width alike. One of 256 bits really takes from half as long as one of
- * 512 bits, on Zen 4, to as long; and the choice must not depend on the processor. */
+ * 512 bits, on Zen 4, to as long. This is midway, since the choice mustn't depend on the processor.
+ */
 #define HALF_WIDTH_COST_SHARE 0.75
 /* Transforms go through more scratch, which a job finds cold, and they round more. */
 #define TRANSFORM_HANDICAP 1.08
@@ -97,7 +98,7 @@ static const conv_kernel *cheapest(const kernel_set *set, const conv_problem *pr
         search_family(&search, set->conv_families[family], 1);
     const kernel_set *half_width = kernels_of_half_width(problem->dtype);
     if (half_width)
-        search_family(&search, half_width->across_channels, HALF_WIDTH_COST_SHARE);
+        search_family(&search, half_width->for_few_channels, HALF_WIDTH_COST_SHARE);
     bool any_sum_serves = algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_DIRECT;
     return any_sum_serves && search.best_cost > conv_wasteful_cycles(problem)
                ? &conv_reference_kernel

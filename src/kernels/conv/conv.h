@@ -111,6 +111,16 @@ static inline int64_t conv_taps(const conv_problem *problem) {
            problem->axis[AXIS_W].kernel;
 }
 
+/* Whether the weights of an output channel are one run: channel after channel, with taps in order.
+ */
+static inline bool conv_filters_are_runs(const conv_problem *problem) {
+    int64_t step = 1;
+    for (int axis = AXES - 1; axis >= 0; step *= problem->axis[axis--].kernel)
+        if (problem->axis[axis].kernel > 1 && problem->weight.axis[axis] != step)
+            return false;
+    return problem->weight.in_channel == step;
+}
+
 static inline int64_t conv_input_pixels(const conv_problem *problem) {
     return problem->axis[AXIS_D].in * problem->axis[AXIS_H].in * problem->axis[AXIS_W].in;
 }

@@ -17,12 +17,11 @@ static bool has_one_window(const conv_problem *problem) {
         const window_axis *axis = &problem->axis[index];
         if (axis->out != 1 || axis->pad != 0 || axis->in != axis->kernel)
             return false;
-        if (axis->kernel > 1 && (axis->dilation != 1 || problem->input.axis[index] != taps ||
-                                 problem->weight.axis[index] != taps))
+        if (axis->kernel > 1 && (axis->dilation != 1 || problem->input.axis[index] != taps))
             return false;
         taps *= axis->kernel;
     }
-    return taps > 1 && problem->input.channel == taps && problem->weight.in_channel == taps;
+    return taps > 1 && problem->input.channel == taps && conv_filters_are_runs(problem);
 }
 
 static conv_problem as_one_pixel(const conv_problem *problem) {

@@ -9,7 +9,7 @@
 enum { MAX_STRETCHES = 7, MAX_REGIONS = 49 };
 /* To plan a region, and to wait for its last tile. */
 #define CYCLES_REGION 30000.0
-/* Unless channels come last, a region's few taps lie in all the cache lines of the weights. */
+/* A region's few taps lie in all the cache lines of weights that don't end in output channels. */
 #define CYCLES_WEIGHT 0.8
 /* Other problems aren't worth the time to estimate. */
 #define MAX_LIVE_SHARE 0.7
@@ -113,9 +113,9 @@ static double cost(const conv_problem *problem) {
     region_cut cut = cut_of(problem);
     double weights = (double)(problem->groups * problem->out_channels) *
                      (double)(problem->in_channels * conv_taps(problem));
-    bool taps_apart = problem->weight.out_channel == 1;
+    bool out_channels_last = problem->weight.out_channel == 1;
     double cycles =
-        (double)cut.count * (CYCLES_REGION + (taps_apart ? 0 : weights * CYCLES_WEIGHT));
+        (double)cut.count * (CYCLES_REGION + (out_channels_last ? 0 : weights * CYCLES_WEIGHT));
     for (int64_t index = 0; index < cut.count; index++) {
         conv_part region = region_at(&cut, problem, index);
         cycles += kernel_of(&region)->cost(&region.problem);

@@ -15,11 +15,6 @@ typedef struct {
     int stride, vectors;
 } along_shape;
 
-SPECIALIZED const void *bytes_after(const void *address, int64_t bytes) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return (const void *)((uintptr_t)address + (uintptr_t)bytes);
-}
-
 SPECIALIZED void prefetch_input(const real *from, int64_t ahead, int64_t values) {
 #pragma GCC unroll 4
     for (int64_t bytes = 0; bytes < values * (int64_t)sizeof(real); bytes += CACHE_LINE)

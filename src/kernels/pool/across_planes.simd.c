@@ -9,7 +9,8 @@ enum {
     STAGED_LIMIT = (256 << 10) / VEC_BYTES,
     /* Small planes are staged this many at a time, which gives their rows enough vectors. */
     MAX_PLANES = 4 * LANES,
-    /* From here on, a window of adjacent inputs is better served with lanes inside it. */
+    /* From here on, a window of adjacent inputs is better served with lanes inside it. Longer
+     * vectors transpose more slowly, so they don't raise it. */
     LONG_RUN = 4 * (LANES < 8 ? LANES : 8)
 };
 

@@ -30,7 +30,7 @@ SPECIALIZED lane_maximum without_padding(vec value, vec_int indices, vec limit, 
     return (lane_maximum){vec_min(value, limit), indices};
 }
 
-/* The step is at most this many vectors. */
+/* Asks for enough lines to cover a step of up to `vectors`. */
 SPECIALIZED void prefetch(uintptr_t *address, int64_t step, int vectors) {
     UNROLL
     for (uintptr_t byte = 0; byte < (uintptr_t)vectors * VEC_BYTES; byte += CACHE_LINE)

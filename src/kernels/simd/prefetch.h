@@ -1,6 +1,14 @@
 #ifndef CONVD_KERNELS_SIMD_PREFETCH_H
 #define CONVD_KERNELS_SIMD_PREFETCH_H
 
+#include <stdint.h>
+
+/* For an address to prefetch, which may lie outside its tensor. */
+static inline const void *bytes_after(const void *address, int64_t bytes) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return (const void *)((uintptr_t)address + (uintptr_t)bytes);
+}
+
 /* Also takes the line from any core that has read it, which after a plain prefetch the store would
  * still wait for. Processors with AVX2 that lack the instruction ignore it. */
 static inline void prefetch_to_write(const void *address) {

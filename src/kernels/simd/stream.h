@@ -10,7 +10,8 @@ static inline bool worth_streaming(int64_t values) {
     return values >= (int64_t)(6 * MIB / sizeof(real));
 }
 
-/* No later layer reads a gradient, so it gains only from staying in a core's own cache. */
+/* A gradient goes only to the client. Once it outgrows L2, taking its lines back from the core that
+ * sent the last reply costs more than caching saves. */
 static inline bool worth_streaming_gradient(int64_t values) {
     return values >= (int64_t)(3 * MIB / sizeof(real));
 }

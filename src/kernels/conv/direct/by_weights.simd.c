@@ -5,13 +5,13 @@
 #include "kernels/conv/direct/plan.h"
 #include "kernels/conv/direct/pointwise_strip.h"
 
-/* Over the batch. More pixels of the source pay for packing the weights. */
+/* Pixels count through the batch. With more in the source, packing the weights would pay. */
 enum { MAX_SOURCE_PIXELS = 256, MAX_TARGET_PIXELS = 2048, MAX_PRODUCTS_OF_CHANNEL = 4096 };
+/* Each strip of the filters reads all of the source, which should stay in L2. */
 enum { MAX_SOURCE_ELEMENTS = (512 << 10) / sizeof(real) };
 /* Memory follows few runs best, but the products are added up once for each band of filters. The
  * fewer the rows, the more it is memory that limits the speed. */
 enum { MIN_BAND = 32, BAND_PER_ROW = 4 };
-enum { NO_GROUP = -1 };
 
 typedef struct {
     conv_view view;
@@ -204,18 +204,10 @@ static void run_tile(const void *context, int64_t tile, int seat_index) {
     panel_scatter(&map, seat->folded, &to);
 }
 
-static bool filters_are_runs(const conv_problem *problem) {
-    int64_t step = 1;
-    for (int axis = AXES - 1; axis >= 0; step *= problem->axis[axis--].kernel)
-        if (problem->axis[axis].kernel > 1 && problem->weight.axis[axis] != step)
-            return false;
-    return problem->weight.in_channel == step;
-}
-
 static bool supports(const conv_problem *problem) {
     int64_t pixels = count_mul(problem->batch, conv_output_pixels(problem));
     int64_t rows = max_i64(pixels, PANEL_COLUMNS), taps = conv_taps(problem);
-    return problem->pass == PASS_INPUT_GRAD && filters_are_runs(problem) &&
+    return problem->pass == PASS_INPUT_GRAD && conv_filters_are_runs(problem) &&
            problem->in_channels * taps >= STRIP_PIXELS && pixels <= MAX_SOURCE_PIXELS &&
            count_mul(problem->batch, conv_input_pixels(problem)) <= MAX_TARGET_PIXELS &&
            count_mul(rows, taps) <= MAX_PRODUCTS_OF_CHANNEL &&

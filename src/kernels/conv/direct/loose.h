@@ -7,7 +7,7 @@
 
 #define loose_pixels_run SIMD_NAME(direct_loose_pixels_run)
 
-/* The register tile. Its sums and operands take 15 of 16 registers. */
+/* The register tile. Its sums and operands take 15 of 16 registers, or 19 of 32. */
 enum { LOOSE_COLUMNS = VEC_REGISTERS > 16 ? 8 : 6, LOOSE_PIXELS = 2 };
 
 typedef struct {

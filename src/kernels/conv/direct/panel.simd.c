@@ -98,7 +98,7 @@ void panel_gather(const panel_map *map, const real *tensor, real *panel) {
 }
 
 void panel_gather_matrix(const matrix_map *map, const real *tensor, real *panel) {
-    enum { ROWS_AT_ONCE = 64 };
+    enum { ROWS_AT_ONCE = 64 }; /* Whole vectors of them, and a small table. */
     int64_t offsets[ROWS_AT_ONCE];
     for (int row = 0; row < ROWS_AT_ONCE; row++)
         offsets[row] = row * map->row_stride;

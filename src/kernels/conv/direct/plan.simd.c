@@ -80,6 +80,7 @@ static int64_t box_limit(const image_plan *plan, const tile_needs *needs, double
     if (share >= least && !short_runs)
         return (int64_t)fmin(share, fmax((double)needs->max_sums / columns, 2 * least));
     bool can_keep = needs->patch != PATCH_IN_PLACE && view_phases(&plan->view) == 1;
+    /* Whole rows may fall short of the limit, and should still fill two strips. */
     double few_strips = fmax(1.5 * least, 2.25 * (double)plan->pixel_unit);
     return (int64_t)fmax(KEPT_ELEMENTS / depth,
                          can_keep && needs->by_strips ? few_strips : MIN_PACKING_PIXELS);

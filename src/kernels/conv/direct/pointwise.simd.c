@@ -7,7 +7,6 @@
 
 /* A group's weights and the sums of a strip, which leave room in 512 KiB for the strips. */
 enum { MAX_CACHED_ELEMENTS = (320 << 10) / sizeof(real) };
-enum { NO_GROUP = -1 };
 
 typedef struct {
     conv_view view;
@@ -27,7 +26,8 @@ static pointwise_plan plan_for(const conv_problem *problem) {
     double work =
         tile_work_for(strip_work * (double)plan.strips, WANTED_POINTWISE_TILES, MIN_POINTWISE_WORK);
     /* With few channels or columns, moving the values takes longer than the products. */
-    strip_work += (double)((view->columns + view->channels) * STRIP_PIXELS * LANES);
+    int64_t moving_work = (view->columns + view->channels) * STRIP_PIXELS * LANES;
+    strip_work += (double)moving_work;
     plan.tile_strips = even_piece(plan.strips, (int64_t)(work / strip_work) + 1, 1);
     return plan;
 }

@@ -16,6 +16,9 @@ enum { MAX_STRIP_TERMS = (18 << 10) / (STRIP_VECTORS * VEC_BYTES) };
 /* A tile has little to set up, so there are many, and seats finish together. */
 enum { WANTED_POINTWISE_TILES = 64, MIN_POINTWISE_WORK = MIN_TILE_WORK / 2 };
 
+/* For a seat that has gathered nothing yet. */
+enum { NO_GROUP = -1 };
+
 /* Values that are prefetched while a strip is multiplied. A run has the cache lines of a strip. */
 enum { PREFETCHED_RUN = (STRIP_PIXELS + LINE_VALUES - 1) / LINE_VALUES * LINE_VALUES };
 

@@ -9,7 +9,9 @@
 enum { MAX_PIXELS = 2048, MAX_TERMS = 288 };
 /* So few pixels use each weight so briefly that longer runs of weights matter more. */
 enum { FEW_PIXELS = 64 };
+/* Each has room beside the packed strips. With more, another strip is about as quick. */
 enum { MAX_LOOSE_PIXELS = 14 };
+_Static_assert((int)LOOSE_COLUMNS == FULL_WIDTH, "the costs count one loose tile for a panel");
 /* Packed strips stream in well even if part of them has left the L2 cache. Processors with 512-bit
  * vectors have twice as much of it, and need that for a few of their longer strips. */
 enum { MAX_PACKED_ELEMENTS = ((VEC_BYTES == 64 ? 512 : 256) << 10) / sizeof(real) };

@@ -18,20 +18,13 @@ static int64_t all_terms(const conv_problem *problem) {
     return problem->in_channels * conv_taps(problem);
 }
 
-/* Of a filter whose taps and input channels are in order, this far apart. */
-static filter_strides terms_in_order(const conv_problem *problem, int64_t pitch, int64_t column) {
-    filter_strides strides = {.out_channel = column};
-    for (int axis = AXES - 1; axis >= 0; axis--) {
-        strides.axis[axis] = pitch;
-        pitch *= problem->axis[axis].kernel;
-    }
-    strides.in_channel = pitch;
-    return strides;
-}
-
 static conv_problem turned(const conv_problem *problem) {
     conv_problem copy = *problem;
-    copy.weight = terms_in_order(problem, odd_lines(all_columns(problem)), 1);
+    int64_t pitch = odd_lines(all_columns(problem));
+    for (int axis = AXES - 1; axis >= 0; pitch *= problem->axis[axis--].kernel)
+        copy.weight.axis[axis] = pitch;
+    copy.weight.in_channel = pitch;
+    copy.weight.out_channel = 1;
     return copy;
 }
 
@@ -68,17 +61,9 @@ static conv_packing packing(const conv_problem *problem) {
     return (conv_packing){.bytes = turned_bytes(problem)};
 }
 
-static bool has_terms_in_order(const conv_problem *problem) {
-    const filter_strides wanted = terms_in_order(problem, 1, 0);
-    for (int axis = 0; axis < AXES; axis++)
-        if (problem->axis[axis].kernel > 1 && problem->weight.axis[axis] != wanted.axis[axis])
-            return false;
-    return problem->weight.in_channel == wanted.in_channel;
-}
-
 static bool supports(const conv_problem *problem) {
     return problem->pass == PASS_FORWARD && problem->out_channels >= LANES &&
-           has_terms_in_order(problem) && turned_bytes(problem) <= MAX_TURNED_BYTES &&
+           conv_filters_are_runs(problem) && turned_bytes(problem) <= MAX_TURNED_BYTES &&
            conv_regions_kernel.supports(problem);
 }
 

@@ -4,11 +4,11 @@
 #include "kernels/conv/winograd/passes.h"
 #include "kernels/kernel_set.h"
 
-static const conv_kernel winograd;
+extern const conv_kernel SIMD_NAME(winograd_kernel);
 
 static winograd_plan plan_of(const conv_problem *problem) {
     _Static_assert(sizeof(winograd_plan) <= MAX_MEMO_BYTES, "a plan must fit the memo");
-    memo_question question = {.topic = &winograd, .problem = *problem};
+    memo_question question = {.topic = &SIMD_NAME(winograd_kernel), .problem = *problem};
     winograd_plan plan;
     if (!memo_recall(&question, &plan, sizeof plan)) {
         winograd_plan_for(problem, &plan);

@@ -194,7 +194,8 @@ static int64_t fewest_channels(const indirect_plan *plan) {
         (int64_t)(CHEAP_TABLE_BYTES / sizeof(real)) / form->terms / ADJACENT_CHANNELS;
     int64_t steps = count_mul(form->axis[AXIS_H].step, form->axis[AXIS_W].step);
     int64_t fewest = ADJACENT_CHANNELS * max_i64(min_i64(steps, affordable), 1);
-    return form->groups < 2 * fewest ? 2 * fewest : fewest; /* Or the halves would have too few. */
+    /* Two equal tiles would each have less, so one takes all. */
+    return form->groups < 2 * fewest ? round_up(form->groups, LINE_VALUES) : fewest;
 }
 
 /* A place that is a piece of one row is also how far ahead it is prefetched. */

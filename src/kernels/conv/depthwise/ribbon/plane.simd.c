@@ -6,7 +6,7 @@
 #include "kernels/simd/shuffle.h"
 
 /* From each value to one that is prefetched, which may be in a later plane. */
-enum { AHEAD_VALUES = 2048 / sizeof(real) };
+enum { AHEAD_BYTES = 2048 };
 
 typedef struct {
     vec weights[MAX_RIBBON_TAPS * MAX_RIBBON_TAPS];
@@ -75,7 +75,8 @@ SPECIALIZED void run_plane(const ribbon_plane *plane, int taps) {
         for (int column = 0; column < taps; column++)
             filter.weights[row * taps + column] = vec_splat(plane->weights[row * taps + column]);
     }
-    const ribbon_results to = {plane->results, plane->addend, vec_splat(plane->relu ? 0 : -INFINITY)};
+    const ribbon_results to = {plane->results, plane->addend,
+                               vec_splat(plane->relu ? 0 : -INFINITY)};
     const real *source = plane->source;
     const lane_mask *masks = plane->masks;
     const int64_t width = plane->width, pixels = plane->pixels;
@@ -87,20 +88,18 @@ SPECIALIZED void run_plane(const ribbon_plane *plane, int taps) {
     int64_t at = 0;
     for (; at + LANES < pixels; at += LANES) {
         masks += step_masks(taps);
-        __builtin_prefetch(source + at + AHEAD_VALUES, 0, 2);
-        prefetch_to_write(to.values + at + AHEAD_VALUES);
+        __builtin_prefetch(bytes_after(source + at, AHEAD_BYTES), 0, 2);
+        prefetch_to_write(bytes_after(to.values + at, AHEAD_BYTES));
         sum_columns(columns, &filter, source + at + LANES, width, masks, taps);
-        write_results(&to, at, slide_columns(&last, columns, masks + taps, taps),
-                      LANES);
+        write_results(&to, at, slide_columns(&last, columns, masks + taps, taps), LANES);
     }
     /* No row goes on past the plane, so its masks drop whatever slides in. */
-    write_results(&to, at,
-                  slide_columns(&last, columns, masks + step_masks(taps) + taps, taps),
+    write_results(&to, at, slide_columns(&last, columns, masks + step_masks(taps) + taps, taps),
                   pixels - at);
 }
 
 void ribbon_plane_run(const ribbon_plane *plane, int64_t taps) {
-    if (!FULLY_TUNED)
+    if (!FULLY_TUNED) /* No problem gets here, and this spares compiling the rest. */
         return;
     if (taps == 3)
         run_plane(plane, 3);
