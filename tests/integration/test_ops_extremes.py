@@ -55,6 +55,16 @@ def ones(*shape):
     return np.ones(shape, np.uint8)
 
 
+def test_huge_padding_beside_many_channels(daemon):
+    """Such a padding times a pixel's channels overflows, which the sanitizers would report."""
+    channels, far = 24576, 2**48
+    inputs = {"grad_output": ones(1, 1, 1, channels), "weight": ones(channels, 1, 3, 3)}
+    params = {"groups": channels, "stride": far, "padding": [[far - 16, 0]] * 2}
+    params |= {"input_shape": [1, 3, 1, channels], "layout": "channels_last"}
+    got = daemon.run("conv2d_backward", inputs, outputs=["grad_input"], **params)["grad_input"]
+    assert_same(got, np.zeros(params["input_shape"]))
+
+
 # Each takes far longer than the deadline below.
 ENDLESS = {
     "conv1d": ({"input": ones(2**20), "weight": ones(2**20)}, {"padding": "full"}),

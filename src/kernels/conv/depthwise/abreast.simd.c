@@ -145,8 +145,10 @@ static void run_tile(const void *context, int64_t tile, int seat) {
     }
 }
 
+/* Offsets lead into the padding, so a huge one would overflow them. */
 static bool is_usual(const stencil_axis *axis, int64_t step) {
-    return axis->taps == TAPS && axis->step == step && axis->spread == 1 && axis->dilation == 1;
+    return axis->taps == TAPS && axis->step == step && axis->spread == 1 && axis->dilation == 1 &&
+           axis->pad <= TAPS && axis->pad >= -axis->sources;
 }
 
 static double band_cycles(const stencil *form) {
