@@ -1,5 +1,6 @@
 #include "kernels/kernel_set.h"
 
+#include "kernels/conv/direct/direct.h"
 #include "kernels/simd/vec.h"
 
 extern conv_family SIMD_NAME(direct_family), SIMD_NAME(depthwise_family),
@@ -10,7 +11,7 @@ extern const pooling_kernel SIMD_NAME(pooling_sweep_channels), SIMD_NAME(pooling
     SIMD_NAME(pooling_within_window), SIMD_NAME(pooling_spread);
 extern const pooling_band_kernel SIMD_NAME(pooling_bands);
 
-extern const conv_kernel SIMD_NAME(winograd_kernel), SIMD_NAME(direct_weight_grad);
+extern const conv_kernel SIMD_NAME(winograd_kernel);
 static conv_family for_few_channels = {&SIMD_NAME(winograd_kernel), &SIMD_NAME(direct_weight_grad),
                                        NULL};
 

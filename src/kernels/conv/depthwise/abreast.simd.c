@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "kernels/conv/depthwise/stencil.h"
+#include "kernels/simd/prefetch.h"
 
 /* The register tile is one vector of channels in this many rows. With fewer it would wait on its
  * loads; with more, the pixels that it returns to would leave L1. */
@@ -33,12 +34,11 @@ static int64_t unit_start(const stencil *form, int64_t unit) {
 static void fill_table(const stencil *form, const real *weight, const real *bias, int64_t unit,
                        vec *table) {
     const int64_t first = unit_start(form, unit);
-    for (int64_t tap = 0; tap < TAPS * TAPS; tap++) {
-        const real *from = weight + first * form->weight_group +
-                           filter_tap(form, AXIS_W, tap / TAPS) * form->weight_axis[AXIS_W] +
-                           filter_tap(form, AXIS_H, tap % TAPS) * form->weight_axis[AXIS_H];
-        for (int64_t lane = 0; lane < LANES; lane++)
-            ((real *)&table[tap])[lane] = from[lane * form->weight_group];
+    for (int64_t lane = 0; lane < LANES; lane++) {
+        const plane_filter filter = plane_filter_of(form, weight, first + lane);
+        UNROLL
+        for (int tap = 0; tap < TAPS * TAPS; tap++)
+            ((real *)&table[tap])[lane] = plane_weight(filter, tap % TAPS, tap / TAPS);
     }
     table[TAPS * TAPS] = bias ? vec_load(bias + first) : vec_zero();
 }
@@ -49,7 +49,7 @@ typedef struct {
     range columns;      /* Of the filter, that meet the source. */
     unsigned live_rows; /* A bit for each row of the source that isn't padding. */
     int64_t rows;       /* Of results. */
-    uintptr_t ahead;    /* Not a pointer, since it may lie outside the tensor. */
+    const void *ahead;  /* What is prefetched next. */
 } band_pixel;
 
 SPECIALIZED void add_column(vec sums[ROWS], const vec *table, const real *source, int64_t at,
@@ -74,8 +74,10 @@ SPECIALIZED void add_column(vec sums[ROWS], const vec *table, const real *source
  */
 SPECIALIZED void look_ahead(band_pixel *pixel, int step) {
     UNROLL
-    for (int i = 0; i < ROWS * step * step; i += LINE_VECTORS, pixel->ahead += CACHE_LINE)
-        __builtin_prefetch((const void *)pixel->ahead, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    for (int i = 0; i < ROWS * step * step; i += LINE_VECTORS) {
+        __builtin_prefetch(pixel->ahead, 0, 2);
+        pixel->ahead = bytes_after(pixel->ahead, CACHE_LINE);
+    }
 }
 
 /* An `inside` pixel has all of its rows and no addend, and needs no branches for them. */
@@ -119,8 +121,8 @@ SPECIALIZED void filter_band(const abreast_job *job, int64_t band, int step) {
                         .live_rows = (1U << live.end) - (1U << live.begin),
                         .rows = min_i64(down->results - first, ROWS)};
     const int64_t next_row = min_i64(top + reach, down->sources);
-    pixel.ahead = (uintptr_t)job->source +
-                  (uintptr_t)image_offset(&form->source, item, 0, 0, next_row, 0) * sizeof(real);
+    pixel.ahead = bytes_after(job->source, image_offset(&form->source, item, 0, 0, next_row, 0) *
+                                               (int64_t)sizeof(real));
     const bool inside = range_size(live) == reach && pixel.rows == ROWS && !job->epilogue.addend;
     for (int64_t x = 0; x < across->results; x++) {
         pixel.columns = steps_inside(x * step - across->pad, 1, TAPS, across->sources);

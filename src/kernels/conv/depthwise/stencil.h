@@ -91,6 +91,12 @@ static inline int64_t unit_channels(const stencil *form, int64_t unit) {
     return min_i64(result_channels(form) - unit * LANES, LANES);
 }
 
+/* Where a result channel and its one source lie, from the start of an item. */
+static inline image_pair channel_start(const stencil *form, int64_t channel) {
+    int64_t group = form->writes == 1 ? channel : channel / form->writes;
+    return (image_pair){group * form->source.channel, channel * form->result.channel};
+}
+
 /* Where the weights of a result channel start. */
 static inline int64_t channel_weights(const stencil *form, int64_t channel) {
     if (form->writes == 1)
@@ -102,6 +108,26 @@ static inline int64_t channel_weights(const stencil *form, int64_t channel) {
 /* Which of the filter's taps a stencil's tap is. */
 static inline int64_t filter_tap(const stencil *form, int axis, int64_t tap) {
     return form->flipped ? form->axis[axis].taps - 1 - tap : tap;
+}
+
+/* The weights of one result channel of a 2-D stencil, in the order of its taps. */
+typedef struct {
+    const real *first;
+    int64_t down, across;
+} plane_filter;
+
+static inline plane_filter plane_filter_of(const stencil *form, const real *weight,
+                                           int64_t channel) {
+    const int64_t down = form->weight_axis[AXIS_H], across = form->weight_axis[AXIS_W];
+    const int64_t forwards = form->flipped ? -1 : 1;
+    return (plane_filter){weight + channel_weights(form, channel) +
+                              filter_tap(form, AXIS_H, 0) * down +
+                              filter_tap(form, AXIS_W, 0) * across,
+                          forwards * down, forwards * across};
+}
+
+static inline real plane_weight(plane_filter filter, int64_t row, int64_t column) {
+    return filter.first[row * filter.down + column * filter.across];
 }
 
 /* A register tile is a block of sums, which takes a run of taps at a time. The run's window of the

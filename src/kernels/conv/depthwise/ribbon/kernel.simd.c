@@ -72,13 +72,11 @@ typedef struct {
 
 static void take_filter(const ribbon_job *job, int64_t channel, ribbon_plane *plane) {
     const stencil *form = &job->plan.form;
-    const int64_t taps = job->plan.taps, forwards = form->flipped ? -1 : 1;
-    const int64_t down = form->weight_axis[AXIS_H], across = form->weight_axis[AXIS_W];
-    const real *first = job->weight + channel_weights(form, channel) +
-                        filter_tap(form, AXIS_H, 0) * (down + across);
+    const int64_t taps = job->plan.taps;
+    const plane_filter filter = plane_filter_of(form, job->weight, channel);
     for (int64_t row = 0; row < taps; row++)
         for (int64_t column = 0; column < taps; column++)
-            plane->weights[row * taps + column] = first[forwards * (row * down + column * across)];
+            plane->weights[row * taps + column] = plane_weight(filter, row, column);
     plane->bias = job->epilogue.bias ? ((const real *)job->epilogue.bias)[channel] : 0;
 }
 
@@ -105,9 +103,9 @@ static void run_tile(const void *context, int64_t tile, int seat) {
                           .relu = job->epilogue.relu};
     int64_t item = planes.begin / channels, channel = planes.begin % channels;
     for (int64_t left = range_size(planes); left > 0; left--) {
-        const int64_t group = form->writes == 1 ? channel : channel / form->writes;
-        const int64_t result = image_offset(&form->result, item, channel, 0, 0, 0);
-        plane.source = source_of(job, image_offset(&form->source, item, group, 0, 0, 0),
+        const image_pair start = channel_start(form, channel);
+        const int64_t result = item * form->result.batch + start.result;
+        plane.source = source_of(job, item * form->source.batch + start.source,
                                  workspace_seat(job->space, seat));
         plane.results = job->result + result;
         plane.addend = job->epilogue.addend ? (const real *)job->epilogue.addend + result : NULL;

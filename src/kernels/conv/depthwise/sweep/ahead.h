@@ -28,10 +28,10 @@ static inline void ahead_start_unit(sweep_ahead *ahead, int64_t unit) {
         later -= range_size(ahead->units);
         place = pair_sum(place, ahead->onward);
     }
-    ahead->next = ahead->later = pair_sum(place, unit_start(form, later));
+    ahead->next = ahead->later = pair_sum(place, channel_start(form, later));
     ahead->early_left = ahead->early_sweeps;
     if (ahead->early_left > 0)
-        ahead->next = pair_sum(pair_sum(ahead->here, ahead->band), unit_start(form, unit));
+        ahead->next = pair_sum(pair_sum(ahead->here, ahead->band), channel_start(form, unit));
 }
 
 static inline prefetch_cursor cursor_at(const real *tensor, int64_t start, int64_t step) {

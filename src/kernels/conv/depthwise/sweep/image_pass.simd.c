@@ -5,14 +5,10 @@ static void fill_table(const sweep_job *job, vec *table, int64_t unit) {
     const sweep_plan *plan = job->plan;
     const stencil *form = &plan->stencil;
     const int64_t taps = plan->shape.taps, vectors = table_vectors(plan->shape);
-    const int64_t forwards = form->flipped ? -1 : 1;
-    const int64_t along = form->weight_axis[AXIS_H], across = form->weight_axis[AXIS_W];
-    const real *first =
-        job->weight + channel_weights(form, unit) + filter_tap(form, AXIS_H, 0) * (along + across);
+    const plane_filter filter = plane_filter_of(form, job->weight, unit);
     for (int64_t column = 0; column < taps; column++)
         for (int64_t tap = 0; tap < taps; tap++)
-            table[column * taps + tap] =
-                vec_splat(first[forwards * (column * across + tap * along)]);
+            table[column * taps + tap] = vec_splat(plane_weight(filter, tap, column));
     for (int64_t entry = taps * taps; entry < vectors; entry++)
         table[entry] = vec_zero();
     /* The second of two lanes that read one value meets it with the tap before. */

@@ -75,10 +75,4 @@ static inline image_pair slice_start(const stencil *form, const image_box *box) 
                         image_offset(&form->result, item, 0, slice, 0, 0)};
 }
 
-/* From a slice's start. */
-static inline image_pair unit_start(const stencil *form, int64_t unit) {
-    int64_t group = form->writes == 1 ? unit : unit / form->writes;
-    return (image_pair){group * form->source.channel, unit * form->result.channel};
-}
-
 #endif

@@ -153,7 +153,7 @@ static void sweep_units(const sweep_job *job, const sweep_tile *tile, const imag
     sweep_unit unit = {.ahead = ahead_of(job, tile, next)};
     task->lanes = tile->place->lanes;
     for (int64_t index = tile->units.begin; index < tile->units.end; index++) {
-        unit.start = pair_sum(slice, unit_start(form, index));
+        unit.start = pair_sum(slice, channel_start(form, index));
         ahead_start_unit(&unit.ahead, index);
         task->table = unit_table(job->plan, tile, index);
         unit.exact = false;
