@@ -8,8 +8,6 @@
 
 #include "kernels/pool/kernel.h"
 #include "kernels/pool/scatter.h"
-#include "kernels/simd/prefetch.h"
-#include "kernels/simd/stream.h"
 
 enum {
     /* A band aims at L1, and grows so that few windows cross its ends. */
@@ -29,7 +27,7 @@ enum {
     MAX_VISITS = 8,
     TILE_VALUES = 1 << 14,
     STREAMED_TILE_VALUES = 1 << 17, /* A tile's last band is streamed with nothing beside it. */
-    OUTPUTS_IN_TURN = 128
+    OUTPUTS_AHEAD = 128             /* The processor prefetches too little beside the errand. */
 };
 
 typedef struct {
@@ -43,21 +41,12 @@ typedef struct {
     atomic_int_fast64_t *taken;
 } band_job;
 
-/* What memory does in turns with the sums: it takes in the last ones, if they are streamed, or
- * else brings the lines that will be cleared next. */
-typedef struct {
-    real *tensor;
-    const real *sums; /* NULL to prefetch. */
-    int64_t done, values;
-    int64_t share; /* For a whole turn. */
-} errand;
-
 typedef struct {
     image_box box, outputs;
-    int64_t first, end;  /* The indices that aren't yet finished. */
-    int64_t cleared;     /* How many pixels from the first can take a sum. */
-    real *tensor, *sums; /* At the first. They are the same, unless the sums are streamed. */
-    real *spare;         /* Then the other of two buffers, which the errand is emptying. */
+    int64_t first, end;   /* The indices that aren't yet finished. */
+    int64_t cleared;      /* How many pixels from the first can take a sum. */
+    real *tensor, *sums;  /* At the first. They are the same, unless the sums are streamed. */
+    real *buffer, *spare; /* Then they lie in one buffer, while the errand empties the other. */
     errand meanwhile;
 } band;
 
@@ -148,63 +137,22 @@ static int64_t buffer_pixels(const pooling_problem *problem, const image_tiling 
     return slides ? min_i64(rows, bands->size[AXIS_H]) * bands->size[AXIS_W] : tiling_pixels(bands);
 }
 
+/* With room to start anywhere in a cache line. */
+static int64_t buffer_values(const pooling_problem *problem, const image_tiling *bands) {
+    return round_up(buffer_pixels(problem, bands) * bands->channels, LINE_VALUES) + LINE_VALUES;
+}
+
 static bool streams(const pooling_problem *problem, const image_tiling *bands) {
     return worth_streaming_gradient(gradient_values(problem)) &&
            is_gapless(problem, bands->channels) &&
            buffer_pixels(problem, bands) * bands->channels <= LARGEST_BUFFER;
 }
 
-/* Goes on by about this many values, to the end of a cache line. */
-static inline void run_errand(errand *task, int64_t values) {
-    const uintptr_t start = (uintptr_t)task->tensor;
-    const uintptr_t last =
-        (start + (uintptr_t)(task->done + values) * sizeof(real)) | (CACHE_LINE - 1);
-    const int64_t end = min_i64((int64_t)((last + 1 - start) / sizeof(real)), task->values);
-    if (task->sums)
-        stream_copy(task->tensor + task->done, task->sums + task->done, end - task->done);
-    else
-        for (int64_t i = task->done; i < end; i += LINE_VALUES)
-            // NOLINTNEXTLINE(performance-no-int-to-ptr)
-            prefetch_to_write((const void *)(start + (uintptr_t)i * sizeof(real)));
-    task->done = end;
-}
-
 /* The processor can't follow a walk through only some channels of each pixel. */
-static void prefetch_channels(const void *first, int64_t count, int64_t step, int64_t size) {
-    const uintptr_t ahead = (uintptr_t)first + (uintptr_t)(PIXELS_AHEAD * step * size);
-    for (int64_t bytes = 0; bytes < count * size; bytes += CACHE_LINE)
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        __builtin_prefetch((const void *)(ahead + (uintptr_t)bytes), 0, 2);
-}
-
-static void prefetch_outputs(const scatter_run *run) {
-    for (int64_t at = 0; at < run->repeats * run->output_step; at += run->output_step) {
-        prefetch_channels(run->indices + at, run->count, run->output_step, sizeof(int64_t));
-        prefetch_channels(run->gradients + at, run->count, run->output_step, sizeof(real));
-    }
-}
-
-/* In turns with the errand. Returns how many pointed into the band. */
-static int64_t take_outputs(band *into, const scatter_run *all) {
-    const int64_t count = equal_units(all->count, OUTPUTS_IN_TURN, LINE_VALUES),
-                  repeats = OUTPUTS_IN_TURN / count;
-    int64_t taken = 0;
-    scatter_run turn = *all;
-    for (int64_t repeat = 0; repeat < all->repeats; repeat += repeats) {
-        for (int64_t done = 0; done < all->count; done += count) {
-            turn.indices = all->indices + repeat * all->output_step + done;
-            turn.gradients = all->gradients + repeat * all->output_step + done;
-            turn.sums = all->sums + repeat * all->sums_step + (all->pixel_step > 1 ? done : 0);
-            turn.count = min_i64(all->count - done, count);
-            turn.repeats = min_i64(all->repeats - repeat, repeats);
-            if (all->pixel_step > 1 && all->count < all->output_step)
-                prefetch_outputs(&turn);
-            run_errand(&into->meanwhile,
-                       into->meanwhile.share * turn.count * turn.repeats / OUTPUTS_IN_TURN);
-            taken += all->pixel_step > 1 ? scatter_pixels(&turn) : scatter_planes(&turn);
-        }
-    }
-    return taken;
+static void prefetch_channels(const real *first, int64_t count, int64_t step) {
+    for (int64_t i = 0; i < count; i += LINE_VALUES)
+        __builtin_prefetch(bytes_after(first + i, PIXELS_AHEAD * step * (int64_t)sizeof(real)), 0,
+                           2);
 }
 
 /* From one output on, without its counts. */
@@ -214,7 +162,8 @@ static scatter_run run_from(const band_job *job, const band *into, int64_t outpu
                          .sums = into->sums,
                          .first = into->first,
                          .pixels = into->cleared,
-                         .pixel_step = job->problem->input.axis[AXIS_W]};
+                         .pixel_step = job->problem->input.axis[AXIS_W],
+                         .outputs_ahead = OUTPUTS_AHEAD};
 }
 
 /* Clears the band's first `pixels`, and spreads the errand over the outputs that come next. */
@@ -225,33 +174,39 @@ static void clear_up_to(const band_job *job, band *next, int64_t pixels, int64_t
     if (values <= 0)
         return;
     real *start = next->sums + next->cleared * step;
-    if (is_gapless(job->problem, channels)) {
-        memset(start, 0, (size_t)values * sizeof(real));
-        if (!job->streams)
-            next->meanwhile = (errand){.tensor = start + values, .values = values};
-        next->meanwhile.share = values * OUTPUTS_IN_TURN / max_i64(outputs, 1);
-    } else {
+    if (!is_gapless(job->problem, channels)) {
         for (int64_t pixel = 0; pixel < pixels - next->cleared; pixel++) {
-            prefetch_channels(start + pixel * step, channels, step, sizeof(real));
+            prefetch_channels(start + pixel * step, channels, step);
             memset(start + pixel * step, 0, (size_t)channels * sizeof(real));
         }
+    } else if (!job->streams) { /* Else the errand has left the buffer clear. */
+        memset(start, 0, (size_t)values * sizeof(real));
+        next->meanwhile = errand_to_prefetch(start + values, values);
     }
+    errand_spread(&next->meanwhile, values, ceil_div(outputs, INDICES_AT_ONCE));
     next->cleared = pixels;
 }
 
+/* Each line of the sums is then one of the tensor, so that clearing it doesn't stall the next. */
+static real *sums_in_buffer(const band *of) {
+    return of->buffer + (uintptr_t)of->tensor % CACHE_LINE / sizeof(real);
+}
+
 /* Hands the first `pixels` to the errand, and moves the rest to the other buffer. */
-static void stream_out(const band_job *job, band *from, int64_t pixels) {
+static void stream_out(band *from, int64_t pixels) {
     const int64_t channels = range_size(from->box.channels), values = pixels * channels;
-    real *const finished = from->sums;
-    clear_up_to(job, from, pixels, 0);
-    run_errand(&from->meanwhile, from->meanwhile.values);
-    from->meanwhile = (errand){.tensor = from->tensor, .sums = finished, .values = values};
+    real *const finished = from->sums, *const left_behind = from->buffer;
+    errand_finish(&from->meanwhile);
+    from->meanwhile = errand_to_stream(from->tensor, finished, values);
     from->first += pixels;
-    from->cleared -= pixels;
+    from->cleared = max_i64(from->cleared - pixels, 0);
     from->tensor += values;
-    from->sums =
-        memcpy(from->spare, finished + values, (size_t)(from->cleared * channels) * sizeof(real));
-    from->spare = finished;
+    from->buffer = from->spare;
+    from->spare = left_behind;
+    from->sums = sums_in_buffer(from);
+    const size_t unfinished = (size_t)(from->cleared * channels) * sizeof(real);
+    memcpy(from->sums, finished + values, unfinished);
+    memset(finished + values, 0, unfinished);
 }
 
 /* Makes room for what the windows of a row of outputs can reach. */
@@ -266,7 +221,7 @@ static void reach_row(const band_job *job, band *into, const image_point *row, i
         int64_t top = window_position(&problem->axis[AXIS_H], row->at[AXIS_H], 0);
         int64_t passed = pooling_index(problem, 0, max_i64(top, 0), 0) - into->first;
         if (passed > 0)
-            stream_out(job, into, passed);
+            stream_out(into, passed);
     }
     int64_t end = min_i64(pooling_index(problem, last[AXIS_D], last[AXIS_H] + 1, 0), into->end);
     clear_up_to(job, into, end - into->first, outputs);
@@ -286,7 +241,9 @@ static int64_t take_pixels(const band_job *job, band *into) {
         run.count = channels;
         run.repeats = width;
         run.output_step = strides->axis[AXIS_W];
-        taken += take_outputs(into, &run);
+        if (channels < run.output_step)
+            run.outputs_ahead = PIXELS_AHEAD * run.output_step;
+        taken += (run.pixel_step > 1 ? scatter_pixels : scatter_planes)(&run, &into->meanwhile);
     } while (box_next(&rows, &row, BY_ROW));
     return taken;
 }
@@ -306,7 +263,7 @@ static int64_t take_planes(const band_job *job, band *into) {
             run.repeats = planes;
             run.output_step = strides->channel;
             run.sums_step = into->cleared;
-            taken += take_outputs(into, &run);
+            taken += scatter_planes(&run, &into->meanwhile);
         }
     }
     return taken;
@@ -323,8 +280,7 @@ static void place_band(const band_job *job, band *next, int64_t index) {
     next->cleared = 0;
     const image_point first = box_first(&next->box);
     next->tensor = (real *)job->operands->input + image_point_offset(&job->problem->input, &first);
-    if (!job->streams)
-        next->sums = next->tensor;
+    next->sums = job->streams ? sums_in_buffer(next) : next->tensor;
 }
 
 static int64_t sum_band(const band_job *job, band *next) {
@@ -333,7 +289,7 @@ static int64_t sum_band(const band_job *job, band *next) {
         taken =
             pooling_channels_last(job->problem) ? take_pixels(job, next) : take_planes(job, next);
     while (job->streams && next->first < next->end)
-        stream_out(job, next, min_i64(next->end - next->first, job->buffer_pixels));
+        stream_out(next, min_i64(next->end - next->first, job->buffer_pixels));
     clear_up_to(job, next, next->end - next->first, 0);
     return taken;
 }
@@ -343,8 +299,10 @@ static void band_tile(const void *context, int64_t tile, int seat) {
     const range bands = range_piece(tile, job->bands_in_tile, tiling_count(&job->bands));
     band next = {0};
     if (job->streams) {
-        next.sums = workspace_seat(job->space, seat);
-        next.spare = next.sums + job->buffer_pixels * job->bands.channels;
+        const int64_t values = buffer_values(job->problem, &job->bands);
+        next.buffer =
+            memset(workspace_seat(job->space, seat), 0, 2 * (size_t)values * sizeof(real));
+        next.spare = next.buffer + values;
     }
     int64_t taken = 0;
     for (int64_t index = bands.begin; index < bands.end; index++) {
@@ -352,7 +310,7 @@ static void band_tile(const void *context, int64_t tile, int seat) {
         taken += sum_band(job, &next);
     }
     if (job->streams) {
-        run_errand(&next.meanwhile, next.meanwhile.values);
+        errand_finish(&next.meanwhile);
         stream_finish();
     }
     atomic_fetch_add_explicit(job->taken, taken, memory_order_relaxed);
@@ -395,9 +353,7 @@ static bool supports(const pooling_problem *problem) {
 
 static size_t scratch(const pooling_problem *problem) {
     const image_tiling bands = bands_of(problem);
-    return streams(problem, &bands)
-               ? 2 * (size_t)(buffer_pixels(problem, &bands) * bands.channels) * sizeof(real)
-               : 0;
+    return streams(problem, &bands) ? 2 * (size_t)buffer_values(problem, &bands) * sizeof(real) : 0;
 }
 
 const pooling_band_kernel SIMD_NAME(pooling_bands) = {

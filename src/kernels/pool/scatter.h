@@ -2,11 +2,15 @@
 #ifndef CONVD_KERNELS_POOL_SCATTER_H
 #define CONVD_KERNELS_POOL_SCATTER_H
 
-#include "kernels/simd/vec.h"
+#include "kernels/pool/errand.h"
 
-/* Indices that are loaded before any is used, since a load may have to wait for the address of
- * every store before it. */
-enum { INDICES_AT_ONCE = 4 };
+enum {
+    /* Indices that are loaded before any is used, since a load may have to wait for the address of
+     * every store before it. */
+    INDICES_AT_ONCE = 4,
+    /* A cache line of indices. Each half has a step of the errand. */
+    SCATTER_STRIDE = 2 * INDICES_AT_ONCE
+};
 
 /* Some adjacent outputs of a plane or of a pixel, and the same of those that follow it. */
 typedef struct {
@@ -16,7 +20,13 @@ typedef struct {
     int64_t first, pixels, pixel_step;
     int64_t count, repeats;
     int64_t output_step, sums_step; /* From one repeat to the next. */
+    int64_t outputs_ahead;          /* How far to prefetch. */
 } scatter_run;
+
+typedef struct {
+    bool channels_last, streams;
+    int64_t pace; /* Of the errand. */
+} scatter_style;
 
 /* Moves the run on by this many outputs, and returns how many of them pointed elsewhere. */
 SPECIALIZED int64_t scatter_some(scatter_run *run, int count, bool channels_last) {
@@ -40,30 +50,76 @@ SPECIALIZED int64_t scatter_some(scatter_run *run, int count, bool channels_last
     return missed;
 }
 
-SPECIALIZED int64_t scatter_as(const scatter_run *all, bool channels_last) {
-    int64_t taken = all->count * all->repeats;
+SPECIALIZED int64_t scatter_strides(scatter_run *run, int64_t strides, errand *task,
+                                    scatter_style style) {
+    const int64_t *const end = run->indices + strides * SCATTER_STRIDE;
+    int64_t missed = 0;
+    while (run->indices < end) {
+        __builtin_prefetch(
+            bytes_after(run->indices, run->outputs_ahead * (int64_t)sizeof(int64_t)));
+        __builtin_prefetch(bytes_after(run->gradients, run->outputs_ahead * (int64_t)sizeof(real)));
+        UNROLL
+        for (int half = 0; half < 2; half++) {
+            missed += scatter_some(run, INDICES_AT_ONCE, style.channels_last);
+            errand_step(task, style.pace, style.streams);
+        }
+    }
+    return missed;
+}
+
+/* Fewer than a stride. */
+SPECIALIZED int64_t scatter_rest(scatter_run *run, int64_t count, bool channels_last) {
+    int64_t missed = 0;
+    if (count & INDICES_AT_ONCE)
+        missed += scatter_some(run, INDICES_AT_ONCE, channels_last);
+    if (count & 2)
+        missed += scatter_some(run, 2, channels_last);
+    if (count & 1)
+        missed += scatter_some(run, 1, channels_last);
+    return missed;
+}
+
+SPECIALIZED int64_t scatter_as(const scatter_run *all, errand *meanwhile, scatter_style style) {
+    const scatter_style idle = {.channels_last = style.channels_last};
+    const int64_t strides = all->count / SCATTER_STRIDE, rest = all->count % SCATTER_STRIDE;
+    int64_t taken = all->count * all->repeats, steps_left = errand_steps_left(meanwhile);
     scatter_run run = *all;
+    errand task = *meanwhile;
     for (int64_t repeat = 0; repeat < all->repeats; repeat++) {
         run.indices = all->indices + repeat * all->output_step;
         run.gradients = all->gradients + repeat * all->output_step;
         run.sums = all->sums + repeat * all->sums_step;
-        const int64_t *const end = run.indices + run.count;
-#pragma GCC unroll 2
-        for (int64_t left = run.count / INDICES_AT_ONCE; left > 0; left--)
-            taken -= scatter_some(&run, INDICES_AT_ONCE, channels_last);
-        while (run.indices < end)
-            taken -= scatter_some(&run, 1, channels_last);
+        if (strides > 0) {
+            const int64_t busy = min_i64(strides, steps_left / 2);
+            steps_left -= 2 * busy;
+            taken -= scatter_strides(&run, busy, &task, style);
+            taken -= scatter_strides(&run, strides - busy, &task, idle);
+        }
+        taken -= scatter_rest(&run, rest, style.channels_last);
+        if (rest > 0 && steps_left > 0) {
+            steps_left--;
+            errand_step(&task, style.pace, style.streams);
+        }
     }
+    meanwhile->done = task.done;
     return taken;
 }
 
-/* These return how many pointed into the pixels. Being apart keeps their loops in registers. */
-static __attribute__((noinline)) int64_t scatter_planes(const scatter_run *run) {
-    return scatter_as(run, false);
+SPECIALIZED int64_t scatter_beside(const scatter_run *run, errand *task, bool channels_last) {
+    const bool streams = task->sums != NULL;
+    if (task->pace != 1) /* Windows that step over 6 or more inputs. */
+        return scatter_as(run, task, (scatter_style){channels_last, streams, task->pace});
+    return streams ? scatter_as(run, task, (scatter_style){channels_last, true, 1})
+                   : scatter_as(run, task, (scatter_style){channels_last, false, 1});
 }
 
-static __attribute__((noinline)) int64_t scatter_pixels(const scatter_run *run) {
-    return scatter_as(run, true);
+/* These return how many pointed into the pixels. Being apart keeps their loops in registers. */
+static __attribute__((noinline)) int64_t scatter_planes(const scatter_run *run, errand *task) {
+    return scatter_beside(run, task, false);
+}
+
+static __attribute__((noinline)) int64_t scatter_pixels(const scatter_run *run, errand *task) {
+    return scatter_beside(run, task, true);
 }
 
 #endif

@@ -34,16 +34,24 @@ static inline void stream_finish(void) {
 #endif
 }
 
+/* How many values from this one on come before a cache line starts. */
+static inline int64_t values_before_line(const real *from) {
+    return (int64_t)(-(uintptr_t)from % CACHE_LINE / sizeof(real));
+}
+
+SPECIALIZED void stream_line(real *to, const real *from) {
+    UNROLL
+    for (int64_t i = 0; i < LINE_VALUES; i += LANES)
+        vec_stream(to + i, vec_load(from + i));
+}
+
 /* Streams the whole cache lines, and copies the ends. */
 static inline void stream_copy(real *to, const real *from, int64_t count) {
-    int64_t done = min_i64((int64_t)(-(uintptr_t)to % CACHE_LINE / sizeof(real)), count);
+    int64_t done = min_i64(values_before_line(to), count);
     if (done > 0)
         memcpy(to, from, (size_t)done * sizeof(real));
-    for (; done + LINE_VALUES <= count; done += LINE_VALUES) {
-        UNROLL
-        for (int64_t i = 0; i < LINE_VALUES; i += LANES)
-            vec_stream(to + done + i, vec_load(from + done + i));
-    }
+    for (; done + LINE_VALUES <= count; done += LINE_VALUES)
+        stream_line(to + done, from + done);
     if (done < count)
         memcpy(to + done, from + done, (size_t)(count - done) * sizeof(real));
 }
