@@ -85,6 +85,23 @@ SPECIALIZED real vec_total(vec value) {
     return value[0];
 }
 
+/* The same for each of several vectors, which it overwrites. Every round adds neighbours, and packs
+ * two vectors into one. `totals` has room for whole vectors. */
+SPECIALIZED void vec_totals(vec *values, int count, real *totals) {
+    UNROLL
+    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        UNROLL
+        for (int i = 0; i < count; i += 2) {
+            vec first = values[i], second = values[i + 1 < count ? i + 1 : i];
+            values[i / 2] = vec_mix(vec_even_mixed(first, second) + vec_odd_mixed(first, second));
+        }
+        count = (count + 1) / 2;
+    }
+    UNROLL
+    for (int i = 0; i < count; i++)
+        vec_store(totals + (int64_t)i * LANES, values[i]);
+}
+
 /* The first half of a[0], b[0], a[1], b[1], ... */
 SPECIALIZED vec vec_zip_low(vec a, vec b) {
     return __builtin_shufflevector(a, b, LANES_ZIP_LOW);

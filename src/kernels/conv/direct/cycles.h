@@ -29,6 +29,12 @@
 #define CYCLES_POINTWISE_STRIP 80.0
 #define STREAMED_WEIGHTS_SLOWDOWN 1.08 /* Where the strips are cut from large weights. */
 
+/* The same for dot products. Wider vectors need fewer loads, with their 32 registers. */
+#define CYCLES_DOT_PRODUCT (VEC_REGISTERS > 16 ? 0.5 : 0.72)
+#define CYCLES_DOT_SUM 3.0
+#define CYCLES_UNFOLDED_VALUE 1.2
+#define CYCLES_UNFOLDED_WINDOW 60.0
+
 /* Setting up. */
 #define CYCLES_UNIT 300.0
 #define CYCLES_CHUNK 1200.0

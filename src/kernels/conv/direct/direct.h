@@ -8,6 +8,7 @@
 extern const conv_kernel SIMD_NAME(direct_by_channels);
 extern const conv_kernel SIMD_NAME(direct_by_pixels);
 extern const conv_kernel SIMD_NAME(direct_by_rows);
+extern const conv_kernel SIMD_NAME(direct_by_terms);
 extern const conv_kernel SIMD_NAME(direct_by_weights);
 extern const conv_kernel SIMD_NAME(direct_pointwise);
 extern const conv_kernel SIMD_NAME(direct_pointwise_last);

@@ -2,23 +2,6 @@
 
 #include "kernels/simd/shuffle.h"
 
-/* The sum of each vector's lanes. Every round adds neighbours, and packs two vectors into one. */
-SPECIALIZED void add_lanes(vec sums[LOOSE_COLUMNS], real totals[LOOSE_COLUMNS + LANES]) {
-    int count = LOOSE_COLUMNS;
-    UNROLL
-    for (int round = 0; round < __builtin_ctz(LANES); round++) {
-        UNROLL
-        for (int i = 0; i < count; i += 2) {
-            vec first = sums[i], second = sums[i + 1 < count ? i + 1 : i];
-            sums[i / 2] = vec_mix(vec_even_mixed(first, second) + vec_odd_mixed(first, second));
-        }
-        count = (count + 1) / 2;
-    }
-    UNROLL
-    for (int i = 0; i < count; i++)
-        vec_store(totals + (int64_t)i * LANES, sums[i]);
-}
-
 typedef vec register_tile[LOOSE_PIXELS][LOOSE_COLUMNS];
 
 SPECIALIZED void multiply_terms(const real *const values[], const real *const weights[],
@@ -71,7 +54,7 @@ SPECIALIZED void run_tile(const loose_pixels *job, const real *const weights[], 
     real totals[LOOSE_PIXELS][LOOSE_COLUMNS + LANES];
     UNROLL
     for (int pixel = 0; pixel < pixels; pixel++)
-        add_lanes(sums[pixel], totals[pixel]);
+        vec_totals(sums[pixel], LOOSE_COLUMNS, totals[pixel]);
     for (int pixel = 0; pixel < pixels; pixel++)
         write_pixel(job, columns, first_pixel + pixel, totals[pixel]);
 }
