@@ -1,4 +1,5 @@
 /* The forward pass and the input gradient: transform the source, multiply, collect the result. */
+#include "kernels/conv/winograd/fused.h"
 #include "kernels/conv/winograd/passes.h"
 #include "kernels/conv/winograd/seat.h"
 
@@ -79,6 +80,22 @@ static planes upcoming_planes(const winograd_plan *plan, const plane_product *pr
     return (planes){.start = product->filter.start};
 }
 
+/* One row of points, whose filter is transformed here unless the plan keeps it. */
+static void multiply_row(plane_product product, const filter_transform *filter, int64_t row,
+                         prefetcher *ahead) {
+    const winograd_plan *plan = filter->plan;
+    if (product.points && fuses_filter(plan)) {
+        winograd_multiply_fused(&product, filter, row, ahead);
+        return;
+    }
+    prefetch_burst(ahead);
+    if (product.points && !plan->keeps_filter)
+        winograd_transform_filter_row(filter, TRANSFORM_EVALUATE, row, product.filter);
+    product.upcoming = upcoming_planes(plan, &product);
+    prefetch_burst(ahead);
+    winograd_multiply(product);
+}
+
 /* One block of the filter in one phase, at all points. `weights` is a packed block. */
 static void multiply_layer(const panel_task *task, const filter_block *block, vec *weights,
                            int64_t source_layer, int64_t result_layer, prefetcher *ahead) {
@@ -103,14 +120,9 @@ static void multiply_layer(const panel_task *task, const filter_block *block, ve
             .source_channels = range_size(block->channels),
             .result_vectors = (int)range_size(block->vectors),
             .accumulate = !first};
-        prefetch_burst(ahead);
         if (plan->keeps_filter)
             product.filter = packed_row(plan, block, weights, layer, row);
-        else if (product.points)
-            winograd_transform_filter_row(&filter, TRANSFORM_EVALUATE, row, product.filter);
-        product.upcoming = upcoming_planes(plan, &product);
-        prefetch_burst(ahead);
-        winograd_multiply(product);
+        multiply_row(product, &filter, row, ahead);
         if (first)
             clear_planes(product.result, (range){product.points, width}, product.result_vectors,
                          product.tiles);

@@ -12,6 +12,7 @@ typedef enum {
     WORK_SUM,        /* Leaves a register tile. */
     WORK_LINE_VALUE, /* A point of a line, along one axis. */
     WORK_LINE_TERM,  /* The same, for each term of the line. */
+    WORK_FUSED_TERM, /* The same, for a point that stays in a register. */
     WORK_PIXEL,      /* Moved to or from an image. */
     WORK_PART_PIXEL, /* The same, if it lacks some lanes. */
     WORK_LONE_VALUE, /* One value of an image or a filter, moved alone. */
@@ -30,11 +31,11 @@ typedef enum {
 /* Fitted by least squares to timings of varied layers and plans, with AVX2 on Zen 3. */
 static const double cycles_each[WORK_KINDS] = {
     [WORK_PRODUCT] = 0.43,    [WORK_OPERAND] = 0.26,   [WORK_SUM] = 2,
-    [WORK_LINE_VALUE] = 0.66, [WORK_LINE_TERM] = 0.36, [WORK_PIXEL] = 0.6,
-    [WORK_PART_PIXEL] = 2.2,  [WORK_LONE_VALUE] = 2,   [WORK_STRIP] = 120,
-    [WORK_STRIP_PASS] = 77,   [WORK_SLICE] = 54,       [WORK_STRIP_ROW] = 4.9,
-    [WORK_TAP] = 0.51,        [WORK_TENSOR] = 5.9,     [WORK_KEPT] = 2.2,
-    [WORK_L3_WRITE] = 9.3,    [WORK_L3_READ] = 2.4};
+    [WORK_LINE_VALUE] = 0.66, [WORK_LINE_TERM] = 0.36, [WORK_FUSED_TERM] = 0.25,
+    [WORK_PIXEL] = 0.6,       [WORK_PART_PIXEL] = 2.2, [WORK_LONE_VALUE] = 2,
+    [WORK_STRIP] = 120,       [WORK_STRIP_PASS] = 77,  [WORK_SLICE] = 54,
+    [WORK_STRIP_ROW] = 4.9,   [WORK_TAP] = 0.51,       [WORK_TENSOR] = 5.9,
+    [WORK_KEPT] = 2.2,        [WORK_L3_WRITE] = 9.3,   [WORK_L3_READ] = 2.4};
 
 static const double lanes = (double)VEC_BYTES / sizeof(real);
 
@@ -43,6 +44,9 @@ static const double lanes = (double)VEC_BYTES / sizeof(real);
 
 /* Caches and memory move bytes no faster for a wider vector. */
 #define TRAFFIC_SCALE (VEC_BYTES / 32.0)
+
+/* Fused products fetch the weights in short bursts, and wait less for them. */
+#define FUSED_WAIT_SHARE 0.5
 
 #define FIRST_TOUCH_CYCLES 4.0
 
@@ -111,8 +115,9 @@ static void count_image(work *total, const winograd_plan *plan, const image_side
     count_lines(total, tiles * (double)point_rows(plan), axes[AXIS_W].points, span[AXIS_W]);
 }
 
-static void count_tensor(work *total, double values) {
-    total->amount[WORK_TENSOR] += values / lanes * miss_rate(2 * values / lanes) * TRAFFIC_SCALE;
+static void count_tensor(work *total, double values, double wait_share) {
+    total->amount[WORK_TENSOR] +=
+        wait_share * values / lanes * miss_rate(2 * values / lanes) * TRAFFIC_SCALE;
 }
 
 static double image_values(const winograd_plan *plan, const image_side *side) {
@@ -169,7 +174,10 @@ static void count_filter(work *total, const winograd_plan *plan) {
     lines *= (double)(plan->source.layers * plan->result.layers);
     count_lines(total, lines * h->taps * w->taps, d->points, d->taps);
     count_lines(total, lines * d->points * w->taps, h->points, h->taps);
-    count_lines(total, lines * d->points * h->points, w->points, w->taps);
+    if (fuses_filter(plan))
+        total->amount[WORK_FUSED_TERM] += lines * d->points * h->points * w->points * w->taps;
+    else
+        count_lines(total, lines * d->points * h->points, w->points, w->taps);
 }
 
 static void count_products(work *total, const winograd_plan *plan) {
@@ -177,6 +185,7 @@ static void count_products(work *total, const winograd_plan *plan) {
     int64_t rows = gradient ? plan->chunk_channels : plan->block_tiles;
     int64_t steps = gradient ? plan->block_tiles : plan->chunk_channels;
     double tile_rows = (double)rows / (double)ceil_div(rows, gradient ? CHANNEL_ROWS : TILE_ROWS);
+    tile_rows *= fuses_filter(plan) ? 2 : 1; /* Two points share each load of the taps. */
     double panel_vectors = (double)plan->result.layer_vectors / (double)plan->panels;
     double products = live_vectors(plan) * (double)plan->tiles;
     total->amount[WORK_PRODUCT] = products * fmax(1, BUSY_SUMS / (tile_rows * panel_vectors));
@@ -191,9 +200,10 @@ static work work_of(const winograd_plan *plan) {
     count_image(&total, plan, &plan->result);
     count_filter(&total, plan);
     count_planes(&total, plan);
-    count_tensor(&total, image_values(plan, &plan->source));
-    count_tensor(&total, image_values(plan, &plan->result));
-    count_tensor(&total, filter_lines(plan) * lanes * (double)staged_taps(plan));
+    count_tensor(&total, image_values(plan, &plan->source), 1);
+    count_tensor(&total, image_values(plan, &plan->result), 1);
+    count_tensor(&total, filter_lines(plan) * lanes * (double)staged_taps(plan),
+                 fuses_filter(plan) ? FUSED_WAIT_SHARE : 1);
     return total;
 }
 

@@ -48,6 +48,10 @@ int winograd_live_points(const filter_transform *filter, int64_t row);
 #define winograd_filter_row_place SIMD_NAME(winograd_filter_row_place)
 vec *winograd_filter_row_place(const filter_transform *filter, int64_t row, vec *room);
 
+/* The taps along the width that one row of points comes from, for each line. */
+#define winograd_filter_row_taps SIMD_NAME(winograd_filter_row_taps)
+line_grid winograd_filter_row_taps(const filter_transform *filter, int64_t row);
+
 /* Both take TRANSFORM_EVALUATE, towards the points, or TRANSFORM_COLLECT. */
 #define winograd_transform_filter_columns SIMD_NAME(winograd_transform_filter_columns)
 void winograd_transform_filter_columns(const filter_transform *filter, transform_kind kind);

@@ -95,14 +95,17 @@ vec *winograd_filter_row_place(const filter_transform *filter, int64_t row, vec 
     return stays ? view->start + row_offset(filter, row) : room;
 }
 
+line_grid winograd_filter_row_taps(const filter_transform *filter, int64_t row) {
+    return lines_along(&filter->view[AXIS_W], AXIS_W, row_offset(filter, row));
+}
+
 void winograd_transform_filter_row(const filter_transform *filter, transform_kind kind, int64_t row,
                                    planes points) {
     const tile_axis *axes = filter->plan->axis;
-    const filter_view *view = &filter->view[AXIS_W];
-    int64_t offset = row_offset(filter, row);
-    if (points.start == view->start + offset)
+    const line_grid taps = winograd_filter_row_taps(filter, row);
+    if (points.start == taps.start)
         return;
-    line_set lines = {.terms = lines_along(view, AXIS_W, offset),
+    line_set lines = {.terms = taps,
                       .points = {.start = points.start, .step = points.point, .inner = 1},
                       .inner = filter->lines,
                       .outer = 1};

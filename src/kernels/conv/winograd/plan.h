@@ -14,6 +14,7 @@
 #include "kernels/conv/conv.h"
 #include "kernels/conv/winograd/multiply.h"
 #include "kernels/conv/winograd/transform.h"
+#include "kernels/simd/tuning.h"
 
 typedef struct {
     int points, taps, outputs; /* n, r and m of F(m, r). */
@@ -89,6 +90,17 @@ static inline block_place block_place_of(const winograd_plan *plan, int64_t inde
     if (plan->source.strides.channel == 1)
         return (block_place){index % groups, index / groups};
     return (block_place){index / blocks, index % blocks};
+}
+
+/* A register tile of fused.h has a panel's sums for each tile at two points. Only the widest
+ * vectors take long enough to store for it to pay. */
+enum { MAX_FUSED_TILES = FULLY_TUNED && VEC_BYTES == 64 ? TILE_ROWS / 2 : 0 };
+
+static inline bool fuses_filter(const winograd_plan *plan) {
+    const tile_axis *width = &plan->axis[AXIS_W];
+    return plan->pass != PASS_WEIGHT_GRAD && !plan->keeps_filter &&
+           plan->block_tiles <= MAX_FUSED_TILES && width->points > 2 &&
+           (width->taps == 2 || width->taps == 3);
 }
 
 static inline double block_cycles(const winograd_plan *plan) {

@@ -29,6 +29,11 @@ typedef struct {
     int64_t inner, outer;
 } line_set;
 
+/* The points are zero if there is an even number, then pairs of a number and its negative, and
+ * infinity. This gives that number. */
+#define winograd_pair_point SIMD_NAME(winograd_pair_point)
+real winograd_pair_point(int points, int pair);
+
 #define winograd_transform SIMD_NAME(winograd_transform)
 void winograd_transform(transform_kind kind, int points, int terms, const line_set *lines);
 

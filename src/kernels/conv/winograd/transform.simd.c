@@ -18,6 +18,10 @@ static const double pair_points[MAX_POINTS + 1][MAX_PAIRS] = {
     [10] = {0.4375, 0.8125, 1.1875, 2.25},
 };
 
+real winograd_pair_point(int points, int pair) {
+    return (real)pair_points[points][pair];
+}
+
 SPECIALIZED int pair_count(int n) {
     return (n - 1) / 2;
 }

@@ -60,9 +60,12 @@ static inline void filter_phase(const winograd_plan *plan, int64_t image_phase,
 void winograd_load_weights(const winograd_plan *plan, const filter_block *block, const real *weight,
                            vec *staged);
 
-/* Two for each row of points that a block of the filter goes through. */
+/* For the rows of points that a block of the filter goes through. */
 static inline int64_t bursts_per_block(const winograd_plan *plan) {
-    return 2 * point_rows(plan) * plan->source.layers * strip_layers(&plan->result);
+    const int64_t in_row = fuses_filter(plan) ? (plan->axis[AXIS_W].points + 1) / 2 *
+                                                    ceil_div(plan->chunk_channels, LANES)
+                                              : 2;
+    return in_row * point_rows(plan) * plan->source.layers * strip_layers(&plan->result);
 }
 
 /* Fetches nothing unless the block is a few long runs, as it is in the usual layouts. */
