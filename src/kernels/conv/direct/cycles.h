@@ -35,6 +35,12 @@
 #define CYCLES_UNFOLDED_VALUE 1.2
 #define CYCLES_UNFOLDED_WINDOW 60.0
 
+/* The same for products tap by tap. */
+#define CYCLES_TAP_PACKED 7.0 /* For each vector of weights. */
+#define CYCLES_TAP_MOVED 12.0 /* For each vector of either image. */
+#define CYCLES_PAIR 2.0
+#define CYCLES_TAP_STAGES 40000.0 /* To share out two stages, however small. */
+
 /* Setting up. */
 #define CYCLES_UNIT 300.0
 #define CYCLES_CHUNK 1200.0
@@ -62,7 +68,6 @@
 #define CYCLES_PACKED_RUN 12.0 /* These two are for strips. */
 #define CYCLES_PACKED_RUN_VALUE 1.6
 #define CYCLES_PARTIAL_SUM 2.4
-#define CYCLES_TURNED_BYTE 0.2 /* Of weights that are transposed whole, through memory. */
 
 /* Memory works while the products do, so this is only what it adds, for each value of an image. */
 #define CYCLES_TRAFFIC (0.042 * sizeof(real))

@@ -8,11 +8,11 @@
 extern const conv_kernel SIMD_NAME(direct_by_channels);
 extern const conv_kernel SIMD_NAME(direct_by_pixels);
 extern const conv_kernel SIMD_NAME(direct_by_rows);
+extern const conv_kernel SIMD_NAME(direct_by_taps);
 extern const conv_kernel SIMD_NAME(direct_by_terms);
 extern const conv_kernel SIMD_NAME(direct_by_weights);
 extern const conv_kernel SIMD_NAME(direct_pointwise);
 extern const conv_kernel SIMD_NAME(direct_pointwise_last);
-extern const conv_kernel SIMD_NAME(direct_turned_regions);
 extern const conv_kernel SIMD_NAME(direct_weight_grad);
 
 #endif

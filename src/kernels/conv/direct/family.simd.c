@@ -4,7 +4,9 @@
 #include "kernels/kernel_set.h"
 
 conv_family SIMD_NAME(direct_family) = {
-    &SIMD_NAME(direct_by_channels),    &SIMD_NAME(direct_by_pixels),   &SIMD_NAME(direct_by_rows),
-    &SIMD_NAME(direct_by_terms),       &SIMD_NAME(direct_by_weights),  &SIMD_NAME(direct_pointwise),
-    &SIMD_NAME(direct_pointwise_last), &SIMD_NAME(direct_weight_grad), &conv_regions_kernel,
-    &SIMD_NAME(direct_turned_regions), &conv_flattened_kernel,         NULL};
+    &SIMD_NAME(direct_by_channels), &SIMD_NAME(direct_by_pixels),
+    &SIMD_NAME(direct_by_rows),     &SIMD_NAME(direct_by_taps),
+    &SIMD_NAME(direct_by_terms),    &SIMD_NAME(direct_by_weights),
+    &SIMD_NAME(direct_pointwise),   &SIMD_NAME(direct_pointwise_last),
+    &SIMD_NAME(direct_weight_grad), &conv_regions_kernel,
+    &conv_flattened_kernel,         NULL};

@@ -27,7 +27,8 @@ typedef struct {
     int64_t sums_pitch;
     bool resume; /* Adds to what `sums` holds. */
 
-    /* If set, rows go here instead of to `sums`. The columns must fill whole vectors. */
+    /* If set, rows go here instead of to `sums`. The columns must fill whole vectors. Its addend
+     * may be its values. */
     const destination *to;
     const int64_t *to_offsets;
 } product;

@@ -93,7 +93,6 @@ SPECIALIZED void finish_row(const destination *to, int64_t offset, int vectors, 
         for (int v = 0; v < vectors; v++)
             sums[v] = vec_relu(sums[v]);
     }
-    store_row(to->values + offset, vectors, sums);
 }
 
 /* Where the rows run out, the last is computed and stored more than once. */
@@ -120,6 +119,9 @@ SPECIALIZED void run_tile(const product *job, int64_t first, int rows, int vecto
         UNROLL
         for (int i = 0; i < rows; i++)
             finish_row(&to, job->to_offsets[row[i]], vectors, tile.at[i]);
+        UNROLL
+        for (int i = 0; i < rows; i++)
+            store_row(to.values + job->to_offsets[row[i]], vectors, tile.at[i]);
     } else {
         UNROLL
         for (int i = 0; i < rows; i++)
