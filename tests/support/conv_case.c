@@ -196,6 +196,19 @@ static const rare_layer rare_layers[] = {
     {PASS_INPUT_GRAD, LAST, 2, 1, 58, 24, {17, 17}, {1, 1}, 1},
     /* Rows and a filter that are whole frames of one stride. */
     {PASS_INPUT_GRAD, FIRST, 2, 1, 1, 20, {1, 360}, {1, 48}, 12},
+    /* Dot products whose terms come in several chunks, for many windows and for one. */
+    {PASS_FORWARD, FIRST, 1, 2, 150, 13, {3, 3}, {3, 3}, 1},
+    {PASS_FORWARD, LAST, 2, 1, 1301, 11, {2, 3}, {1, 1}, 1},
+    {PASS_FORWARD, FIRST, 1, 1, 471, 10, {2, 2}, {3, 3}, 2},
+    /* Tap by tap, in bands that end inside an image, and in several chunks of channels. */
+    {PASS_FORWARD, FIRST, 3, 1, 5, 20, {15, 15}, {3, 3}, 1},
+    {PASS_INPUT_GRAD, LAST, 3, 2, 7, 6, {17, 13}, {5, 3}, 2},
+    {PASS_FORWARD, LAST, 1, 1, 530, 9, {4, 5}, {3, 3}, 1},
+    {PASS_INPUT_GRAD, FIRST, 2, 1, 9, 530, {3, 3}, {3, 3}, 2},
+    /* So few of Winograd's tiles that its filter stays in registers. */
+    {PASS_FORWARD, FIRST, 1, 1, 70, 75, {7, 7}, {3, 3}, 1},
+    {PASS_INPUT_GRAD, LAST, 1, 1, 40, 70, {8, 9}, {3, 3}, 1},
+    {PASS_FORWARD, FIRST, 1, 2, 35, 40, {12, 12}, {4, 4}, 2},
 };
 
 static window_axis rare_window(const rare_layer *layer, int index) {

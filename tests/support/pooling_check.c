@@ -40,10 +40,19 @@ typedef struct {
 
 /* The first seeds take these, for what random shapes seldom reach. */
 static const layer layers[] = {
-    {40, {1, 9, 7}, {3, 1}, 1, true},     {33, {1, 7, 6}, {5, 1}, 2, true},
-    {260, {1, 8, 7}, {3, 2}, 1, true},    {96, {4, 5, 5}, {3, 2}, 1, true},
-    {2, {1, 140, 141}, {3, 2}, 1, false}, {1, {1, 40, 150}, {9, 1}, 4, false},
-    {3, {1, 1, 7000}, {4, 4}, 0, false},  {2, {1, 1, 9000}, {3, 3}, 1, false}};
+    {40, {1, 9, 7}, {3, 1}, 1, true},
+    {33, {1, 7, 6}, {5, 1}, 2, true},
+    {260, {1, 8, 7}, {3, 2}, 1, true},
+    {96, {4, 5, 5}, {3, 2}, 1, true},
+    {2, {1, 140, 141}, {3, 2}, 1, false},
+    {1, {1, 40, 150}, {9, 1}, 4, false},
+    {3, {1, 1, 7000}, {4, 4}, 0, false},
+    {2, {1, 1, 9000}, {3, 3}, 1, false},
+    /* Gradients that are written past the caches, from bands that start anywhere in a line. */
+    {1081, {1, 27, 27}, {3, 2}, 0, false},
+    {5, {1, 400, 397}, {3, 3}, 1, false},
+    {70, {1, 107, 106}, {3, 2}, 1, true},
+    {19, {1, 205, 203}, {3, 4}, 0, true}};
 
 /* `square` is NULL for any window. */
 static void random_axis(pooling_problem *problem, int axis, int64_t longest,
