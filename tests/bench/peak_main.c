@@ -14,7 +14,9 @@ extern const peak_loops peak_loops_generic_f32 __attribute__((weak)),
     peak_loops_neon_f32 __attribute__((weak)), peak_loops_avx2_f32 __attribute__((weak)),
     peak_loops_avx512_f32 __attribute__((weak));
 
-enum { TILES = 256, ROUNDS_PER_TILE = 10000, BYTES_PER_TILE = 512 * 1024, REPEATS = 200 };
+enum { TILES = 256, ROUNDS_PER_TILE = 10000, BYTES_PER_TILE = 512 * 1024 };
+/* A virtual machine can lose half of its speed for seconds on end. */
+enum { SECONDS = 10 };
 
 static const peak_loops *loops;
 static guarded source, target;
@@ -31,13 +33,19 @@ static void copy_tile(const void *context, int64_t tile, int seat) {
 }
 
 static double tiles_per_nanosecond(team *crew, tile_function *function) {
-    double best = INFINITY;
-    for (int i = 0; i < REPEATS; i++) {
-        double start = clock_now();
-        team_run(crew, TILES, function, NULL);
-        best = fmin(best, clock_now() - start);
+    const double start = clock_now();
+    team_run(crew, TILES, function, NULL);
+    return TILES / (clock_now() - start) / 1e9;
+}
+
+static void print_peaks(team *crew) {
+    const double flops = loops->multiply_add(ROUNDS_PER_TILE, &(volatile double){0.5});
+    double multiplying = 0, copying = 0;
+    for (const double until = clock_now() + SECONDS; clock_now() < until;) {
+        multiplying = fmax(multiplying, tiles_per_nanosecond(crew, multiply_add_tile));
+        copying = fmax(copying, tiles_per_nanosecond(crew, copy_tile));
     }
-    return TILES / best / 1e9;
+    printf("%.1f %.1f\n", flops * multiplying, 2 * BYTES_PER_TILE * copying);
 }
 
 int main(int count, char **arguments) {
@@ -54,9 +62,7 @@ int main(int count, char **arguments) {
     target = guarded_create(TILES * BYTES_PER_TILE, true);
     pool *workers = pool_create((int)strtol(arguments[2], NULL, 10));
     test_workspace opened = test_workspace_open(workers, (scratch_size){0});
-    double flops = loops->multiply_add(ROUNDS_PER_TILE, &(volatile double){0.5});
-    printf("%.1f ", flops * tiles_per_nanosecond(opened.space.team, multiply_add_tile));
-    printf("%.1f\n", 2 * BYTES_PER_TILE * tiles_per_nanosecond(opened.space.team, copy_tile));
+    print_peaks(opened.space.team);
     test_workspace_close(&opened);
     pool_destroy(workers);
     return 0;
