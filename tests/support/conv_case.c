@@ -209,6 +209,20 @@ static const rare_layer rare_layers[] = {
     {PASS_FORWARD, FIRST, 1, 1, 70, 75, {7, 7}, {3, 3}, 1},
     {PASS_INPUT_GRAD, LAST, 1, 1, 40, 70, {8, 9}, {3, 3}, 1},
     {PASS_FORWARD, FIRST, 1, 2, 35, 40, {12, 12}, {4, 4}, 2},
+    {PASS_FORWARD, FIRST, 1, 1, 40, 70, {12, 12}, {5, 5}, 2},
+};
+
+static const rare_layer deep_layers[] = {
+    {PASS_FORWARD, FIRST, 1, 1, 8192, 1, {7, 7}, {7, 7}, 1},
+    {PASS_INPUT_GRAD, LAST, 1, 1, 1, 8192, {7, 7}, {7, 7}, 1},
+    {PASS_FORWARD, LAST, 1, 1, 60000, 1, {3, 3}, {3, 3}, 1},
+    {PASS_INPUT_GRAD, FIRST, 1, 1, 8, 30000, {3, 3}, {3, 3}, 1},
+    {PASS_FORWARD, FIRST, 1, 1, 500000, 2, {1, 1}, {1, 1}, 1},
+    {PASS_INPUT_GRAD, FIRST, 1, 1, 64, 40000, {1, 1}, {1, 1}, 1},
+    {PASS_FORWARD, FIRST, 1, 1, 20000, 8, {1, 20}, {1, 1}, 1},
+    {PASS_WEIGHT_GRAD, FIRST, 1, 1, 2, 2, {700, 700}, {3, 3}, 1},
+    {PASS_WEIGHT_GRAD, LAST, 30000, 2, 1, 1, {4, 4}, {3, 3}, 1},
+    {PASS_WEIGHT_GRAD, FIRST, 300000, 1, 3, 3, {1, 1}, {1, 1}, 1},
 };
 
 static window_axis rare_window(const rare_layer *layer, int index) {
@@ -221,19 +235,27 @@ static window_axis rare_window(const rare_layer *layer, int index) {
                          .pad = kernel / 2};
 }
 
+static conv_problem problem_of(const rare_layer *layer) {
+    conv_problem problem = {.pass = layer->pass,
+                            .dtype = DTYPE_F32,
+                            .batch = layer->batch,
+                            .groups = layer->groups,
+                            .in_channels = layer->in_channels,
+                            .out_channels = layer->out_channels,
+                            .axis = {UNIT_AXIS, rare_window(layer, 0), rare_window(layer, 1)}};
+    conv_dense_strides(&problem, layer->channels_come == LAST, layer->channels_come == LAST);
+    return problem;
+}
+
 bool conv_rare_problem(conv_problem *problem, int64_t index) {
     if (index < 0 || index >= (int64_t)COUNT_OF(rare_layers))
         return false;
-    const rare_layer *layer = &rare_layers[index];
-    *problem = (conv_problem){.pass = layer->pass,
-                              .dtype = DTYPE_F32,
-                              .batch = layer->batch,
-                              .groups = layer->groups,
-                              .in_channels = layer->in_channels,
-                              .out_channels = layer->out_channels,
-                              .axis = {UNIT_AXIS, rare_window(layer, 0), rare_window(layer, 1)}};
-    conv_dense_strides(problem, layer->channels_come == LAST, layer->channels_come == LAST);
+    *problem = problem_of(&rare_layers[index]);
     return true;
+}
+
+conv_problem conv_deep_problem(int64_t index) {
+    return problem_of(&deep_layers[(size_t)index % COUNT_OF(deep_layers)]);
 }
 
 static void shuffle_filter(conv_problem *problem, rng *random) {
@@ -322,16 +344,17 @@ int64_t case_tensor_offset(const case_tensor *tensor, int64_t index) {
 static double random_value(value_kind kind, rng *random) {
     if (kind == VALUES_SMALL_INTEGERS)
         return (double)random_between(random, -3, 3);
-    return kind == VALUES_POSITIVE ? random_unit(random) : 2 * random_unit(random) - 1;
+    return kind == VALUES_CENTRED ? 2 * random_unit(random) - 1 : random_unit(random);
 }
 
 void case_tensor_fill(const case_tensor *tensor, value_kind kind, rng *random) {
     int64_t width = tensor->extent.size[AXIS_W];
+    const double level = kind == VALUES_FLAT ? random_value(kind, random) : 0;
     for (int64_t row = 0; row < conv_extent_values(&tensor->extent); row += width) {
         int64_t start = case_tensor_offset(tensor, row);
         for (int64_t x = 0; x < width; x++)
             scalar_store(tensor->origin, tensor->dtype, start + x * tensor->strides.axis[AXIS_W],
-                         random_value(kind, random));
+                         kind == VALUES_FLAT ? level : random_value(kind, random));
     }
 }
 

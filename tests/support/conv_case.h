@@ -18,9 +18,13 @@ void conv_random_strides(conv_problem *problem, rng *random);
 /* One of a few that take paths which random sizes seldom reach. False past the last. */
 bool conv_rare_problem(conv_problem *problem, int64_t index);
 
+/* One of a few whose every result is a very long sum. The indices go round. */
+conv_problem conv_deep_problem(int64_t index);
+
 void conv_problem_print(const conv_problem *problem);
 
-typedef enum { VALUES_CENTRED, VALUES_POSITIVE, VALUES_SMALL_INTEGERS } value_kind;
+/* A flat tensor has one value throughout. */
+typedef enum { VALUES_CENTRED, VALUES_POSITIVE, VALUES_SMALL_INTEGERS, VALUES_FLAT } value_kind;
 
 /* One of the three tensors, or an addend. Whatever lies between its values is NaN. */
 typedef struct {

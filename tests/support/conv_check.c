@@ -15,10 +15,13 @@
 typedef struct {
     pool *alone, *several;
     int64_t seed, failures, runs;
+    double max_flops;
     conv_case test;
     value_kind kind;
     case_tensor expected;
 } harness;
+
+typedef void case_step(harness *run, rng *random);
 
 /* The same layer on an image that is a little taller, if the two may share packed weights. */
 static conv_problem packing_twin(const conv_kernel *kernel, const conv_problem *problem) {
@@ -112,7 +115,7 @@ static void spoil_one_value(const conv_case *test, rng *random) {
 static void check_every_kernel(harness *run, rng *random) {
     if (!one_in(random, 3))
         conv_case_add_epilogue(&run->test, one_in(random, 2), run->kind, random);
-    if (one_in(random, 5))
+    if (one_in(random, 5) && run->kind != VALUES_FLAT)
         spoil_one_value(&run->test, random);
     for (isa set = 0; set < ISA_COUNT; set++) {
         kernels_init(set);
@@ -185,19 +188,29 @@ static void check_halves(harness *run, rng *random) {
     run->runs++;
 }
 
-static int check_cases(void check(harness *, rng *), int64_t cases, double max_flops) {
-    harness run = {.alone = pool_create(1), .several = pool_create(3)};
+static void make_mixed_case(harness *run, rng *random) {
+    conv_problem problem;
+    if (!conv_rare_problem(&problem, run->seed) || conv_flops(&problem) > run->max_flops) {
+        problem = conv_random_sizes(random, run->max_flops);
+        conv_random_strides(&problem, random);
+    }
+    run->kind = (value_kind)random_between(random, VALUES_CENTRED, VALUES_SMALL_INTEGERS);
+    run->test = conv_case_create(&problem, run->kind, random);
+}
+
+static void make_deep_case(harness *run, rng *random) {
+    const conv_problem problem = conv_deep_problem(run->seed);
+    run->kind = VALUES_FLAT;
+    run->test = conv_case_create(&problem, run->kind, random);
+}
+
+static int check_cases(case_step *make, case_step *check, int64_t cases, double max_flops) {
+    harness run = {.alone = pool_create(1), .several = pool_create(3), .max_flops = max_flops};
     int64_t first = setting("SEED", 0), end = first + setting("CASES", cases);
     kernels_init(ISA_AVX512);
     for (run.seed = first; run.seed < end && run.failures < 5; run.seed++) {
         rng random = {(uint64_t)run.seed};
-        conv_problem problem;
-        if (!conv_rare_problem(&problem, run.seed) || conv_flops(&problem) > max_flops) {
-            problem = conv_random_sizes(&random, max_flops);
-            conv_random_strides(&problem, &random);
-        }
-        run.kind = (value_kind)random_between(&random, VALUES_CENTRED, VALUES_SMALL_INTEGERS);
-        run.test = conv_case_create(&problem, run.kind, &random);
+        make(&run, &random);
         run.expected = (case_tensor){0};
         check(&run, &random);
         guarded_free(&run.expected.memory);
@@ -210,13 +223,18 @@ static int check_cases(void check(harness *, rng *), int64_t cases, double max_f
 }
 
 int check_conv_kernels(void) {
-    return check_cases(check_every_kernel, 400, (double)setting("MAX_MFLOP", 16) * 1e6);
+    return check_cases(make_mixed_case, check_every_kernel, 400,
+                       (double)setting("MAX_MFLOP", 16) * 1e6);
+}
+
+int check_conv_long_sums(void) {
+    return check_cases(make_deep_case, check_every_kernel, 10, INFINITY);
 }
 
 int check_conv_adjoints(void) {
-    return check_cases(check_adjoint, 200, 2e5);
+    return check_cases(make_mixed_case, check_adjoint, 200, 2e5);
 }
 
 int check_conv_parts(void) {
-    return check_cases(check_halves, 300, 2e5);
+    return check_cases(make_mixed_case, check_halves, 300, 2e5);
 }

@@ -10,6 +10,9 @@
 /* Every kernel of every instruction set that runs here, against the reference. */
 int check_conv_kernels(void);
 
+/* The same on flat data, whose equal terms all round one way, so that a long sum drifts. */
+int check_conv_long_sums(void);
+
 /* The reference's three passes against each other: <conv(x, w), g> = <x, dx> = <w, dw>. */
 int check_conv_adjoints(void);
 

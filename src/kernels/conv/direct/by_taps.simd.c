@@ -13,6 +13,9 @@ enum { MAX_SOURCE_ELEMENTS = (40 << 20) / sizeof(real), COPIED_PIXELS = 32 };
 /* One tap's panel takes half of the L1 cache. All of them, a band's sums and its pairs share L2. */
 enum { MAX_CHUNK = (16 << 10) / (FULL_PANEL * sizeof(real)), MAX_PANEL_ROWS = 16 * MAX_CHUNK };
 enum { MAX_TAPS = 64, MAX_BAND = 640, MAX_PAIRS = 16 * MAX_BAND };
+/* Each tap of each chunk adds a part to a sum. On flat data, more would drift past the error bound.
+ * This also limits the weights that one tile packs. */
+enum { MAX_SUMMED_PARTS = 1536 };
 
 /* One of the two images. `pixels` count through the batch, and `channels` through one group. */
 typedef struct {
@@ -40,6 +43,10 @@ static image_role role_of(const conv_problem *problem, bool input) {
     return role;
 }
 
+static int64_t chunk_for(int64_t channels, int64_t taps) {
+    return even_piece(channels, min_i64(MAX_CHUNK, MAX_PANEL_ROWS / taps), 1);
+}
+
 static taps_plan plan_for(const conv_problem *problem) {
     const bool forward = problem->pass == PASS_FORWARD;
     taps_plan plan = {.source = role_of(problem, forward),
@@ -48,8 +55,7 @@ static taps_plan plan_for(const conv_problem *problem) {
     plan.source_pitch = odd_lines(problem->groups * plan.source.channels);
     plan.width = product_width(plan.target.channels);
     plan.panels = ceil_div(plan.target.channels, plan.width);
-    plan.chunk =
-        even_piece(plan.source.channels, min_i64(MAX_CHUNK, MAX_PANEL_ROWS / plan.taps), 1);
+    plan.chunk = chunk_for(plan.source.channels, plan.taps);
     plan.panel_pitch = odd_lines(plan.chunk * plan.width);
     const double pixel_work = tap_pairs_count(problem) / (double)plan.target.pixels *
                               (double)(plan.source.channels * plan.width);
@@ -192,11 +198,13 @@ static void run_tile(const void *context, int64_t tile, int seat_index) {
 
 static bool supports(const conv_problem *problem) {
     const image_role source = role_of(problem, problem->pass == PASS_FORWARD);
-    return problem->pass != PASS_WEIGHT_GRAD && conv_filters_are_runs(problem) &&
-           conv_taps(problem) > 1 && conv_taps(problem) <= MAX_TAPS &&
+    const int64_t taps = conv_taps(problem);
+    return problem->pass != PASS_WEIGHT_GRAD && conv_filters_are_runs(problem) && taps > 1 &&
+           taps <= MAX_TAPS &&
            max_i64(conv_input_pixels(problem), conv_output_pixels(problem)) <= MAX_IMAGE_PIXELS &&
            count_mul(source.pixels, odd_lines(problem->groups * source.channels)) <=
-               MAX_SOURCE_ELEMENTS;
+               MAX_SOURCE_ELEMENTS &&
+           taps * ceil_div(source.channels, chunk_for(source.channels, taps)) <= MAX_SUMMED_PARTS;
 }
 
 static double cost(const conv_problem *problem) {
