@@ -166,7 +166,7 @@ static scatter_run run_from(const band_job *job, const band *into, int64_t outpu
                          .outputs_ahead = OUTPUTS_AHEAD};
 }
 
-/* Clears the band's first `pixels`, and spreads the errand over the outputs that come next. */
+/* Sees that the band's first `pixels` are clear, and spreads the errand over the next outputs. */
 static void clear_up_to(const band_job *job, band *next, int64_t pixels, int64_t outputs) {
     const int64_t channels = range_size(next->box.channels),
                   step = job->problem->input.axis[AXIS_W];

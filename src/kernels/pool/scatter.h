@@ -9,7 +9,7 @@ enum {
      * every store before it. */
     INDICES_AT_ONCE = 4,
     /* A cache line of indices. Each half has a step of the errand. */
-    SCATTER_STRIDE = 2 * INDICES_AT_ONCE
+    LINE_INDICES = 2 * INDICES_AT_ONCE
 };
 
 /* Some adjacent outputs of a plane or of a pixel, and the same of those that follow it. */
@@ -50,9 +50,9 @@ SPECIALIZED int64_t scatter_some(scatter_run *run, int count, bool channels_last
     return missed;
 }
 
-SPECIALIZED int64_t scatter_strides(scatter_run *run, int64_t strides, errand *task,
-                                    scatter_style style) {
-    const int64_t *const end = run->indices + strides * SCATTER_STRIDE;
+SPECIALIZED int64_t scatter_lines(scatter_run *run, int64_t lines, errand *task,
+                                  scatter_style style) {
+    const int64_t *const end = run->indices + lines * LINE_INDICES;
     int64_t missed = 0;
     while (run->indices < end) {
         __builtin_prefetch(
@@ -67,7 +67,7 @@ SPECIALIZED int64_t scatter_strides(scatter_run *run, int64_t strides, errand *t
     return missed;
 }
 
-/* Fewer than a stride. */
+/* Fewer than a line. */
 SPECIALIZED int64_t scatter_rest(scatter_run *run, int64_t count, bool channels_last) {
     int64_t missed = 0;
     if (count & INDICES_AT_ONCE)
@@ -81,7 +81,7 @@ SPECIALIZED int64_t scatter_rest(scatter_run *run, int64_t count, bool channels_
 
 SPECIALIZED int64_t scatter_as(const scatter_run *all, errand *meanwhile, scatter_style style) {
     const scatter_style idle = {.channels_last = style.channels_last};
-    const int64_t strides = all->count / SCATTER_STRIDE, rest = all->count % SCATTER_STRIDE;
+    const int64_t lines = all->count / LINE_INDICES, rest = all->count % LINE_INDICES;
     int64_t taken = all->count * all->repeats, steps_left = errand_steps_left(meanwhile);
     scatter_run run = *all;
     errand task = *meanwhile;
@@ -89,11 +89,11 @@ SPECIALIZED int64_t scatter_as(const scatter_run *all, errand *meanwhile, scatte
         run.indices = all->indices + repeat * all->output_step;
         run.gradients = all->gradients + repeat * all->output_step;
         run.sums = all->sums + repeat * all->sums_step;
-        if (strides > 0) {
-            const int64_t busy = min_i64(strides, steps_left / 2);
+        if (lines > 0) {
+            const int64_t busy = min_i64(lines, steps_left / 2);
             steps_left -= 2 * busy;
-            taken -= scatter_strides(&run, busy, &task, style);
-            taken -= scatter_strides(&run, strides - busy, &task, idle);
+            taken -= scatter_lines(&run, busy, &task, style);
+            taken -= scatter_lines(&run, lines - busy, &task, idle);
         }
         taken -= scatter_rest(&run, rest, style.channels_last);
         if (rest > 0 && steps_left > 0) {
@@ -107,7 +107,7 @@ SPECIALIZED int64_t scatter_as(const scatter_run *all, errand *meanwhile, scatte
 
 SPECIALIZED int64_t scatter_beside(const scatter_run *run, errand *task, bool channels_last) {
     const bool streams = task->sums != NULL;
-    if (task->pace != 1) /* Windows that step over 6 or more inputs. */
+    if (task->pace != 1) /* Rare: none to do, or windows that step over many inputs. */
         return scatter_as(run, task, (scatter_style){channels_last, streams, task->pace});
     return streams ? scatter_as(run, task, (scatter_style){channels_last, true, 1})
                    : scatter_as(run, task, (scatter_style){channels_last, false, 1});

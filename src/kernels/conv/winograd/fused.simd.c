@@ -2,10 +2,12 @@
 
 /* How the filter's value at each of a pass's points comes from the taps. */
 typedef enum {
-    ONE_TAP,  /* One point, which is a tap as it stands: the first at zero, the last at infinity. */
-    TWO_TAPS, /* Two such points. */
-    PAIR_OF_TWO, /* A point and its negative, for two taps. */
-    PAIR_OF_THREE
+    /* A plain point is a tap as it stands: the first at zero, the last at infinity, or an only one.
+     */
+    ONE_PLAIN,
+    TWO_PLAIN,
+    PAIR_OF_TWO_TAPS, /* A point and its negative, for two taps. */
+    PAIR_OF_THREE_TAPS
 } pass_kind;
 
 typedef struct {
@@ -19,7 +21,8 @@ typedef struct {
     int64_t points[2];
     real argument;
     const vec *taps;
-    int64_t tap_step, channel_step; /* For TWO_TAPS, the first leads to the second point's. */
+    int64_t tap_step; /* For TWO_PLAIN, from the first point's tap to the second's. */
+    int64_t channel_step;
     prefetcher *ahead;
 } fused_pass;
 
@@ -28,17 +31,18 @@ typedef struct {
 } register_tile;
 
 SPECIALIZED int point_count(pass_kind kind) {
-    return kind == ONE_TAP ? 1 : 2;
+    return kind == ONE_PLAIN ? 1 : 2;
 }
 
 SPECIALIZED void evaluate(pass_kind kind, const vec *taps, int64_t step, vec argument, vec square,
                           vec values[2]) {
-    if (kind == ONE_TAP || kind == TWO_TAPS) {
+    if (kind == ONE_PLAIN || kind == TWO_PLAIN) {
         values[0] = taps[0];
-        values[1] = taps[kind == TWO_TAPS ? step : 0];
+        values[1] = taps[kind == TWO_PLAIN ? step : 0];
         return;
     }
-    const vec even = kind == PAIR_OF_THREE ? vec_fma(square, taps[2 * step], taps[0]) : taps[0];
+    const vec even =
+        kind == PAIR_OF_THREE_TAPS ? vec_fma(square, taps[2 * step], taps[0]) : taps[0];
     const vec odd = taps[step];
     values[0] = vec_fma(argument, odd, even);
     values[1] = vec_fma(-argument, odd, even);
@@ -116,14 +120,14 @@ SPECIALIZED void run_pass(const fused_pass *pass, pass_shape shape) {
 }
 
 SPECIALIZED void with_kind(pass_kind kind, int tiles, int vectors, const fused_pass *pass) {
-    if (kind == ONE_TAP)
-        run_pass(pass, (pass_shape){ONE_TAP, tiles, vectors});
-    else if (kind == TWO_TAPS)
-        run_pass(pass, (pass_shape){TWO_TAPS, tiles, vectors});
-    else if (kind == PAIR_OF_TWO)
-        run_pass(pass, (pass_shape){PAIR_OF_TWO, tiles, vectors});
+    if (kind == ONE_PLAIN)
+        run_pass(pass, (pass_shape){ONE_PLAIN, tiles, vectors});
+    else if (kind == TWO_PLAIN)
+        run_pass(pass, (pass_shape){TWO_PLAIN, tiles, vectors});
+    else if (kind == PAIR_OF_TWO_TAPS)
+        run_pass(pass, (pass_shape){PAIR_OF_TWO_TAPS, tiles, vectors});
     else
-        run_pass(pass, (pass_shape){PAIR_OF_THREE, tiles, vectors});
+        run_pass(pass, (pass_shape){PAIR_OF_THREE_TAPS, tiles, vectors});
 }
 
 SPECIALIZED void with_tiles(pass_kind kind, int tiles, const fused_pass *pass) {
@@ -164,12 +168,15 @@ void winograd_multiply_fused(const plane_product *product, const filter_transfor
         pass.points[0] = has_zero + 2 * pair;
         pass.points[1] = pass.points[0] + 1;
         pass.argument = winograd_pair_point(points, pair);
-        run_points(taps == 1 ? TWO_TAPS : taps == 2 ? PAIR_OF_TWO : PAIR_OF_THREE, &pass);
+        run_points(taps == 1   ? TWO_PLAIN
+                   : taps == 2 ? PAIR_OF_TWO_TAPS
+                               : PAIR_OF_THREE_TAPS,
+                   &pass);
     }
     pass.points[0] = has_zero ? 0 : points - 1;
     pass.points[1] = points - 1;
     pass.tap_step = (taps - 1) * line.step;
     pass.taps += has_zero ? 0 : pass.tap_step;
     if (has_zero || has_infinity)
-        run_points(has_zero && has_infinity ? TWO_TAPS : ONE_TAP, &pass);
+        run_points(has_zero && has_infinity ? TWO_PLAIN : ONE_PLAIN, &pass);
 }
