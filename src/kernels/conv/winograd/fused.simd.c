@@ -1,12 +1,11 @@
 #include "kernels/conv/winograd/fused.h"
 
-/* How the filter's value at each of a pass's points comes from the taps. */
+/* How the filter's value at each of a pass's points comes from the taps. At a plain point it is a
+ * tap as it stands: the first at zero, the last at infinity, and a filter's only tap anywhere. */
 typedef enum {
-    /* A plain point is a tap as it stands: the first at zero, the last at infinity, or an only one.
-     */
     ONE_PLAIN,
     TWO_PLAIN,
-    PAIR_OF_TWO_TAPS, /* A point and its negative, for two taps. */
+    PAIR_OF_TWO_TAPS, /* A point and its negative. */
     PAIR_OF_THREE_TAPS
 } pass_kind;
 
