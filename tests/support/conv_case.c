@@ -212,7 +212,7 @@ static const rare_layer rare_layers[] = {
     {PASS_FORWARD, FIRST, 1, 1, 40, 70, {12, 12}, {5, 5}, 2},
 };
 
-static const rare_layer deep_layers[] = {
+static const rare_layer deep_layers[DEEP_LAYERS] = {
     {PASS_FORWARD, FIRST, 1, 1, 8192, 1, {7, 7}, {7, 7}, 1},
     {PASS_INPUT_GRAD, LAST, 1, 1, 1, 8192, {7, 7}, {7, 7}, 1},
     {PASS_FORWARD, LAST, 1, 1, 60000, 1, {3, 3}, {3, 3}, 1},
@@ -255,7 +255,7 @@ bool conv_rare_problem(conv_problem *problem, int64_t index) {
 }
 
 conv_problem conv_deep_problem(int64_t index) {
-    return problem_of(&deep_layers[(size_t)index % COUNT_OF(deep_layers)]);
+    return problem_of(&deep_layers[index % DEEP_LAYERS]);
 }
 
 static void shuffle_filter(conv_problem *problem, rng *random) {

@@ -206,7 +206,7 @@ static void make_deep_case(harness *run, rng *random) {
 
 static int check_cases(case_step *make, case_step *check, int64_t cases, double max_flops) {
     harness run = {.alone = pool_create(1), .several = pool_create(3), .max_flops = max_flops};
-    int64_t first = setting("SEED", 0), end = first + setting("CASES", cases);
+    int64_t first = setting("SEED", 0), end = first + cases;
     kernels_init(ISA_AVX512);
     for (run.seed = first; run.seed < end && run.failures < 5; run.seed++) {
         rng random = {(uint64_t)run.seed};
@@ -223,18 +223,18 @@ static int check_cases(case_step *make, case_step *check, int64_t cases, double 
 }
 
 int check_conv_kernels(void) {
-    return check_cases(make_mixed_case, check_every_kernel, 400,
+    return check_cases(make_mixed_case, check_every_kernel, setting("CASES", 400),
                        (double)setting("MAX_MFLOP", 16) * 1e6);
 }
 
 int check_conv_long_sums(void) {
-    return check_cases(make_deep_case, check_every_kernel, 10, INFINITY);
+    return check_cases(make_deep_case, check_every_kernel, DEEP_LAYERS, INFINITY);
 }
 
 int check_conv_adjoints(void) {
-    return check_cases(make_mixed_case, check_adjoint, 200, 2e5);
+    return check_cases(make_mixed_case, check_adjoint, setting("CASES", 200), 2e5);
 }
 
 int check_conv_parts(void) {
-    return check_cases(make_mixed_case, check_halves, 300, 2e5);
+    return check_cases(make_mixed_case, check_halves, setting("CASES", 300), 2e5);
 }

@@ -10,7 +10,8 @@
 /* Every kernel of every instruction set that runs here, against the reference. */
 int check_conv_kernels(void);
 
-/* The same on flat data, whose equal terms all round one way, so that a long sum drifts. */
+/* The same on flat data, whose equal terms all round one way, so that a long sum drifts. Its
+ * layers are large, so each runs once whatever CASES says. */
 int check_conv_long_sums(void);
 
 /* The reference's three passes against each other: <conv(x, w), g> = <x, dx> = <w, dw>. */
