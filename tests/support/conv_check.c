@@ -115,6 +115,7 @@ static void spoil_one_value(const conv_case *test, rng *random) {
 static void check_every_kernel(harness *run, rng *random) {
     if (!one_in(random, 3))
         conv_case_add_epilogue(&run->test, one_in(random, 2), run->kind, random);
+    /* In a deep layer, one NaN could reach every sum and hide the drift. */
     if (one_in(random, 5) && run->kind != VALUES_FLAT)
         spoil_one_value(&run->test, random);
     for (isa set = 0; set < ISA_COUNT; set++) {

@@ -227,8 +227,9 @@ static void check_pass(pooling_case *test, pooling_pass pass, const pooled *expe
     bool averages = pass == POOLING_AVERAGE || pass == POOLING_AVERAGE_GRAD;
     for (int with_indices = 0; with_indices <= !averages; with_indices++) {
         /* Only a whole gradient is written past the caches. */
-        const int64_t most_pieces = test->seed < (int64_t)COUNT_OF(layers) && with_indices ? 1 : 3;
-        pooled actual = run(test, pass, with_indices, random_between(random, 1, most_pieces));
+        bool uncut =
+            pass == POOLING_MAX_GRAD && with_indices && test->seed < (int64_t)COUNT_OF(layers);
+        pooled actual = run(test, pass, with_indices, random_between(random, 1, uncut ? 1 : 3));
         double tolerance = test->whole.dtype == DTYPE_F64 ? 1e-12 : 1e-5;
         expect(test,
                averages ? case_tensor_error(&actual.values, &expected->values) <= tolerance
