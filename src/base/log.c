@@ -67,23 +67,10 @@ static void put_escaped(line *out, const char *value) {
     while (size < end && is_plain(*value))
         out->text[size++] = *value++;
     out->size = size;
-    if (!*value)
-        return;
-
-    char rest[VALUE_LIMIT];
-    *(char *)mempcpy(rest, value, strnlen(value, sizeof rest - 1)) = '\0';
-    text_repair_utf8(rest);
-    for (const char *at = rest; *at; at++) {
-        unsigned char byte = (unsigned char)*at;
-        bool starts_character = (byte & 0xC0) != 0x80;
-        if (starts_character && out->size >= end)
-            return;
-        char piece[8] = {*at};
-        if (byte < ' ' || byte == 0x7F)
-            snprintf(piece, sizeof piece, "\\u%04x", byte);
-        else if (byte == '"' || byte == '\\')
-            snprintf(piece, sizeof piece, "\\%c", byte);
-        put(out, piece);
+    while (*value && out->size < end) {
+        if (*value == '"' || *value == '\\')
+            put(out, "\\");
+        put(out, text_take_printable(&value).text);
     }
 }
 

@@ -2,36 +2,61 @@
 
 #include <ctype.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/arith.h"
 
-/* The length of the valid UTF-8 sequence at `bytes`, or 0. */
-static size_t sequence_length(const unsigned char *bytes) {
+/* The length of the valid UTF-8 sequence at `text`, or 0. */
+static size_t decode_utf8(const char *text, uint32_t *code_point) {
     static const uint32_t least_code_point[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    *code_point = bytes[0];
     if (bytes[0] < 0x80)
         return 1;
     if (bytes[0] < 0xC0 || bytes[0] >= 0xF8)
         return 0;
     size_t length = 2U + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
-    uint32_t code_point = bytes[0] & (0x7FU >> length);
+    uint32_t value = bytes[0] & (0x7FU >> length);
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xC0) != 0x80)
             return 0;
-        code_point = code_point << 6 | (bytes[i] & 0x3FU);
+        value = value << 6 | (bytes[i] & 0x3FU);
     }
-    bool surrogate = code_point >= 0xD800 && code_point <= 0xDFFF;
-    bool valid = code_point >= least_code_point[length] && code_point <= 0x10FFFF && !surrogate;
-    return valid ? length : 0;
+    *code_point = value;
+    bool surrogate = value >= 0xD800 && value <= 0xDFFF;
+    return value >= least_code_point[length] && value <= 0x10FFFF && !surrogate ? length : 0;
 }
 
 void text_repair_utf8(char *text) {
     while (*text) {
-        size_t length = sequence_length((const unsigned char *)text);
+        size_t length = decode_utf8(text, &(uint32_t){0});
         if (length == 0)
             *text++ = '?';
         text += length;
     }
+}
+
+/* C0, DEL and C1; then Unicode's Bidi_Control, with the line and paragraph separators. */
+static bool is_control(uint32_t code_point) {
+    static const uint32_t ranges[][2] = {{0, 0x1F},        {0x7F, 0x9F},     {0x61C, 0x61C},
+                                         {0x200E, 0x200F}, {0x2028, 0x202E}, {0x2066, 0x2069}};
+    for (size_t i = 0; i < COUNT_OF(ranges); i++)
+        if (code_point >= ranges[i][0] && code_point <= ranges[i][1])
+            return true;
+    return false;
+}
+
+printable_character text_take_printable(const char **text) {
+    printable_character out = {"?"};
+    uint32_t code_point;
+    size_t length = decode_utf8(*text, &code_point);
+    if (length > 0 && is_control(code_point))
+        snprintf(out.text, sizeof out.text, "\\u%04x", (uint16_t)code_point);
+    else
+        memcpy(out.text, *text, length);
+    *text += max_size(length, 1);
+    return out;
 }
 
 /* Names are compared on this many characters, which bounds the work on a long key. */

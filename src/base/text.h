@@ -7,6 +7,15 @@
 /* Replaces each byte that is not part of valid UTF-8 with '?'. */
 void text_repair_utf8(char *text);
 
+typedef struct {
+    char text[8];
+} printable_character;
+
+/* Takes one character from `*text`, which is not at its end, in a form that is safe in a log or on
+ * a terminal. One that could start an escape sequence, break the line or reorder it is written as
+ * JSON's \uXXXX, and a byte that is not part of valid UTF-8 as '?'. */
+printable_character text_take_printable(const char **text);
+
 /* Finds the known name that a misspelt one most likely meant:
  *
  *     nearest_name search = {.given = key};

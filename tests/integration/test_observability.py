@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from urllib.parse import quote
 
 import pytest
 from support.commands import wait_until
@@ -75,6 +76,17 @@ def test_text_logs_give_a_refusal_its_cause_on_one_line(start_daemon):
         'code=invalid_param field=format detail="format must be json, safetensors or npy, '
         "but it is 'a\\u000aforged\\u001b'\""
     )
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_logs_escape_what_could_steer_a_terminal(start_daemon, form):
+    daemon = start_daemon("--log-format", form)
+    controls = "\x7f\x80\x9b\x9f\u061c\u200e\u200f\u2028\u2029\u202a\u202e\u2066\u2069"
+    letters = "\xa0é\u05d0\u202f😀"
+    daemon.get("/" + quote(controls + letters))
+    (line,) = request_lines(daemon, 1)
+    assert not set(controls) & set(daemon.log())
+    assert json.dumps(controls).replace("\x7f", "\\u007f").strip('"') + letters in line
 
 
 def test_a_log_that_nobody_reads_does_not_stop_the_service(tmp_path):
