@@ -26,6 +26,13 @@
 #define LANES_ZIP_HIGH 1, 3
 #endif
 
+/* The given lanes of `a` followed by `b`. GCC has Clang's builtin only from version 12. */
+#if defined(__clang__)
+#define SHUFFLE(a, b, lanes) __builtin_shufflevector(a, b, lanes)
+#else
+#define SHUFFLE(a, b, lanes) __builtin_shuffle(a, b, (vec_int){lanes})
+#endif
+
 #if defined(USE_AVX2)
 
 /* AVX2 shuffles cheaply only within each half of a vector, which leaves the two middle quarters of
@@ -58,11 +65,11 @@ SPECIALIZED vec vec_mix(vec value) {
 }
 
 SPECIALIZED vec vec_even_mixed(vec a, vec b) {
-    return __builtin_shufflevector(a, b, LANES_EVEN);
+    return SHUFFLE(a, b, LANES_EVEN);
 }
 
 SPECIALIZED vec vec_odd_mixed(vec a, vec b) {
-    return __builtin_shufflevector(a, b, LANES_ODD);
+    return SHUFFLE(a, b, LANES_ODD);
 }
 
 #endif
@@ -104,12 +111,12 @@ SPECIALIZED void vec_totals(vec *values, int count, real *totals) {
 
 /* The first half of a[0], b[0], a[1], b[1], ... */
 SPECIALIZED vec vec_zip_low(vec a, vec b) {
-    return __builtin_shufflevector(a, b, LANES_ZIP_LOW);
+    return SHUFFLE(a, b, LANES_ZIP_LOW);
 }
 
 /* Its second half. */
 SPECIALIZED vec vec_zip_high(vec a, vec b) {
-    return __builtin_shufflevector(a, b, LANES_ZIP_HIGH);
+    return SHUFFLE(a, b, LANES_ZIP_HIGH);
 }
 
 /* `a` followed by `b`, from lane `first` on. That must be a constant for this to be quick. */
