@@ -1,8 +1,15 @@
 """Fixtures for every suite that drives the real daemon."""
 
 import contextlib
+import sys
+from pathlib import Path
 
 import pytest
+
+# pytest has a setting for this only from version 7, and Ubuntu 22.04 has 6.
+sys.path.insert(0, str(Path(__file__).parent))
+sys.path.insert(0, str(Path(__file__).parents[1] / "clients/python/src"))
+
 from support.daemon import Daemon
 
 

@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 import pytest
 from support import wire
+from support.arrays import assert_same
 from support.convctl import convctl
 from support.daemon import ROOT
 
@@ -34,10 +35,6 @@ def ctl(daemon, tmp_path):
 
 def printed(done, name="output"):
     return wire.from_json(json.loads(done.stdout)["outputs"][name])
-
-
-def assert_same(actual, expected):
-    np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 def test_run_writes_each_format(ctl, tmp_path):

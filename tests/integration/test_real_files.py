@@ -10,6 +10,7 @@ import zlib
 import numpy as np
 import pytest
 from support import wire
+from support.arrays import assert_same
 from support.commands import output_of
 from support.convctl import convctl
 
@@ -47,7 +48,7 @@ def test_curl_sends_npy_files_and_gets_one(daemon, tmp_path):
     np.save(tmp_path / "w.npy", W)
     form = "-F", "input=@x.npy", "-F", "weight=@w.npy", "-F", "stride=2"
     output_of("curl", "-fsS", f"{daemon.url}/v1/ops/conv1d", *form, "-o", "y.npy", cwd=tmp_path)
-    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), Y.astype(np.float32), strict=True)
+    assert_same(np.load(tmp_path / "y.npy"), Y.astype(np.float32))
 
 
 def test_curl_d_on_a_binary_file_names_the_cure(daemon, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 import torch
 import tritonclient.http as triton
 from support import wire
+from support.arrays import assert_same
 from torch.nn import functional
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
@@ -62,10 +63,6 @@ def inputs(binary=True, **arrays):
 
 def conv(**params):
     return functional.conv2d(torch.from_numpy(X), torch.from_numpy(W), **params)
-
-
-def assert_same(actual, expected):
-    np.testing.assert_array_equal(actual, np.asarray(expected), strict=True)
 
 
 def test_health_and_metadata(server):
