@@ -34,15 +34,27 @@ static bool digest_token(const char *token, digest *out) {
     return gnutls_hash_fast(GNUTLS_DIG_SHA256, token, length, out->bytes) == 0;
 }
 
+/* A '#' inside a word is part of a token. */
+static void cut_comment(char *line) {
+    for (char *mark = line; (mark = strchr(mark, '#')); mark++) {
+        if (mark == line || strchr(WHITE_SPACE, mark[-1])) {
+            *mark = '\0';
+            return;
+        }
+    }
+}
+
 static bool digest_lines(char *text, token_set *set) {
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
     set->digests = calloc(strlen(text) / 2 + 1, sizeof *set->digests);
     if (!set->digests)
         return false;
-    for (const char *line; (line = strsep(&text, "\r\n"));)
+    for (char *line; (line = strsep(&text, "\r\n"));) {
+        cut_comment(line);
         if (line[strspn(line, WHITE_SPACE)] && !digest_token(line, &set->digests[set->count++]))
             return false;
+    }
     return true;
 }
 

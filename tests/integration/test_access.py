@@ -58,6 +58,15 @@ def test_tokens(start_daemon, token_file):
     assert "-secre" not in daemon.log().lower()
 
 
+def test_a_comment_is_no_token(start_daemon, token_file):
+    token_file.write_text("#\n# for the lab\n  #old\nfirst # Ada's\nsec#ond\t#x\n")
+    daemon = start_daemon("--token-file", token_file)
+    for token in ["first", "sec#ond"]:
+        assert_serves(daemon, bearer(token))
+    for token in ["#", "# for the lab", "#old", "old", "first # Ada's", "sec", ""]:
+        assert_problem(daemon.get("/v1/info", bearer(token)), 401, "unauthorized")
+
+
 def test_sighup_reloads_tokens_and_a_failure_keeps_the_old(start_daemon, token_file):
     daemon = start_daemon("--token-file", token_file)
     token_file.write_text("third\n")
