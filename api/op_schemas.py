@@ -20,6 +20,8 @@ def value_schema(op: Json, param: Json) -> Json:
     integer = {**INTEGER, "minimum": param["minimum"]} if "minimum" in param else INTEGER
     item = nullable(integer) if param.get("null_items") else integer
     axes, words = op.get("spatial_axes"), one_word(param.get("words", []))
+    side = any_of(integer, list_of(integer, 2))
+    lengths = sorted({1, axes}) if axes else [None]
     return {
         "boolean": BOOLEAN,
         "integer": integer,
@@ -27,8 +29,8 @@ def value_schema(op: Json, param: Json) -> Json:
         "word": words,
         "letters": STRING,
         "dtype": one_word(FLOAT_DTYPES),
-        "per_axis": any_of(integer, list_of(item, axes)),
-        "padding": any_of(integer, list_of(any_of(integer, list_of(integer, 2)), axes), words),
+        "per_axis": any_of(integer, *(list_of(item, length) for length in lengths)),
+        "padding": any_of(integer, *(list_of(side, length) for length in lengths), words),
         "integers": list_of(item),
         "outputs": {**list_of(one_word(port["name"] for port in op["outputs"])), "minItems": 1},
     }[param["type"]]

@@ -72,11 +72,17 @@ static bool read_integer(const reading *in, const json_t *item, int64_t *out) {
     return true;
 }
 
+/* Gives every axis the first one's items. */
+static void broadcast(param_value *value, int items_per_axis) {
+    value->count = PARAM_SCALAR;
+    for (int i = items_per_axis; i < MAX_PARAM_ITEMS; i++)
+        value->items[i] = value->items[i - items_per_axis];
+}
+
 static bool read_scalar(const reading *in) {
     if (!read_integer(in, in->given, &in->out->items[0]))
         return false;
-    for (int i = 1; i < MAX_PARAM_ITEMS; i++)
-        in->out->items[i] = in->out->items[0];
+    broadcast(in->out, 1);
     return true;
 }
 
@@ -92,7 +98,13 @@ static bool read_list(const reading *in) {
 }
 
 static bool read_per_axis(const reading *in) {
-    return json_is_array(in->given) ? read_list(in) : read_scalar(in);
+    if (!json_is_array(in->given))
+        return read_scalar(in);
+    if (!read_list(in))
+        return false;
+    if (in->out->count == 1)
+        broadcast(in->out, 1);
+    return true;
 }
 
 /* NULL for anything but a string without NUL bytes. */
@@ -127,6 +139,8 @@ static bool read_padding(const reading *in) {
         if (!read_integer(in, side, &in->out->items[i]))
             return false;
     }
+    if (count == 1)
+        broadcast(in->out, 2);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* Reads one param's value from a query string: as JSON, a comma list or a word. */
+/* Reads one param's value from a query string: as JSON, a tuple, a comma list or a word. */
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
@@ -18,6 +18,21 @@ static void restore_exponent_signs(char *text) {
         if ((isdigit((unsigned char)text[i]) || text[i] == '.') &&
             tolower((unsigned char)text[i + 1]) == 'e' && text[i + 2] == ' ')
             text[i + 2] = '+';
+}
+
+/* Python prints a list of sizes as (1, 2) or (3,). Other text that has a parenthesis stays. */
+static void tuples_to_lists(char *text) {
+    if (text[strspn(text, "0123456789+-.eE, ()[]null")])
+        return;
+    char *previous = NULL;
+    for (char *at = text; *at; at++) {
+        if (*at == ')' && previous && *previous == ',')
+            *previous = ' ';
+        if (*at == '(' || *at == ')')
+            *at = *at == '(' ? '[' : ']';
+        if (*at != ' ')
+            previous = at;
+    }
 }
 
 static char *trim(char *text) {
@@ -76,6 +91,7 @@ bool param_read_text(param_value *out, const op_def *op, const param_def *def, c
     memcpy(copy, text ? text : "", size + 1);
     text_repair_utf8(copy);
     restore_exponent_signs(copy);
+    tuples_to_lists(copy);
     json_t *items = strpbrk(copy, "[\"") ? json_items(copy) : plain_items(copy);
     if (!items)
         return FAIL_OUT_OF_MEMORY(err);

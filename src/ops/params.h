@@ -11,7 +11,7 @@ typedef enum {
     PARAM_WORD,     /* One of `words`. */
     PARAM_LETTERS,  /* A short word that the op itself checks. */
     PARAM_DTYPE,    /* A float type. */
-    PARAM_PER_AXIS, /* One integer, or one for each spatial axis. */
+    PARAM_PER_AXIS, /* One integer, alone or in a list, or one for each spatial axis. */
     PARAM_PADDING,  /* The same, or pairs, or one of `words`. */
     PARAM_INTEGERS, /* A list of any length. */
     PARAM_OUTPUTS,  /* A list of the op's outputs. */

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.oracle import assert_same, integers
+from support.traffic import FORM_HEADERS, form
 
 X = integers(1, 2, 5, 6)
 CONV = {"input": X, "weight": integers(3, 2, 2, 2)}
@@ -19,6 +20,12 @@ BACKWARD = {"grad_output": integers(1, 3, 4, 5), **CONV}
         ("conv2d", CONV, "padding=SAME&dtype=FP64", {"padding": "same", "dtype": "float64"}),
         ("conv2d", CONV, "padding=%22full%22&stride=null", {"padding": "full"}),
         ("conv2d", CONV, "stride=2&stride=2.0,+2", {"stride": 2}),
+        ("conv2d", CONV, "stride=(1,%202)&dilation=(2,)", {"stride": [1, 2], "dilation": 2}),
+        ("conv2d", CONV, "padding=((0,1),(2,0),)", {"padding": [[0, 1], [2, 0]]}),
+        ("conv2d", CONV, "stride=2,2&padding=1,1", {"stride": [2], "padding": [1]}),
+        ("conv2d", CONV, "padding=[0,1],[0,1]", {"padding": [[0, 1]]}),
+        ("avg_pool2d", {"input": X}, "kernel_size=2,2", {"kernel_size": [2]}),
+        ("reshape", {"input": X}, "shape=(60,)", {"shape": [60]}),
         ("conv2d_backward", BACKWARD, "outputs=grad_input", {"outputs": ["grad_input"]}),
         (
             "conv2d_backward",
@@ -47,6 +54,12 @@ def test_a_query_says_what_the_body_does_and_may_repeat_it(daemon, op, inputs, q
         assert_same(got[name], values)
     if "null" not in query:
         assert list(daemon.run(op, inputs, query, **params)) == list(expected)
+
+
+def test_a_form_takes_a_tuple(daemon):
+    body = form(input=b"[[1,3],[5,9]]", kernel_size=b"(1, 2)")
+    reply = daemon.post("/v1/ops/avg_pool2d?format=json", body, FORM_HEADERS)
+    assert reply.tensors()["output"].tolist() == [[2], [7]]
 
 
 @pytest.mark.parametrize(
