@@ -110,7 +110,7 @@ static bool get_bundle(request *req, error *err) {
     reply_header(req, MHD_HTTP_HEADER_ETAG, "%s", bundle_etag(held));
     const char *known = request_header(req, MHD_HTTP_HEADER_IF_NONE_MATCH);
     if (known && (strcmp(known, "*") == 0 || strstr(known, bundle_etag(held))))
-        return reply_empty(req, MHD_HTTP_NOT_MODIFIED, err);
+        return reply_not_modified(req, bundle_file(held), err);
     return reply_bytes(req, MEDIA_SAFETENSORS, bundle_file(held), err);
 }
 

@@ -43,9 +43,8 @@ static bool check_framing(request *req, const upload_headers *headers, error *er
 }
 
 /* Without tokens, a page whose own name was made to resolve to loopback would be let in. */
-static bool check_host(const request *req, listener_reach reach, error *err) {
+static bool check_host(const request *req, const char *host, listener_reach reach, error *err) {
     const config *settings = &req->server->settings;
-    const char *host = request_header(req, MHD_HTTP_HEADER_HOST);
     if (!host || reach != REACH_LOOPBACK || settings->token_file ||
         host_is_allowed(host, settings->allow_host))
         return true;
@@ -55,10 +54,9 @@ static bool check_host(const request *req, listener_reach reach, error *err) {
         host);
 }
 
-static bool check_origin(request *req, error *err) {
+static bool check_origin(request *req, const char *host, error *err) {
     const char *allowed = req->server->settings.allow_origin;
     const char *origin = request_header(req, MHD_HTTP_HEADER_ORIGIN);
-    const char *host = request_header(req, MHD_HTTP_HEADER_HOST);
     if (allowed[0])
         reply_header(req, "Vary", "Origin");
     if (!origin)
@@ -71,6 +69,17 @@ static bool check_origin(request *req, error *err) {
     reply_header(req, "Access-Control-Expose-Headers",
                  "X-Request-Id, Server-Timing, Retry-After, ETag, Inference-Header-Content-Length");
     return true;
+}
+
+/* A host in the target takes the place of the header. */
+static bool check_site(request *req, listener_reach reach, error *err) {
+    const char *host = request_header(req, MHD_HTTP_HEADER_HOST);
+    char named[sizeof(authority) + sizeof "[]:65535"]; /* What is cut short here is too long. */
+    if (req->target_host.data) {
+        snprintf(named, sizeof named, "%.*s", (int)req->target_host.size, req->target_host.data);
+        host = named;
+    }
+    return check_host(req, host, reach, err) && check_origin(req, host, err);
 }
 
 static bool answer_preflight(request *req, error *err) {
@@ -119,19 +128,20 @@ static bool check_capacity(const request *req, error *err) {
 }
 
 /* Routes that need no token take no body, so a client without one can hold none of the budget. */
-static bool begin_upload(request *req, const upload_headers *headers, error *err) {
+static bool begin_upload(request *req, upload_headers *headers, error *err) {
     req->upload.discards = !(req->route->flags & ROUTE_BODY);
-    return upload_begin(&req->upload, headers, req->server->settings.max_body, err);
+    return request_header_list(req, MHD_HTTP_HEADER_CONTENT_ENCODING, &headers->content_encoding,
+                               err) &&
+           upload_begin(&req->upload, headers, req->server->settings.max_body, err);
 }
 
 bool gate_admit(request *req, listener_reach reach, error *err) {
     upload_headers headers = {
         .content_length = request_header(req, MHD_HTTP_HEADER_CONTENT_LENGTH),
         .transfer_encoding = request_header(req, MHD_HTTP_HEADER_TRANSFER_ENCODING),
-        .content_encoding = request_header(req, MHD_HTTP_HEADER_CONTENT_ENCODING),
     };
     req->body_pending = upload_is_announced(&headers);
-    return check_framing(req, &headers, err) && check_host(req, reach, err) &&
-           check_origin(req, err) && find_permitted_route(req, err) &&
+    return check_framing(req, &headers, err) && check_site(req, reach, err) &&
+           find_permitted_route(req, err) &&
            (!req->body_pending || begin_upload(req, &headers, err)) && check_capacity(req, err);
 }

@@ -33,9 +33,11 @@ static bool answer_with_result(request *req, job_order order, error *err) {
         return false;
     encoder_options encoding = {.format = options.format, .nested = options.nested};
     wire_format sent = order.message->format;
+    const char *accept;
     if (encoding.format == FORMAT_UNKNOWN &&
-        !negotiate_format(request_header(req, MHD_HTTP_HEADER_ACCEPT),
-                          sent == FORMAT_MULTIPART ? FORMAT_NPY : sent, &encoding.format, err))
+        !(request_header_list(req, MHD_HTTP_HEADER_ACCEPT, &accept, err) &&
+          negotiate_format(accept, sent == FORMAT_MULTIPART ? FORMAT_NPY : sent, &encoding.format,
+                           err)))
         return false;
     return pipeline_encoder(req, &encoding, err) && pipeline_run(req, err);
 }

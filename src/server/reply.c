@@ -25,7 +25,7 @@ void reply_header(request *req, const char *name, const char *format, ...) {
 
 static bool reply_in_place(request *req, unsigned status, const char *content_type, span bytes,
                            error *err) {
-    req->reply_size = bytes.size;
+    req->reply_size = status == MHD_HTTP_NOT_MODIFIED ? 0 : bytes.size;
     return respond(
         req, status, content_type,
         MHD_create_response_from_buffer(bytes.size, (void *)bytes.data, MHD_RESPMEM_PERSISTENT),
@@ -38,6 +38,10 @@ bool reply_empty(request *req, unsigned status, error *err) {
 
 bool reply_bytes(request *req, const char *content_type, span bytes, error *err) {
     return reply_in_place(req, MHD_HTTP_OK, content_type, bytes, err);
+}
+
+bool reply_not_modified(request *req, span bytes, error *err) {
+    return reply_in_place(req, MHD_HTTP_NOT_MODIFIED, NULL, bytes, err);
 }
 
 bool reply_json(request *req, unsigned status, json_t *value, error *err) {

@@ -5,12 +5,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/random.h>
 
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/decimal.h"
 #include "base/log.h"
+#include "codec/text_buffer.h"
 #include "device/device.h"
 #include "server/job_run.h"
 #include "server/metrics.h"
@@ -46,8 +48,18 @@ static void choose_id(request *req) {
         stpcpy(stpcpy(req->id, id_prefix), decimal_text((double)++serial).text);
 }
 
+/* A client that takes the daemon for a proxy sends the whole URL (RFC 9112, 3.2.2). */
+static void read_target(request *req, const char *target) {
+    req->path = target;
+    if (strncasecmp(target, "http://", 7) != 0 && strncasecmp(target, "https://", 8) != 0)
+        return;
+    const char *host = strchr(target, '/') + 2, *path = strchrnul(host, '/');
+    req->target_host = (span){host, (size_t)(path - host)};
+    req->path = path[0] ? path : "/";
+}
+
 request *request_create(server *owner, struct MHD_Connection *http, connection *link,
-                        const char *method, const char *path) {
+                        const char *method, const char *target) {
     request *req = calloc(1, sizeof *req);
     if (!req)
         return NULL;
@@ -55,7 +67,7 @@ request *request_create(server *owner, struct MHD_Connection *http, connection *
     req->http = http;
     req->link = link;
     req->method = method;
-    req->path = path;
+    read_target(req, target);
     req->began = clock_now();
     req->timeout = owner->settings.timeout;
     choose_id(req);
@@ -126,6 +138,35 @@ const char *request_argument(const request *req, size_t index) {
 
 const char *request_header(const request *req, const char *name) {
     return MHD_lookup_connection_value(req->http, MHD_HEADER_KIND, name);
+}
+
+typedef struct {
+    const char *name;
+    size_t count;
+    text_buffer joined;
+} header_lines;
+
+static enum MHD_Result join_line(void *context, enum MHD_ValueKind kind, const char *name,
+                                 const char *value) {
+    (void)kind;
+    header_lines *lines = context;
+    if (strcasecmp(name, lines->name) != 0)
+        return MHD_YES;
+    text_add(&lines->joined, lines->count++ > 0 ? ", " : "");
+    text_add(&lines->joined, value);
+    return MHD_YES;
+}
+
+bool request_header_list(request *req, const char *name, const char **list, error *err) {
+    *list = request_header(req, name);
+    if (!*list)
+        return true;
+    header_lines lines = {.name = name};
+    MHD_get_connection_values(req->http, MHD_HEADER_KIND, join_line, &lines);
+    text_add_bytes(&lines.joined, (span){"", 1});
+    request_defer(req, free, lines.joined.data);
+    *list = lines.joined.data;
+    return !lines.joined.failed || FAIL_OUT_OF_MEMORY(err);
 }
 
 static enum MHD_Result collect_pair(void *context, enum MHD_ValueKind kind, const char *key,

@@ -12,7 +12,7 @@
 #include "server/server.h"
 #include "server/upload.h"
 
-enum { MAX_ARGUMENTS = 3, MAX_CLEANUPS = 4, MAX_REPLY_HEADERS = 20, MAX_REQUEST_ID = 128 };
+enum { MAX_ARGUMENTS = 3, MAX_CLEANUPS = 8, MAX_REPLY_HEADERS = 20, MAX_REQUEST_ID = 128 };
 
 typedef struct outflow outflow;
 typedef struct job_run job_run;
@@ -31,6 +31,7 @@ struct request {
     struct MHD_Connection *http;
     connection *link;
     const char *method, *path;
+    span target_host; /* Of a target in absolute form; else zeroes. */
     char id[MAX_REQUEST_ID + 1];
     double began, arrived; /* When the headers, and then the whole body, were in. */
     double timeout;        /* Seconds from `arrived`. */
@@ -64,7 +65,7 @@ struct request {
 
 /* NULL if out of memory. */
 request *request_create(server *owner, struct MHD_Connection *http, connection *link,
-                        const char *method, const char *path);
+                        const char *method, const char *target);
 
 /* Stops its job and frees its body, as soon as they are known to be of no use. */
 void request_drop_work(request *req);

@@ -38,6 +38,9 @@ const char *request_argument(const request *req, size_t index);
 /* NULL if it wasn't sent. */
 const char *request_header(const request *req, const char *name);
 
+/* For a header that is a list, and so may come on several lines: all of them, joined by commas. */
+bool request_header_list(request *req, const char *name, const char **list, error *err);
+
 typedef struct {
     query_pair *pairs;
     size_t count;
@@ -71,7 +74,7 @@ store *request_store(const request *req);
 bool request_check_ready(const request *req, error *err);
 
 /* Calls `cleanup` when the request ends, however it ends: after its reply and its job are gone,
- * before its body is, and last in first out. A request has room for four. */
+ * before its body is, and last in first out. A request has room for eight. */
 void request_defer(request *req, void (*cleanup)(void *context), void *context);
 
 #endif

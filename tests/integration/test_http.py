@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 
 import numpy as np
@@ -151,8 +152,51 @@ def test_bad_encodings(daemon):
     assert_problem(post(TINY, "br"), 415, "unsupported_media_type")
     assert_problem(post(TINY, "gzip"), 400, "malformed_body")
     assert_problem(post(gzip.compress(TINY)[:-4], "gzip"), 400, "malformed_body")
+    twice = {"Content-Encoding": "gzip", "content-encoding": "gzip"}
+    reply = daemon.post(CONV, gzip.compress(gzip.compress(TINY)), twice)
+    assert_problem(reply, 415, "unsupported_media_type", "gzip, gzip")
+
+
+def test_an_unknown_transfer_encoding_ends_the_connection(daemon):
+    """Late releases of libmicrohttpd answer it themselves, with the 501 that RFC 9112 advises."""
     with RawClient(daemon) as client:
-        assert_problem(client.begin({"Transfer-Encoding": "gzip"}).reply(), 400, "malformed_body")
+        reply = client.begin({"Transfer-Encoding": "gzip"}).reply()
+        assert client.is_closed()
+    assert b"Transfer-Encoding" in reply.body
+    if "X-Request-Id" in reply.headers:
+        assert_problem(reply, 400, "malformed_body")
+    else:
+        assert reply.status in (400, 501)
+
+
+def test_every_accept_line_counts(daemon):
+    for first, second in [("text/csv", NPY), (NPY, "text/csv"), (f"{JSON};q=0.1", NPY)]:
+        reply = daemon.post(CONV, TINY, {"Accept": first, "accept": second})
+        assert reply.headers["Content-Type"] == NPY
+
+
+def test_a_target_in_absolute_form(daemon):
+    with RawClient(daemon) as client:
+        reply = client.post(TINY, f"{daemon.url}{CONV}?stride=2").reply()
+        assert reply.tensors()["output"].tolist() == [[-4]]
+        assert client.begin({}, "HTTP://localhost", "GET").reply().body == daemon.get("/").body
+        # Its host takes the place of the header's.
+        ignored = {"Host": "foreign.example"}
+        assert client.begin(ignored, "http://localhost/v1/info", "GET").reply().status == 200
+        foreign = client.begin({}, "http://foreign.example/v1/info", "GET").reply()
+        assert_problem(foreign, 403, "forbidden", "foreign.example")
+
+
+def test_a_304_has_no_body_and_no_false_length(start_daemon):
+    daemon = start_daemon()
+    stored = daemon.request("PUT", "/v1/bundles/b", TINY).json()
+    with RawClient(daemon) as client:
+        client.begin({"If-None-Match": stored["etag"]}, "/v1/bundles/b", "GET")
+        client.begin({"Connection": "close"}, "/healthz", "GET")
+        with client.socket.makefile("rb") as stream:
+            head, following = stream.read().split(b"\r\n\r\n", 1)
+    assert head.startswith(b"HTTP/1.1 304") and following.startswith(b"HTTP/1.1 200")
+    assert set(re.findall(rb"Content-Length: (\d+)", head)) <= {b"%d" % stored["bytes"]}
 
 
 @pytest.mark.parametrize(
