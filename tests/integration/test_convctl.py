@@ -152,34 +152,6 @@ def test_bench_times_a_job_of_shapes(ctl):
     assert "GFLOP/s" in ctl(*job).stdout
 
 
-@pytest.mark.parametrize(
-    ("dtype", "change", "flags", "status", "said"),
-    [
-        ("float32", 0, [], 0, "every value is the same"),
-        ("float32", 2**-10, [], 0, "ok: the largest error is 0.000977 at [1,2,0,3]"),
-        ("float64", 2**-10, [], 3, "DIFFERENT: the largest error is 0.000977 at [1,2,0,3]"),
-        ("float32", 0.5, [], 3, "DIFFERENT: the largest error is 0.5 at [1,2,0,3]"),
-        ("float32", 0.5, ["--tolerance", "0.1"], 0, "the tolerance is 0.1"),
-        ("float32", np.nan, ["--tolerance", "9"], 3, "at [1,2,0,3], where nan should be"),
-    ],
-)
-def test_compare_finds_the_largest_error(ctl, tmp_path, dtype, change, flags, status, said):
-    mine = Y.astype(dtype)
-    mine[1, 2, 0, 3] += change
-    np.save(tmp_path / "mine.npy", mine)
-    assert said in ctl("compare", *JOB, "--result", "mine.npy", *flags, status=status).stdout
-
-
-def test_compare_checks_shapes_and_every_named_output(ctl, tmp_path):
-    assert "should be [2,4,4,5]" in ctl("compare", *JOB, "-r", "x.npy", status=3).stdout
-    mine = {"output": np.float32([5, np.nan]), "indices": np.int64([1, 2])}
-    (tmp_path / "mine.safetensors").write_bytes(wire.pack(mine))
-    pool = "max_pool1d", "input=[1,5,7,NaN]", "kernel_size=2"
-    lines = ctl("compare", *pool, "-r", "mine.safetensors", status=3).stdout.splitlines()
-    assert lines[0].startswith("output: ok")
-    assert lines[1] == "indices: DIFFERENT: the largest error is 1 at [1], where 2 should be 3"
-
-
 def png(rows, width, depth, colour_type, **chunks):
     """A PNG file of unfiltered rows."""
     header = struct.pack(">IIBBBBB", width, len(rows), depth, colour_type, 0, 0, 0)

@@ -16,6 +16,7 @@
 #include "convctl/file_type.h"
 #include "convctl/image.h"
 #include "convctl/process.h"
+#include "library/tensor.h"
 
 static span read_stream(FILE *file, const char *path) {
     text_buffer *held = lasting(sizeof *held);
@@ -166,6 +167,15 @@ wire_tensor *input_file_pick(const char *value, const char *name, const input_fi
         fail("%s holds no tensor", (*from)->path);
     fail("%s has no tensor \"%s\"; choose one, as in %s=%s:%s", (*from)->path, wanted, name,
          (*from)->path, search.best);
+}
+
+wire_tensor wire_tensor_of(const convd_tensor *tensor) {
+    tensor_info info = tensor_info_of(tensor);
+    return (wire_tensor){.name = info.name,
+                         .dtype = info.dtype,
+                         .shape = info.shape,
+                         .encoding = VALUES_BINARY,
+                         .values = {tensor->data, tensor_bytes(tensor)}};
 }
 
 const void *tensor_values(const wire_tensor *tensor, dtype type) {

@@ -3,6 +3,7 @@
 #define CONVCTL_INPUT_FILE_H
 
 #include "codec/message.h"
+#include "convd/client.h"
 
 typedef struct {
     const char *path;
@@ -23,6 +24,9 @@ bool names_file(const char *value);
 
 /* Reads FILE or FILE:TENSOR, and gives its one tensor, or else the one called `name`. */
 wire_tensor *input_file_pick(const char *value, const char *name, const input_file **from);
+
+/* It points to the same values. */
+wire_tensor wire_tensor_of(const convd_tensor *tensor);
 
 /* The values as an aligned row-major array, in a type that wire_tensor_decode takes. */
 const void *tensor_values(const wire_tensor *tensor, dtype type);

@@ -34,6 +34,11 @@ order *order_for_bundle(char **words);
 
 /* Whether it has the param, from a pair or a file. */
 bool order_has(const order *self, const char *param);
+/* NULL unless it is given as text. */
+const char *order_text(const order *self, const char *param);
+bool order_is_channels_last(const order *self);
+/* NULL for a stored tensor, which is a pair. */
+const order_input *order_find_input(const order *self, const char *name);
 void order_set(order *self, const char *param, const char *value);
 
 /* Has an op compute the named outputs, unless the order itself says which it wants. */

@@ -44,6 +44,25 @@ bool order_has(const order *self, const char *param) {
     return find_param(self, param) && !json_is_null(find_param(self, param));
 }
 
+const char *order_text(const order *self, const char *param) {
+    return json_string_value(find_param(self, param));
+}
+
+/* NHWC and its kin end in C. The daemon checks the rest of the word. */
+bool order_is_channels_last(const order *self) {
+    const char *layout = order_text(self, "layout");
+    size_t length = layout ? strlen(layout) : 0;
+    return length > 0 &&
+           (strcasecmp(layout, "channels_last") == 0 || (layout[length - 1] | 0x20) == 'c');
+}
+
+const order_input *order_find_input(const order *self, const char *name) {
+    const order_input *input = self->inputs;
+    while (input && strcmp(input->tensor.name, name) != 0)
+        input = input->next;
+    return input;
+}
+
 void order_ask_for(order *self, const char *const *outputs, size_t count) {
     if (!self->is_op || order_has(self, "outputs"))
         return;
@@ -164,16 +183,9 @@ static void add_assignment(order *self, assignment given) {
     }
 }
 
-/* NHWC and its kin end in C. The daemon checks the rest of the word. */
-static bool is_channels_last(const char *layout) {
-    size_t length = layout ? strlen(layout) : 0;
-    return length > 0 &&
-           (strcasecmp(layout, "channels_last") == 0 || (layout[length - 1] | 0x20) == 'c');
-}
-
 /* A convolution with a bare filter must be told its input's layout, which for an image we know. */
 static void lay_out_images(order *self) {
-    self->images.channels_last = is_channels_last(json_string_value(find_param(self, "layout")));
+    self->images.channels_last = order_is_channels_last(self);
     for (order_input *input = self->inputs; input; input = input->next) {
         if (!input->is_image)
             continue;

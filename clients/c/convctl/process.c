@@ -90,6 +90,10 @@ void *allocated(void *memory) {
     return memory;
 }
 
+void *zeroed(size_t count, size_t size) {
+    return allocated(calloc(max_size(count, 1), size));
+}
+
 void *lasting(size_t bytes) {
     size_t size = size_add(sizeof(block), bytes);
     block *added = allocated(size <= PTRDIFF_MAX ? calloc(1, size) : NULL);

@@ -21,6 +21,9 @@ void remove_on_failure(const char *path);
 /* Ends the process if an allocation gave NULL. */
 void *allocated(void *memory);
 
+/* An array of zeros, to free. */
+void *zeroed(size_t count, size_t size);
+
 /* Zeroed memory, and text, that is never freed. */
 void *lasting(size_t bytes);
 char *lasting_text(const char *format, ...) PRINTF_LIKE(1, 2);
