@@ -126,6 +126,8 @@ const convd_tensor *convd_result_at(const convd_result *result, size_t index);
 const convd_tensor *convd_result_find(const convd_result *result, const char *name);
 /* The daemon's compute time. It is known if the job set "stream" to "false", and else may be -1. */
 double convd_result_compute_seconds(const convd_result *result);
+/* A fetched model's graph, as convd_job_set_graph takes it; NULL for any other result. */
+const char *convd_result_graph(const convd_result *result);
 void convd_result_free(convd_result *result);
 
 /* Gets `count` aligned values, from the flat index `first` on. `output` has no data of its own. An

@@ -157,10 +157,19 @@ static void a_model_is_stored_planned_run_and_fetched(void **state) {
     assert_int_equal(convd_run(client, "graph/library", request, &result), CONVD_OK);
     assert_memory_equal(convd_result_find(result, "y")->data, ((double[]){10, 21}), sizeof offsets);
     convd_result_free(result);
-    convd_job_free(request);
 
     assert_int_equal(convd_bundle_get(client, "library", &result), CONVD_OK);
     assert_memory_equal(convd_result_find(result, "tag")->data, "abc", 3);
+    convd_job *copy = convd_job_create();
+    convd_job_add(copy, convd_result_find(result, "b"));
+    convd_job_set_graph(copy, convd_result_graph(result));
+    assert_int_equal(convd_bundle_put(client, "library", copy), CONVD_OK);
+    convd_job_free(copy);
+    convd_result_free(result);
+    assert_int_equal(convd_run(client, "graph/library", request, &result), CONVD_OK);
+    assert_memory_equal(convd_result_find(result, "y")->data, ((double[]){10, 21}), sizeof offsets);
+    assert_null(convd_result_graph(result));
+    convd_job_free(request);
     convd_result_free(result);
     assert_int_equal(convd_bundle_delete(client, "library"), CONVD_OK);
     assert_int_equal(convd_bundle_get(client, "library", &result), CONVD_REFUSED);

@@ -2,8 +2,6 @@
 
 import json
 import re
-import struct
-import zlib
 
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ from support import wire
 from support.arrays import assert_same
 from support.convctl import convctl
 from support.daemon import ROOT
+from support.png import png
 
 RNG = np.random.default_rng(7)
 X = RNG.integers(-4, 5, (2, 3, 6, 7)).astype(np.float32)
@@ -143,6 +142,46 @@ def test_a_graph_runs_from_its_file_and_as_a_model(ctl, tmp_path):
     ctl("bundle", "delete", "ctl-model")
 
 
+def stored_file(daemon, name):
+    file = daemon.get(f"/v1/bundles/{name}").body
+    header = json.loads(file[8 : 8 + int.from_bytes(file[:8], "little")])
+    metadata = {key: json.loads(text) for key, text in header.pop("__metadata__").items()}
+    tensors = wire.unpack(file)
+    return metadata, {name: (header[name]["dtype"], tensors[name].tolist()) for name in header}
+
+
+def test_a_fetched_model_can_be_stored_again_from_any_format(ctl, daemon, tmp_path):
+    tensors = {
+        "w": {"dtype": "bfloat16", "shape": [1, 2], "data": [1.5, -3e38]},
+        "steps": {"dtype": "uint64", "shape": [], "data": [2**64 - 1]},
+    }
+    job = {"inputs": tensors, "graph": GRAPH, "params": {"stride": 2}}
+    daemon.request("PUT", "/v1/bundles/ctl-a", job)
+    original = stored_file(daemon, "ctl-a")
+    assert original[0]["graph"] == GRAPH and original[1]["w"][0] == "BF16"
+    ctl("bundle", "get", "ctl-a", "-o", "a.json", "-o", "a.safetensors")
+    for file in "a.json", "a.safetensors":
+        ctl("bundle", "put", "ctl-b", file)
+        assert stored_file(daemon, "ctl-b") == original
+    daemon.request("PUT", "/v1/bundles/ctl-b", (tmp_path / "a.json").read_bytes())
+    assert stored_file(daemon, "ctl-b") == original
+    for name in "ctl-a", "ctl-b":
+        ctl("bundle", "delete", name)
+
+
+def test_metadata_that_json_cannot_hold_is_not_dropped(ctl, daemon, tmp_path):
+    daemon.request("PUT", "/v1/bundles/ctl-c", wire.pack({"w": W}, metadata={"licence": "MIT"}))
+    assert '"licence"' in ctl("bundle", "get", "ctl-c", "-o", "c.json", status=1).stderr
+    assert not (tmp_path / "c.json").exists()
+    assert_same(printed(ctl("bundle", "get", "ctl-c", "-o", "w=-", "--format", "json"), "w"), W)
+    ctl("bundle", "delete", "ctl-c")
+
+
+def test_a_param_may_be_written_as_a_tuple(ctl):
+    pooled = ctl("run", "max_pool2d", "input=[[1,2,4,3]]", "kernel_size=(1,2)", "stride=(1, 2)")
+    assert printed(pooled).tolist() == [[2, 4]]
+
+
 def test_bench_times_a_job_of_shapes(ctl):
     job = "bench", "conv2d", "input=1x8x16x16", "weight=8x8x3x3", "-n", 3
     report = json.loads(ctl(*job, "--json").stdout)
@@ -150,53 +189,6 @@ def test_bench_times_a_job_of_shapes(ctl):
     compute, total = report["compute_ms"], report["end_to_end_ms"]
     assert 0 < compute["best"] <= compute["median"] <= compute["worst"] <= total["worst"]
     assert "GFLOP/s" in ctl(*job).stdout
-
-
-def png(rows, width, depth, colour_type, **chunks):
-    """A PNG file of unfiltered rows."""
-    header = struct.pack(">IIBBBBB", width, len(rows), depth, colour_type, 0, 0, 0)
-    data = zlib.compress(b"".join(b"\0" + bytes(row) for row in rows))
-    file = b"\x89PNG\r\n\x1a\n"
-    for name, body in {"IHDR": header, **chunks, "IDAT": data, "IEND": b""}.items():
-        tagged = name.encode() + body
-        file += struct.pack(">I", len(body)) + tagged + struct.pack(">I", zlib.crc32(tagged))
-    return file
-
-
-RGB = [[[1, 4]], [[2, 5]], [[3, 6]]]
-
-
-@pytest.mark.parametrize(
-    ("file", "expected"),
-    [
-        (png([[0, 9], [200, 255]], 2, 8, 0, gAMA=struct.pack(">I", 100000)), [[0, 9], [200, 255]]),
-        (png([[0b10000000]], 2, 1, 0), [[255, 0]]),
-        (png([[1, 2, 255, 255]], 2, 16, 0), [[258, 65535]]),
-        (png([[1, 2, 3, 4, 5, 6]], 2, 8, 2), RGB),
-        (png([[1, 0]], 2, 8, 3, PLTE=bytes([4, 5, 6, 1, 2, 3])), RGB),
-        (png([[1, 2, 3, 255, 4, 5, 6, 255]], 2, 8, 6), RGB),
-        (png([[1, 2, 3, 255, 4, 5, 6, 7]], 2, 8, 6), [*RGB, [[255, 7]]]),
-    ],
-    ids=["gamma", "one bit", "16 bits", "colour", "palette", "opaque", "transparent"],
-)
-def test_an_image_is_read_as_its_samples_and_written_back(ctl, tmp_path, file, expected):
-    (tmp_path / "in.png").write_bytes(file)
-    assert printed(ctl("run", "relu", "input=in.png")).tolist() == expected
-    ctl("run", "conv2d", "input=in.png", "weight=[[1]]", "-o", "out.png")
-    assert printed(ctl("run", "relu", "input=out.png")).tolist() == expected
-
-
-def test_an_image_follows_the_layout_and_is_clipped_or_stretched(ctl, tmp_path):
-    (tmp_path / "in.png").write_bytes(png([[1, 2, 3, 4, 5, 6]], 2, 8, 2))
-    job = "run", "conv2d", "input=in.png", "weight=[[60]]", "layout=NHWC"
-    assert printed(ctl(*job)).tolist() == [[[60, 120, 180], [240, 300, 360]]]
-    assert "2 values of output are outside 0 to 255" in ctl(*job, "-o", "clipped.png").stderr
-    assert ctl(*job, "-o", "stretched.png", "--normalize").stderr == ""
-    for name, expected in [
-        ("clipped", [60, 240, 120, 255, 180, 255]),
-        ("stretched", [0, 153, 51, 204, 102, 255]),
-    ]:
-        assert printed(ctl("run", "relu", f"input={name}.png")).ravel().tolist() == expected
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """How convctl reaches a daemon, and what it leaves behind when that goes wrong."""
 
+import contextlib
 import json
 import os
 import pty
@@ -55,6 +56,46 @@ def test_https_and_tokens(start_daemon, tmp_path):
     assert "one line" in convctl(url, *JOB, "--token", "a\r\nX: b", status=1).stderr
 
 
+def test_a_token_file_is_read_as_the_daemon_reads_it(start_daemon, tmp_path):
+    tokens = tmp_path / "tokens"
+    tokens.write_text("\ufeff# old\r\n\r\n  se#cret # new\r\nother\n")
+    url = start_daemon("--token-file", tokens).url
+    assert_runs(url, "--token-file", tokens, env={"CONVD_TOKEN": "stale"})
+    assert_runs(url, "--token-file", "-", input="other")
+    assert "no token" in convctl(url, *JOB, "--token-file", "-", input="#\n", status=1).stderr
+    convctl(url, *JOB, "--token-file", tokens, "--token", "other", status=2)
+
+
+def shown_on_a_terminal(url, *words):
+    screen, terminal = pty.openpty()
+    command = [BUILD / "convctl", "--quiet", *words]
+    with subprocess.Popen(command, env=client_env(CONVD_URL=url), stdout=terminal, stderr=terminal):
+        os.close(terminal)
+        text = b""
+        with open(screen, "rb", 0) as shown, contextlib.suppress(OSError):
+            while piece := shown.read(4096):
+                text += piece
+    return text.decode()
+
+
+def test_no_text_can_steer_the_terminal(daemon):
+    name, escaped = "\xe9\x9b2J\u202e\U0001f600", "\xe9\\u009b2J\\u202e\U0001f600"
+    convctl(daemon.url, "bundle", "put", "ctl-odd", f"{name}=[1]")
+    for words in [
+        ("bundle", "list", "--json"),
+        ("bundle", "get", "ctl-odd", "--format", "json"),
+        ("run", "relu", f"input={name}.npy"),
+    ]:
+        assert escaped in shown_on_a_terminal(daemon.url, *words)
+    convctl(daemon.url, "bundle", "delete", "ctl-odd")
+    entry = {"name": name, "summary": name, "description": name, "default": name, "words": [name]}
+    answer = {"ops": [entry], "bundles": [entry], "params": [entry], **entry}
+    for words in ["ops"], ["ops", "relu"], ["bundle", "list"]:
+        with scripted_server(http_answer(200, json.dumps(answer).encode())) as (url, _):
+            shown = shown_on_a_terminal(url, *words)
+        assert escaped in shown and not {"\x9b", "\u202e"} & set(shown)
+
+
 def test_the_forms_of_an_address(daemon):
     with scripted_server() as (proxy, asked):
         assert_runs(f"{daemon.host}:{daemon.port}/", env={"http_proxy": proxy, "no_proxy": ""})
@@ -81,7 +122,7 @@ def test_a_503_is_retried_after_the_wait_that_it_asks_for():
 def test_retries_run_out_and_health_makes_none():
     with scripted_server(*[http_answer(503, BUSY, "Retry-After: 0\r\n")] * 4) as (url, bodies):
         said = convctl(url, *JOB, "--retries", 2, status=1).stderr
-        assert said == "convctl: the queue is  [2Jfull (503 overloaded)\n"
+        assert said == "convctl: the queue is \\u001b[2Jfull (503 overloaded)\n"
         assert len(bodies) == 3
         convctl(url, "health", status=1)
         assert len(bodies) == 4

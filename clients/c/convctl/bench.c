@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "convctl/order.h"
 #include "convctl/process.h"
+#include "convctl/terminal.h"
 
 enum { DEFAULT_REPEAT = 10 };
 
@@ -53,8 +54,8 @@ static void print_row(const char *label, spread times, double flops) {
 }
 
 static void print_table(const char *target, const timing *found) {
-    printf("%s%s%s: %.4g GFLOP, %zu runs\n", target, *found->algorithm ? " by " : "",
-           found->algorithm, found->flops * 1e-9, found->runs);
+    terminal_print("%s%s%s: %.4g GFLOP, %zu runs\n", target, *found->algorithm ? " by " : "",
+                   found->algorithm, found->flops * 1e-9, found->runs);
     printf("%-11s %10s %10s %10s %10s\n", "", "best ms", "median ms", "worst ms", "GFLOP/s");
     print_row("compute", found->compute, found->flops);
     print_row("end to end", found->total, found->flops);

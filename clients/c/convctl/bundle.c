@@ -4,6 +4,7 @@
 #include "convctl/order.h"
 #include "convctl/process.h"
 #include "convctl/saving.h"
+#include "convctl/terminal.h"
 
 int command_bundle_list(const invocation *call) {
     char *json;
@@ -16,10 +17,10 @@ int command_bundle_list(const invocation *call) {
     json_t *bundle, *bundles = json_object_get(answer_parse(json), "bundles");
     printf("%-32s %-7s %8s %14s\n", "NAME", "KIND", "TENSORS", "BYTES");
     json_array_foreach(bundles, index, bundle) {
-        printf("%-32s %-7s %8zu %14.0f\n", member_text(bundle, "name"),
-               json_is_true(json_object_get(bundle, "model")) ? "model" : "tensors",
-               json_object_size(json_object_get(bundle, "tensors")),
-               json_number_value(json_object_get(bundle, "bytes")));
+        terminal_print("%-32s %-7s %8zu %14.0f\n", member_text(bundle, "name"),
+                       json_is_true(json_object_get(bundle, "model")) ? "model" : "tensors",
+                       json_object_size(json_object_get(bundle, "tensors")),
+                       json_number_value(json_object_get(bundle, "bytes")));
     }
     return EXIT_SUCCESS;
 }

@@ -1,9 +1,11 @@
 #include "convctl/command.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "convctl/process.h"
 #include "convctl/progress.h"
+#include "convctl/terminal.h"
 
 enum { HTTP_UNAUTHORIZED = 401 };
 
@@ -13,7 +15,7 @@ void require_success(const convd_client *client, convd_status status) {
     if (status == CONVD_OK)
         return;
     if (why->http_status == HTTP_UNAUTHORIZED)
-        fail("%s (convctl takes it from CONVD_TOKEN or --token)", why->detail);
+        fail("%s (convctl takes it from CONVD_TOKEN or --token-file)", why->detail);
     if (!*why->code)
         fail("%s", why->detail);
     fail("%s (%d %s%s%s)", why->detail, why->http_status, why->code, *why->field ? " at " : "",
@@ -28,6 +30,8 @@ json_t *answer_parse(char *json) {
 }
 
 void answer_print(char *json) {
-    fputs(json, stdout);
+    json_escaper state = {0};
+    terminal_put_json(stdout, &state, json, strlen(json));
+    terminal_end_json(stdout, &state);
     free(json);
 }

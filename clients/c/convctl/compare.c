@@ -6,17 +6,22 @@
 #include "convctl/verdict.h"
 
 typedef struct {
-    wire_tensor *tensors; /* One whose name is NULL stands for the job's only output. */
+    wire_tensor tensor; /* If its name is NULL, it stands for the job's only output. */
+    bool is_image;
+} claim;
+
+typedef struct {
+    claim *items;
     size_t count;
 } claims;
 
-static void add_claim(claims *all, wire_tensor tensor, const char *name) {
-    all->tensors = allocated(reallocarray(all->tensors, all->count + 1, sizeof tensor));
+static void add_claim(claims *all, wire_tensor tensor, const char *name, bool is_image) {
+    all->items = allocated(reallocarray(all->items, all->count + 1, sizeof *all->items));
     tensor.name = name;
-    all->tensors[all->count++] = tensor;
+    all->items[all->count++] = (claim){tensor, is_image};
 }
 
-static void read_claims(claims *all, assignment given, bool channels_last) {
+static void read_claims(claims *all, assignment given) {
     const input_file *file;
     wire_tensor *tensors;
     size_t count = 1;
@@ -29,10 +34,9 @@ static void read_claims(claims *all, assignment given, bool channels_last) {
     }
     if (count == 0)
         fail("%s holds no tensor", file->path);
-    if (file->is_image && !channels_last)
-        image_put_channels_first(tensors);
     for (size_t i = 0; i < count; i++)
-        add_claim(all, tensors[i], given.name || file->is_bare ? given.name : tensors[i].name);
+        add_claim(all, tensors[i], given.name || file->is_bare ? given.name : tensors[i].name,
+                  file->is_image);
 }
 
 static void ask_for_reference(order *wanted, const claims *all) {
@@ -43,7 +47,7 @@ static void ask_for_reference(order *wanted, const claims *all) {
         order_set(wanted, "dtype", "float64");
     const char **names = lasting(all->count * sizeof *names);
     for (size_t i = 0; i < all->count; i++)
-        if (!(names[i] = all->tensors[i].name))
+        if (!(names[i] = all->items[i].tensor.name))
             return;
     order_ask_for(wanted, names, all->count);
 }
@@ -59,6 +63,15 @@ static const convd_tensor *counterpart(const convd_result *reference, const char
     return found;
 }
 
+/* An image's alpha was only carried over, unless the output has a channel for it. */
+static wire_tensor claimed_tensor(const claim *given, const order *job,
+                                  const convd_tensor *reference) {
+    if (!given->is_image)
+        return given->tensor;
+    bool with_alpha = (size_t)shape_count(&given->tensor.shape) == convd_tensor_count(reference);
+    return image_tensor(&given->tensor, job->images.channels_last, with_alpha);
+}
+
 int command_compare(const invocation *call) {
     size_t given = call->line->given[OPTION_RESULT].count;
     if (given == 0)
@@ -66,17 +79,17 @@ int command_compare(const invocation *call) {
     order *wanted = order_for_target(call->words);
     claims all = {0};
     for (size_t i = 0; i < given; i++)
-        read_claims(&all, split_assignment(call->line->given[OPTION_RESULT].values[i]),
-                    wanted->images.channels_last);
+        read_claims(&all, split_assignment(call->line->given[OPTION_RESULT].values[i]));
     ask_for_reference(wanted, &all);
     const convd_job *job = order_job(wanted, call->client, false);
     convd_result *reference;
     require_success(call->client, convd_run(call->client, wanted->target, job, &reference));
     bool agrees = true;
-    for (size_t i = 0; i < all.count; i++)
-        agrees &= verdict_print(call, wanted, all.tensors[i],
-                                counterpart(reference, all.tensors[i].name));
+    for (const claim *each = all.items; each < all.items + all.count; each++) {
+        const convd_tensor *exact = counterpart(reference, each->tensor.name);
+        agrees &= verdict_print(call, wanted, claimed_tensor(each, wanted, exact), exact);
+    }
     convd_result_free(reference);
-    free(all.tensors);
+    free(all.items);
     return agrees ? EXIT_SUCCESS : EXIT_DIFFERENT;
 }

@@ -39,18 +39,6 @@ static png_bytep *rows_over(void *pixels, size_t height, size_t row_bytes) {
     return rows;
 }
 
-static void drop_opaque_alpha(wire_tensor *tensor, char *pixels) {
-    size_t sample = dtype_size(tensor->dtype), channels = (size_t)tensor->shape.dim[2];
-    size_t pixel = channels * sample, colour = pixel - sample, count = tensor->values.size / pixel;
-    for (size_t i = 0; i < count; i++)
-        if (memcmp(pixels + i * pixel + colour, "\xFF\xFF", sample) != 0)
-            return;
-    for (size_t i = 0; i < count; i++)
-        memmove(pixels + i * colour, pixels + i * pixel, colour);
-    tensor->shape.dim[2]--;
-    tensor->values.size = count * colour;
-}
-
 void image_read(wire_tensor *tensor, span file, const char *path) {
     png_structp png = allocated(
         png_create_read_struct(PNG_LIBPNG_VER_STRING, (void *)path, on_error, on_warning));
@@ -70,29 +58,31 @@ void image_read(wire_tensor *tensor, span file, const char *path) {
         (shape){3, {(int64_t)height, png_get_image_width(png, info), png_get_channels(png, info)}};
     tensor->encoding = VALUES_BINARY;
     tensor->values = (span){pixels, height * row_bytes};
-    if (png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA)
-        drop_opaque_alpha(tensor, pixels);
-    if (tensor->shape.dim[2] == 1)
-        tensor->shape.rank = 2;
     png_destroy_read_struct(&png, &info, NULL);
 }
 
-void image_put_channels_first(wire_tensor *tensor) {
-    if (tensor->shape.rank == 2)
-        return;
-    const int64_t *size = tensor->shape.dim;
-    size_t sample = dtype_size(tensor->dtype), area = (size_t)(size[0] * size[1]);
-    const char *source = tensor->values.data;
-    char *planes = lasting(tensor->values.size);
-    for (size_t pixel = 0; pixel < area; pixel++)
-        for (size_t channel = 0; channel < (size_t)size[2]; channel++, source += sample)
-            memcpy(planes + (channel * area + pixel) * sample, source, sample);
-    tensor->shape = (shape){3, {size[2], size[0], size[1]}};
-    tensor->values.data = planes;
+wire_tensor image_tensor(const wire_tensor *pixels, bool channels_last, bool with_alpha) {
+    const int64_t *size = pixels->shape.dim;
+    size_t sample = dtype_size(pixels->dtype), area = (size_t)(size[0] * size[1]);
+    size_t given = (size_t)size[2], kept = given - (image_has_alpha(pixels) && !with_alpha);
+    char *values = lasting(area * kept * sample);
+    for (size_t pixel = 0; pixel < area; pixel++) {
+        for (size_t channel = 0; channel < kept; channel++) {
+            size_t index = channels_last ? pixel * kept + channel : channel * area + pixel;
+            memcpy(values + index * sample,
+                   pixels->values.data + (pixel * given + channel) * sample, sample);
+        }
+    }
+    wire_tensor tensor = *pixels;
+    tensor.shape = kept == 1 || channels_last
+                       ? (shape){kept == 1 ? 2 : 3, {size[0], size[1], (int64_t)kept}}
+                       : (shape){3, {(int64_t)kept, size[0], size[1]}};
+    tensor.values = (span){values, area * kept * sample};
+    return tensor;
 }
 
 typedef struct {
-    size_t height, width, channels;
+    size_t height, width, channels; /* Of the tensor. */
 } frame;
 
 static frame frame_of(const convd_tensor *tensor, bool channels_last, const char *path) {
@@ -130,13 +120,52 @@ static levels finite_range(const convd_tensor *tensor) {
     return range;
 }
 
+static levels choose_levels(const convd_tensor *tensor, const char *path, image_style style) {
+    levels range = finite_range(tensor);
+    if (style.normalize)
+        return range;
+    if (!style.from_image && range.low >= 0 && range.high <= 1)
+        fail("%s: all of %s is within 0 to 1, which as samples would be black; give --normalize "
+             "to stretch it",
+             path, tensor->name);
+    return (levels){0, style.deep ? UINT16_MAX : UINT8_MAX};
+}
+
+/* The source's pixel that is nearest to the result's. */
+static size_t nearest(sampling along, size_t index, size_t count, int64_t source_count) {
+    double size = (double)source_count;
+    if (along.step <= 1 && (double)count == size)
+        return index;
+    double step = along.step > 0 ? along.step : size / (double)count;
+    double place = (size - 1) / 2 + along.shift + ((double)index - ((double)count - 1) / 2) * step;
+    return (size_t)fmin(fmax(ceil(place - 0.5), 0), size - 1);
+}
+
+/* From 0 to 1. */
+static double alpha_at(const alpha_source *alpha, frame size, size_t pixel) {
+    const int64_t *source = alpha->pixels.shape.dim;
+    size_t y = nearest(alpha->axes[0], pixel / size.width, size.height, source[0]);
+    size_t x = nearest(alpha->axes[1], pixel % size.width, size.width, source[1]);
+    size_t index = (y * (size_t)source[1] + x + 1) * (size_t)source[2] - 1;
+    return value_at(alpha->pixels.values.data, alpha->pixels.dtype, index) /
+           (alpha->pixels.dtype == DTYPE_U16 ? UINT16_MAX : UINT8_MAX);
+}
+
+static unsigned char *put_sample(unsigned char *next, double level, bool deep) {
+    if (deep)
+        *next++ = (unsigned char)((unsigned)level >> 8);
+    *next++ = (unsigned char)(unsigned)level;
+    return next;
+}
+
 /* Interleaved, and big-endian, as the file has them. */
-static unsigned char *samples_of(const convd_tensor *tensor, frame size, image_style style) {
+static unsigned char *samples_of(const convd_tensor *tensor, frame size, levels range,
+                                 image_style style) {
     double white = style.deep ? UINT16_MAX : UINT8_MAX;
-    levels range = style.normalize ? finite_range(tensor) : (levels){0, white};
     double scale = range.high > range.low ? white / (range.high - range.low) : 0;
     size_t area = size.height * size.width, clipped = 0;
-    unsigned char *samples = lasting(area * size.channels << style.deep), *next = samples;
+    unsigned char *samples = lasting(area * (size.channels + !!style.alpha) << style.deep);
+    unsigned char *next = samples;
     for (size_t pixel = 0; pixel < area; pixel++) {
         for (size_t channel = 0; channel < size.channels; channel++) {
             size_t index =
@@ -145,10 +174,10 @@ static unsigned char *samples_of(const convd_tensor *tensor, frame size, image_s
             double level = nearbyint((value - range.low) * scale);
             double held = fmin(fmax(level, 0), white);
             clipped += held != level;
-            if (style.deep)
-                *next++ = (unsigned char)((unsigned)held >> 8);
-            *next++ = (unsigned char)(unsigned)held;
+            next = put_sample(next, held, style.deep);
         }
+        if (style.alpha)
+            next = put_sample(next, round(white * alpha_at(style.alpha, size, pixel)), style.deep);
     }
     if (clipped > 0)
         note("%zu values of %s are outside 0 to %.0f, and were clipped%s", clipped, tensor->name,
@@ -160,16 +189,18 @@ void image_write(FILE *file, const char *path, const convd_tensor *tensor, image
     static const int colour_types[MAX_CHANNELS] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
                                                    PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
     frame size = frame_of(tensor, style.channels_last, path);
+    if (size.channels % 2 == 0)
+        style.alpha = NULL;
+    unsigned char *samples = samples_of(tensor, size, choose_levels(tensor, path, style), style);
     png_structp png = allocated(
         png_create_write_struct(PNG_LIBPNG_VER_STRING, (void *)path, on_error, on_warning));
     png_infop info = allocated(png_create_info_struct(png));
     png_init_io(png, file);
     png_set_IHDR(png, info, (png_uint_32)size.width, (png_uint_32)size.height, style.deep ? 16 : 8,
-                 colour_types[size.channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
-                 PNG_FILTER_TYPE_DEFAULT);
+                 colour_types[size.channels - !style.alpha], PNG_INTERLACE_NONE,
+                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
     png_write_info(png, info);
-    png_write_image(
-        png, rows_over(samples_of(tensor, size, style), size.height, png_get_rowbytes(png, info)));
+    png_write_image(png, rows_over(samples, size.height, png_get_rowbytes(png, info)));
     png_write_end(png, NULL);
     png_destroy_write_struct(&png, &info);
 }

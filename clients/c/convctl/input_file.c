@@ -30,7 +30,7 @@ static span read_stream(FILE *file, const char *path) {
     return (span){held->data, held->size};
 }
 
-static span read_bytes(const char *path) {
+span input_file_bytes(const char *path) {
     if (strcmp(path, "-") == 0)
         return read_stream(stdin, path);
     FILE *file = fopen(path, "rb");
@@ -130,7 +130,7 @@ static input_file *parse(const char *path, span bytes, const char *name) {
 
 input_file *input_file_read(const char *path, const char *name) {
     path += path[0] == '@';
-    return parse(path, read_bytes(path), name);
+    return parse(path, input_file_bytes(path), name);
 }
 
 input_file *input_file_from_text(const char *text, const char *name) {

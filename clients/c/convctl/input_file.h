@@ -13,7 +13,10 @@ typedef struct {
     bool is_image;
 } input_file;
 
-/* "-" is standard input. `name` is what a bare tensor is called. */
+/* "-" is standard input. */
+span input_file_bytes(const char *path);
+
+/* `name` is what a bare tensor is called. */
 input_file *input_file_read(const char *path, const char *name);
 
 /* The same for JSON from the command line. */

@@ -9,6 +9,7 @@
 #include "convctl/command.h"
 #include "convctl/process.h"
 #include "convctl/progress.h"
+#include "convctl/token_file.h"
 
 enum {
     SAVES = 1 << OPTION_OUTPUT | 1 << OPTION_FORMAT | 1 << OPTION_NORMALIZE,
@@ -77,9 +78,17 @@ static const command *find_command(char ***words) {
     fail_usage("there is no command \"%s\"; the nearest is \"%s\"", name, search.best);
 }
 
+static const char *choose_token(const command_line *line) {
+    const char *token = option_text(line, OPTION_TOKEN),
+               *path = option_text(line, OPTION_TOKEN_FILE);
+    if (token && path)
+        fail_usage("give --token or --token-file, but not both");
+    return path ? token_file_read(path) : token;
+}
+
 static convd_client *connect_as(const command_line *line) {
-    convd_client *client = allocated(
-        convd_client_create(option_text(line, OPTION_URL), option_text(line, OPTION_TOKEN)));
+    convd_client *client =
+        allocated(convd_client_create(option_text(line, OPTION_URL), choose_token(line)));
     if (option_text(line, OPTION_CA_FILE))
         convd_client_set_ca_file(client, option_text(line, OPTION_CA_FILE));
     if (option_text(line, OPTION_RETRIES))
@@ -108,6 +117,7 @@ static int dispatch(const command_line *line) {
 }
 
 int main(int argc, char **argv) {
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* So that a message is one write. */
     const command_line *line = command_line_read(argc, argv);
     int status = EXIT_SUCCESS;
     if (option_text(line, OPTION_HELP) || (line->words[0] && strcmp(line->words[0], "help") == 0))

@@ -80,6 +80,7 @@ static void prepend_input(order *job, wire_tensor tensor) {
 
 static order vary(const job_output *of, const operand *inputs, size_t count) {
     order job = {.target = of->job->target,
+                 .alpha = of->job->alpha,
                  .pairs = allocated(json_copy(of->job->pairs)),
                  .params = allocated(json_copy(of->job->params))};
     order_set(&job, "dtype", "float64");

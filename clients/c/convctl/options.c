@@ -16,6 +16,7 @@ static const struct {
     [OPTION_URL] = {"url", 'u', "URL",
                     "http://HOST:PORT, https://HOST:PORT or unix:PATH ($CONVD_URL)"},
     [OPTION_TOKEN] = {"token", 0, "TOKEN", "the bearer token ($CONVD_TOKEN)"},
+    [OPTION_TOKEN_FILE] = {"token-file", 0, "FILE", "a file that holds the token"},
     [OPTION_CA_FILE] = {"ca-file", 0, "FILE", "the certificates to trust ($CONVD_CA_FILE)"},
     [OPTION_RETRIES] = {"retries", 0, "N", "how often to retry a 503 (5)"},
     [OPTION_TIMEOUT] = {"timeout", 0, "SECONDS", "give up on a request after this long"},

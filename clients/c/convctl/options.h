@@ -8,6 +8,7 @@
 typedef enum {
     OPTION_URL,
     OPTION_TOKEN,
+    OPTION_TOKEN_FILE,
     OPTION_CA_FILE,
     OPTION_RETRIES,
     OPTION_TIMEOUT,

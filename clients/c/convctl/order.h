@@ -9,8 +9,13 @@
 typedef struct order_input {
     struct order_input *next;
     wire_tensor tensor;
-    bool is_image;
+    wire_tensor pixels; /* Of an image, as its file has them; else of rank 0. */
 } order_input;
+
+/* A picture that the job works on, as opposed to a filter that was drawn as one. */
+bool order_is_source_image(const order_input *input);
+
+typedef enum { ALPHA_UNDECIDED, ALPHA_IS_CARRIED, ALPHA_IS_CHANNEL } alpha_role;
 
 typedef struct {
     const char *target; /* As convd_run takes it; NULL for a bundle's contents. */
@@ -22,6 +27,7 @@ typedef struct {
     const json_t *graph;
     const input_file *last_file; /* Of those given whole. */
     image_style images;          /* How the job's PNG files are laid out, and how deep they are. */
+    alpha_role alpha;            /* Decided by the time that there is a plan or a job. */
     convd_job *job;              /* The last that was made of it. */
 } order;
 
@@ -40,6 +46,9 @@ bool order_is_channels_last(const order *self);
 /* NULL for a stored tensor, which is a pair. */
 const order_input *order_find_input(const order *self, const char *name);
 void order_set(order *self, const char *param, const char *value);
+
+/* Makes the images' tensors anew. */
+void order_set_alpha(order *self, alpha_role role);
 
 /* Has an op compute the named outputs, unless the order itself says which it wants. */
 void order_ask_for(order *self, const char *const *outputs, size_t count);

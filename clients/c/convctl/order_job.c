@@ -6,6 +6,8 @@
 #include "library/tensor.h"
 #include "tensor/convert.h"
 
+enum { HTTP_UNPROCESSABLE = 422 };
+
 static convd_job *begin_job(order *self) {
     convd_job_free(self->job);
     convd_job *job = self->job = allocated(convd_job_create());
@@ -26,12 +28,35 @@ static void add_tensor(convd_job *job, const wire_tensor *tensor, dtype type, co
     convd_job_add(job, &added);
 }
 
-char *order_plan(order *self, convd_client *client) {
+static convd_status try_plan(order *self, convd_client *client, char **plan) {
     convd_job *job = begin_job(self);
     for (const order_input *input = self->inputs; input; input = input->next)
         add_tensor(job, &input->tensor, input->tensor.dtype, NULL);
+    return convd_plan(client, self->target, job, plan);
+}
+
+static bool is_valid_with(order *self, convd_client *client, alpha_role role) {
+    order_set_alpha(self, role);
     char *plan;
-    require_success(client, convd_plan(client, self->target, job, &plan));
+    convd_status status = try_plan(self, client, &plan);
+    free(plan);
+    if (convd_client_error(client)->http_status != HTTP_UNPROCESSABLE)
+        require_success(client, status);
+    return status == CONVD_OK;
+}
+
+/* Alpha is a channel if a weight has one for it. That may be stored, or deep in a model, so only
+ * the daemon can tell. */
+static void decide_alpha(order *self, convd_client *client) {
+    if (self->alpha == ALPHA_UNDECIDED && !is_valid_with(self, client, ALPHA_IS_CARRIED) &&
+        !is_valid_with(self, client, ALPHA_IS_CHANNEL))
+        order_set_alpha(self, ALPHA_IS_CARRIED);
+}
+
+char *order_plan(order *self, convd_client *client) {
+    decide_alpha(self, client);
+    char *plan;
+    require_success(client, try_plan(self, client, &plan));
     return plan;
 }
 
@@ -66,6 +91,7 @@ static const void *invented_values(const shape *of, dtype type) {
 }
 
 const convd_job *order_job(order *self, convd_client *client, bool invent) {
+    decide_alpha(self, client);
     dtype untyped = dtype_for_untyped(self, client);
     convd_job *job = begin_job(self);
     for (const order_input *input = self->inputs; input; input = input->next) {

@@ -85,8 +85,10 @@ static void add_input(order *self, const char *name, const wire_tensor *tensor, 
         return;
     }
     order_input *added = lasting(sizeof *added);
-    *added = (order_input){.tensor = *tensor, .is_image = is_image};
+    *added = (order_input){.tensor = *tensor};
     added->tensor.name = name;
+    if (is_image)
+        added->pixels = added->tensor;
     *(self->last_input ? &self->last_input->next : &self->inputs) = added;
     self->last_input = added;
 }
@@ -156,7 +158,8 @@ static void add_from_json(order *self, assignment given) {
 
 /* A graph or a bundle may call a tensor anything but these. */
 static bool is_request_option(const char *name) {
-    static const char *const options[] = {"dtype", "format", "nested", "stream", "timeout"};
+    static const char *const options[] = {"dtype",  "format",  "nested",
+                                          "stream", "timeout", "with_alpha"};
     for (size_t i = 0; i < COUNT_OF(options); i++)
         if (strcmp(name, options[i]) == 0)
             return true;
@@ -183,19 +186,48 @@ static void add_assignment(order *self, assignment given) {
     }
 }
 
+bool order_is_source_image(const order_input *input) {
+    return input->pixels.shape.rank > 0 && strcmp(input->tensor.name, "weight") != 0;
+}
+
+void order_set_alpha(order *self, alpha_role role) {
+    self->alpha = role;
+    for (order_input *input = self->inputs; input; input = input->next)
+        if (input->pixels.shape.rank > 0)
+            input->tensor =
+                image_tensor(&input->pixels, self->images.channels_last, role == ALPHA_IS_CHANNEL);
+}
+
+/* Only convctl has seen the files, so the daemon isn't told. */
+static alpha_role take_with_alpha(order *self) {
+    const char *text = json_string_value(json_object_get(self->pairs, "with_alpha"));
+    if (!text)
+        return ALPHA_UNDECIDED;
+    bool is_true = strcasecmp(text, "true") == 0;
+    if (!is_true && strcasecmp(text, "false") != 0)
+        fail_usage("with_alpha must be true or false, but is \"%s\"", text);
+    json_object_del(self->pairs, "with_alpha");
+    return is_true ? ALPHA_IS_CHANNEL : ALPHA_UNDECIDED;
+}
+
 /* A convolution with a bare filter must be told its input's layout, which for an image we know. */
 static void lay_out_images(order *self) {
     self->images.channels_last = order_is_channels_last(self);
-    for (order_input *input = self->inputs; input; input = input->next) {
-        if (!input->is_image)
+    bool is_convolution = self->is_op && span_starts_with(span_of(self->target), "conv");
+    bool has_alpha = false;
+    for (const order_input *input = self->inputs; input; input = input->next) {
+        if (!order_is_source_image(input))
             continue;
+        self->images.from_image = true;
         self->images.deep |= input->tensor.dtype == DTYPE_U16;
-        if (!self->images.channels_last)
-            image_put_channels_first(&input->tensor);
-        if (self->is_op && span_starts_with(span_of(self->target), "conv") &&
-            !order_has(self, "layout"))
+        has_alpha |= image_has_alpha(&input->pixels);
+        if (is_convolution && !order_has(self, "layout"))
             order_set(self, "layout", "channels_first");
     }
+    alpha_role role = take_with_alpha(self);
+    bool has_weights = is_convolution || (self->target && !self->is_op);
+    order_set_alpha(self, role == ALPHA_UNDECIDED && !(has_alpha && has_weights) ? ALPHA_IS_CARRIED
+                                                                                 : role);
 }
 
 static order *read_order(const char *target, bool is_op, char **words) {

@@ -19,8 +19,15 @@ static mode_t new_file_mode(void) {
     return DEFFILEMODE & ~mask;
 }
 
+/* Only root can keep the owner. Another group must not gain the old one's access. */
+static void copy_permissions(int descriptor, const struct stat *old) {
+    bool keeps_group =
+        fchown(descriptor, geteuid() == 0 ? old->st_uid : (uid_t)-1, old->st_gid) == 0;
+    fchmod(descriptor, old->st_mode & (keeps_group ? ACCESSPERMS : S_IRWXU | S_IRWXO));
+}
+
 /* The draft lies beside its destination, because a rename can't cross file systems. */
-static FILE *open_draft(output_file *file, mode_t mode) {
+static FILE *open_draft(output_file *file, const struct stat *old) {
     char resolved[PATH_MAX];
     file->destination = realpath(file->path, resolved) ? lasting_text("%s", resolved) : file->path;
     const char *slash = strrchr(file->destination, '/');
@@ -30,7 +37,10 @@ static FILE *open_draft(output_file *file, mode_t mode) {
     int descriptor = mkstemp(draft);
     if (descriptor < 0)
         return NULL;
-    fchmod(descriptor, mode);
+    if (old)
+        copy_permissions(descriptor, old);
+    else
+        fchmod(descriptor, new_file_mode());
     return fdopen(descriptor, "wb");
 }
 
@@ -41,28 +51,32 @@ output_file *output_file_open(const char *path, file_type type) {
     if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
         *file = (output_file){.path = "standard output", .type = type, .stream = stdout};
     else if (stat(path, &old) != 0)
-        file->stream = open_draft(file, new_file_mode());
+        file->stream = open_draft(file, NULL);
     else if (!S_ISREG(old.st_mode))
         file->stream = fopen(path, "wb");
     else if (access(path, W_OK) == 0)
-        file->stream = open_draft(file, old.st_mode & ACCESSPERMS);
+        file->stream = open_draft(file, &old);
     if (!file->stream)
         fail_on(file);
-    if (type != FILE_JSON && isatty(fileno(file->stream)))
+    file->is_terminal = isatty(fileno(file->stream));
+    if (type != FILE_JSON && file->is_terminal)
         fail_usage("the output is binary, and would garble the terminal: give -o FILE");
     return file;
 }
 
 int output_file_write(void *context, const void *bytes, size_t size) {
-    const output_file *file = context;
-    if (!file->draft && isatty(fileno(file->stream)))
+    output_file *file = context;
+    if (file->is_terminal) {
         progress_stop();
-    if (fwrite(bytes, 1, size, file->stream) != size)
+        terminal_put_json(file->stream, &file->escaper, bytes, size);
+    } else if (fwrite(bytes, 1, size, file->stream) != size) {
         fail_on(file);
+    }
     return 0;
 }
 
 void output_file_finish(output_file *file) {
+    terminal_end_json(file->stream, &file->escaper);
     if (fflush(file->stream) != 0 || (file->draft && fsync(fileno(file->stream)) != 0) ||
         (file->stream != stdout && fclose(file->stream) != 0))
         fail_on(file);

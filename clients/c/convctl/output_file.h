@@ -2,9 +2,11 @@
 #ifndef CONVCTL_OUTPUT_FILE_H
 #define CONVCTL_OUTPUT_FILE_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "convctl/file_type.h"
+#include "convctl/terminal.h"
 #include "convd/client.h"
 
 typedef struct {
@@ -13,6 +15,8 @@ typedef struct {
     FILE *stream;
     /* Both NULL for standard output, a pipe or a device, which can't be replaced. */
     const char *draft, *destination;
+    bool is_terminal;
+    json_escaper escaper;
 } output_file;
 
 /* "-" is standard output. */

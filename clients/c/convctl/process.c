@@ -9,6 +9,7 @@
 
 #include "base/arith.h"
 #include "convctl/progress.h"
+#include "convctl/terminal.h"
 
 /* Linked, so that leak checkers see them as held. */
 typedef struct block {
@@ -46,16 +47,14 @@ void remove_on_failure(const char *path) {
     }
 }
 
-/* A message may quote a file or a server, and neither may steer the terminal. */
 PRINTF_LIKE(1, 0) static void print_line(const char *format, va_list arguments) {
     char line[4096];
     vsnprintf(line, sizeof line, format, arguments);
-    for (char *at = line; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == '\x7F')
-            *at = ' ';
     progress_clear();
     fflush(stdout);
-    fprintf(stderr, "convctl: %s\n", line);
+    fputs("convctl: ", stderr);
+    terminal_put_line(stderr, line);
+    putc('\n', stderr);
 }
 
 void note(const char *format, ...) {

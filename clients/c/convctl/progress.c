@@ -34,6 +34,7 @@ int progress_show(void *context, const convd_progress *progress) {
         show_transfer("sending", progress->sent, progress->send_total);
     else
         fprintf(stderr, ERASE_LINE "waiting for the daemon, %.0f s", now - began);
+    fflush(stderr);
     is_shown = true;
     due = now + INTERVAL;
     return 0;
@@ -42,6 +43,7 @@ int progress_show(void *context, const convd_progress *progress) {
 void progress_clear(void) {
     if (is_shown)
         fputs(ERASE_LINE, stderr);
+    fflush(stderr);
     is_shown = false;
     began = 0;
 }

@@ -1,7 +1,7 @@
 /* convctl run, graph and plan. */
 #include <stdlib.h>
 
-#include "convctl/order.h"
+#include "convctl/alpha.h"
 #include "convctl/process.h"
 #include "convctl/saving.h"
 
@@ -32,6 +32,7 @@ static void run_and_save(const invocation *call, order *wanted, const saving *to
     convd_result *result;
     require_success(call->client, convd_run(call->client, wanted->target, job, &result));
     wanted->images.normalize = option_text(call->line, OPTION_NORMALIZE) != NULL;
+    wanted->images.alpha = alpha_to_carry(wanted, call->client);
     saving_write(to, result, wanted->images);
     convd_result_free(result);
 }

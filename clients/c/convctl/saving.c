@@ -5,6 +5,7 @@
 #include "codec/slice.h"
 #include "convctl/order.h"
 #include "convctl/process.h"
+#include "library/result.h"
 #include "library/tensor.h"
 
 static file_type choose_type(const command_line *line, const char *path, file_type usual) {
@@ -38,6 +39,7 @@ saving saving_open(const command_line *line, file_type usual) {
 typedef struct {
     const convd_tensor **tensors;
     size_t count, next;
+    json_t *metadata; /* Of a whole bundle, or NULL. */
 } tensor_list;
 
 static bool next_values(void *context, span *values, error *err) {
@@ -50,6 +52,38 @@ static bool next_values(void *context, span *values, error *err) {
     return true;
 }
 
+static bool is_json_object(const char *text) {
+    json_t *parsed = json_loads(text, 0, NULL);
+    bool is_object = json_is_object(parsed);
+    json_decref(parsed);
+    return is_object;
+}
+
+/* A bundle with a graph or params is written as a job, which is the only JSON that holds them. This
+ * writes its start, and gives how much of the start of a result that replaces. */
+static size_t begin_job_body(output_file *file, json_t *metadata) {
+    const char *key, *members = "";
+    json_t *value;
+    json_object_foreach(metadata, key, value) {
+        const char *text = member_text(metadata, key);
+        bool is_of_job = strcmp(key, "graph") == 0 || strcmp(key, "params") == 0;
+        /* These two describe the safetensors file, and not what it holds. */
+        bool is_of_file = strcmp(key, "format") == 0 || strcmp(key, "convd_format") == 0;
+        if (is_of_job && is_json_object(text))
+            members = lasting_text("%s\"%s\":%s,", members, key, text);
+        else if (!is_of_file)
+            fail(
+                "%s: JSON can't hold the bundle's metadata \"%s\"; write .safetensors, or choose a "
+                "tensor with -o NAME=FILE",
+                file->path, key);
+    }
+    if (!*members)
+        return 0;
+    const char *start = lasting_text("{%s\"inputs\"", members);
+    output_file_write(file, start, strlen(start));
+    return strlen("{\"outputs\"");
+}
+
 static void write_encoded(output_file *file, tensor_list list) {
     tensor_info *infos = lasting(list.count * sizeof *infos);
     for (size_t i = 0; i < list.count; i++)
@@ -58,13 +92,17 @@ static void write_encoded(output_file *file, tensor_list list) {
                                          : file->type == FILE_NPY ? FORMAT_NPY
                                                                   : FORMAT_SAFETENSORS,
                                .tensors = infos,
-                               .tensor_count = list.count};
+                               .tensor_count = list.count,
+                               .metadata = list.metadata};
+    size_t replaced = file->type == FILE_JSON ? begin_job_body(file, list.metadata) : 0;
     error err;
     encoder *writer = encoder_create(&options, (value_source){next_values, &list}, &err);
     for (span piece; !writer || !encoder_finished(writer);) {
         if (!writer || !encoder_next(writer, &piece, &err))
             fail("%s: %s", file->path, err.detail);
-        output_file_write(file, piece.data, piece.size);
+        size_t skipped = min_size(replaced, piece.size);
+        output_file_write(file, piece.data + skipped, piece.size - skipped);
+        replaced -= skipped;
     }
     encoder_free(writer);
 }
@@ -79,7 +117,8 @@ static const char *names_in(const convd_result *result) {
 }
 
 static tensor_list select_tensors(const convd_result *result, const char *name) {
-    tensor_list list = {.count = name ? 1 : convd_result_count(result)};
+    tensor_list list = {.count = name ? 1 : convd_result_count(result),
+                        .metadata = name ? NULL : result_metadata(result)};
     list.tensors = lasting(list.count * sizeof(convd_tensor *));
     for (size_t i = 0; i < list.count; i++)
         list.tensors[i] = name ? convd_result_find(result, name) : convd_result_at(result, i);

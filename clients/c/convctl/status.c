@@ -3,6 +3,7 @@
 
 #include "convctl/command.h"
 #include "convctl/process.h"
+#include "convctl/terminal.h"
 
 int command_health(const invocation *call) {
     require_success(call->client, convd_ready(call->client));
@@ -11,17 +12,17 @@ int command_health(const invocation *call) {
 }
 
 static void print_entry(const json_t *entry, bool is_param) {
-    printf("  %-18s %s", member_text(entry, "name"), member_text(entry, "description"));
+    terminal_print("  %-18s %s", member_text(entry, "name"), member_text(entry, "description"));
     size_t index;
     json_t *word, *words = json_object_get(entry, "words");
     json_array_foreach(words, index, word) {
-        printf("%s%s%s", index == 0 ? " Words: " : ", ", lasting_json_text(word),
-               index + 1 == json_array_size(words) ? "." : "");
+        terminal_print("%s%s%s", index == 0 ? " Words: " : ", ", lasting_json_text(word),
+                       index + 1 == json_array_size(words) ? "." : "");
     }
     const json_t *required = json_object_get(entry, "required");
     const json_t *fallback = json_object_get(entry, "default");
     if (is_param && fallback && !json_is_null(fallback))
-        printf(" Default: %s.", lasting_json_text(fallback));
+        terminal_print(" Default: %s.", lasting_json_text(fallback));
     else if (is_param ? json_is_true(required) : json_is_false(required))
         printf(is_param ? " Required." : " Optional.");
     putchar('\n');
@@ -37,7 +38,7 @@ static void print_section(const json_t *op, const char *key, bool is_param) {
 }
 
 static void print_op(const json_t *op) {
-    printf("%s: %s\n", member_text(op, "name"), member_text(op, "summary"));
+    terminal_print("%s: %s\n", member_text(op, "name"), member_text(op, "summary"));
     print_section(op, "inputs", false);
     print_section(op, "params", true);
     print_section(op, "outputs", false);
@@ -47,7 +48,7 @@ static void print_list(const json_t *ops) {
     size_t index;
     json_t *op;
     json_array_foreach(ops, index, op) {
-        printf("%-30s %s\n", member_text(op, "name"), member_text(op, "summary"));
+        terminal_print("%-30s %s\n", member_text(op, "name"), member_text(op, "summary"));
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include "convctl/error_bound.h"
 #include "convctl/process.h"
+#include "convctl/terminal.h"
 #include "library/tensor.h"
 #include "tensor/convert.h"
 
@@ -89,7 +90,7 @@ static const char *place_text(const comparison *of, size_t index) {
 }
 
 static void print_findings(const comparison *of, findings found) {
-    printf("%s: %s: ", of->output.name, found.failures > 0 ? "DIFFERENT" : "ok");
+    terminal_print("%s: %s: ", of->output.name, found.failures > 0 ? "DIFFERENT" : "ok");
     if (found.error.value == 0)
         puts("every value is the same");
     else
@@ -122,8 +123,8 @@ bool verdict_print(const invocation *call, const order *job, wire_tensor claim,
     wire_tensor exact = wire_tensor_of(reference);
     claim.name = exact.name;
     if (!shape_equal(&claim.shape, &exact.shape)) {
-        printf("%s: DIFFERENT: the shape is %s, but should be %s\n", exact.name,
-               shape_text(&claim.shape).text, shape_text(&exact.shape).text);
+        terminal_print("%s: DIFFERENT: the shape is %s, but should be %s\n", exact.name,
+                       shape_text(&claim.shape).text, shape_text(&exact.shape).text);
         return false;
     }
     comparison of = {.output = tensor_info_of(reference),

@@ -28,6 +28,14 @@ double convd_result_compute_seconds(const convd_result *result) {
     return result->compute_seconds;
 }
 
+json_t *result_metadata(const convd_result *result) {
+    return json_object_get(result->header, "__metadata__");
+}
+
+const char *convd_result_graph(const convd_result *result) {
+    return json_string_value(json_object_get(result_metadata(result), "graph"));
+}
+
 void convd_result_free(convd_result *result) {
     if (!result)
         return;

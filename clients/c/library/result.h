@@ -18,6 +18,9 @@ struct convd_result {
     double compute_seconds;
 };
 
+/* An object of strings, or NULL. */
+json_t *result_metadata(const convd_result *result);
+
 /* Starts zeroed but for the first three. */
 typedef struct {
     failure *fault;
