@@ -1,5 +1,7 @@
 /* Turns a wire tensor's values into a dense array. They go a block at a time through the tensor's
  * own dtype, so each encoding needs one reader and no knowledge of the target. */
+#include "codec/decode.h"
+
 #include <math.h>
 #include <stdio.h>
 
@@ -173,6 +175,36 @@ static bool decode_block(value_reader *reader, char *target, dtype type, size_t 
     return read_block(reader, block, count) && convert(reader, target, type, block, count);
 }
 
+bool wire_tensor_visit(const wire_tensor *tensor, block_visitor *visit, void *context,
+                       checkpoint *point, error *err) {
+    value_reader reader = {.tensor = tensor,
+                           .type = tensor->dtype,
+                           .at = tensor->values.data,
+                           .point = point,
+                           .err = err};
+    _Alignas(double) char block[BLOCK * sizeof(double)];
+    size_t total = (size_t)shape_count(&tensor->shape);
+    for (; reader.done < total; reader.done += BLOCK) {
+        size_t count = min_size(BLOCK, total - reader.done);
+        const char *text = reader.at;
+        if (!read_block(&reader, block, count) || !visit(context, block, reader.done, count, err) ||
+            !checkpoint_count(point, count * dtype_size(reader.type) + (size_t)(reader.at - text),
+                              err))
+            return false;
+    }
+    return true;
+}
+
+bool wire_tensor_check_readable(const wire_tensor *tensor, error *err) {
+    if (tensor->encoding != VALUES_OPAQUE)
+        return true;
+    error_set(err, ERR_INVALID_INPUT, NULL,
+              "its dtype is %s (%s), which a bundle can keep but no job can read; convert it to "
+              "float32, float16 or bfloat16",
+              tensor->opaque_dtype->name, tensor->opaque_dtype->safetensors);
+    return blame_tensor(tensor->name, err);
+}
+
 bool wire_tensor_decode(const wire_tensor *tensor, dtype type, void *target, error *err) {
     return wire_tensor_decode_paced(tensor, type, target, NULL, err);
 }
@@ -183,6 +215,8 @@ bool wire_tensor_decode_paced(const wire_tensor *tensor, dtype type, void *targe
         error_set(err, ERR_INVALID_INPUT, NULL, "it has no values: give \"data\" or \"base64\"");
         return blame_tensor(tensor->name, err);
     }
+    if (!wire_tensor_check_readable(tensor, err))
+        return false;
     value_reader reader = {.tensor = tensor,
                            .type = tensor->dtype == DTYPE_NONE ? type : tensor->dtype,
                            .at = tensor->values.data,

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "codec/npy.h"
+#include "codec/safetensors.h"
 #include "codec/slice.h"
 
 static void add_metadata(text_buffer *text, json_t *metadata) {
@@ -26,12 +27,33 @@ static void begin_entry(text_buffer *text, const tensor_info *tensor, const char
     text_add_shape(text, &tensor->shape);
 }
 
-bool write_safetensors_header(text_buffer *text, const encoder_options *options, error *err) {
-    uint64_t length = 0;
-    text_add_bytes(text, (span){(const char *)&length, sizeof length});
+static void begin_header(text_buffer *text, json_t *metadata) {
+    text_add_bytes(text, (span){(const char *)&(uint64_t){0}, sizeof(uint64_t)});
     text_add(text, "{");
-    if (options->metadata)
-        add_metadata(text, options->metadata);
+    if (metadata)
+        add_metadata(text, metadata);
+}
+
+static void end_entry(text_buffer *text, size_t offset, size_t bytes) {
+    text_add(text, ",\"data_offsets\":[");
+    text_add_count(text, offset);
+    text_add(text, ",");
+    text_add_count(text, size_add(offset, bytes));
+    text_add(text, "]}");
+}
+
+static void end_header(text_buffer *text) {
+    text_add(text, "}");
+    /* The reader can then use the values in place, and on whole cache lines. */
+    while (text->size % 64 != 0 && !text->failed)
+        text_add(text, " ");
+    uint64_t length = text->size - sizeof length;
+    if (!text->failed)
+        memcpy(text->data, &length, sizeof length);
+}
+
+bool write_safetensors_header(text_buffer *text, const encoder_options *options, error *err) {
+    begin_header(text, options->metadata);
     size_t offset = 0;
     for (size_t i = 0; i < options->tensor_count; i++) {
         const tensor_info *tensor = &options->tensors[i];
@@ -40,21 +62,25 @@ bool write_safetensors_header(text_buffer *text, const encoder_options *options,
                         "safetensors can't hold a tensor named __metadata__");
         text_add(text, i > 0 || options->metadata ? "," : "");
         begin_entry(text, tensor, dtypes[tensor->dtype].safetensors);
-        text_add(text, ",\"data_offsets\":[");
-        text_add_count(text, offset);
-        text_add(text, ",");
-        offset = size_add(offset, shape_bytes(&tensor->shape, tensor->dtype));
-        text_add_count(text, offset);
-        text_add(text, "]}");
+        size_t bytes = shape_bytes(&tensor->shape, tensor->dtype);
+        end_entry(text, offset, bytes);
+        offset = size_add(offset, bytes);
     }
-    text_add(text, "}");
-    /* The reader can then use the values in place, and on whole cache lines. */
-    while (text->size % 64 != 0 && !text->failed)
-        text_add(text, " ");
-    length = text->size - sizeof length;
-    if (!text->failed)
-        memcpy(text->data, &length, sizeof length);
+    end_header(text);
     return true;
+}
+
+void safetensors_rewrite_header(text_buffer *text, const message *parsed, const char *data) {
+    begin_header(text, parsed->metadata);
+    for (size_t i = 0; i < parsed->tensor_count; i++) {
+        const wire_tensor *tensor = &parsed->tensors[i];
+        text_add(text, i > 0 || parsed->metadata ? "," : "");
+        begin_entry(text, &(tensor_info){.name = tensor->name, .shape = tensor->shape},
+                    tensor->opaque_dtype ? tensor->opaque_dtype->safetensors
+                                         : dtypes[tensor->dtype].safetensors);
+        end_entry(text, (size_t)(tensor->values.data - data), tensor->values.size);
+    }
+    end_header(text);
 }
 
 bool write_npy_header(text_buffer *text, const encoder_options *options, error *err) {

@@ -43,7 +43,7 @@ static bool refuse_depth(scanner *scan, const data_walk *walk, const char *expec
 
 static bool read_number(scanner *scan, data_walk *walk) {
     scanner before = *scan;
-    const char *end = number_end(scan->at, scan->end);
+    const char *end = number_scan(scan->at, scan->end, &walk->data->integer_digits);
     if (end)
         scan->at = end;
     else if (scan_word(scan, "true") || scan_word(scan, "false"))
@@ -58,20 +58,22 @@ static bool read_number(scanner *scan, data_walk *walk) {
 
 /* Nearly all of a large body goes through this loop. It takes each ", number" that follows, and
  * leaves anything unusual to the general code. */
-static int64_t skip_more_numbers(scanner *scan) {
+static int64_t skip_more_numbers(scanner *scan, json_data *data) {
     const char *at = scan->at, *end = scan->end, *horizon = scan_horizon(scan);
     int64_t count = 0;
+    size_t integer_digits = data->integer_digits;
     while (at < horizon && *at == ',') {
         const char *next = at + 1;
         while (next < horizon && is_space(*next))
             next++;
-        next = number_end(next, end);
+        next = number_scan(next, end, &integer_digits);
         if (!next)
             break;
         at = next;
         count++;
     }
     scan->at = at;
+    data->integer_digits = integer_digits;
     return count;
 }
 
@@ -82,7 +84,8 @@ static bool read_item(scanner *scan, void *context) {
     if (!read_level(scan, walk))
         return false;
     bool innermost = walk->index.rank == walk->data->nesting.rank;
-    walk->index.dim[walk->index.rank - 1] += 1 + (innermost ? skip_more_numbers(scan) : 0);
+    walk->index.dim[walk->index.rank - 1] +=
+        1 + (innermost ? skip_more_numbers(scan, walk->data) : 0);
     return true;
 }
 
@@ -150,6 +153,7 @@ bool json_data_attach(const json_data *data, wire_tensor *tensor, error *err) {
                     shape_text(&tensor->shape).text, shape_text(&data->nesting).text);
     tensor->encoding = VALUES_TEXT;
     tensor->values = data->text;
+    tensor->integer_digits = data->integer_digits;
     return true;
 }
 

@@ -7,6 +7,7 @@
 typedef struct {
     span text;
     shape nesting;
+    size_t integer_digits; /* Of the longest number that is written as an integer. */
     bool has_booleans;
 } json_data;
 

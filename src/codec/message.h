@@ -27,8 +27,15 @@ typedef enum {
     VALUES_BINARY,
     VALUES_TEXT,
     VALUES_BASE64,
-    VALUES_REF /* `ref` names a stored tensor; dtype and shape are unset. */
+    VALUES_REF,   /* `ref` names a stored tensor; dtype and shape are unset. */
+    VALUES_OPAQUE /* Bytes of `opaque_dtype`; dtype is unset. */
 } value_encoding;
+
+/* A type that safetensors has, and that no job can read. */
+typedef struct {
+    const char *safetensors, *name;
+    size_t bits;
+} opaque_dtype;
 
 typedef struct {
     const char *name;
@@ -37,6 +44,8 @@ typedef struct {
     value_encoding encoding;
     span values;
     const char *ref;
+    const opaque_dtype *opaque_dtype;
+    size_t integer_digits; /* In text: of the longest number that is written as an integer. */
     bool big_endian, column_major; /* As .npy allows. */
     size_t position;               /* The byte of the body where it is named. */
 } wire_tensor;
@@ -52,6 +61,8 @@ typedef struct {
     json_t *fields; /* Plain multipart fields, an object of strings to read as a query; or NULL. */
     json_t *graph;  /* Or NULL. */
     json_t *metadata; /* A safetensors file's whole __metadata__, or NULL. */
+    /* Its safetensors header has a spelling that the safetensors library refuses. */
+    bool nonstandard;
 
     struct { /* The codec's own. */
         const wire_tensor **by_name;
@@ -66,6 +77,8 @@ typedef struct {
     const char *content_type; /* May be NULL. */
     /* Set for a checkpoint, whose __metadata__.params need not be a job's. */
     bool ignore_metadata_params;
+    /* Set where a tensor may be VALUES_OPAQUE, rather than be refused. */
+    bool keep_opaque;
     /* Set where tensors may have any name, so that numbers in a form are never a param. */
     bool any_names;
     /* Set for a response, whose JSON has its tensors under "outputs". */
@@ -88,6 +101,18 @@ size_t message_charge(const message *parsed);
 
 /* NULL if there is none. Takes time logarithmic in the number of tensors. */
 const wire_tensor *message_find(const message *parsed, const char *name);
+
+static inline const char *wire_tensor_dtype_name(const wire_tensor *tensor) {
+    return tensor->opaque_dtype ? tensor->opaque_dtype->name : dtype_name(tensor->dtype);
+}
+
+/* Refuses VALUES_OPAQUE. */
+bool wire_tensor_check_readable(const wire_tensor *tensor, error *err);
+
+/* Changes the float type `*type` to float64 if it would round one of the tensor's integers, typed
+ * or written as such in JSON. Refuses one that float64 would round too. `point` may be NULL. */
+bool wire_tensor_fit_integers(const wire_tensor *tensor, dtype *type, checkpoint *point,
+                              error *err);
 
 /* The values where they arrived, if they are already aligned row-major `type`; else NULL. */
 const void *wire_tensor_in_place(const wire_tensor *tensor, dtype type);

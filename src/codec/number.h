@@ -2,6 +2,7 @@
 #ifndef CONVD_CODEC_NUMBER_H
 #define CONVD_CODEC_NUMBER_H
 
+#include "base/arith.h"
 #include "codec/word.h"
 #include "tensor/dtype.h"
 
@@ -11,8 +12,9 @@ static inline const char *skip_digits(const char *at, const char *end) {
     return at + word_leading_digits(word_load(at, end));
 }
 
-/* The end of the number that starts at `at`, or NULL if none does. */
-static inline const char *number_end(const char *at, const char *end) {
+/* The end of the number that starts at `at`, or NULL if none does. If it is written as an integer,
+ * with no point or exponent, `*integer_digits` is raised to its count of digits. */
+static inline const char *number_scan(const char *at, const char *end, size_t *integer_digits) {
     if (at == end)
         return NULL;
     at += *at == '-';
@@ -24,12 +26,19 @@ static inline const char *number_end(const char *at, const char *end) {
     if (at < end && *at == '.') {
         digits = at + 1;
         at = skip_digits(digits, end);
+    } else if (at == end || (*at | 0x20) != 'e') {
+        *integer_digits = max_size(*integer_digits, (size_t)(at - digits));
+        return at;
     }
     if (at > digits && at < end && (*at | 0x20) == 'e') {
         digits = at + 1 + (at + 1 < end && (at[1] == '+' || at[1] == '-'));
         at = skip_digits(digits, end);
     }
     return at > digits ? at : NULL;
+}
+
+static inline const char *number_end(const char *at, const char *end) {
+    return number_scan(at, end, &(size_t){0});
 }
 
 /* The two readers take a number that number_end accepted, and move `*at` past it. */

@@ -1,8 +1,11 @@
 /* Eight bytes of length, a JSON header of that length, then the data, which the header's tensors
  * must cover exactly. */
+#include "codec/safetensors.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/arith.h"
 #include "codec/formats.h"
 #include "codec/json_data.h"
 #include "codec/json_tree.h"
@@ -11,6 +14,18 @@
 enum { KEY_DTYPE, KEY_SHAPE, KEY_OFFSETS, KEY_COUNT };
 static const char *const entry_keys[] = {"dtype", "shape", "data_offsets", NULL};
 static const char *const header_keys[] = {"__metadata__", NULL};
+
+static const opaque_dtype opaque_dtypes[] = {
+    {"F4", "float4_e2m1fn", 4},
+    {"F6_E2M3", "float6_e2m3fn", 6},
+    {"F6_E3M2", "float6_e3m2fn", 6},
+    {"F8_E4M3", "float8_e4m3fn", 8},
+    {"F8_E4M3FNUZ", "float8_e4m3fnuz", 8},
+    {"F8_E5M2", "float8_e5m2", 8},
+    {"F8_E5M2FNUZ", "float8_e5m2fnuz", 8},
+    {"F8_E8M0", "float8_e8m0fnu", 8},
+    {"C64", "complex64", 64},
+};
 
 typedef struct {
     wire_tensor *tensor;
@@ -36,30 +51,48 @@ static bool read_offsets(scanner *scan, header_entry *entry) {
                 WORD_SIZE + (size_t)(scan->at - scan->start));
 }
 
-/* A dtype that the format has and we don't is no fault of the file's. */
-static bool read_dtype(scanner *scan, dtype *type) {
-    scanner before = *scan;
-    if (scan_dtype(scan, type))
+static bool read_dtype(scanner *scan, wire_tensor *tensor) {
+    scanner again = *scan;
+    const char *spelling = "";
+    if (scan_peek(scan) == '"' && !scan_string(scan, &spelling))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(opaque_dtypes); i++)
+        if (strcmp(spelling, opaque_dtypes[i].safetensors) == 0)
+            tensor->opaque_dtype = &opaque_dtypes[i];
+    if (tensor->opaque_dtype)
         return true;
-    bool in_format = scan_word(&before, "\"F8_") || scan_word(&before, "\"F6_") ||
-                     scan_word(&before, "\"F4\"") || scan_word(&before, "\"C64\"");
-    if (scan->err->code == ERR_INVALID_INPUT && !in_format)
+    tensor->dtype = dtype_parse(spelling);
+    scan->nonstandard |= strcmp(spelling, dtypes[tensor->dtype].safetensors) != 0;
+    if (tensor->dtype != DTYPE_NONE)
+        return true;
+    scan_dtype(&again, &tensor->dtype); /* For its message. */
+    if (scan->err->code == ERR_INVALID_INPUT)
         scan->err->code = ERR_MALFORMED_BODY;
     return false;
 }
 
 static bool read_entry_member(scanner *scan, const member *found, void *context) {
     header_entry *entry = context;
-    if (found->index == UNKNOWN_KEY)
-        return FAIL(scan->err, ERR_MALFORMED_BODY, NULL,
-                    "unknown key \"%.100s\" at byte %zu; the nearest is \"%s\"", found->key,
-                    WORD_SIZE + found->position, nearest_key(found->key, entry_keys, NULL));
+    if (found->index == UNKNOWN_KEY) /* Writers add their own, which the library ignores too. */
+        return scan_skip(scan);
     entry->given[found->index] = true;
     if (found->index == KEY_DTYPE)
-        return read_dtype(scan, &entry->tensor->dtype);
+        return read_dtype(scan, entry->tensor);
     if (found->index == KEY_SHAPE)
         return scan_shape(scan, &entry->tensor->shape, ERR_MALFORMED_BODY);
     return read_offsets(scan, entry);
+}
+
+/* Saturates. A packed type must fill whole bytes. */
+static bool count_bytes(const wire_tensor *tensor, size_t *bytes, error *err) {
+    *bytes = shape_bytes(&tensor->shape, tensor->dtype);
+    if (!tensor->opaque_dtype)
+        return true;
+    size_t bits = size_mul((size_t)shape_count(&tensor->shape), tensor->opaque_dtype->bits);
+    *bytes = bits / 8;
+    return bits % 8 == 0 ||
+           FAIL(err, ERR_MALFORMED_BODY, NULL, "shape %s of %s is not a whole number of bytes",
+                shape_text(&tensor->shape).text, tensor->opaque_dtype->name);
 }
 
 static bool attach_values(message *out, const header_entry *entry, span data, error *err) {
@@ -68,12 +101,14 @@ static bool attach_values(message *out, const header_entry *entry, span data, er
         if (!entry->given[key])
             return FAIL(err, ERR_MALFORMED_BODY, NULL, "its entry at byte %zu has no \"%s\"",
                         tensor->position, entry_keys[key]);
-    size_t needed = shape_bytes(&tensor->shape, tensor->dtype);
+    size_t needed;
+    if (!count_bytes(tensor, &needed, err))
+        return false;
     if (entry->end < entry->begin || (size_t)(entry->end - entry->begin) != needed)
         return FAIL(err, ERR_MALFORMED_BODY, NULL,
                     "shape %s of %s needs %zu bytes, but data_offsets [%" PRId64 ",%" PRId64
                     "] give %" PRId64,
-                    shape_text(&tensor->shape).text, dtype_name(tensor->dtype), needed,
+                    shape_text(&tensor->shape).text, wire_tensor_dtype_name(tensor), needed,
                     entry->begin, entry->end, entry->end - entry->begin);
     out->held.cut_short = (size_t)entry->end > data.size;
     if (out->held.cut_short)
@@ -81,7 +116,7 @@ static bool attach_values(message *out, const header_entry *entry, span data, er
                     "its values end at byte %" PRId64
                     " of the data, which is cut short at %zu bytes",
                     entry->end, data.size);
-    tensor->encoding = VALUES_BINARY;
+    tensor->encoding = tensor->opaque_dtype ? VALUES_OPAQUE : VALUES_BINARY;
     tensor->values = (span){data.data + entry->begin, needed};
     return true;
 }
@@ -181,7 +216,29 @@ bool safetensors_parse(message *out, span body, const message_options *options, 
     span data = span_after(body, WORD_SIZE + length);
     scanner scan =
         scanner_over((span){body.data + WORD_SIZE, length}, "the safetensors header", out, err);
-    return scan_document(&scan, read_header, &data) && builder_finish(out, err) &&
-           check_coverage(out, data, err) &&
+    if (!scan_document(&scan, read_header, &data))
+        return false;
+    out->nonstandard = scan.nonstandard;
+    for (size_t i = 0; i < out->tensor_count && !options->keep_opaque; i++)
+        if (!wire_tensor_check_readable(&out->tensors[i], err))
+            return false;
+    return builder_finish(out, err) && check_coverage(out, data, err) &&
            read_metadata(out, options->ignore_metadata_params, err);
+}
+
+/* The library multiplies the sizes in order, and gives up before it reaches a zero. */
+bool safetensors_check_sizes(const message *parsed, error *err) {
+    for (size_t i = 0; i < parsed->tensor_count; i++) {
+        const wire_tensor *tensor = &parsed->tensors[i];
+        uint64_t count = 1;
+        for (int axis = 0; axis < tensor->shape.rank; axis++) {
+            if (!__builtin_mul_overflow(count, (uint64_t)tensor->shape.dim[axis], &count))
+                continue;
+            error_set(err, ERR_INVALID_SHAPE, NULL,
+                      "the sizes of the shape %s are too large for safetensors, though it is empty",
+                      shape_text(&tensor->shape).text);
+            return blame_tensor(tensor->name, err);
+        }
+    }
+    return true;
 }

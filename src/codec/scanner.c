@@ -1,5 +1,6 @@
 #include "codec/scanner.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -96,9 +97,12 @@ const char *scan_non_finite(scanner *scan) {
     static const struct {
         const char *bare, *quoted;
     } names[] = {{"NaN", "\"NaN\""}, {"Infinity", "\"Infinity\""}, {"-Infinity", "\"-Infinity\""}};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (scan_word(scan, names[i].bare) || scan_word(scan, names[i].quoted))
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        bool bare = scan_word(scan, names[i].bare);
+        scan->nonstandard |= bare;
+        if (bare || scan_word(scan, names[i].quoted))
             return names[i].bare;
+    }
     return NULL;
 }
 
@@ -109,6 +113,7 @@ bool scan_count(scanner *scan, int64_t *count) {
     if (!number_end(at, scan->end) || !number_read_integer(&at, scan->end, &value) ||
         value.negative || !integer_fits(value, DTYPE_I64))
         return false;
+    scan->nonstandard |= skip_digits(scan->at, at) != at;
     scan->at = at;
     *count = integer_bits(value);
     return true;
@@ -220,7 +225,7 @@ bool scan_skip(scanner *scan) {
         return scan_raw_string(scan, &(span){0}, &(bool){false});
     const char *end = number_end(scan->at, scan->end);
     if (end)
-        scan->at = end;
+        scan->nonstandard |= isinf(number_read_float(&scan->at, end, DTYPE_F64)) != 0;
     return end || scan_word(scan, "true") || scan_word(scan, "false") || scan_word(scan, "null") ||
            scan_non_finite(scan) || scan_expected(scan, "a value");
 }

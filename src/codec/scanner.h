@@ -14,10 +14,13 @@ typedef struct {
     message *owner;   /* Keeps what is copied out of the text. */
     error *err;
     const char *counted; /* How far the owner's checkpoint has been told of. */
+    /* It has passed what stricter readers refuse: a bare NaN or Infinity, a count such as 2.0, or a
+     * skipped number that no double can hold. */
+    bool nonstandard;
 } scanner;
 
 static inline scanner scanner_over(span text, const char *what, message *owner, error *err) {
-    return (scanner){text.data, text.data, span_end(text), 0, what, owner, err, text.data};
+    return (scanner){text.data, text.data, span_end(text), 0, what, owner, err, text.data, false};
 }
 
 /* Counts what has been read since the last call, which each loop makes often. */

@@ -48,6 +48,8 @@ bundle *inputs_hold_bundle(input_list *list, const char *name, error *err) {
 }
 
 static job_input *append(input_list *list, job_input input, error *err) {
+    if (!wire_tensor_check_readable(input.tensor, err))
+        return NULL;
     input_entry *entry = calloc(1, sizeof *entry);
     if (!entry) {
         (void)FAIL_OUT_OF_MEMORY(err);
@@ -93,7 +95,7 @@ job_input *inputs_add(input_list *list, const wire_tensor *given, bundle *owner,
     return added;
 }
 
-dtype inputs_implied_dtype(const input_list *list) {
+static dtype dtype_of_types(const input_list *list) {
     dtype widest = DTYPE_NONE;
     bool wide_integers = false;
     for (const input_entry *entry = list->first; entry; entry = entry->next) {
@@ -108,6 +110,15 @@ dtype inputs_implied_dtype(const input_list *list) {
     if (widest != DTYPE_NONE)
         return widest;
     return wide_integers ? DTYPE_F64 : DTYPE_F32;
+}
+
+dtype inputs_implied_dtype(const input_list *list, error *err) {
+    dtype type = dtype_of_types(list);
+    for (const input_entry *entry = list->first; entry; entry = entry->next)
+        if (!entry->input.is_index &&
+            !wire_tensor_fit_integers(entry->input.tensor, &type, list->checkpoint, err))
+            return DTYPE_NONE;
+    return type;
 }
 
 job_input *inputs_next(const input_list *list, const job_input *previous) {

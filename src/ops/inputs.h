@@ -7,11 +7,12 @@
 typedef struct input_entry input_entry;
 typedef struct held_bundle held_bundle;
 
-/* Starts zeroed, but for the first two. */
+/* Starts zeroed, but for the first three. */
 typedef struct {
     store *store;
     bool plan_only;
-    dtype dtype; /* The job's, once chosen. */
+    checkpoint *checkpoint; /* While the job is planned. */
+    dtype dtype;            /* The job's, once chosen. */
     input_entry *first, *last;
     held_bundle *bundles;
 } input_list;
@@ -21,7 +22,7 @@ job_input *inputs_add(input_list *list, const wire_tensor *given, bundle *owner,
                       error *err);
 job_input *inputs_add_reference(input_list *list, const char *reference, bool is_index, error *err);
 bundle *inputs_hold_bundle(input_list *list, const char *name, error *err);
-dtype inputs_implied_dtype(const input_list *list);
+dtype inputs_implied_dtype(const input_list *list, error *err);
 
 /* The first input for NULL, and NULL after the last. */
 job_input *inputs_next(const input_list *list, const job_input *previous);

@@ -27,7 +27,9 @@ job *job_create(const job_request *request, error *err) {
     }
     created->seats = request->seats;
     created->may_stream = request->stream;
-    created->inputs = (input_list){.store = request->store, .plan_only = request->plan_only};
+    created->inputs = (input_list){.store = request->store,
+                                   .plan_only = request->plan_only,
+                                   .checkpoint = request->checkpoint};
     return created;
 }
 
@@ -44,9 +46,9 @@ bundle *job_hold_bundle(job *building, const char *name, error *err) {
     return inputs_hold_bundle(&building->inputs, name, err);
 }
 
-dtype job_choose_dtype(job *building, dtype requested) {
+dtype job_choose_dtype(job *building, dtype requested, error *err) {
     input_list *inputs = &building->inputs;
-    inputs->dtype = requested != DTYPE_NONE ? requested : inputs_implied_dtype(inputs);
+    inputs->dtype = requested != DTYPE_NONE ? requested : inputs_implied_dtype(inputs, err);
     return inputs->dtype;
 }
 

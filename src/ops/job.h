@@ -1,6 +1,6 @@
 /* A request, from validation to its last value. This is all that the server knows of running one:
  *
- *     job_plan_op or job_plan_graph    validates, and touches no values
+ *     job_plan_op or job_plan_graph    validates, and reads no values but integers
  *     job_admit_to_device, job_admit   take the job's whole peak memory
  *     job_decode                       brings the inputs to the job's dtype
  *     job_start                        computes the first slab, or all

@@ -70,8 +70,9 @@ job_input *job_add_reference(job *building, const char *reference, bool is_index
 /* The job keeps one version of each bundle, however often it is named, until it is freed. */
 bundle *job_hold_bundle(job *building, const char *name, error *err);
 
-/* Fixes the job's dtype: `requested`, or with DTYPE_NONE what the inputs imply. */
-dtype job_choose_dtype(job *building, dtype requested);
+/* Fixes the job's dtype: `requested`, or with DTYPE_NONE what the inputs imply, by their types
+ * and their integers. DTYPE_NONE on failure. */
+dtype job_choose_dtype(job *building, dtype requested, error *err);
 
 /* Call it last, when the program is complete. On success, the job has taken it over. */
 bool job_set_program(job *building, program *complete, error *err);

@@ -131,8 +131,9 @@ static bool plan(single *self, job *building, const op_def *op, const job_reques
     const shape *shapes[STEP_INPUTS];
     for (int slot = 0; slot < STEP_INPUTS; slot++)
         shapes[slot] = self->inputs[slot] ? &self->inputs[slot]->tensor->shape : NULL;
-    dtype type = job_choose_dtype(building, (dtype)param_choice(&self->step->params, &dtype_param));
-    return step_plan(self->step, shapes, 0, type, err);
+    dtype type =
+        job_choose_dtype(building, (dtype)param_choice(&self->step->params, &dtype_param), err);
+    return type != DTYPE_NONE && step_plan(self->step, shapes, 0, type, err);
 }
 
 job *job_plan_op(const op_def *op, const job_request *request, error *err) {

@@ -41,7 +41,8 @@ static json_t *describe_bundle(const bundle *held) {
     json_t *tensors = json_object();
     for (size_t i = 0; i < contents->tensor_count; i++) {
         const wire_tensor *tensor = &contents->tensors[i];
-        json_t *entry = json_with(json_object(), "dtype", json_string(dtype_name(tensor->dtype)));
+        json_t *entry =
+            json_with(json_object(), "dtype", json_string(wire_tensor_dtype_name(tensor)));
         entry = json_with(entry, "shape", json_integers(tensor->shape.dim, tensor->shape.rank));
         tensors = json_with(tensors, tensor->name, entry);
     }

@@ -109,7 +109,8 @@ static bool check_format(const message *contents, error *err) {
 
 bool bundle_parse(bundle *filled, error *err) {
     message_options options = {.content_type = "application/x-safetensors",
-                               .ignore_metadata_params = true};
+                               .ignore_metadata_params = true,
+                               .keep_opaque = true};
     if (!message_parse(&filled->contents, bundle_file(filled), &options, err) ||
         !check_format(&filled->contents, err))
         return false;

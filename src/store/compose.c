@@ -44,8 +44,11 @@ static bool resolve(store *owner, const wire_tensor *given, part *out, error *er
         return FAIL(err, ERR_INVALID_INPUT, NULL, "a stored tensor needs values, not only a shape");
     if (given->encoding == VALUES_REF && !borrow(owner, given->ref, out, err))
         return false;
-    out->dtype = out->values->dtype == DTYPE_NONE ? DTYPE_F32 : out->values->dtype;
-    return true;
+    if (!wire_tensor_check_readable(out->values, err))
+        return false;
+    bool untyped = out->values->dtype == DTYPE_NONE;
+    out->dtype = untyped ? DTYPE_F32 : out->values->dtype;
+    return !untyped || wire_tensor_fit_integers(out->values, &out->dtype, NULL, err);
 }
 
 /* With the widest types first, every tensor is aligned. */

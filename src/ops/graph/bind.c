@@ -166,6 +166,6 @@ bool graph_bind(graph *self, job *building, const job_request *request, bundle *
             return false;
         one->shape = one->given->tensor->shape;
     }
-    self->dtype = job_choose_dtype(building, state.requested);
-    return true;
+    self->dtype = job_choose_dtype(building, state.requested, err);
+    return self->dtype != DTYPE_NONE;
 }
