@@ -52,7 +52,7 @@ def generated_files(address: str) -> dict[Path, str]:
 
 
 def main(program: str) -> None:
-    command = [program, "--listen", "127.0.0.1:0", "--log-level", "error"]
+    command = [program, "--listen", "127.0.0.1:0", "--log-level", "error", "--data-dir", "none"]
     env = {name: value for name, value in os.environ.items() if not name.startswith("CONVD_")}
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as daemon:
         try:

@@ -131,6 +131,10 @@ JOBS = {
     ),
 }
 
+PRECONDITIONS = [
+    header("If-Match", STRING, "Only if the bundle has one of these `ETag`s, or with `*` exists."),
+    header("If-None-Match", STRING, "Only if it has none of them, or with `*` does not exist."),
+]
 BUNDLES = {
     "/v1/bundles": get("bundles", "list_bundles", "Lists the bundles.", as_json("Bundles")),
     "/v1/bundles/{name}": {
@@ -142,6 +146,7 @@ BUNDLES = {
                 "200": response("Replaced.", as_json("Bundle"), "ETag"),
                 "201": response("Created.", as_json("Bundle"), "ETag"),
             },
+            parameters=PRECONDITIONS,
             requestBody=job_body(as_json("BundleContents")),
         ),
         "get": operation(
@@ -149,10 +154,14 @@ BUNDLES = {
             "get_bundle",
             "Returns a bundle.",
             {"200": response("OK", SAFETENSORS, "ETag"), "304": response("Not changed.")},
-            parameters=[header("If-None-Match", STRING, "An `ETag` from an earlier response.")],
+            parameters=PRECONDITIONS,
         ),
         "delete": operation(
-            "bundles", "delete_bundle", "Deletes a bundle.", {"204": response("Deleted.")}
+            "bundles",
+            "delete_bundle",
+            "Deletes a bundle.",
+            {"204": response("Deleted.")},
+            parameters=PRECONDITIONS,
         ),
     },
 }

@@ -21,6 +21,7 @@ ERROR_CODES = {
     405: ["method_not_allowed"],
     406: ["not_acceptable"],
     408: ["request_timeout"],
+    412: ["precondition_failed"],
     413: ["too_large"],
     415: ["unsupported_media_type"],
     422: ["invalid_shape", "invalid_param", "invalid_input"],
@@ -155,6 +156,15 @@ GRAPHS = {
     ),
 }
 
+BUNDLE_STATES = [
+    "ready",
+    "loading",
+    "being_written",
+    "damaged",
+    "unreadable",
+    "no_room",
+    "bad_name",
+]
 BUNDLES = {
     "BundleContents": record(
         {}, {"inputs": map_of(ref("Tensor")), "params": OBJECT, "graph": ref("Graph")}
@@ -163,10 +173,12 @@ BUNDLES = {
         {
             "name": STRING,
             "bytes": COUNT,
-            "etag": STRING,
+            "etag": described(STRING, "Empty if no version is loaded."),
             "model": described(BOOLEAN, "Whether it holds a graph."),
+            "state": described(one_word(BUNDLE_STATES), "Of its file."),
             "tensors": map_of(record(SHAPED)),
-        }
+        },
+        {"detail": described(STRING, "Why its file is not loaded.")},
     ),
     "Bundles": record({"bundles": list_of(ref("Bundle"))}),
 }

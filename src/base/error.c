@@ -16,6 +16,7 @@ const error_kind error_kinds[ERR_COUNT] = {
     [ERR_METHOD_NOT_ALLOWED] = {405, "method_not_allowed", "Method not allowed"},
     [ERR_NOT_ACCEPTABLE] = {406, "not_acceptable", "Not acceptable"},
     [ERR_REQUEST_TIMEOUT] = {408, "request_timeout", "Request timeout"},
+    [ERR_PRECONDITION_FAILED] = {412, "precondition_failed", "Precondition failed"},
     [ERR_TOO_LARGE] = {413, "too_large", "Too large"},
     [ERR_UNSUPPORTED_MEDIA_TYPE] = {415, "unsupported_media_type", "Unsupported media type"},
     [ERR_INVALID_SHAPE] = {422, "invalid_shape", "Invalid shape"},

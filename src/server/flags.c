@@ -40,7 +40,7 @@ const flag flags[] = {
      .may_be_zero = true,
      .help = "After that, how long accepted jobs may take to finish. New ones get 503."},
     {"token-file", FLAG_TEXT, FIELD(token_file), .value_name = "PATH",
-     .help = "Bearer tokens, one a line. SIGHUP reloads them."},
+     .help = "Bearer tokens, one a line. # starts a comment. SIGHUP reloads them."},
     {"no-auth", FLAG_SWITCH, FIELD(no_auth),
      .help = "Listen beyond loopback and Unix sockets even without tokens."},
     {"tls-cert", FLAG_TEXT, FIELD(tls_cert), .value_name = "PATH",
@@ -52,8 +52,10 @@ const flag flags[] = {
     {"allow-host", FLAG_LIST, FIELD(allow_host), .value_name = "NAME,...",
      .help = "Host names allowed besides localhost and IP addresses. Checked only on loopback TCP "
              "without tokens."},
-    {"data-dir", FLAG_TEXT, FIELD(data_dir), .value_name = "PATH",
-     .help = "The folder where bundles persist. Without it they live in memory."},
+    {"data-dir", FLAG_TEXT, FIELD(data_dir), .value_name = "PATH|none",
+     .help = "The folder where bundles persist; none keeps them in memory. By default "
+             "$STATE_DIRECTORY, else $XDG_STATE_HOME/convd, else ~/.local/state/convd, made at the "
+             "first PUT."},
     {"max-store", FLAG_BYTES, FIELD(max_store), .value_name = "SIZE", .may_be_zero = true,
      .help = "Budget for bundles, their packed copies included. By default, a quarter of the "
              "cgroup limit or of RAM."},

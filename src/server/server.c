@@ -12,6 +12,7 @@
 #include "kernels/kernels.h"
 #include "ops/offload/offload.h"
 #include "server/authority.h"
+#include "server/data_dir.h"
 #include "server/http.h"
 #include "server/lifecycle.h"
 #include "server/systemd.h"
@@ -72,7 +73,13 @@ static bool start_core(server *self, error *err) {
     tune_allocator(settings);
     json_object_seed(0);
     kernels_init(settings->isa == ISA_COUNT ? ISA_COUNT - 1 : (isa)settings->isa);
-    self->bundles = store_open(&(store_options){settings->data_dir, settings->max_store}, err);
+    char folder[DEFAULT_FOLDER_SIZE];
+    store_options options = data_dir_options(settings, folder);
+    log_message(LEVEL_INFO, "bundles are kept in %s",
+                options.folder      ? options.folder
+                : options.on_demand ? "no folder, since HOME is unset"
+                                    : "memory");
+    self->bundles = store_open(&options, err);
     if (!self->bundles) {
         error_prepend(err, "--data-dir: ");
         return false;

@@ -25,7 +25,7 @@ soak: $(BUILD)/convd ## Check that memory, threads and descriptors stay flat und
 	$(TEST_ENV) PYTHONPATH=tests $(PYTHON) -m bench.soak $(SOAK_ARGS)
 
 FALLIBLE := malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup \
-    open_memstream free mmap pthread_create MHD_add_response_header
+    open_memstream scandir free mmap pthread_create MHD_add_response_header
 
 test-integration: $(BUILD)/tests/convd-fallible
 

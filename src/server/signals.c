@@ -26,7 +26,8 @@ bool signals_init(void) {
     for (size_t i = 0; i < COUNT_OF(steering); i++)
         if (sigaction(steering[i], &action, NULL) != 0)
             return false;
-    return signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGXFSZ, SIG_IGN) != SIG_ERR;
+    return signal(SIGPIPE, SIG_IGN) != SIG_ERR && signal(SIGXFSZ, SIG_IGN) != SIG_ERR &&
+           signal(SIGIO, SIG_IGN) != SIG_ERR;
 }
 
 int signals_wait(double seconds) {

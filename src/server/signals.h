@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Call it before starting any thread. It also ignores SIGPIPE and SIGXFSZ. */
+/* Call it before starting any thread. It also ignores SIGPIPE, SIGXFSZ and SIGIO. */
 bool signals_init(void);
 
 /* SIGTERM, SIGINT or SIGHUP, or 0 if none came in time. */

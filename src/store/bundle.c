@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "codec/safetensors.h"
 #include "store/internal.h"
 
 #define HUGE_PAGE (2 * MIB)
@@ -48,10 +49,18 @@ static bool wait_for_room(store *owner, const char *name, size_t cost, error *er
     return true;
 }
 
-static bool charge(store *owner, const char *name, size_t cost, error *err) {
+static size_t cost_of(file_sizes sizes) {
+    size_t cost = size_add(sizes.total, size_mul(sizes.header, HEADER_COST_FACTOR));
+    return size_add(cost, sizeof(bundle) + sizeof(shelf));
+}
+
+bool bundle_charge(bundle *made, error *err) {
+    store *owner = made->owner;
+    size_t cost = cost_of(made->sizes);
     pthread_mutex_lock(&owner->lock);
-    bool fits = wait_for_room(owner, name, cost, err);
+    bool fits = wait_for_room(owner, made->name, cost, err);
     if (fits) {
+        made->cost = cost;
         owner->version_bytes += cost;
         packed_make_room(owner);
     }
@@ -74,16 +83,17 @@ file_sizes file_sizes_read(const char *start, size_t total) {
 }
 
 bundle *bundle_allocate(store *owner, const char *name, file_sizes sizes, error *err) {
-    size_t cost = size_add(sizes.total, size_mul(sizes.header, HEADER_COST_FACTOR));
-    cost = size_add(cost, sizeof(bundle) + sizeof(shelf));
-    if (!charge(owner, name, cost, err))
+    if (cost_of(sizes) > owner->max_bytes) {
+        error_set(err, ERR_STORE_FULL, NULL,
+                  "bundle \"%s\" takes %zu bytes, but --max-store is %zu", name, cost_of(sizes),
+                  owner->max_bytes);
         return NULL;
+    }
     size_t lead = size_round_up(sizes.header, CACHE_LINE) - sizes.header;
     bundle *made = calloc(1, sizeof *made);
     char *allocation = made ? allocate_lasting(size_add(lead, sizes.total)) : NULL;
     if (!allocation) {
         free(made);
-        refund(owner, cost);
         (void)FAIL_OUT_OF_MEMORY(err);
         return NULL;
     }
@@ -92,10 +102,9 @@ bundle *bundle_allocate(store *owner, const char *name, file_sizes sizes, error 
     made->owner = owner;
     atomic_init(&made->holders, 1);
     snprintf(made->name, sizeof made->name, "%s", name);
-    made->cost = cost;
     made->allocation = allocation;
     made->file = allocation + lead;
-    made->file_size = sizes.total;
+    made->sizes = sizes;
     return made;
 }
 
@@ -107,20 +116,47 @@ static bool check_format(const message *contents, error *err) {
                 "this release reads bundle format 1, but the file is in format \"%s\"", version);
 }
 
-bool bundle_parse(bundle *filled, error *err) {
+static bool parse(bundle *made, error *err) {
     message_options options = {.content_type = "application/x-safetensors",
                                .ignore_metadata_params = true,
                                .keep_opaque = true};
-    if (!message_parse(&filled->contents, bundle_file(filled), &options, err) ||
-        !check_format(&filled->contents, err))
+    if (!message_parse(&made->contents, bundle_file(made), &options, err) ||
+        !check_format(&made->contents, err) || !safetensors_check_sizes(&made->contents, err))
         return false;
-    filled->packed = calloc(filled->contents.tensor_count + 1, sizeof(packed_weights *));
-    if (!filled->packed)
-        return FAIL_OUT_OF_MEMORY(err);
+    made->packed = calloc(made->contents.tensor_count + 1, sizeof(packed_weights *));
+    return made->packed || FAIL_OUT_OF_MEMORY(err);
+}
+
+static bundle *with_standard_header(const bundle *given, error *err) {
+    text_buffer header = {0};
+    safetensors_rewrite_header(&header, &given->contents, given->file + given->sizes.header);
+    file_sizes sizes = {size_add(given->sizes.total - given->sizes.header, header.size),
+                        header.size};
+    bundle *made = NULL;
+    if (!header.failed || FAIL_OUT_OF_MEMORY(err))
+        made = bundle_allocate(given->owner, given->name, sizes, err);
+    if (made)
+        memcpy(made->file, header.data, header.size);
+    free(header.data);
+    return made;
+}
+
+bool bundle_parse_header(bundle **made, error *err) {
+    if (!parse(*made, err))
+        return false;
+    if (!(*made)->contents.nonstandard)
+        return true;
+    bundle *rewritten = with_standard_header(*made, err);
+    bundle_release(*made);
+    *made = rewritten;
+    return rewritten && parse(rewritten, err);
+}
+
+void bundle_seal(bundle *filled) {
     const Bytef *bytes = (const Bytef *)filled->file;
-    snprintf(filled->etag, sizeof filled->etag, "\"%zx-%08lx%08lx\"", filled->file_size,
-             crc32_z(0, bytes, filled->file_size), adler32_z(1, bytes, filled->file_size));
-    return true;
+    size_t size = filled->sizes.total;
+    snprintf(filled->etag, sizeof filled->etag, "\"%zx-%08lx%08lx\"", size, crc32_z(0, bytes, size),
+             adler32_z(1, bytes, size));
 }
 
 bundle *bundle_hold(bundle *version) {
@@ -169,7 +205,7 @@ const wire_tensor *bundle_need(const bundle *held, const char *name, error *err)
 }
 
 span bundle_file(const bundle *held) {
-    return (span){held->file, held->file_size};
+    return (span){held->file, held->sizes.total};
 }
 
 uint64_t bundle_serial(const bundle *held) {

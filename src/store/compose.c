@@ -133,7 +133,8 @@ static bundle *encode(composition *whole, store *owner, const char *name, json_t
     bundle *made = bundle_allocate(owner, name, sizes, err);
     if (made) {
         whole->next_place = made->file + sizes.header;
-        if (!drain(writer, made->file, err)) {
+        if (!bundle_charge(made, err) || !drain(writer, made->file, err) ||
+            !bundle_parse_header(&made, err)) {
             bundle_release(made);
             made = NULL;
         }
@@ -157,18 +158,24 @@ static bundle *convert(store *owner, const char *name, const message *parsed, er
 }
 
 static bundle *copy(store *owner, const char *name, span file, error *err) {
-    bundle *made = bundle_allocate(owner, name, file_sizes_read(file.data, file.size), err);
-    if (made)
-        memcpy(made->file, file.data, file.size);
+    file_sizes sizes = file_sizes_read(file.data, file.size);
+    bundle *made = bundle_allocate(owner, name, sizes, err);
+    if (!made)
+        return NULL;
+    memcpy(made->file, file.data, sizes.header);
+    if (!bundle_parse_header(&made, err) || !bundle_charge(made, err)) {
+        bundle_release(made);
+        return NULL;
+    }
+    memcpy(made->file + made->sizes.header, file.data + sizes.header, file.size - sizes.header);
     return made;
 }
 
-bundle *bundle_compose(store *owner, const char *name, const message *parsed, span body,
-                       error *err) {
-    bundle *made = parsed->format == FORMAT_SAFETENSORS ? copy(owner, name, body, err)
-                                                        : convert(owner, name, parsed, err);
-    if (made && bundle_parse(made, err))
-        return made;
-    bundle_release(made);
-    return NULL;
+bundle *bundle_compose(store *owner, const char *name, const bundle_source *source, error *err) {
+    bundle *made = source->parsed->format == FORMAT_SAFETENSORS
+                       ? copy(owner, name, source->body, err)
+                       : convert(owner, name, source->parsed, err);
+    if (made)
+        bundle_seal(made);
+    return made;
 }

@@ -3,29 +3,27 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <linux/magic.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/random.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "base/log.h"
 
 #define BUNDLE_SUFFIX ".safetensors"
-#define DRAFT_PREFIX ".convd-draft-"
 
-enum { DRAFT_ATTEMPTS = 8 };
-
-/* Turns errno into an error. Clients see it, so it leaves out the folder's path. */
-static bool fail_to(error *err, const char *action) {
+bool folder_fail_to(error *err, const char *action) {
     int number = errno;
     error_code code = ERR_INTERNAL;
     if (number == ENOSPC || number == EDQUOT || number == EFBIG)
         code = ERR_STORE_FULL;
-    else if (number == EROFS || number == EACCES || number == EPERM)
+    else if (number == EROFS || number == EACCES || number == EPERM || number == ENOTDIR)
         code = ERR_READ_ONLY;
     else if (number == EMFILE || number == ENFILE || number == ENOMEM)
         code = ERR_OVERLOADED;
@@ -33,36 +31,18 @@ static bool fail_to(error *err, const char *action) {
     return FAIL(err, code, NULL, "can't %s the data folder (--data-dir): %m", action);
 }
 
-static void remove_dead_drafts(const char *folder) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (strncmp(entry->d_name, DRAFT_PREFIX, strlen(DRAFT_PREFIX)) != 0)
-            continue;
-        int descriptor =
-            openat(dirfd(listing), entry->d_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        if (descriptor < 0)
-            continue;
-        if (flock(descriptor, LOCK_EX | LOCK_NB) == 0)
-            unlinkat(dirfd(listing), entry->d_name, 0);
-        close(descriptor);
-    }
-    closedir(listing);
-}
-
-static bool sync_folder(const char *folder, error *err) {
+bool folder_sync(const char *folder, error *err) {
     int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0)
-        return fail_to(err, "open");
+        return folder_fail_to(err, "open");
     /* EINVAL comes from file systems that have nothing to sync. */
-    bool synced = fsync(descriptor) == 0 || errno == EINVAL || fail_to(err, "sync");
+    bool synced = fsync(descriptor) == 0 || errno == EINVAL || folder_fail_to(err, "sync");
     close(descriptor);
     return synced;
 }
 
 /* Syncs the parent of each folder that it makes, or a crash could take the folder away again. */
-static bool make_folders(const char *folder, error *err) {
+static bool make_folders(const char *folder, mode_t mode, error *err) {
     for (size_t end = 1; end <= strlen(folder); end++) {
         if (folder[end] != '/' && folder[end] != '\0')
             continue;
@@ -70,24 +50,42 @@ static bool make_folders(const char *folder, error *err) {
         snprintf(path.text, sizeof path.text, "%.*s", (int)end, folder);
         if (access(path.text, F_OK) == 0)
             continue;
-        if (mkdir(path.text, 0777) != 0 && errno != EEXIST)
-            return fail_to(err, "make");
+        if (mkdir(path.text, mode) != 0 && errno != EEXIST)
+            return folder_fail_to(err, "make");
         snprintf(path.text, sizeof path.text, "%.*s/..", (int)end, folder);
-        if (!sync_folder(path.text, err))
+        if (!folder_sync(path.text, err))
             return false;
     }
     return true;
 }
 
-bool folder_prepare(const char *folder, error *err) {
-    if (strlen(folder) + 1 + NAME_MAX >= PATH_MAX) {
-        errno = ENAMETOOLONG;
-        return fail_to(err, "use");
-    }
-    if (!make_folders(folder, err))
-        return false;
-    remove_dead_drafts(folder);
-    return true;
+static bool check_length(const char *folder, error *err) {
+    errno = ENAMETOOLONG;
+    return strlen(folder) + 1 + NAME_MAX < PATH_MAX || folder_fail_to(err, "use");
+}
+
+bool folder_make(const char *folder, error *err) {
+    return check_length(folder, err) && make_folders(folder, ACCESSPERMS, err);
+}
+
+bool folder_make_private(const char *folder, error *err) {
+    if (check_length(folder, err) && make_folders(folder, S_IRWXU, err))
+        return true;
+    err->code = err->code == ERR_INTERNAL ? ERR_READ_ONLY : err->code;
+    return false;
+}
+
+bool folder_is_readable(const char *folder) {
+    return access(folder, R_OK | X_OK) == 0;
+}
+
+int folder_lock(const char *folder, error *err) {
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
+        folder_fail_to(err, "open");
+    else
+        flock(descriptor, LOCK_EX);
+    return descriptor;
 }
 
 file_path folder_path(const char *folder, const char *name) {
@@ -96,33 +94,44 @@ file_path folder_path(const char *folder, const char *name) {
     return path;
 }
 
-bool folder_scan(const char *folder, void (*visit)(void *context, const char *name), void *context,
-                 error *err) {
-    DIR *listing = opendir(folder);
-    if (!listing) {
-        fail_to(err, "list");
+/* The length of NAME in NAME.safetensors; 0 for any other file, and for a hidden one. */
+static int name_length(const struct dirent *entry) {
+    const char *suffix = strrchr(entry->d_name, '.');
+    bool named = suffix && strcmp(suffix, BUNDLE_SUFFIX) == 0 && entry->d_name[0] != '.';
+    return named ? (int)(suffix - entry->d_name) : 0;
+}
+
+bool folder_scan(const char *folder, name_visitor *visit, void *context, error *err) {
+    struct dirent **entries;
+    int count = scandir(folder, &entries, name_length, alphasort);
+    if (count < 0) {
+        folder_fail_to(err, "list");
         err->code = err->code == ERR_READ_ONLY ? ERR_INTERNAL : err->code;
         return false;
     }
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        const char *suffix = strrchr(entry->d_name, '.');
-        if (!suffix || strcmp(suffix, BUNDLE_SUFFIX) != 0)
-            continue;
-        char name[NAME_MAX + 1];
-        snprintf(name, sizeof name, "%.*s", (int)(suffix - entry->d_name), entry->d_name);
-        visit(context, name);
+    bool going = true;
+    for (int i = 0; i < count; i++) {
+        entries[i]->d_name[name_length(entries[i])] = '\0';
+        going = going && visit(context, entries[i]->d_name, err);
+        free(entries[i]);
     }
-    closedir(listing);
-    return true;
+    free(entries);
+    return going;
 }
 
-bool folder_remove(const char *folder, const char *name, error *err) {
-    file_path path = folder_path(folder, name);
-    if (unlink(path.text) == 0)
-        return sync_folder(folder, err);
-    if (errno == ENOENT)
-        return FAIL(err, ERR_NOT_FOUND, NULL, "there is no bundle \"%s\"", name);
-    return fail_to(err, "delete from");
+void folder_log_other_files(const char *folder) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (entry->d_name[0] != '.' && entry->d_type != DT_DIR && name_length(entry) == 0)
+            log_message(LEVEL_INFO, "passed over %s/%s: a bundle's file is NAME" BUNDLE_SUFFIX,
+                        folder, entry->d_name);
+    closedir(listing);
+}
+
+bool folder_remove(const file_path *path, error *err) {
+    return unlink(path->text) == 0 || errno == ENOENT || folder_fail_to(err, "delete from");
 }
 
 static double seconds_of(struct timespec time) {
@@ -150,6 +159,32 @@ bool file_unchanged(const struct stat *before, const struct stat *now) {
            same_time(before->st_ctim, now->st_ctim);
 }
 
+bool file_is_at(int descriptor, const file_path *path) {
+    struct stat held, named;
+    if (lstat(path->text, &named) != 0)
+        return descriptor < 0;
+    return descriptor >= 0 && fstat(descriptor, &held) == 0 && held.st_dev == named.st_dev &&
+           held.st_ino == named.st_ino;
+}
+
+/* These refuse a lease whenever their server has not delegated the file, writer or not. */
+static bool is_remote(int descriptor) {
+    /* Headers before Linux 5.17 lack the last two. */
+    static const uint32_t types[] = {NFS_SUPER_MAGIC, 0xFF534D42 /* CIFS */, 0xFE534D42 /* SMB2 */};
+    struct statfs system;
+    bool remote = false;
+    for (size_t i = 0; i < COUNT_OF(types) && fstatfs(descriptor, &system) == 0; i++)
+        remote |= (uint32_t)system.f_type == types[i];
+    return remote;
+}
+
+bool file_has_writer(int descriptor) {
+    if (fcntl(descriptor, F_SETLEASE, F_RDLCK) != 0)
+        return errno == EAGAIN && !is_remote(descriptor);
+    fcntl(descriptor, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
 bool file_read(int descriptor, char *target, size_t size, size_t offset) {
     for (size_t done = 0; done < size;) {
         ssize_t count = pread(descriptor, target + done, size - done, (off_t)(offset + done));
@@ -163,80 +198,13 @@ bool file_read(int descriptor, char *target, size_t size, size_t offset) {
     return true;
 }
 
-bool file_equals(int descriptor, span bytes) {
+bool file_equals(int descriptor, span bytes, size_t start) {
     char block[32 * KIB];
     for (size_t offset = 0; offset < bytes.size; offset += sizeof block) {
         size_t size = min_size(sizeof block, bytes.size - offset);
-        if (!file_read(descriptor, block, size, offset) ||
+        if (!file_read(descriptor, block, size, start + offset) ||
             memcmp(block, bytes.data + offset, size) != 0)
             return false;
     }
     return true;
-}
-
-static bool write_all(int descriptor, span bytes) {
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t count = write(descriptor, bytes.data + done, bytes.size - done);
-        if (count >= 0)
-            done += (size_t)count;
-        else if (errno != EINTR)
-            return false;
-    }
-    return true;
-}
-
-static bool draft_create(draft *out, const char *folder) {
-    out->folder = folder;
-    for (int attempt = 0; attempt < DRAFT_ATTEMPTS; attempt++) {
-        uint64_t number;
-        if (getrandom(&number, sizeof number, 0) != sizeof number)
-            return false;
-        snprintf(out->path.text, sizeof out->path.text, "%s/" DRAFT_PREFIX "%016" PRIx64, folder,
-                 number);
-        out->descriptor = open(out->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (out->descriptor < 0)
-            return false;
-        /* Until it is locked, another daemon may take it for dead. Where there are no locks, no
-         * one does. */
-        flock(out->descriptor, LOCK_EX);
-        if (access(out->path.text, F_OK) == 0)
-            return true;
-        draft_discard(out);
-    }
-    return false;
-}
-
-static bool draft_try(draft *out, const char *folder, span bytes, error *err) {
-    if (!draft_create(out, folder))
-        return fail_to(err, "write to");
-    if (write_all(out->descriptor, bytes) && fsync(out->descriptor) == 0)
-        return true;
-    fail_to(err, "write to");
-    draft_discard(out);
-    return false;
-}
-
-bool draft_write(draft *out, const char *folder, span bytes, error *err) {
-    if (draft_try(out, folder, bytes, err))
-        return true;
-    if (err->code != ERR_STORE_FULL)
-        return false;
-    remove_dead_drafts(folder);
-    return draft_try(out, folder, bytes, err);
-}
-
-bool draft_publish(draft *written, const char *name, error *err) {
-    file_path path = folder_path(written->folder, name);
-    if (rename(written->path.text, path.text) != 0) {
-        fail_to(err, "replace a file in");
-        draft_discard(written);
-        return false;
-    }
-    close(written->descriptor);
-    return sync_folder(written->folder, err);
-}
-
-void draft_discard(draft *written) {
-    unlink(written->path.text);
-    close(written->descriptor);
 }

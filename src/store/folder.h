@@ -20,35 +20,47 @@ typedef struct {
     bool settled;
 } file_stamp;
 
-/* Makes the folder if need be, and removes the drafts of writers that died. */
-bool folder_prepare(const char *folder, error *err);
+/* Turns errno into an error, and gives false. Clients see it, so it leaves out the folder's path.
+ */
+bool folder_fail_to(error *err, const char *action);
 
-/* `name` must be a valid bundle name. */
+/* Both make the folder and its parents if need be. The second makes them for their owner alone, and
+ * fails with ERR_READ_ONLY wherever that can't be done. */
+bool folder_make(const char *folder, error *err);
+bool folder_make_private(const char *folder, error *err);
+
+bool folder_is_readable(const char *folder);
+bool folder_sync(const char *folder, error *err);
+
+/* Keeps other daemons from renaming or removing a bundle's file until the descriptor that it gives
+ * is closed. -1 on failure. */
+int folder_lock(const char *folder, error *err);
+
+/* `name` must be a valid bundle name, or come from folder_scan. */
 file_path folder_path(const char *folder, const char *name);
 
-/* Calls `visit` with the NAME of each NAME.safetensors, valid or not. */
-bool folder_scan(const char *folder, void (*visit)(void *context, const char *name), void *context,
-                 error *err);
+typedef bool name_visitor(void *context, const char *name, error *err);
 
-bool folder_remove(const char *folder, const char *name, error *err);
+/* Calls `visit` with the NAME of each NAME.safetensors, valid or not, in order, until it fails. */
+bool folder_scan(const char *folder, name_visitor *visit, void *context, error *err);
+
+/* Logs the files that folder_scan leaves out, but for hidden ones. */
+void folder_log_other_files(const char *folder);
+
+bool folder_remove(const file_path *path, error *err);
 
 /* These two set errno when they fail. */
 bool file_stamp_take(int descriptor, file_stamp *out);
 bool file_read(int descriptor, char *target, size_t size, size_t offset);
 
 bool file_unchanged(const struct stat *before, const struct stat *now);
-bool file_equals(int descriptor, span bytes);
+bool file_equals(int descriptor, span bytes, size_t start);
 
-/* A complete, durable file under a hidden name, locked for as long as its writer lives. */
-typedef struct {
-    const char *folder;
-    file_path path;
-    int descriptor;
-} draft;
+/* Whether the path still names the open file; or with -1, still names none. */
+bool file_is_at(int descriptor, const file_path *path);
 
-bool draft_write(draft *out, const char *folder, span bytes, error *err);
-/* Either of these ends the draft. Publishing replaces the bundle's file, atomically and durably. */
-bool draft_publish(draft *written, const char *name, error *err);
-void draft_discard(draft *written);
+/* Whether a process has it open for writing. Linux tells that only of local files, to their owner
+ * or with CAP_LEASE, and may send SIGIO meanwhile, which the process must ignore. */
+bool file_has_writer(int descriptor);
 
 #endif

@@ -4,9 +4,14 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "store/folder.h"
 #include "store/packed.h"
+
+typedef struct {
+    size_t total, header; /* Bytes in a safetensors file, and how many of them precede its data. */
+} file_sizes;
 
 struct bundle {
     store *owner;
@@ -14,50 +19,59 @@ struct bundle {
     uint64_t serial;
     char name[MAX_BUNDLE_NAME + 1];
     char etag[40];
-    size_t cost; /* What the budget is charged. */
+    size_t cost; /* What the budget is charged; 0 until bundle_charge. */
     void *allocation;
     char *file; /* Within `allocation`, placed so that the first tensor is aligned. */
-    size_t file_size;
+    file_sizes sizes;
     message contents;
     packed_weights **packed; /* A list for each tensor, newest first. Under the store's `lock`. */
 };
 
-/* What is known of one name. */
+/* What came of the last look at a name's file. */
 typedef struct {
-    char name[MAX_BUNDLE_NAME + 1];
-    bundle *current;  /* The last good version, or NULL. */
-    file_stamp stamp; /* Of the file last looked at, good or not. */
+    bundle_state state;
+    file_stamp stamp;
+    char detail[MAX_STATE_DETAIL];
+} file_report;
+
+/* What is known of one name. Only the thread that has claimed it changes it, and that thread may
+ * read it without the store's `lock`. */
+typedef struct shelf {
+    char name[NAME_MAX + 1];
+    bundle *current; /* The last good version, or NULL. */
+    file_report file;
+    bool claimed;
+    LIST_ENTRY(shelf) siblings;
 } shelf;
 
 struct store {
     char *folder;
+    bool on_demand;
     size_t max_bytes;
 
-    /* Held while a name's file or version changes, so possibly for long. Taken before `lock`. */
-    pthread_mutex_t changing;
-
-    pthread_mutex_t lock; /* Guards all below. */
-    pthread_cond_t room_freed;
-    shelf *shelves; /* In order of name. */
-    size_t shelf_count, shelf_capacity;
+    pthread_mutex_t lock; /* Guards all below, and is never held while a file is touched. */
+    pthread_cond_t room_freed, unclaimed;
+    LIST_HEAD(, shelf) shelves;
+    void *by_name; /* The same, for tsearch. */
+    size_t shelf_count;
     size_t current_bytes; /* Of the versions on shelves. */
     size_t version_bytes; /* Of those, those being made, and old ones that are still held. */
     size_t packed_bytes;
 };
 
-/* bundle.c */
-
-typedef struct {
-    size_t total, header; /* Bytes in a safetensors file, and how many of them precede its data. */
-} file_sizes;
+/* bundle.c. A version is allocated, given its header, parsed, charged, given its data and sealed.
+ */
 
 /* `start` is the file's first 8 bytes. `header` is 0 if they say that it passes the file's end. */
 file_sizes file_sizes_read(const char *start, size_t total);
 
-/* A version whose `file` is still to be filled in. ERR_STORE_FULL if the budget has no room. */
 bundle *bundle_allocate(store *owner, const char *name, file_sizes sizes, error *err);
-/* Reads the filled `file`. */
-bool bundle_parse(bundle *filled, error *err);
+/* If the safetensors library would refuse the header's spelling, it replaces `*made` with a version
+ * whose header is rewritten. */
+bool bundle_parse_header(bundle **made, error *err);
+/* ERR_STORE_FULL if the budget has no room. */
+bool bundle_charge(bundle *made, error *err);
+void bundle_seal(bundle *filled);
 /* Takes NULL. */
 bundle *bundle_hold(bundle *version);
 /* For free(). Aligned to CACHE_LINE, and on huge pages if it is large. */
@@ -65,25 +79,39 @@ void *allocate_lasting(size_t bytes);
 
 /* compose.c */
 
-bundle *bundle_compose(store *owner, const char *name, const message *parsed, span body,
-                       error *err);
+bundle *bundle_compose(store *owner, const char *name, const bundle_source *source, error *err);
 
-/* shelves.c. The first three need `lock`, and the last two `changing`. */
+/* load.c */
 
-shelf *shelf_find(store *bundles, const char *name);
-shelf *shelf_after(store *bundles, const char *name);
+/* The version that the name's file holds, which may be `known`; or NULL. Fills in `report`. */
+bundle *bundle_load(store *bundles, const char *name, bundle *known, file_report *report,
+                    error *err);
+
+/* shelves.c. Only the first needs `lock`. */
+
 bundle *shelf_current(store *bundles, const char *name);
-/* Makes sure that shelf_set has room for one more name. */
-bool shelves_reserve(store *bundles, error *err);
-/* Holds `version`, and releases the one before. With neither version nor stamp, the name goes. */
-void shelf_set(store *bundles, const char *name, bundle *version, const file_stamp *stamp);
+/* With its version held; or zeroes. */
+shelf shelf_copy(store *bundles, const char *name);
+/* The same of each, in order of name, for the caller to free. NULL if out of memory. */
+shelf *shelves_copy(store *bundles, size_t *count);
+/* Gives the caller alone the right to change the name, for as long as that takes. NULL on failure,
+ * which without `wait` includes ERR_NONE if another thread has it. */
+shelf *shelf_claim(store *bundles, const char *name, bool wait, error *err);
+/* Holds `version`, and releases the one before. */
+void shelf_set(store *bundles, shelf *place, bundle *version, const file_report *file);
+/* A name that is BUNDLE_ABSENT goes. */
+void shelf_unclaim(store *bundles, shelf *place);
+void shelves_clear(store *bundles);
 
 /* refresh.c */
 
-/* Brings one name up to date with its file, and returns its version, held. */
-bundle *store_refresh(store *bundles, const char *name, error *err);
-/* The same for every name that the store or the folder knows. */
+/* Brings a claimed name up to date with its file, and returns its version, held. */
+bundle *shelf_refresh(store *bundles, shelf *place, error *err);
+/* The same for every name that the store or the folder knows, unless another thread has it. */
 bool store_refresh_all(store *bundles, error *err);
+/* Gives back the room of bundles whose files have gone or shrunk, and says if any had. */
+bool store_reclaim(store *bundles);
+bool fail_no_bundle(const char *name, error *err);
 
 /* packed.c. Both need `lock`. */
 

@@ -74,9 +74,12 @@ static bool has_room(const store *bundles, size_t bytes) {
 }
 
 void packed_make_room(store *bundles) {
-    for (size_t i = 0; i < bundles->shelf_count && !has_room(bundles, 0); i++) {
-        if (bundles->shelves[i].current)
-            packed_drop_all(bundles->shelves[i].current);
+    const shelf *one;
+    LIST_FOREACH(one, &bundles->shelves, siblings) {
+        if (bundles->packed_bytes == 0 || has_room(bundles, 0))
+            return;
+        if (one->current)
+            packed_drop_all(one->current);
     }
 }
 

@@ -1,33 +1,19 @@
-/* The table from names to current versions. */
+/* The table from names to what is known of them. */
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "store/internal.h"
 
-/* Where the name is, or would go. */
-static size_t position_of(const store *bundles, const char *name) {
-    size_t low = 0, high = bundles->shelf_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(bundles->shelves[middle].name, name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+/* A shelf starts with its name, so a name serves as a key. */
+static int compare_names(const void *a, const void *b) {
+    return strcmp(a, b);
 }
 
-shelf *shelf_find(store *bundles, const char *name) {
-    size_t position = position_of(bundles, name);
-    if (position == bundles->shelf_count || strcmp(bundles->shelves[position].name, name) != 0)
-        return NULL;
-    return &bundles->shelves[position];
-}
-
-shelf *shelf_after(store *bundles, const char *name) {
-    size_t position = position_of(bundles, name) + (shelf_find(bundles, name) != NULL);
-    return position < bundles->shelf_count ? &bundles->shelves[position] : NULL;
+static shelf *shelf_find(store *bundles, const char *name) {
+    shelf **found = tfind(name, &bundles->by_name, compare_names);
+    return found ? *found : NULL;
 }
 
 bundle *shelf_current(store *bundles, const char *name) {
@@ -35,45 +21,79 @@ bundle *shelf_current(store *bundles, const char *name) {
     return found ? found->current : NULL;
 }
 
-bool shelves_reserve(store *bundles, error *err) {
-    if (bundles->shelf_count < bundles->shelf_capacity)
-        return true;
-    size_t capacity = max_size(16, 2 * bundles->shelf_capacity);
+shelf shelf_copy(store *bundles, const char *name) {
     pthread_mutex_lock(&bundles->lock);
-    shelf *grown = reallocarray(bundles->shelves, capacity, sizeof *grown);
-    if (grown) {
-        bundles->shelves = grown;
-        bundles->shelf_capacity = capacity;
+    const shelf *found = shelf_find(bundles, name);
+    shelf copy = found ? *found : (shelf){0};
+    bundle_hold(copy.current);
+    pthread_mutex_unlock(&bundles->lock);
+    return copy;
+}
+
+shelf *shelves_copy(store *bundles, size_t *count) {
+    *count = 0;
+    pthread_mutex_lock(&bundles->lock);
+    shelf *copies = calloc(bundles->shelf_count + 1, sizeof *copies);
+    for (shelf *one = LIST_FIRST(&bundles->shelves); one && copies;
+         one = LIST_NEXT(one, siblings)) {
+        copies[(*count)++] = *one;
+        bundle_hold(one->current);
     }
     pthread_mutex_unlock(&bundles->lock);
-    return grown || FAIL_OUT_OF_MEMORY(err);
+    if (copies)
+        qsort(copies, *count, sizeof *copies, compare_names);
+    return copies;
 }
 
 static shelf *shelf_insert(store *bundles, const char *name) {
-    size_t position = position_of(bundles, name);
-    shelf *place = &bundles->shelves[position];
-    memmove(place + 1, place, (bundles->shelf_count++ - position) * sizeof *place);
-    *place = (shelf){0};
-    snprintf(place->name, sizeof place->name, "%s", name);
+    shelf *made = calloc(1, sizeof *made);
+    if (!made)
+        return NULL;
+    snprintf(made->name, sizeof made->name, "%s", name);
+    if (!tsearch(made, &bundles->by_name, compare_names)) {
+        free(made);
+        return NULL;
+    }
+    LIST_INSERT_HEAD(&bundles->shelves, made, siblings);
+    bundles->shelf_count++;
+    return made;
+}
+
+shelf *shelf_claim(store *bundles, const char *name, bool wait, error *err) {
+    pthread_mutex_lock(&bundles->lock);
+    shelf *place;
+    while ((place = shelf_find(bundles, name)) && place->claimed && wait)
+        pthread_cond_wait(&bundles->unclaimed, &bundles->lock);
+    if (!place && !(place = shelf_insert(bundles, name))) {
+        (void)FAIL_OUT_OF_MEMORY(err);
+    } else if (place->claimed) {
+        error_set(err, ERR_NONE, NULL, "it is being loaded");
+        place = NULL;
+    } else {
+        place->claimed = true;
+    }
+    pthread_mutex_unlock(&bundles->lock);
     return place;
 }
 
-static void shelf_remove(store *bundles, shelf *place) {
-    size_t position = (size_t)(place - bundles->shelves);
-    memmove(place, place + 1, (--bundles->shelf_count - position) * sizeof *place);
+void shelf_unclaim(store *bundles, shelf *place) {
+    pthread_mutex_lock(&bundles->lock);
+    place->claimed = false;
+    if (place->file.state == BUNDLE_ABSENT) {
+        tdelete(place, &bundles->by_name, compare_names);
+        LIST_REMOVE(place, siblings);
+        bundles->shelf_count--;
+        free(place);
+    }
+    pthread_cond_broadcast(&bundles->unclaimed);
+    pthread_mutex_unlock(&bundles->lock);
 }
 
-void shelf_set(store *bundles, const char *name, bundle *version, const file_stamp *stamp) {
+void shelf_set(store *bundles, shelf *place, bundle *version, const file_report *file) {
     pthread_mutex_lock(&bundles->lock);
-    shelf *place = shelf_find(bundles, name);
-    bundle *before = place ? place->current : NULL;
-    if (version || stamp) {
-        place = place ? place : shelf_insert(bundles, name);
-        place->current = bundle_hold(version);
-        place->stamp = stamp ? *stamp : (file_stamp){0};
-    } else if (place) {
-        shelf_remove(bundles, place);
-    }
+    bundle *before = place->current;
+    place->current = bundle_hold(version);
+    place->file = *file;
     bundles->current_bytes += version ? version->cost : 0;
     if (before) {
         bundles->current_bytes -= before->cost;
@@ -82,4 +102,12 @@ void shelf_set(store *bundles, const char *name, bundle *version, const file_sta
     }
     pthread_mutex_unlock(&bundles->lock);
     bundle_release(before);
+}
+
+void shelves_clear(store *bundles) {
+    while (!LIST_EMPTY(&bundles->shelves)) {
+        shelf *place = LIST_FIRST(&bundles->shelves);
+        shelf_set(bundles, place, NULL, &(file_report){.state = BUNDLE_ABSENT});
+        shelf_unclaim(bundles, place);
+    }
 }

@@ -1,9 +1,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "store/draft.h"
 #include "store/internal.h"
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+const char *const bundle_state_names[BUNDLE_STATE_COUNT] = {
+    [BUNDLE_ABSENT] = "absent",   [BUNDLE_READY] = "ready",
+    [BUNDLE_LOADING] = "loading", [BUNDLE_BEING_WRITTEN] = "being_written",
+    [BUNDLE_DAMAGED] = "damaged", [BUNDLE_UNREADABLE] = "unreadable",
+    [BUNDLE_NO_ROOM] = "no_room", [BUNDLE_BAD_NAME] = "bad_name",
+};
+
+static bool open_folder(store *bundles, error *err) {
+    if (!bundles->on_demand && !folder_make(bundles->folder, err))
+        return false;
+    drafts_remove_dead(bundles->folder);
+    folder_log_other_files(bundles->folder);
+    return store_refresh_all(bundles, err);
+}
 
 store *store_open(const store_options *options, error *err) {
     store *bundles = calloc(1, sizeof *bundles);
@@ -12,7 +29,8 @@ store *store_open(const store_options *options, error *err) {
         return NULL;
     }
     bundles->max_bytes = options->max_bytes;
-    pthread_mutex_init(&bundles->changing, NULL);
+    bundles->on_demand = options->on_demand;
+    pthread_cond_init(&bundles->unclaimed, NULL);
     pthread_mutex_init(&bundles->lock, NULL);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
@@ -23,8 +41,7 @@ store *store_open(const store_options *options, error *err) {
         return bundles;
 
     bundles->folder = strdup(options->folder);
-    if ((bundles->folder || FAIL_OUT_OF_MEMORY(err)) && folder_prepare(bundles->folder, err) &&
-        store_refresh_all(bundles, err))
+    if ((bundles->folder || FAIL_OUT_OF_MEMORY(err)) && open_folder(bundles, err))
         return bundles;
     store_close(bundles);
     return NULL;
@@ -33,12 +50,10 @@ store *store_open(const store_options *options, error *err) {
 void store_close(store *bundles) {
     if (!bundles)
         return;
-    for (size_t i = 0; i < bundles->shelf_count; i++)
-        bundle_release(bundles->shelves[i].current);
+    shelves_clear(bundles);
     pthread_cond_destroy(&bundles->room_freed);
     pthread_mutex_destroy(&bundles->lock);
-    pthread_mutex_destroy(&bundles->changing);
-    free(bundles->shelves);
+    pthread_cond_destroy(&bundles->unclaimed);
     free(bundles->folder);
     free(bundles);
 }
@@ -60,89 +75,39 @@ bool store_check_name(const char *name, error *err) {
                 MAX_BUNDLE_NAME - 1, name);
 }
 
-bundle *store_get(store *bundles, const char *name, error *err) {
-    if (store_check_name(name, err))
-        return store_refresh(bundles, name, err);
-    error_set(err, ERR_NOT_FOUND, NULL, "there is no bundle \"%.200s\"", name);
-    return NULL;
-}
-
-static bool name_is_taken(store *bundles, const char *name) {
-    if (bundles->folder) {
-        file_path path = folder_path(bundles->folder, name);
-        struct stat status;
-        return lstat(path.text, &status) == 0;
-    }
-    pthread_mutex_lock(&bundles->lock);
-    bool taken = shelf_current(bundles, name) != NULL;
-    pthread_mutex_unlock(&bundles->lock);
-    return taken;
-}
-
-/* The shelf gets no stamp: another daemon may replace the file at once, so the next lookup
- * compares the two. */
-static bool install(store *bundles, bundle *version, bool *replaced, error *err) {
-    draft written;
-    if (bundles->folder && !draft_write(&written, bundles->folder, bundle_file(version), err))
-        return false;
-    pthread_mutex_lock(&bundles->changing);
-    *replaced = name_is_taken(bundles, version->name);
-    bool installed = shelves_reserve(bundles, err);
-    if (bundles->folder && installed)
-        installed = draft_publish(&written, version->name, err);
-    else if (bundles->folder)
-        draft_discard(&written);
-    if (installed)
-        shelf_set(bundles, version->name, version, NULL);
-    pthread_mutex_unlock(&bundles->changing);
-    return installed;
-}
-
-bundle *store_put(store *bundles, const char *name, const message *parsed, span body,
-                  bool *replaced, error *err) {
-    if (!store_check_name(name, err))
-        return NULL;
-    bundle *version = bundle_compose(bundles, name, parsed, body, err);
-    /* The budget may still be counting files that someone else has deleted. */
-    if (!version && err->code == ERR_STORE_FULL && bundles->folder &&
-        store_refresh_all(bundles, err))
-        version = bundle_compose(bundles, name, parsed, body, err);
-    if (version && install(bundles, version, replaced, err))
-        return version;
-    bundle_release(version);
-    return NULL;
-}
-
-bool store_delete(store *bundles, const char *name, error *err) {
-    if (!store_check_name(name, err))
-        return false;
-    pthread_mutex_lock(&bundles->changing);
-    bool deleted = (name_is_taken(bundles, name) ||
-                    FAIL(err, ERR_NOT_FOUND, NULL, "there is no bundle \"%s\"", name)) &&
-                   (!bundles->folder || folder_remove(bundles->folder, name, err));
-    if (deleted || err->code == ERR_NOT_FOUND)
-        shelf_set(bundles, name, NULL, NULL);
-    pthread_mutex_unlock(&bundles->changing);
-    return deleted;
+static void describe(const shelf *known, bundle_entry *out) {
+    /* Only a name that is being loaded or stored for the first time is on a shelf without a file.
+     */
+    *out = (bundle_entry){.state = known->file.state == BUNDLE_ABSENT ? BUNDLE_LOADING
+                                                                      : known->file.state,
+                          .version = known->current,
+                          .file_bytes = (size_t)known->file.stamp.status.st_size};
+    memcpy(out->name, known->name, sizeof out->name);
+    memcpy(out->detail, known->file.detail, sizeof out->detail);
+    text_repair_utf8(out->name);
+    text_repair_utf8(out->detail);
 }
 
 bool store_list(store *bundles, bundle_list *out, error *err) {
     *out = (bundle_list){0};
     if (!store_refresh_all(bundles, err))
         return false;
-    pthread_mutex_lock(&bundles->lock);
-    out->items = calloc(bundles->shelf_count + 1, sizeof(bundle *));
-    for (size_t i = 0; out->items && i < bundles->shelf_count; i++) {
-        if (bundles->shelves[i].current)
-            out->items[out->count++] = bundle_hold(bundles->shelves[i].current);
+    size_t count;
+    shelf *known = shelves_copy(bundles, &count);
+    out->items = known ? calloc(count + 1, sizeof *out->items) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (out->items)
+            describe(&known[i], &out->items[out->count++]);
+        else
+            bundle_release(known[i].current);
     }
-    pthread_mutex_unlock(&bundles->lock);
+    free(known);
     return out->items || FAIL_OUT_OF_MEMORY(err);
 }
 
 void bundle_list_free(bundle_list *list) {
     for (size_t i = 0; i < list->count; i++)
-        bundle_release(list->items[i]);
+        bundle_release(list->items[i].version);
     free(list->items);
     *list = (bundle_list){0};
 }

@@ -2,9 +2,12 @@
 #ifndef CONVD_STORE_STORE_H
 #define CONVD_STORE_STORE_H
 
-#include "codec/message.h"
+#include <limits.h>
 
-enum { MAX_BUNDLE_NAME = 128 };
+#include "codec/message.h"
+#include "store/precondition.h"
+
+enum { MAX_BUNDLE_NAME = 128, MAX_STATE_DETAIL = 320 };
 
 typedef struct store store;
 
@@ -14,9 +17,12 @@ typedef struct bundle bundle;
 typedef struct {
     const char *folder; /* NULL keeps bundles in memory only. */
     size_t max_bytes;
+    /* The folder is a default: it is made at the first PUT, and need not be usable until then.
+     * Without one, PUTs are refused. */
+    bool on_demand;
 } store_options;
 
-/* Makes the folder if it is missing, and loads what it holds. NULL on failure. */
+/* Loads what the folder holds. NULL on failure. */
 store *store_open(const store_options *options, error *err);
 /* Every bundle must have been released. Takes NULL. */
 void store_close(store *bundles);
@@ -29,15 +35,48 @@ bool store_check_name(const char *name, error *err);
 /* The current version, held until bundle_release. NULL, with ERR_NOT_FOUND, if there is none. */
 bundle *store_get(store *bundles, const char *name, error *err);
 
-/* Stores `parsed`, which was read from `body`, and returns the new version, held. On failure it
- * returns NULL, and the old version is intact. */
-bundle *store_put(store *bundles, const char *name, const message *parsed, span body,
-                  bool *replaced, error *err);
+typedef struct {
+    const message *parsed;
+    span body; /* From which it was parsed. */
+    precondition wanted;
+} bundle_source;
 
-bool store_delete(store *bundles, const char *name, error *err);
+/* Returns the new version, held. On failure it returns NULL, and the old version is intact. */
+bundle *store_put(store *bundles, const char *name, const bundle_source *source, bool *replaced,
+                  error *err);
+
+bool store_delete(store *bundles, const char *name, const precondition *wanted, error *err);
+
+/* For refusing a PUT before its upload. The name must be valid. */
+bool store_check_precondition(store *bundles, const char *name, const precondition *wanted,
+                              error *err);
+
+/* Of a name's file. */
+typedef enum {
+    BUNDLE_ABSENT,
+    BUNDLE_READY,
+    BUNDLE_LOADING,
+    BUNDLE_BEING_WRITTEN,
+    BUNDLE_DAMAGED,
+    BUNDLE_UNREADABLE,
+    BUNDLE_NO_ROOM,
+    BUNDLE_BAD_NAME,
+    BUNDLE_STATE_COUNT
+} bundle_state;
+
+extern const char *const bundle_state_names[BUNDLE_STATE_COUNT];
+
+/* Its texts are valid UTF-8. */
+typedef struct {
+    char name[NAME_MAX + 1];
+    bundle_state state;
+    char detail[MAX_STATE_DETAIL]; /* Why the file is not loaded, or empty. */
+    size_t file_bytes;
+    bundle *version; /* The last good one, held; or NULL. */
+} bundle_entry;
 
 typedef struct {
-    bundle **items; /* In order of name, each held. */
+    bundle_entry *items; /* In order of name. */
     size_t count;
 } bundle_list;
 
@@ -55,7 +94,7 @@ uint64_t bundle_serial(const bundle *held);
 /* Its tensors, metadata and graph. A bundle with a graph is a model. */
 const message *bundle_contents(const bundle *held);
 
-/* NULL if it has no such tensor. The values are VALUES_BINARY. */
+/* NULL if it has no such tensor. The values are VALUES_BINARY or VALUES_OPAQUE. */
 const wire_tensor *bundle_tensor(const bundle *held, const char *name);
 /* The same, with an ERR_NOT_FOUND that names the nearest tensor. */
 const wire_tensor *bundle_need(const bundle *held, const char *name, error *err);

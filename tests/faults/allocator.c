@@ -1,5 +1,6 @@
 /* Linked into a copy of the daemon, this makes the allocation of a test's choosing fail. It stands
  * in for each function that server.mk wraps, and for jansson's allocator. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
@@ -78,6 +79,16 @@ char *__wrap_strdup(const char *text) {
 FILE *__real_open_memstream(char **text, size_t *size);
 FILE *__wrap_open_memstream(char **text, size_t *size) {
     return is_due() ? NULL : counted(__real_open_memstream(text, size));
+}
+
+typedef int entry_filter(const struct dirent *entry);
+typedef int entry_order(const struct dirent **a, const struct dirent **b);
+int __real_scandir(const char *path, struct dirent ***list, entry_filter *keep, entry_order *order);
+int __wrap_scandir(const char *path, struct dirent ***list, entry_filter *keep,
+                   entry_order *order) {
+    int count = is_due() ? -1 : __real_scandir(path, list, keep, order);
+    state->blocks += count > 0 ? count + 1 : 0;
+    return count;
 }
 
 void __real_free(void *block);

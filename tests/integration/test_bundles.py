@@ -1,4 +1,4 @@
-"""Bundles in memory: the routes, references, the budget and packed weights."""
+"""Bundles: the routes, references, the budget and packed weights."""
 
 import io
 import json
@@ -11,7 +11,7 @@ import pytest
 from support import wire
 from support.commands import wait_until
 from support.graphs import BINARY, put, refusal, step
-from support.traffic import RawClient, metrics
+from support.traffic import RawClient, assert_problem, metrics
 
 RANDOM = np.random.default_rng(6)
 
@@ -32,9 +32,9 @@ def store_bytes(daemon):
     return metrics(daemon)["store_in_use_bytes"]
 
 
-@pytest.fixture
-def fresh(start_daemon):
-    return start_daemon()
+@pytest.fixture(params=["in memory", "in the default folder"])
+def fresh(start_daemon, request):
+    return start_daemon("--data-dir", "none") if request.param == "in memory" else start_daemon()
 
 
 def test_create_replace_list_and_delete(fresh):
@@ -52,6 +52,7 @@ def test_create_replace_list_and_delete(fresh):
             "bytes": len(second.body),
             "etag": second.headers["ETag"],
             "model": False,
+            "state": "ready",
             "tensors": {"w": {"dtype": "float32", "shape": [256]}},
         }
     ]
@@ -78,6 +79,66 @@ def test_a_checkpoint_comes_back_byte_for_byte(fresh):
     doubled = fresh.run("add", {}, query="input=c/misaligned/w&other=c/misaligned/w")
     np.testing.assert_array_equal(doubled["output"], 2 * tensors["misaligned/w"])
     assert refusal(fresh.post("/v1/graph/c", {"inputs": {}})) == (404, "not_found")
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "size"),
+    [("F8_E4M3", "float8_e4m3fn", 4), ("F6_E2M3", "float6_e2m3fn", 3), ("C64", "complex64", 32)],
+)
+def test_only_a_job_that_reads_an_odd_dtype_is_refused(fresh, code, name, size):
+    header = {
+        "w": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4], "strides": [1], "x": None},
+        "odd": {"dtype": code, "shape": [2, 2], "data_offsets": [4, 4 + size]},
+    }
+    checkpoint = wire.frame(json.dumps(header), np.float32(3).tobytes(), bytes(range(size)))
+    described = fresh.request("PUT", "/v1/bundles/c", checkpoint).json()
+    assert described["tensors"]["odd"] == {"dtype": name, "shape": [2, 2]}
+    assert fresh.get("/v1/bundles/c").body == checkpoint
+    assert fresh.run("relu", {}, "input=c/w")["output"] == 3
+    graph = {"steps": [step("relu", "c/odd", "y")], "outputs": ["y"]}
+    for reply in [
+        fresh.post("/v1/ops/relu?input=c/odd", {}),
+        fresh.post("/v1/plan/graph", {"graph": graph}),
+        fresh.post("/v1/ops/add", checkpoint),
+        fresh.request("PUT", "/v1/bundles/d", {"inputs": {"x": {"ref": "c/odd"}}}),
+    ]:
+        assert_problem(reply, 422, "invalid_input", name)
+
+
+def test_preconditions(fresh):
+    def ask(method, value=9, **headers):
+        named = {name.replace("_", "-"): text for name, text in headers.items()}
+        body = wire.pack(filled(1, value)) if method == "PUT" else None
+        return fresh.request(method, "/v1/bundles/net", body, named)
+
+    for tags in ["*", '"1"']:
+        assert_problem(ask("PUT", If_Match=tags), 412, "precondition_failed", "does not exist")
+    assert ask("DELETE", If_Match="*").status == 404
+    old = ask("PUT", 1, If_None_Match="*").headers["ETag"]
+    new = ask("PUT", 2, If_Match=f'"a,b" , {old}', If_None_Match='"x"').headers["ETag"]
+    for method in ["PUT", "DELETE"]:
+        for tags in [old, f"W/{new}", new.strip('"'), ""]:
+            assert_problem(ask(method, If_Match=tags), 412, "precondition_failed", new)
+        for tags in ["*", new, f"{old}, W/{new}"]:
+            assert ask(method, If_Match=new, If_None_Match=tags).status == 412
+        assert ask(method, If_None_Match=old, if_none_match=new).status == 412
+    assert ask("GET", If_Match=old).status == 412
+    assert ask("GET", If_None_Match=f"W/{new}").status == 304
+    assert ask("GET", If_Match=new).tensors()["w"][0] == 2
+    assert ask("DELETE", If_Match=old, if_match=new).status == 204
+
+
+def test_a_precondition_is_checked_before_the_upload_and_again_after(fresh):
+    body = wire.pack(filled(1, 2))
+    head = {"Content-Length": len(body), "If-None-Match": "*", "Expect": "100-continue"}
+    with RawClient(fresh) as slow, RawClient(fresh) as late:
+        assert (
+            slow.begin(head, "/v1/bundles/net", "PUT").socket.recv(100).startswith(b"HTTP/1.1 100")
+        )
+        put(fresh, "net", filled(1))
+        assert late.begin(head, "/v1/bundles/net", "PUT").reply().status == 412
+        assert slow.send(body).reply().status == 412
+    assert fresh.get("/v1/bundles/net").tensors()["w"][0] == 1
 
 
 def test_json_and_multipart_bodies_are_stored(fresh):

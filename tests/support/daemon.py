@@ -34,14 +34,17 @@ class Reply:
 
 
 class Daemon:
-    """A context manager. On the way out it requires a clean exit, so sanitizer reports fail."""
+    """A context manager. On the way out it requires a clean exit, so sanitizer reports fail.
+    Its default data folder is a temporary one of its own."""
 
     def __init__(
         self, *flags, env=None, listen="127.0.0.1:0", wrapper=(), program="convd", **popen_options
     ):
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._killed = False
+        self._state = tempfile.TemporaryDirectory(prefix="convd-state-")
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("CONVD_")}
+        inherited |= {"STATE_DIRECTORY": "", "XDG_STATE_HOME": self._state.name}
         self.process = subprocess.Popen(
             [*wrapper, BUILD / program, "--listen", listen, *map(str, flags)],
             stdout=subprocess.PIPE,
@@ -66,6 +69,7 @@ class Daemon:
         finally:
             self.process.kill()
             self.process.stdout.close()
+            self._state.cleanup()
         with self._log:
             assert self._killed or status == 0, self.log()[-8000:]
 

@@ -39,7 +39,12 @@ def pack(tensors, params=None, metadata=None):
             "data_offsets": [offset, offset + array.nbytes],
         }
         offset += array.nbytes
-    text = json.dumps(header).encode()
+    return frame(json.dumps(header), *chunks)
+
+
+def frame(header, *chunks):
+    """A safetensors body with this text for its header."""
+    text = header.encode()
     text += b" " * (-len(text) % 8)
     return b"".join([struct.pack("<Q", len(text)), text, *chunks])
 

@@ -1,0 +1,147 @@
+/* Storing and deleting bundles, as one step with the writer's preconditions, even among several
+ * daemons. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "store/draft.h"
+#include "store/internal.h"
+
+typedef struct {
+    store *bundles;
+    const precondition *wanted;
+    bundle *version; /* NULL to delete. */
+    draft *written;  /* Its file, if there is a folder. */
+    shelf *place;
+    bool existed;
+} change;
+
+static bool check_claimed(store *bundles, shelf *place, const precondition *wanted, error *err) {
+    if (!precondition_is_set(wanted))
+        return true;
+    error unloaded;
+    bundle *current = shelf_refresh(bundles, place, &unloaded);
+    if (!current && unloaded.code == ERR_OVERLOADED)
+        return FAIL(err, unloaded.code, NULL, "%s", unloaded.detail);
+    const char *etag = current ? current->etag : place->file.state == BUNDLE_ABSENT ? NULL : "";
+    bool holds = precondition_check(wanted, place->name, etag, err);
+    bundle_release(current);
+    return holds;
+}
+
+bool store_check_precondition(store *bundles, const char *name, const precondition *wanted,
+                              error *err) {
+    if (!precondition_is_set(wanted))
+        return true;
+    shelf *place = shelf_claim(bundles, name, true, err);
+    if (!place)
+        return false;
+    bool holds = check_claimed(bundles, place, wanted, err);
+    shelf_unclaim(bundles, place);
+    return holds;
+}
+
+static bool change_file(change *self, const file_path *path, error *err) {
+    self->existed = lstat(path->text, &(struct stat){0}) == 0;
+    return self->version ? draft_publish(self->written, path, err) : folder_remove(path, err);
+}
+
+/* The file is judged outside the folder's lock, since that may mean loading it. If another writer
+ * has replaced it meanwhile, `*raced` is set, and nothing is done. */
+static bool try_in_folder(change *self, bool *raced, error *err) {
+    const char *folder = self->bundles->folder;
+    file_path path = folder_path(folder, self->place->name);
+    /* While this is open, no other file can have its inode, and a large one is not yet freed. */
+    int judged = open(path.text, O_PATH | O_NOFOLLOW | O_CLOEXEC), lock = -1;
+    bool done = check_claimed(self->bundles, self->place, self->wanted, err) &&
+                (lock = folder_lock(folder, err)) >= 0;
+    *raced = done && precondition_is_set(self->wanted) && !file_is_at(judged, &path);
+    done = done && !*raced && change_file(self, &path, err);
+    if (lock >= 0)
+        close(lock);
+    if (judged >= 0)
+        close(judged);
+    return done && folder_sync(folder, err);
+}
+
+static bool change_claimed(change *self, error *err) {
+    enum { ATTEMPTS = 64 };
+    if (!self->bundles->folder) {
+        self->existed = self->place->current != NULL;
+        return check_claimed(self->bundles, self->place, self->wanted, err);
+    }
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        bool raced, done = try_in_folder(self, &raced, err);
+        if (!raced)
+            return done;
+    }
+    return FAIL(err, ERR_OVERLOADED, NULL, "other writers keep replacing the bundle; try again");
+}
+
+/* The shelf gets no stamp: another daemon may replace the file at once, so the next lookup compares
+ * the two. */
+static bool apply(change *self, const char *name, error *err) {
+    self->place = shelf_claim(self->bundles, name, true, err);
+    if (!self->place)
+        return false;
+    bool done = change_claimed(self, err);
+    if (done)
+        shelf_set(self->bundles, self->place, self->version,
+                  &(file_report){.state = self->version ? BUNDLE_READY : BUNDLE_ABSENT});
+    shelf_unclaim(self->bundles, self->place);
+    return done;
+}
+
+static bool write_and_apply(change *self, error *err) {
+    const store *bundles = self->bundles;
+    const char *name = self->version->name;
+    if (!bundles->folder)
+        return apply(self, name, err);
+    if ((bundles->on_demand && !folder_make_private(bundles->folder, err)) ||
+        !draft_write(self->written, bundles->folder, name, bundle_file(self->version), err))
+        return false;
+    bool done = apply(self, name, err);
+    draft_end(self->written);
+    return done;
+}
+
+bundle *store_put(store *bundles, const char *name, const bundle_source *source, bool *replaced,
+                  error *err) {
+    if (!store_check_name(name, err))
+        return NULL;
+    if (bundles->on_demand && !bundles->folder) {
+        error_set(err, ERR_READ_ONLY, NULL,
+                  "there is no home folder to keep bundles in: give --data-dir a folder, or none");
+        return NULL;
+    }
+    bundle *version = bundle_compose(bundles, name, source, err);
+    /* The budget may still be counting files that someone else has deleted. */
+    if (!version && err->code == ERR_STORE_FULL && store_reclaim(bundles))
+        version = bundle_compose(bundles, name, source, err);
+    draft written;
+    change put = {bundles, &source->wanted, version, &written, NULL, false};
+    if (version && write_and_apply(&put, err)) {
+        *replaced = put.existed;
+        return version;
+    }
+    bundle_release(version);
+    return NULL;
+}
+
+static bool name_is_taken(store *bundles, const char *name) {
+    if (bundles->folder)
+        return lstat(folder_path(bundles->folder, name).text, &(struct stat){0}) == 0;
+    shelf known = shelf_copy(bundles, name);
+    bundle_release(known.current);
+    return known.file.state != BUNDLE_ABSENT;
+}
+
+bool store_delete(store *bundles, const char *name, const precondition *wanted, error *err) {
+    if (!store_check_name(name, err))
+        return false;
+    if (!name_is_taken(bundles, name)) {
+        bundle_release(store_get(bundles, name, err)); /* Forgets one that someone else deleted. */
+        return fail_no_bundle(name, err);
+    }
+    change removal = {.bundles = bundles, .wanted = wanted};
+    return apply(&removal, name, err) && (removal.existed || fail_no_bundle(name, err));
+}
