@@ -5,5 +5,5 @@
 # shellcheck source=clients/curl/common.sh
 source "$(dirname "$(realpath "$0")")/common.sh"
 
-(($# >= 2)) || usage 'MODEL NAME=@FILE...'
-request_with_form "/v1/graph/$1" "${@:2}"
+(($# >= 2)) || usage 'MODEL NAME=@FILE... [KEY=VALUE...]'
+request_with_form "/v1/graph/$(escaped "$1")" "${@:2}"

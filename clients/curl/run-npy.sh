@@ -5,5 +5,5 @@
 # shellcheck source=clients/curl/common.sh
 source "$(dirname "$(realpath "$0")")/common.sh"
 
-(($# >= 2)) || usage 'OP NAME=@FILE... [PARAM=VALUE...]'
-request_with_form "/v1/ops/$1" "${@:2}"
+(($# >= 2)) || usage 'OP[?QUERY] NAME=@FILE... [PARAM=VALUE...]'
+request_with_form "/v1/ops/$(op_with_query "$1")" "${@:2}"

@@ -6,4 +6,4 @@
 source "$(dirname "$(realpath "$0")")/common.sh"
 
 (($# == 2)) || usage 'OP[?QUERY] JOB_FILE'
-request_with_file "/v1/ops/$1" "$2"
+request_with_file "/v1/ops/$(op_with_query "$1")" "$2"

@@ -6,4 +6,4 @@
 source "$(dirname "$(realpath "$0")")/common.sh"
 
 (($# == 2)) || usage 'NAME FILE'
-request_with_file "/v1/bundles/$1" "$2" --request PUT
+request_with_file "/v1/bundles/$(escaped "$1")" "$2" --request PUT

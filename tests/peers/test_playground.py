@@ -1,5 +1,7 @@
 """The playground, in headless Chromium. Its screenshots are left in the build folder."""
 
+import ast
+import json
 import shutil
 import sys
 
@@ -11,6 +13,7 @@ from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 from support.commands import output_of
+from support.convctl import http_answer, scripted_server
 from support.daemon import BUILD, ROOT
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -197,3 +200,22 @@ def test_it_asks_for_a_token_when_one_is_needed(browser, start_daemon, tmp_path)
     page.fill(token="sesame" + Keys.ENTER)
     assert not page["token"].is_displayed() and page.errors() == {}
     assert "$CONVD_TOKEN" in page["snippet"].text and "sesame" not in page["snippet"].text
+
+
+def test_a_snippet_sends_any_value_as_text(tmp_path):
+    params = {"padding": "';headers=@private.txt;$(touch run)", "ceil_mode": True, "stride": [None]}
+    (tmp_path / "private.txt").write_text("X-Secret: 1\n")
+    (tmp_path / "input.npy").touch()
+    source = (ROOT / "src/server/playground/snippets.js").read_text()
+    source = source.replace('import { weightOf } from "./job.js";', "const weightOf = () => null;")
+    job = json.dumps({"op": "max_pool2d", "params": params})
+
+    def snippet(form, url):
+        program = f"{source}console.log({form}({json.dumps(url)}, {job}))"
+        return output_of("node", "--input-type=module", "--eval", program)
+
+    with scripted_server(http_answer(200)) as (url, bodies):
+        output_of("sh", "-c", snippet("asCurl", url), cwd=tmp_path)
+    assert json.loads(bodies[0].splitlines()[-2]) == params and b"Secret" not in bodies[0]
+    keywords = ast.parse(snippet("asPython", url)).body[-1].value.keywords
+    assert {each.arg: ast.literal_eval(each.value) for each in keywords} == params

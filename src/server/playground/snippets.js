@@ -10,12 +10,12 @@ import { weightOf } from "./job.js";
 export function asCurl(url, job, needsToken) {
   const parts = Object.entries({ weight: weightOf(job), params: job.params })
     .filter(([, value]) => value)
-    .map(([name, value]) => `${name}=${JSON.stringify(value)};type=application/json`);
+    .map(([name, value]) => `${name}=${JSON.stringify(value)}`);
   return [
     `curl --fail-with-body -g ${shellWord(`${url}/v1/ops/${job.op}`)}`,
     ...(needsToken ? ['-H "Authorization: Bearer $CONVD_TOKEN"'] : []),
     "-F input=@input.npy",
-    ...parts.map((part) => `-F ${shellWord(part)}`),
+    ...parts.map((part) => `--form-string ${shellWord(part)}`),
     "-o output.npy",
   ].join(" \\\n  ");
 }
@@ -51,5 +51,7 @@ function shellWord(text) {
  * @returns {string}
  */
 function pythonValue(value) {
+  if (value === null) return "None";
+  if (typeof value === "boolean") return value ? "True" : "False";
   return Array.isArray(value) ? `[${value.map(pythonValue).join(", ")}]` : JSON.stringify(value);
 }
