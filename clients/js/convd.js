@@ -27,6 +27,10 @@
 
 const SAFETENSORS = "application/x-safetensors";
 const LENGTH_BYTES = 8;
+/** Where a fetched bundle keeps its graph. A spread copies a symbol, and a loop skips it. */
+const METADATA = Symbol("metadata");
+/** The float8, smaller and complex types of safetensors, which a bundle holds and no job takes. */
+const OPAQUE_DTYPE = /^(F[468](_|$)|C64$)/;
 
 /** @type {[dtype: string, code: string, type: new (buffer: ArrayBuffer) => Values][]} */
 const DTYPES = [
@@ -137,13 +141,15 @@ export class Client {
   }
 
   /**
-   * Stores tensors in the daemon. With a graph, the bundle is a model.
+   * Stores tensors in the daemon. With a graph, the bundle is a model. What `getBundle` gave keeps
+   * its own graph, unless another is passed.
    * @param {string} name
    * @param {Record<string, Tensor>} tensors
    * @param {Graph} [graph]
    */
   async putBundle(name, tensors, graph) {
-    const body = encode(Object.entries(tensors), graph ? { graph } : {});
+    const kept = Reflect.get(tensors, METADATA);
+    const body = encode(Object.entries(tensors), graph ? { graph } : {}, kept);
     const headers = { "Content-Type": SAFETENSORS };
     await this.#request(route("bundles", name), { method: "PUT", headers, body });
   }
@@ -285,8 +291,10 @@ function toJson(value) {
 /**
  * @param {string} name
  * @param {Tensor} tensor
+ * @returns {[dtype: string, code: string]}
  */
 function dtypeOf(name, { shape, data, dtype }) {
+  if (dtype && OPAQUE_DTYPE.test(dtype)) return [dtype, dtype];
   const row = DTYPES.find(([each, , type]) => data instanceof type && (dtype ?? each) === each);
   if (!row || !Array.isArray(shape)) {
     throw new TypeError(`${name} must be {shape, data}, with a typed array that suits its dtype`);
@@ -295,17 +303,18 @@ function dtypeOf(name, { shape, data, dtype }) {
   if (count !== data.length) {
     throw new RangeError(`${name} of shape [${shape}] needs ${count} values, not ${data.length}`);
   }
-  return row;
+  return [row[0], row[1]];
 }
 
 /**
  * @param {[string, Tensor][]} tensors
  * @param {Record<string, unknown>} metadata
+ * @param {Record<string, string>} [kept] Metadata that is already text.
  */
-function encode(tensors, metadata) {
+function encode(tensors, metadata, kept) {
   const strings = Object.entries(metadata).map(([key, value]) => [key, toJson(value)]);
   /** @type {[string, unknown][]} */
-  const entries = [["__metadata__", Object.fromEntries(strings)]];
+  const entries = [["__metadata__", { ...kept, ...Object.fromEntries(strings) }]];
   // Widest first, so that every tensor is aligned and the daemon can use it where it lies.
   const sorted = tensors
     .map(([name, tensor]) => ({ ...tensor, name, dtype: dtypeOf(name, tensor)[1] }))
@@ -338,14 +347,17 @@ function decode(content) {
     const start = LENGTH_BYTES + size;
     const tensors = Object.entries(header).map(([name, { dtype: code, shape, data_offsets }]) => {
       const row = DTYPES.find(([, each]) => each === code);
-      if (!row) throw new TypeError(`${name} has the unknown dtype ${code}`);
-      const [dtype, , type] = row;
+      if (!row && !OPAQUE_DTYPE.test(code)) {
+        throw new TypeError(`${name} has the unknown dtype ${code}`);
+      }
+      const [dtype, , type] = row ?? [code, code, Uint8Array];
       // A copy is always aligned, and can be transferred to a worker on its own.
       const data = new type(content.slice(start + data_offsets[0], start + data_offsets[1]));
-      dtypeOf(name, { shape, data });
+      dtypeOf(name, { shape, data, dtype });
       return [name, { dtype, shape, data }];
     });
-    return Object.fromEntries(tensors);
+    const named = Object.fromEntries(tensors);
+    return Object.keys(__metadata__ ?? {}).length ? { ...named, [METADATA]: __metadata__ } : named;
   } catch (cause) {
     throw new ConvdError("the response is not a whole safetensors file", { cause });
   }

@@ -7,7 +7,7 @@ import threading
 import convd
 import numpy as np
 import pytest
-from support import wire
+from support import checkpoint, wire
 from support.commands import make_certificate
 from support.faulty_proxy import FaultyProxy
 
@@ -91,6 +91,36 @@ def test_values_that_cannot_be_sent_are_refused(client, values):
         client.relu(values)
 
 
+def test_no_python_integer_is_rounded(client):
+    times = [1700000001, 1700000002, 1700000004]
+    for weight in [-1, 1], np.float32([-1, 1]):
+        assert client.conv1d(times, weight).tolist() == [1, 2]
+    assert client.add([2**24 + 1, 0.5], [0.1]).tolist() == [2**24 + 1.1, 0.6]
+    assert client.add(np.float16([0]), [2049]).tolist() == [2049]
+    assert client.relu([2**40, 1e9 + 1]).dtype == np.float32
+    assert client.relu([2**24 + 1], dtype="float32").tolist() == [2**24]
+    with pytest.raises(ValueError, match="float64 would round"):
+        client.relu([2**53 + 1])
+    client.put_bundle("python-times", {"times": times, "small": [1]})
+    stored = client.get_bundle("python-times")
+    assert (stored["times"].tolist(), stored["small"].dtype) == (times, np.float32)
+    client.delete_bundle("python-times")
+
+
+def test_masked_values_are_refused(client):
+    class Variable:  # As netCDF4 has them.
+        def __array__(self, *_, **__):
+            return field
+
+    field = np.ma.masked_greater([1, 1e20, 3], 9)
+    for value in field, [field], [[1, np.ma.masked]], Variable():
+        with pytest.raises(ValueError, match=r"weight\.filled"):
+            client.conv1d([1, 2, 3], value)
+        with pytest.raises(ValueError, match="filled"):
+            client.put_bundle("python-masked", {"field": value})
+    assert client.conv1d(field[::2], [1, 1]).tolist() == [4]
+
+
 def test_a_plan_needs_only_shapes(client):
     plan = client.plan("conv2d", {"input": (8, 1, 99, 99), "weight": BOX}, stride=np.int64(2))
     assert plan["outputs"]["output"] == {"dtype": "float32", "shape": [8, 1, 49, 49]}
@@ -109,6 +139,25 @@ def test_bundles(client, tmp_path):
     (tmp_path / "file").write_bytes(b"")
     with pytest.raises(convd.RequestError, match="empty"):
         client.put_bundle("python", tmp_path / "file")
+
+
+def test_a_fetched_bundle_is_stored_again_whole(client, daemon):
+    def stored_again(bundle):
+        client.put_bundle("python-copy", bundle)
+        return checkpoint.contents(daemon.get("/v1/bundles/python-copy").body)
+
+    daemon.request("PUT", "/v1/bundles/python-copy", checkpoint.FILE)
+    bundle = client.get_bundle("python-copy")
+    assert bundle.graph == checkpoint.GRAPH and bundle["w"].tolist() == [1, -2]
+    for same in bundle, bundle.copy(), pickle.loads(pickle.dumps(bundle)):
+        assert stored_again(same) == checkpoint.CONTENTS
+    # A value that bfloat16 can't hold is not rounded to fit.
+    metadata, tensors = stored_again(bundle | {"w": np.float32([0.1, 1])})
+    assert (metadata, tensors["w"][0]) == (checkpoint.METADATA, "F32")
+    assert client.run_graph("python-copy", {"x": [10, 0]})["y"].tolist() == [1]
+    with pytest.raises(TypeError, match="real numbers"):
+        client.relu(bundle["odd"])
+    client.delete_bundle("python-copy")
 
 
 def test_graphs(client):
@@ -151,6 +200,17 @@ def test_settings_and_early_refusals(start_daemon, tmp_path, monkeypatch):
         convd.Client(token="a\r\nb: c")
     with pytest.raises(ValueError, match="ftp"):
         convd.Client("ftp://localhost")
+
+
+def test_a_pickle_reads_the_token_where_it_is_used(start_daemon, tmp_path, monkeypatch):
+    (tmp_path / "tokens").write_text("sesame\n")
+    url = start_daemon("--token-file", tmp_path / "tokens").url
+    monkeypatch.setenv("CONVD_TOKEN", "the senders")
+    implicit, explicit = (pickle.dumps(convd.Client(url, token)) for token in (None, "sesame"))
+    assert b"the senders" not in implicit
+    assert_works(pickle.loads(explicit))
+    monkeypatch.setenv("CONVD_TOKEN", "sesame")
+    assert_works(pickle.loads(implicit))
 
 
 def test_a_unix_socket(start_daemon, tmp_path):

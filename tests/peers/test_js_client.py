@@ -2,6 +2,7 @@
 
 import json
 
+from support import checkpoint
 from support.commands import output_of
 from support.daemon import ROOT
 from support.faulty_proxy import FaultyProxy
@@ -78,6 +79,19 @@ def test_bundles_and_graphs(daemon):
     await assert.rejects(client.getBundle("js"), { status: 404, code: "not_found" });
     """
     node(daemon.url, program)
+
+
+def test_a_fetched_bundle_is_stored_again_whole(daemon):
+    daemon.request("PUT", "/v1/bundles/js-a", checkpoint.FILE)
+    program = """
+    const fetched = await client.getBundle("js-a");
+    assert.deepEqual(Object.keys(fetched).sort(), ["half", "odd", "scalar", "w"]);
+    await client.putBundle("js-b", { ...fetched });
+    """
+    node(daemon.url, program)
+    assert checkpoint.contents(daemon.get("/v1/bundles/js-b").body) == checkpoint.CONTENTS
+    for name in "js-a", "js-b":
+        daemon.request("DELETE", f"/v1/bundles/{name}")
 
 
 def test_refusals_and_tokens(start_daemon, tmp_path):

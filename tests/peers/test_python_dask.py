@@ -3,6 +3,7 @@
 import re
 import time
 
+import cloudpickle
 import convd.dask
 import dask
 import dask.array as da
@@ -177,3 +178,27 @@ def test_a_computation_fails_when_no_daemon_is_left(start_daemon):
     only.kill()
     with pytest.raises(convd.TransportError):
         pooled.compute()
+
+
+def test_a_graph_holds_no_token_from_the_environment(start_daemon, tmp_path, monkeypatch):
+    (tmp_path / "tokens").write_text("sesame\n")
+    url = start_daemon("--token-file", tmp_path / "tokens").url
+    monkeypatch.setenv("CONVD_TOKEN", "sesame")
+    lazy = convd.dask.Functions(url).conv1d(da.ones(6, chunks=3), [1.0, 1.0])
+    sent = cloudpickle.dumps(lazy)
+    assert url.encode() in sent and b"sesame" not in sent
+    assert cloudpickle.loads(sent).compute().tolist() == [2] * 5
+
+
+def test_masked_values_are_refused(client):
+    functions, field = convd.dask.Functions([client]), np.ma.masked_greater([1, 2, 1e20, 4], 9)
+    for value in field, da.from_array(field, 2), da.ma.masked_greater(da.arange(4.0, chunks=2), 2):
+        with pytest.raises(ValueError, match="filled"):
+            functions.conv1d(value, [1.0, 1.0]).compute()
+    assert functions.conv1d(da.from_array(field[:2], 1), [1.0, 1.0]).compute().tolist() == [3]
+
+
+def test_no_integer_is_rounded_in_any_block(client):
+    times = da.from_array(np.array([[1, 2, 1700000001, 1700000002]]), (1, 2))
+    lazy = convd.dask.Functions([client]).conv_transpose1d(times, np.float32([[[1, -1]]]))
+    assert lazy.compute().tolist() == [[1, 1, 1699999999, 1, -1700000002]]

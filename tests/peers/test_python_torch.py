@@ -1,10 +1,12 @@
 """convd.torch, against finite differences and PyTorch's own functions."""
 
 import convd.torch
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 
 CASES = [
     ("conv1d", [(2, 4, 7), (2, 2, 3), (2,)], dict(stride=2, padding="causal", groups=2)),
@@ -77,3 +79,24 @@ def test_a_gradient_is_never_dropped_silently(functions):
         functions.gemm(x, x)
     with torch.no_grad():
         torch.testing.assert_close(functions.gemm(x, x), x @ x)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_result_is_never_taken_for_a_constant(functions, requires_grad):
+    weight, x = torch.ones(1, 1, 2, requires_grad=requires_grad), torch.ones(1, 1, 4)
+
+    def model(input):
+        return functions.conv1d(input, weight) + 1
+
+    with pytest.raises(RuntimeError, match="can't be traced"):
+        torch.jit.trace(model, x, check_trace=False)
+    with pytest.raises(RuntimeError, match="can't be traced"):
+        make_fx(model)(x)
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+        model(forward_ad.make_dual(x, x))
+
+
+def test_a_masked_input_is_refused_beside_a_tracked_weight(functions):
+    with pytest.raises(ValueError, match="filled"):
+        functions.conv1d(np.ma.masked_equal([1.0, 9], 9), torch.ones(1, requires_grad=True))

@@ -6,9 +6,10 @@
 array([-1., -1., -1.], dtype=float32)
 """
 
+from ._bundle import Bundle
 from ._client import Client
 from ._errors import ConvdError, RequestError, TransportError
 from ._graph import Graph
 from ._onnx import from_onnx
 
-__all__ = ["Client", "ConvdError", "Graph", "RequestError", "TransportError", "from_onnx"]
+__all__ = ["Bundle", "Client", "ConvdError", "Graph", "RequestError", "TransportError", "from_onnx"]

@@ -9,12 +9,13 @@ from urllib.parse import quote, urlencode
 
 import numpy as np
 
-from . import _safetensors
+from . import _arrays, _safetensors
+from ._bundle import Bundle
 from ._errors import TransportError
 from ._functional import Functional, Inputs, Tensor
 from ._graph import Graph
 from ._json import plain
-from ._safetensors import Array
+from ._safetensors import Array, File
 from ._transport import Transport
 
 DEFAULT_URL = "http://127.0.0.1:2668"
@@ -31,7 +32,7 @@ class Client(Functional[Array]):
     """A daemon. Threads can share one, and it can be pickled.
 
     url      http://HOST:PORT, https://HOST:PORT or unix:PATH; else CONVD_URL, else the local daemon
-    token    a bearer token; else CONVD_TOKEN
+    token    a bearer token; else CONVD_TOKEN, which an unpickled client reads anew
     timeout  each job's deadline, in seconds; else the daemon's
     retries  how many times a 503 is tried again, after the wait that it asks for
     ca_file  certificates to trust; else CONVD_CA_FILE, else the system's
@@ -48,13 +49,13 @@ class Client(Functional[Array]):
     ):
         super().__init__(self._run)
         self.url = url or os.environ.get("CONVD_URL") or DEFAULT_URL
-        token = (os.environ.get("CONVD_TOKEN", "") if token is None else token).strip()
         trusted = os.fspath(ca_file or os.environ.get("CONVD_CA_FILE", "")) or None
-        self._settings = dict(
+        self._settings: dict[str, Any] = dict(
             url=self.url, token=token, timeout=timeout, retries=retries, ca_file=trusted
         )
         self._timeout = timeout
-        self._transport = Transport(self.url, token, timeout, retries, trusted)
+        self._token = (os.environ.get("CONVD_TOKEN", "") if token is None else token).strip()
+        self._transport = Transport(self.url, self._token, timeout, retries, trusted)
 
     def __repr__(self) -> str:
         return f"convd.Client({self.url!r})"
@@ -106,10 +107,10 @@ class Client(Functional[Array]):
         tensors: Mapping[str, Tensor] | str | os.PathLike[str],
         graph: GraphLike | None = None,
     ) -> None:
-        """Stores arrays, or a safetensors file. With a graph, the bundle is a model."""
+        """Stores arrays, or a safetensors file. With a graph, the bundle is a model. What
+        `get_bundle` gave keeps its own graph, unless another is passed."""
         if isinstance(tensors, Mapping):
-            arrays = _arrays(tensors, np.float32)
-            body = _safetensors.encode(arrays, {} if graph is None else _graph_metadata(graph))
+            body = _safetensors.encode(_bundle_file(tensors, graph))
         elif graph is None:
             body = [_contents(tensors)]
         else:
@@ -117,8 +118,8 @@ class Client(Functional[Array]):
         headers = {"Content-Type": _safetensors.MEDIA_TYPE}
         self._transport.request("PUT", _route("bundles", name), body, headers)
 
-    def get_bundle(self, name: str) -> dict[str, Array]:
-        return _safetensors.decode(self._transport.request("GET", _route("bundles", name)))
+    def get_bundle(self, name: str) -> Bundle:
+        return Bundle(_safetensors.decode(self._transport.request("GET", _route("bundles", name))))
 
     def delete_bundle(self, name: str) -> None:
         self._transport.request("DELETE", _route("bundles", name))
@@ -136,7 +137,9 @@ class Client(Functional[Array]):
         return self._ask("GET", _route("info"))
 
     def _without_retries(self) -> "Client":
-        return _restore(self._settings | {"retries": 0})
+        client = _restore(self._settings | {"retries": 0, "token": self._token})
+        client._settings["token"] = self._settings["token"]
+        return client
 
     def _run(
         self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str] | None
@@ -153,9 +156,9 @@ class Client(Functional[Array]):
     ) -> dict[str, Array]:
         references = {name: value for name, value in inputs.items() if isinstance(value, str)}
         values = {k: v for k, v in inputs.items() if v is not None and k not in references}
-        body = _safetensors.encode(_arrays(values, _dtype_of_lists(values, dtype)), metadata)
+        body = _safetensors.encode(File(_arrays.for_job(values, dtype), metadata))
         route += _query({**query, **references, "timeout": self._timeout})
-        return _safetensors.decode(self._transport.request("POST", route, body, _BINARY))
+        return _safetensors.decode(self._transport.request("POST", route, body, _BINARY)).arrays
 
     def _ask(self, method: str, route: str, body: object = None) -> Any:
         pieces = [] if body is None else [json.dumps(plain(body)).encode()]
@@ -195,33 +198,12 @@ def _graph_metadata(graph: GraphLike) -> dict[str, str]:
     return {"graph": json.dumps(_graph_dict(graph))}
 
 
-def _is_typed(value: object) -> bool:
-    """A list of arrays has their dtype, and a list of Python numbers has none."""
-    if isinstance(value, list | tuple | range):
-        return any(map(_is_typed, value[:1]))
-    return type(value) not in (int, float, bool)
-
-
-def _dtype_of_lists(values: Mapping[str, Tensor], dtype: Any) -> Any:
-    """Python numbers have no dtype of their own, so they must not widen the job's."""
-    if dtype is not None:
-        return np.float64
-    typed = [
-        np.asarray(v).dtype for name, v in values.items() if _is_typed(v) and name != "indices"
-    ]
-    if floats := [each for each in typed if "float" in each.name]:
-        return max(floats, key=lambda each: each.itemsize)
-    return np.float64 if any(each.itemsize >= 4 for each in typed) else np.float32
-
-
-def _arrays(values: Mapping[str, Tensor], dtype_of_lists: Any) -> dict[str, Array]:
-    with np.errstate(over="raise"):
-        return {
-            name: np.asarray(value)
-            if _is_typed(value) or name == "indices"
-            else np.asarray(value).astype(dtype_of_lists, casting="same_kind")
-            for name, value in values.items()
-        }
+def _bundle_file(tensors: Mapping[str, Tensor], graph: GraphLike | None) -> File:
+    arrays = {name: _arrays.standalone(name, value) for name, value in tensors.items()}
+    metadata = {} if graph is None else _graph_metadata(graph)
+    if isinstance(tensors, Bundle):
+        return File(arrays, tensors.metadata | metadata, tensors._entries)
+    return File(arrays, metadata)
 
 
 def _outlines(inputs: Shapes) -> dict[str, Any]:
@@ -231,6 +213,6 @@ def _outlines(inputs: Shapes) -> dict[str, Any]:
         if isinstance(value, tuple):
             return {"shape": value}
         array = np.asarray(value)
-        return {"shape": array.shape, "dtype": array.dtype if _is_typed(value) else None}
+        return {"shape": array.shape, "dtype": array.dtype if _arrays.is_typed(value) else None}
 
     return {name: outline(value) for name, value in inputs.items() if value is not None}

@@ -11,7 +11,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
+from ._arrays import standalone
 from ._client import Client
 from ._functional import Functional, Inputs
 
@@ -32,19 +35,34 @@ class Functions(Functional[Tensor]):
         self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str] | None
     ) -> dict[str, Tensor]:
         given = {name: value for name, value in inputs.items() if value is not None}
+        _refuse_unseen_use(op, given)
         call = _Call(self._client, op, params)
         tracked = [v for v in given.values() if isinstance(v, Tensor) and v.requires_grad]
         if not (tracked and torch.is_grad_enabled()):
             return call.run(given, outputs)
         if op.endswith("backward") or not op.startswith(_DIFFERENTIABLE):
             raise NotImplementedError(f"{op} has no gradient here: detach its inputs")
-        source = torch.as_tensor(given["input"])
+        source = given["input"]
+        if not isinstance(source, Tensor):
+            source = torch.as_tensor(standalone("input", source))
         if op.startswith("conv"):
             return {"output": _Convolution.apply(call, source, given["weight"], given.get("bias"))}
         if "max_pool" in op:
             output, indices = _MaxPool.apply(call, source)
             return {"output": output, "indices": indices}
         return {"output": _Linear.apply(_Map(call), _adjoint(call, source.shape), source)}
+
+
+def _refuse_unseen_use(op: str, inputs: Mapping[str, Any]) -> None:
+    """PyTorch can't see into the daemon, and would take a result for a constant."""
+    if torch.jit.is_tracing() or get_proxy_mode() is not None:  # type: ignore[attr-defined]
+        raise RuntimeError(
+            f"{op} runs on a daemon, which can't be traced: a trace would hold this one result. "
+            "Trace a model that uses torch.nn.functional."
+        )
+    tensors = (value for value in inputs.values() if isinstance(value, Tensor))
+    if any(unpack_dual(tensor).tangent is not None for tensor in tensors):
+        raise NotImplementedError(f"{op} has no forward-mode gradient here")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Where one op on Dask arrays is cut."""
 
+import functools
 import operator
 import re
 from collections.abc import Mapping
@@ -7,7 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 import dask.array as da
+import numpy as np
 
+from .._arrays import unmasked
 from .._functional import Inputs
 from .._json import plain
 from .._safetensors import Array
@@ -17,6 +20,16 @@ from ._operands import Form, filter_sizes
 from ._replicas import Replicas
 
 _SPLITTABLE = re.compile(r"(conv|conv_transpose|max_pool|avg_pool)([123])d(_backward)?")
+
+
+def _lazy(name: str, value: Any) -> da.Array:
+    """Cutting and joining blocks would drop a mask, so each chunk is checked as it is read."""
+    if isinstance(value, list | tuple | np.ndarray):
+        value = unmasked(name, value)
+    array = da.asanyarray(value)
+    meta = np.empty((0,) * array.ndim, array.dtype)
+    checked: da.Array = array.map_blocks(functools.partial(unmasked, name), meta=meta)
+    return checked
 
 
 class Split:
@@ -31,7 +44,10 @@ class Split:
         self.transposed, self.pooling = self.family == "conv_transpose", "pool" in self.family
         self.references = {n: v for n, v in inputs.items() if isinstance(v, str)}
         given = {n: v for n, v in inputs.items() if not isinstance(v, str | None)}
-        self.arrays: dict[str, da.Array] = {name: da.asarray(v) for name, v in given.items()}
+        self.arrays: dict[str, da.Array] = {name: _lazy(name, v) for name, v in given.items()}
+        # Blocks must agree on a dtype before any value is known, and none may round an integer.
+        if any(a.dtype.kind in "iu" and a.dtype.itemsize >= 4 for a in self.activations().values()):
+            self.params.setdefault("dtype", "float64")
         self.weight_shape = [] if self.pooling else self._shape_of("weight")
         self.filter = {} if self.pooling else self._filter_sizes()
         self._standardise()

@@ -1,0 +1,84 @@
+"""From what a caller passes to arrays, with no value changed unseen."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._functional import Tensor
+from ._safetensors import Array
+
+# Every float type holds the integers up to this one.
+_ALWAYS_EXACT = 256
+
+
+def unmasked(name: str, value: Any) -> Array:
+    """np.asarray alone would expose the values under a mask."""
+    if not isinstance(value, list | tuple):
+        value = np.asanyarray(value)
+    if _masks_anything(value):
+        raise ValueError(
+            f"{name} has masked values, which no op can leave out; say what they count as, "
+            f"as in {name}.filled(0) or {name}.filled(np.nan)"
+        )
+    return np.asarray(value)
+
+
+def _masks_anything(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return not set(map(type, value)) <= {int, float} and any(map(_masks_anything, value))
+    return bool(np.ma.is_masked(value))
+
+
+def is_typed(value: object) -> bool:
+    """A list of arrays has their dtype, and a list of Python numbers has none."""
+    if isinstance(value, list | tuple | range):
+        return any(map(is_typed, value[:1]))
+    return type(value) not in (int, float, bool)
+
+
+def for_job(values: Mapping[str, Tensor], asked: Any) -> dict[str, Array]:
+    """Python numbers have no dtype of their own. They take the job's, and widen it only if it
+    would round an integer. `asked` is the job's param `dtype`."""
+    arrays = {name: unmasked(name, value) for name, value in values.items()}
+    numbers = [name for name in values if not is_typed(values[name]) and name != "indices"]
+    dtype: Any = np.float64
+    if asked is None:
+        dtype = _implied([a for name, a in arrays.items() if name not in (*numbers, "indices")])
+        for name in numbers:
+            dtype = _holding_integers(name, values[name], arrays[name], dtype)
+    return arrays | {name: _rounded(name, arrays[name], dtype) for name in numbers}
+
+
+def standalone(name: str, value: Any) -> Array:
+    """Python numbers become float32, or float64 if that would round an integer."""
+    array = unmasked(name, value)
+    if is_typed(value) or name == "indices":
+        return array
+    return _rounded(name, array, _holding_integers(name, value, array, np.float32))
+
+
+def _implied(typed: list[Array]) -> Any:
+    if floats := [each.dtype for each in typed if "float" in each.dtype.name]:
+        return max(floats, key=lambda each: each.itemsize)
+    return np.float64 if any(each.itemsize >= 4 for each in typed) else np.float32
+
+
+def _holding_integers(name: str, value: Any, array: Array, dtype: Any) -> Any:
+    """`dtype`, or float64 if that would round one of the Python integers in `value`."""
+    if array.dtype.kind not in "iuf" or not (large := abs(array) > _ALWAYS_EXACT).any():
+        return dtype
+    integers = [each for each in np.asarray(value, object)[large] if type(each) is int]
+    wide = np.array(integers, np.float64)
+    if wide.tolist() != integers:
+        raise ValueError(f"{name} has an integer that float64 would round; a dtype allows that")
+    with np.errstate(over="ignore"):
+        return dtype if (wide.astype(dtype) == wide).all() else np.float64
+
+
+def _rounded(name: str, array: Array, dtype: Any) -> Array:
+    with np.errstate(over="ignore"):
+        result = array.astype(dtype, casting="same_kind")
+    if (np.isinf(result) != np.isinf(array)).any():
+        raise FloatingPointError(f"{name} has a value that is too large for {result.dtype}")
+    return result
