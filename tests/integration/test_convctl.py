@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from support import wire
+from support import checkpoint, wire
 from support.arrays import assert_same
 from support.convctl import convctl
 from support.daemon import ROOT
@@ -120,12 +120,12 @@ def test_ops_lists_and_describes(ctl, daemon):
 
 
 def test_a_checkpoint_is_stored_and_fetched_as_it_is(ctl, tmp_path):
-    checkpoint = wire.pack({"odd": np.uint8([1, 2, 3]), "w": W}, metadata={"params": "11M"})
-    (tmp_path / "net.safetensors").write_bytes(checkpoint)
+    file = wire.pack({"odd": np.uint8([1, 2, 3]), "w": W}, metadata={"params": "11M"})
+    (tmp_path / "net.safetensors").write_bytes(file)
     ctl("bundle", "put", "ctl-net", "net.safetensors")
-    assert f"ctl-net tensors 2 {len(checkpoint)}" in " ".join(ctl("bundle", "list").stdout.split())
+    assert f"ctl-net tensors 2 {len(file)}" in " ".join(ctl("bundle", "list").stdout.split())
     assert_same(printed(ctl("run", "conv2d", "input=x.npy", "weight=ctl-net/w")), Y)
-    assert ctl("bundle", "get", "ctl-net", text=False).stdout == checkpoint
+    assert ctl("bundle", "get", "ctl-net", text=False).stdout == file
     ctl("bundle", "get", "ctl-net", "-o", "w=back.npy")
     assert_same(np.load(tmp_path / "back.npy"), W)
     ctl("bundle", "delete", "ctl-net")
@@ -175,6 +175,33 @@ def test_metadata_that_json_cannot_hold_is_not_dropped(ctl, daemon, tmp_path):
     assert not (tmp_path / "c.json").exists()
     assert_same(printed(ctl("bundle", "get", "ctl-c", "-o", "w=-", "--format", "json"), "w"), W)
     ctl("bundle", "delete", "ctl-c")
+
+
+def test_an_unused_float8_tensor_blocks_nothing(ctl, tmp_path):
+    (tmp_path / "net.safetensors").write_bytes(checkpoint.FILE)
+    ctl("bundle", "put", "ctl-d", "net.safetensors")
+    assert ctl("bundle", "get", "ctl-d", text=False).stdout == checkpoint.FILE
+    assert printed(ctl("run", "relu", "input=net.safetensors:w")).tolist() == [1, 0]
+    for command in "run", "plan":
+        assert "float8" in ctl(command, "relu", "input=net.safetensors:odd", status=1).stderr
+    assert "odd has the dtype F8" in ctl("bundle", "get", "ctl-d", "-o", "d.json", status=1).stderr
+    ctl("bundle", "delete", "ctl-d")
+
+
+def test_no_integer_in_json_is_rounded(ctl, tmp_path):
+    times = [1700000001, 1700000002, 1700000004]
+    np.save(tmp_path / "t.npy", times)
+    np.save(tmp_path / "d.npy", np.float32([-1, 1]))
+    ctl("bundle", "put", "ctl-e", f"t={times}", "d=[-1,1]")
+    for data in times, "t.npy", "ctl-e/t":
+        for weight in "[-1,1]", "d.npy", "ctl-e/d":
+            done = ctl("run", "conv1d", f"input={data}", f"weight={weight}")
+            assert printed(done).tolist() == [1, 2]
+    assert printed(ctl("run", "relu", "input=ctl-e/d")).dtype == np.float32
+    ctl("bundle", "delete", "ctl-e")
+    assert printed(ctl("run", "add", f"input={2**24 + 1}", "other=0.1")) == 2**24 + 1.1
+    assert printed(ctl("run", "relu", f"input={2**24 + 1}", "dtype=float32")) == 2**24
+    assert "rounded" in ctl("run", "relu", f"input={2**53 + 1}", status=1).stderr
 
 
 def test_a_param_may_be_written_as_a_tuple(ctl):

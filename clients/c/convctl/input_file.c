@@ -87,7 +87,7 @@ static bool parse_json(input_file *file, const char *name, error *err) {
 
 static bool parse_safetensors(input_file *file, error *err) {
     file->contents.format = FORMAT_SAFETENSORS;
-    message_options options = {.ignore_metadata_params = true};
+    message_options options = {.ignore_metadata_params = true, .keep_opaque = true};
     return safetensors_parse(&file->contents, file->bytes, &options, err);
 }
 

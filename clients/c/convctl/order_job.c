@@ -24,6 +24,9 @@ static convd_job *begin_job(order *self) {
 }
 
 static void add_tensor(convd_job *job, const wire_tensor *tensor, dtype type, const void *values) {
+    error err;
+    if (!wire_tensor_check_readable(tensor, &err))
+        fail("%s", err.detail);
     convd_tensor added = public_tensor(&(tensor_info){tensor->name, type, tensor->shape}, values);
     convd_job_add(job, &added);
 }
@@ -60,14 +63,8 @@ char *order_plan(order *self, convd_client *client) {
     return plan;
 }
 
-/* JSON data without a dtype is read in the job's, which may hang on a stored tensor, so only the
- * daemon knows it. A bundle stores such data as float32. */
-static dtype dtype_for_untyped(order *self, convd_client *client) {
-    const order_input *input = self->inputs;
-    while (input && input->tensor.dtype != DTYPE_NONE)
-        input = input->next;
-    if (!input || !self->target)
-        return DTYPE_F32;
+/* It may hang on a stored tensor, so only the daemon knows it. */
+static dtype planned_dtype(order *self, convd_client *client) {
     const char *name;
     json_t *output, *outputs = json_object_get(answer_parse(order_plan(self, client)), "outputs");
     json_object_foreach(outputs, name, output) {
@@ -76,6 +73,40 @@ static dtype dtype_for_untyped(order *self, convd_client *client) {
             return type;
     }
     return DTYPE_F64;
+}
+
+static bool is_indices(const wire_tensor *tensor) {
+    return strcmp(tensor->name, "indices") == 0;
+}
+
+/* `type`, or float64 if that would round one of the tensor's integers. */
+static dtype holding_integers(const wire_tensor *tensor, dtype type) {
+    error err;
+    if (!wire_tensor_fit_integers(tensor, &type, NULL, &err))
+        fail("%s", err.detail);
+    return type;
+}
+
+/* A job's JSON data without a dtype is read in the job's. */
+static dtype dtype_for_untyped(order *self, convd_client *client) {
+    const order_input *input = self->inputs;
+    while (input && input->tensor.dtype != DTYPE_NONE)
+        input = input->next;
+    if (!input || !self->target)
+        return DTYPE_NONE;
+    dtype type = planned_dtype(self, client);
+    for (input = self->inputs; input && !order_has(self, "dtype"); input = input->next)
+        if (!is_indices(&input->tensor))
+            type = holding_integers(&input->tensor, type);
+    return type;
+}
+
+static dtype dtype_to_send(const wire_tensor *tensor, dtype untyped) {
+    if (tensor->dtype != DTYPE_NONE)
+        return tensor->dtype;
+    if (is_indices(tensor))
+        return DTYPE_I64;
+    return untyped != DTYPE_NONE ? untyped : holding_integers(tensor, DTYPE_F32);
 }
 
 /* From -1 to 1, and the same on every run. Integers are all 0, which is valid as an index. */
@@ -96,9 +127,7 @@ const convd_job *order_job(order *self, convd_client *client, bool invent) {
     convd_job *job = begin_job(self);
     for (const order_input *input = self->inputs; input; input = input->next) {
         const wire_tensor *tensor = &input->tensor;
-        dtype type = tensor->dtype;
-        if (type == DTYPE_NONE)
-            type = strcmp(tensor->name, "indices") == 0 ? DTYPE_I64 : untyped;
+        dtype type = dtype_to_send(tensor, untyped);
         bool is_absent = tensor->encoding == VALUES_ABSENT;
         if (is_absent && !invent)
             fail_usage("%s has a shape but no values, which only plan and bench allow",

@@ -81,8 +81,15 @@ static bool read_entries(const result_reader *reader, convd_result *result) {
     const char *name;
     json_t *entry;
     json_object_foreach(result->header, name, entry) {
-        if (strcmp(name, "__metadata__") != 0 &&
-            !read_entry(&result->entries[result->count++], name, entry))
+        if (strcmp(name, "__metadata__") == 0)
+            continue;
+        const char *type = json_string_value(json_object_get(entry, "dtype"));
+        if (type && dtype_parse(type) == DTYPE_NONE)
+            return FAILURE(reader->fault, CONVD_TRANSPORT,
+                           "%s has the dtype %s, so the answer can be fetched only as a whole "
+                           "safetensors file",
+                           name, type);
+        if (!read_entry(&result->entries[result->count++], name, entry))
             return refuse(reader, "a tensor's dtype, shape and offsets don't agree");
     }
     qsort(result->entries, result->count, sizeof *result->entries, compare_places);
