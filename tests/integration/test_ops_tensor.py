@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import oracle
+from support import arrays, oracle
 from support.oracle import assert_same, integers, noise
 
 
@@ -145,3 +145,50 @@ def test_reshape(daemon):
     for before, after in (((2, 6), [3, -1, 2]), ((1,), []), ((), [1, -1]), ((0, 3), [-1, 5])):
         x = integers(*before)
         assert_same(daemon.run("reshape", {"input": x}, shape=after)["output"], x.reshape(after))
+
+
+# For these ops `reference` is the same code as `auto`, so only NumPy can check either.
+ELEMENTWISE = pytest.mark.parametrize(
+    ("dtype", "algorithm"),
+    list(itertools.product([np.float16, np.float32, np.float64], ["auto", "reference"])),
+)
+
+
+def varied(dtype, *shape):
+    """Values that use every bit, with special ones among them."""
+    random = np.random.default_rng(shape)
+    values = random.standard_normal(shape) * 10.0 ** random.integers(-3, 4, shape)
+    special = random.choice([0, -0.0, np.inf, -np.inf, np.nan, np.finfo(dtype).tiny / 4], shape)
+    return np.where(random.random(shape) < 0.05, special, values).astype(dtype)
+
+
+@ELEMENTWISE
+def test_relu_matches_numpy(daemon, dtype, algorithm):
+    for shape in (), (17,), (3, 5, 7), (3, 100_003):
+        x = varied(dtype, *shape)
+        got = daemon.run("relu", {"input": x}, algorithm=algorithm)["output"]
+        arrays.assert_same(got, np.maximum(x, dtype(0)))
+        grad = varied(dtype, 1, *shape)[0]
+        got = daemon.run("relu_backward", {"grad_output": grad, "input": x}, algorithm=algorithm)
+        arrays.assert_same(got["grad_input"], np.where(x <= 0, dtype(0), grad))
+
+
+@ELEMENTWISE
+def test_add_matches_numpy(daemon, dtype, algorithm):
+    pairs = [((3, 50_003), (1, 3, 50_003)), ((301, 1), (7, 1, 67)), ((2, 33, 5, 19), (33, 1, 1))]
+    # Powers of two scale exactly, so each sum has one right rounding.
+    for (first, second), alpha in itertools.product([*pairs, *(p[::-1] for p in pairs)], (1, -0.5)):
+        x, other = varied(dtype, *first), varied(dtype, *second)
+        got = daemon.run("add", {"input": x, "other": other}, alpha=alpha, algorithm=algorithm)
+        wide = np.float32 if dtype == np.float16 else np.float64
+        with np.errstate(invalid="ignore", over="ignore"):
+            expected = (x.astype(wide) + alpha * other.astype(wide)).astype(dtype)
+        arrays.assert_same(got["output"], expected)
+
+
+@ELEMENTWISE
+def test_reshape_matches_numpy_byte_for_byte(daemon, dtype, algorithm):
+    x = varied(dtype, 6, 35, 1001)
+    for shape in [-1], [1001, -1, 7], [2, 3, 5, 7, 7, 11, 13, 1]:
+        got = daemon.run("reshape", {"input": x}, shape=shape, algorithm=algorithm)["output"]
+        assert (got.shape, got.tobytes()) == (x.reshape(shape).shape, x.tobytes())

@@ -5,13 +5,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.backend.test
-import pytest
 from convd._onnx.reader import convert
 
 OPERATORS = {"Conv", "ConvTranspose", "Gemm", "Col2Im", "Pad"}
 OPERATORS |= {"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"}
 # Where an operator's inputs stop being tensors, and become what convd calls params.
 FIRST_PARAM = {"Pad": 1, "Col2Im": 1}
+# The names of the cases that the importer may refuse. Any other refusal is a failure.
+MAY_BE_SKIPPED = set()
+LEAST_PASSED = 132  # All that onnx 1.21 has.
 
 
 def installed_cases():
@@ -19,9 +21,6 @@ def installed_cases():
         nodes = onnx.load(path).graph.node
         if len(nodes) == 1 and nodes[0].op_type in OPERATORS:
             yield path.parent
-
-
-CASES = list(installed_cases())
 
 
 def tensors_in(folder, kind):
@@ -38,8 +37,8 @@ def numbered_as_onnx(indices, input_shape, column_major):
     return indices + channels * np.prod(sizes)
 
 
-@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
-def test_case(client, folder, record_property):
+def check_case(client, folder):
+    """True if it passes, and False if it is skipped."""
     model = onnx.load(folder / "model.onnx")
     (node,) = model.graph.node
     stored = {tensor.name for tensor in model.graph.initializer}
@@ -51,8 +50,8 @@ def test_case(client, folder, record_property):
     try:
         graph, tensors = convert(model)
     except ValueError as reason:
-        record_property("skipped", f"{folder.name}: {reason}")
-        pytest.skip(str(reason))
+        assert folder.name in MAY_BE_SKIPPED, f"{folder.name}: {reason}"
+        return False
 
     (step,) = graph.to_dict()["steps"]
     inputs = {key: (values | tensors)[name] for key, name in step["inputs"].items()}
@@ -69,8 +68,12 @@ def test_case(client, folder, record_property):
         column_major = any(a.name == "storage_order" and a.i for a in node.attribute)
         indices = numbered_as_onnx(actual["indices"], inputs["input"].shape, column_major)
         np.testing.assert_array_equal(indices, expected[1], request)
+    return True
 
 
-def test_the_cases_were_found(record_property):
-    assert len(CASES) >= 120
-    record_property(f"cases in onnx {onnx.__version__}", len(CASES))
+def test_the_cases_pass(client, record_property):
+    outcomes = [check_case(client, folder) for folder in installed_cases()]
+    record_property(
+        f"cases passed in onnx {onnx.__version__}", f"{sum(outcomes)} of {len(outcomes)}"
+    )
+    assert sum(outcomes) >= LEAST_PASSED
