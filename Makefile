@@ -26,18 +26,28 @@ SIMD_VARIANTS := $(foreach isa,$(ISAS),$(isa)_f32 $(isa)_f64)
 simd_flags = $(ISA_FLAGS_$(word 1,$(subst _, ,$1))) $(TYPE_FLAGS_$(word 2,$(subst _, ,$1))) \
     -DSIMD_SUFFIX=$(subst emulated,avx,$1)
 
-DAEMON_PACKAGES := libmicrohttpd jansson openblas zlib
+DAEMON_PACKAGES := libmicrohttpd jansson zlib
 REQUIRED_PACKAGES = $(DAEMON_PACKAGES) $(CLIENT_PACKAGES)
 package_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $1))
 package_libs = $(shell $(PKG_CONFIG) --silence-errors --libs $1)
 
+ifeq ($(shell $(PKG_CONFIG) --exists openblas 2>/dev/null && echo found),found)
+OPENBLAS_CFLAGS ?= $(call package_cflags,openblas)
+OPENBLAS_LIBS ?= $(call package_libs,openblas)
+else
+# As on Fedora, whose plain libopenblas is the serial build, and libopenblasp the threaded one.
+OPENBLAS_CFLAGS ?= -isystem /usr/include/openblas
+OPENBLAS_LIBS ?= -lopenblas$(if $(filter /%,$(shell $(CC) -print-file-name=libopenblasp.so)),p)
+endif
+
+IS_CLANG := $(findstring clang,$(shell $(CC) --version))
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 $(if $(WERROR),-Werror)
 # Contraction is off so that results don't depend on which products a compiler chooses to fuse.
 COMMON_FLAGS := -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=hidden \
-    -ffp-contract=off $(WARNINGS) $(call package_cflags,$(DAEMON_PACKAGES))
+    -ffp-contract=off $(WARNINGS) $(call package_cflags,$(DAEMON_PACKAGES)) $(OPENBLAS_CFLAGS)
 COMPILE = $(CC) -std=c11 $(COMMON_FLAGS) $(CPPFLAGS) $(CFLAGS) $(FILE_FLAGS) $(SANITIZE_FLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -Wl,--as-needed
-DAEMON_LIBS = $(call package_libs,$(DAEMON_PACKAGES)) -lstdc++ -lm
+DAEMON_LIBS = $(call package_libs,$(DAEMON_PACKAGES)) $(OPENBLAS_LIBS) -lstdc++ -lm
 
 sources_in = $(sort $(shell find $1 -name '*.c' -o -name '*.cpp'))
 objects_of = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(filter-out %.simd.c,$1))) \
@@ -50,7 +60,7 @@ CORE := $(BUILD)/libcore.a
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all deps run install install-daemon clean help libraries FORCE
+.PHONY: all deps run install install-daemon clean help libraries openblas FORCE
 MAKEFLAGS += --no-builtin-rules
 # `make deps test` must install before it builds, so with deps the other goals get a second make.
 LATER_GOALS := $(if $(filter deps,$(MAKECMDGOALS)),$(filter-out deps,$(MAKECMDGOALS)))
@@ -101,6 +111,13 @@ libraries:
 $(BUILD)/convd: $(BUILD)/obj/src/server/main.o $(DRIVER) $(CORE) $(BUILD)/driver
 	$(LINK) -o $@ $(filter %.o %.a,$^) $(DAEMON_LIBS) $(DRIVER_LIBS)
 
+# Where pkg-config can't say whether OpenBLAS is there, the compiler can.
+$(BUILD)/obj/src/kernels/blas.o: | openblas
+openblas:
+	@$(CC) $(OPENBLAS_CFLAGS) $(CPPFLAGS) -include cblas.h -E -x c /dev/null >/dev/null 2>&1 || \
+	    { echo "OpenBLAS is missing: run 'make deps', or set OPENBLAS_CFLAGS and OPENBLAS_LIBS." >&2; \
+	    exit 1; }
+
 $(CORE): $(call objects_of,$(CORE_SOURCES))
 	@rm -f $@
 	@$(AR) qcs $@ $^
@@ -108,7 +125,7 @@ $(CORE): $(call objects_of,$(CORE_SOURCES))
 # Rewrites the target only when the text changes, which then rebuilds all that depends on it.
 remember = mkdir -p $(@D) && { echo '$1' | cmp -s - $@ || echo '$1' >$@; }
 
-SETTINGS := $(COMPILE) $(LDFLAGS) $(ISAS) $(DAEMON_PACKAGES)
+SETTINGS := $(COMPILE) $(LDFLAGS) $(ISAS) $(DAEMON_PACKAGES) $(OPENBLAS_LIBS)
 $(BUILD)/settings: FORCE | libraries
 	@$(call remember,$(SETTINGS))
 
@@ -127,7 +144,8 @@ $(BUILD)/obj/%.o: %.cpp $(BUILD)/settings
 	@$(CXX) -std=c++17 $(COMMON_FLAGS) $(CPPFLAGS) $(CXXFLAGS) $(SANITIZE_FLAGS) -MMD -MP -c -o $@ $<
 
 # Tracking variables through unrolled loops, for the debugger, would double the build time.
-COMPILE_SIMD = $(COMPILE) $(if $(filter -g,$(CFLAGS)),-g1)
+# UNROLL is a hint, but Clang warns of each loop that it leaves rolled.
+COMPILE_SIMD = $(COMPILE) $(if $(filter -g,$(CFLAGS)),-g1) $(if $(IS_CLANG),-Wno-pass-failed)
 
 # Parsing x86's intrinsics takes longer than compiling most kernels, so it is done once.
 PRECOMPILED_ISAS ?= avx2 avx512

@@ -1,21 +1,24 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing: those that convd needs to build and run
-# `make test`, and any that are named as arguments.
+# `make test`, and any that are named as arguments. It removes nothing.
 set -euo pipefail
 
+# Any one of a|b will do. The first is installed if none is.
 packages=(
-    gcc g++ make binutils pkgconf
-    libmicrohttpd-dev libgnutls28-dev libjansson-dev libopenblas-dev libcurl4-openssl-dev
-    zlib1g-dev libpng-dev libsystemd-dev
+    gcc g++ make binutils 'pkgconf|pkg-config'
+    libmicrohttpd-dev libgnutls28-dev libjansson-dev zlib1g-dev libpng-dev libsystemd-dev
+    'libopenblas-dev|libopenblas-pthread-dev|libopenblas-openmp-dev|libopenblas-serial-dev'
+    'libcurl4-openssl-dev|libcurl-dev'
     libcmocka-dev python3-numpy python3-pytest curl openssl
     "$@"
 )
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
     echo "This system has no apt. Install its equivalents of these Debian packages:" >&2
-    printf '  %s\n' "${packages[@]}" >&2
+    printf '  %s\n' "${packages[@]%%|*}" >&2
     # Go on when the libraries are there already, so that `make deps run` works anywhere.
-    pkg-config --exists libmicrohttpd gnutls jansson openblas libcurl zlib libpng
+    # make looks for OpenBLAS, which pkg-config may not know.
+    pkg-config --exists libmicrohttpd gnutls jansson libcurl zlib libpng
     exit
 fi
 
@@ -24,7 +27,7 @@ installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}, ${Provides}\n' |
     sed -n 's/^installed //p' | tr ',' '\n' | awk '{print $1}')
 missing=()
 for package in "${packages[@]}"; do
-    grep -qxF "$package" <<<"$installed" || missing+=("$package")
+    grep -qxF "${package//|/$'\n'}" <<<"$installed" || missing+=("${package%%|*}")
 done
 ((${#missing[@]})) || exit 0
 
@@ -33,4 +36,7 @@ as_root=()
 echo "Installing ${missing[*]}"
 "${as_root[@]}" apt-get update -qq
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    apt-get install -y -qq --no-remove --no-install-recommends "${missing[@]}" || {
+    echo "To see what stands in the way, run: apt-get install --simulate ${missing[*]}" >&2
+    exit 1
+}

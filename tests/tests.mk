@@ -1,5 +1,5 @@
-.PHONY: test test-unit test-integration test-threads test-neon test-wide test-peers \
-    test-deploy test-packages tidy lint
+.PHONY: test test-unit test-integration test-threads test-neon test-wide test-gcc11 \
+    test-clang test-peers test-deploy test-packages tidy lint
 
 # The first Python that has the test libraries; `make deps` installs them for the system's.
 PYTHON ?= $(shell for python in python3 /usr/bin/python3; do \
@@ -32,8 +32,9 @@ test-unit: $(UNIT_TESTS:%=%.run) ## Run the unit tests and the kernel harness
 $(BUILD)/tests/unit/%.run: $(BUILD)/tests/unit/% FORCE
 	@output=$$($< 2>&1); status=$$?; printf '%s\n' $< "$$output"; exit $$status
 
+INTEGRATION_TESTS ?= tests/integration
 test-integration: all ## Test the real daemon; PYTEST_ARGS narrows the run
-	$(TEST_ENV) $(PYTHON) -m pytest tests/integration $(PYTEST_ARGS)
+	$(TEST_ENV) $(PYTHON) -m pytest $(INTEGRATION_TESTS) $(PYTEST_ARGS)
 
 test-threads: $(BUILD)/convd $(BUILD)/tests/unit/test_pool ## Run the concurrent tests, for SANITIZE=thread
 	$(BUILD)/tests/unit/test_pool
@@ -58,6 +59,26 @@ test-wide: ## Run the kernel harness at AVX-512's width, on any processor
 	@$(MAKE) --no-print-directory BUILD=build/wide ISAS=emulated512 CFLAGS=-O1 \
 	    build/wide/tests/harness
 	CASES=400 MAX_MFLOP=6 build/wide/tests/harness
+
+# Ubuntu 22.04's versions. pytest 6 needs pkg_resources.
+OLDEST_PYTHON := python=3.10 numpy=1.21 pytest=6 'setuptools<70'
+HTTP_TESTS := $(patsubst %,tests/integration/test_%.py,http access bodies drain limits)
+
+test-gcc11: ## Build with GCC 11, and test with Ubuntu 22.04's Python, from conda-forge
+	@deploy/install-deps.sh gcc-11 g++-11
+	@env=$$(tests/support/conda-env.sh oldest $(OLDEST_PYTHON)) && \
+	    $(MAKE) --no-print-directory BUILD=build/gcc11 CC=gcc-11 CXX=g++-11 CFLAGS=-O2 \
+	    PYTHON=$$env/bin/python test-integration
+
+# Clang is slow to unroll the kernels, and finds the same faults without.
+test-clang: ## Build with Clang, and test HTTP on libmicrohttpd 1.0, from conda-forge
+	@deploy/install-deps.sh clang
+	@env=$$(tests/support/conda-env.sh microhttpd libmicrohttpd=1.0) && \
+	    export PKG_CONFIG_PATH=$$env/lib/pkgconfig && \
+	    $(PKG_CONFIG) --atleast-version=1.0 libmicrohttpd && \
+	    $(MAKE) --no-print-directory BUILD=build/clang CC=clang CXX=clang++ \
+	    CFLAGS="-O1 -DSIMD_COMPACT" \
+	    LDFLAGS=-Wl,-rpath,$$env/lib INTEGRATION_TESTS='$(HTTP_TESTS)' test-integration
 
 test-peers: all ## Compare with PyTorch and ONNX, installing them first
 	@deploy/install-deps.sh git nodejs chromium chromium-driver
