@@ -1,4 +1,4 @@
-"""convctl compare passes PyTorch's kernels, on data that is hard for local bounds."""
+"""convctl compare passes PyTorch's kernels and the daemon's, on data that strains its bounds."""
 
 import pytest
 import safetensors.torch
@@ -36,7 +36,7 @@ def compare(daemon, folder, op, inputs, results, params):
     ("kind", "dtype"),
     [(kind, dtype) for kind in KINDS for dtype in (torch.float32, torch.float64)],
 )
-def test_all_three_passes(daemon, tmp_path, kind, dtype, op, x_shape, w_shape, params):
+def test_all_three_passes(daemon, client, tmp_path, kind, dtype, op, x_shape, w_shape, params):
     def draw(shape):
         return KINDS[kind](torch.randn(shape, generator=RANDOM)).to(dtype).requires_grad_()
 
@@ -47,6 +47,11 @@ def test_all_three_passes(daemon, tmp_path, kind, dtype, op, x_shape, w_shape, p
     gradients = torch.autograd.grad(output, list(inputs.values()), grad)
     results = {f"grad_{name}": gradient for name, gradient in zip(inputs, gradients)}
     compare(daemon, tmp_path, f"{op}_backward", {**inputs, "grad_output": grad}, results, params)
+
+    for name, given in (op, inputs), (f"{op}_backward", {**inputs, "grad_output": grad}):
+        own = client.run(name, {key: each.detach() for key, each in given.items()}, **params)
+        results = {key: torch.from_numpy(each) for key, each in own.items()}
+        compare(daemon, tmp_path, name, given, results, params)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

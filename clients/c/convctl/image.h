@@ -7,8 +7,8 @@
 
 bool image_recognise(span file);
 
-/* Fills in all of `pixels` but its name, as [height, width, channels], with any alpha. */
-void image_read(wire_tensor *pixels, span file, const char *path);
+/* Fills in all of `tensor` but its name, as [height, width, channels], with any alpha. */
+void image_read(wire_tensor *tensor, span file, const char *path);
 
 static inline bool image_has_alpha(const wire_tensor *pixels) {
     return pixels->shape.dim[2] % 2 == 0;
