@@ -31,6 +31,12 @@ spec:
           resources:
             requests: {cpu: "2", memory: 4Gi}
             limits: {cpu: "2", memory: 4Gi}
+          # Bundles are loaded before the first answer. This allows 10 minutes.
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 300
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
@@ -46,11 +52,11 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tokens, mountPath: /etc/convd, readOnly: true}
-            - {name: bundles, mountPath: /data, readOnly: true}
+            - {name: bundles, mountPath: /data}
       volumes:
         - name: tokens
           secret: {secretName: convd-tokens, defaultMode: 0440}
-        # Read-only, so that a PUT is refused rather than kept by one pod and lost with it. To use
-        # bundles, put a claim that all pods share here.
+        # A ConfigMap is always read-only, so a PUT is refused rather than kept by one pod and lost
+        # with it. To store bundles, put a claim that all pods share in its place.
         - name: bundles
-          emptyDir: {}
+          configMap: {name: convd-bundles, optional: true}

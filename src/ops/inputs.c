@@ -130,6 +130,18 @@ static dtype rounded_dtype(const input_list *list, const input_entry *entry) {
     return entry->input.is_index ? DTYPE_I64 : list->dtype;
 }
 
+void inputs_add_cost(const input_list *list, job_cost *total) {
+    static const double seconds_per_byte[] = {
+        [VALUES_BINARY] = 1e-10, [VALUES_BASE64] = 3e-10, [VALUES_TEXT] = 1e-9};
+    for (const input_entry *entry = list->first; entry; entry = entry->next) {
+        const wire_tensor *tensor = entry->input.tensor;
+        if (wire_tensor_in_place(tensor, rounded_dtype(list, entry)))
+            continue;
+        total->seconds += (double)tensor->values.size * seconds_per_byte[tensor->encoding];
+        total->kind += (uint64_t)tensor->encoding << 32;
+    }
+}
+
 void inputs_lay_out(input_list *list, arena *memory) {
     dtype compute = dtype_for_compute(list->dtype);
     for (input_entry *entry = list->first; entry; entry = entry->next) {

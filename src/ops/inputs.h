@@ -27,6 +27,9 @@ dtype inputs_implied_dtype(const input_list *list, error *err);
 /* The first input for NULL, and NULL after the last. */
 job_input *inputs_next(const input_list *list, const job_input *previous);
 
+/* Of inputs_decode. */
+void inputs_add_cost(const input_list *list, job_cost *total);
+
 void inputs_lay_out(input_list *list, arena *memory);
 
 /* Brings every input to the job's dtype, and then, seated, to the kernels'. */

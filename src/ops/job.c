@@ -73,12 +73,14 @@ bool job_set_program(job *building, program *complete, error *err) {
                                       .output_count = complete->output_count,
                                       .algorithm = complete->algorithm,
                                       .flops = complete->flops,
+                                      .cost = planned->cost,
                                       .result_bytes = building->results.bytes,
                                       .memory_bytes = buffer_cost(building->buffer_bytes),
                                       .charged = planned->charged,
                                       .plan_bytes = planned->plan_bytes,
                                       .device_bytes = complete->device_bytes,
                                       .streams = building->results.streams};
+    inputs_add_cost(&building->inputs, &building->summary.cost);
     return true;
 }
 

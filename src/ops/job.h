@@ -11,6 +11,7 @@
 #define CONVD_OPS_JOB_H
 
 #include "codec/message.h"
+#include "sched/cost.h"
 #include "sched/pool.h"
 
 typedef struct job job;
@@ -40,6 +41,7 @@ typedef struct {
     size_t output_count;
     const char *algorithm;
     double flops;
+    job_cost cost;       /* Of job_decode and all that follows. */
     size_t result_bytes; /* These two saturate. */
     size_t memory_bytes; /* What job_admit charges to the budget. The body is not in it. */
     size_t charged;      /* What planning has already taken of the budget. */

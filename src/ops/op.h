@@ -26,6 +26,9 @@ typedef struct {
     const char *example_params; /* A JSON object, or NULL. */
     bool convolves;             /* Takes every algorithm, not only auto and reference. */
     bool takes_epilogue;
+    /* Each element is computed on its own, with no scratch, so slabs of any size give the same
+     * bytes as quickly. */
+    bool any_slabs;
 
     size_t state_size;
     /* Validates the shapes, in constant time. It finds `wanted` set on the outputs that were asked

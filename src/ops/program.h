@@ -41,6 +41,7 @@ struct program {
     size_t output_count;
     const char *algorithm;
     double flops;
+    job_cost cost;
     size_t memory_bytes;  /* For its own use, until the job is freed. Saturates. */
     size_t charged;       /* To the budget, for the program itself. */
     size_t plan_bytes;    /* About what `describe` takes, as a tree and as text; 0 if little. */

@@ -2,16 +2,24 @@
 
 #include "kernels/tensor/elementwise.h"
 #include "kernels/tensor/row.h"
+#include "ops/op.h"
 
 /* Below this, a second thread would cost more than it saves. */
 #define LARGEST_UNSTREAMED (32 * MIB)
+/* A stream may wait on its reader for hours, so where it costs nothing its slabs are this small. */
+#define SMALL_SLAB_BYTES MIB
 
 static bool is_rounded(const tensor_info *info) {
     return info->dtype == DTYPE_F16 || info->dtype == DTYPE_BF16;
 }
 
-static const slab_cut *slabs_of(const program_output *output) {
-    return &output->step->outputs[output->slot].slabs;
+static slab_cut slabs_of(const results *self, size_t output) {
+    const program_output *source = &self->program->outputs[output];
+    const slab_cut *usual = &source->step->outputs[source->slot].slabs;
+    if (!self->streams || !source->step->op->family->any_slabs)
+        return *usual;
+    size_t element_size = dtype_size(step_compute_dtype(source->step, source->slot));
+    return slab_cut_within(&usual->grid, (int64_t)(SMALL_SLAB_BYTES / element_size));
 }
 
 static bool is_streamed(const results *self, size_t output) {
@@ -30,26 +38,35 @@ static size_t held_size(const results *self, size_t output) {
                                  : 0;
 }
 
+static bool is_worth_streaming(const results *self) {
+    size_t bytes = 0;
+    int64_t slabs = 0;
+    for (size_t i = 0; i < self->program->output_count; i++) {
+        const tensor_info *info = &self->program->output_infos[i];
+        if (!self->program->outputs[i].step)
+            continue;
+        bytes = size_add(bytes, shape_bytes(&info->shape, info->dtype));
+        slabs = count_add(slabs, slabs_of(self, i).count);
+    }
+    return bytes > LARGEST_UNSTREAMED && slabs > 1;
+}
+
 void results_plan(results *self, const program *source, bool may_stream) {
     self->program = source;
-    size_t streamable = 0;
+    self->streams = may_stream && is_worth_streaming(self);
     for (size_t i = 0; i < source->output_count; i++) {
         const tensor_info *info = &source->output_infos[i];
-        size_t bytes = shape_bytes(&info->shape, info->dtype);
-        self->bytes = size_add(self->bytes, bytes);
+        self->bytes = size_add(self->bytes, shape_bytes(&info->shape, info->dtype));
+        self->held_bytes = size_add(self->held_bytes, held_size(self, i));
         if (!source->outputs[i].step)
             continue;
-        const slab_cut *slabs = slabs_of(&source->outputs[i]);
-        size_t largest = (size_t)slabs->largest;
-        streamable = size_add(streamable, bytes);
-        self->ring.slabs = count_add(self->ring.slabs, slabs->count);
+        slab_cut slabs = slabs_of(self, i);
+        size_t largest = (size_t)slabs.largest;
+        self->ring.slabs = count_add(self->ring.slabs, slabs.count);
         self->slot_bytes = max_size(self->slot_bytes, largest * dtype_size(info->dtype));
         if (is_rounded(info))
             self->wide_bytes = max_size(self->wide_bytes, largest * sizeof(float));
     }
-    self->streams = may_stream && streamable > LARGEST_UNSTREAMED && self->ring.slabs > 1;
-    for (size_t i = 0; i < source->output_count; i++)
-        self->held_bytes = size_add(self->held_bytes, held_size(self, i));
 }
 
 void results_lay_out(results *self, arena *memory) {
@@ -86,8 +103,9 @@ static bool hold_by_slabs(const results *self, const result_cursor *at, error *e
                         shape_count(&info->shape));
         return true;
     }
-    for (int64_t index = 0; index < slabs_of(source)->count; index++) {
-        slab part = slab_at(slabs_of(source), index);
+    slab_cut slabs = slabs_of(self, at->output);
+    for (int64_t index = 0; index < slabs.count; index++) {
+        slab part = slab_at(&slabs, index);
         if (!compute_slab(self, at->output, &part, element_at(at->held, info->dtype, part.offset),
                           err))
             return false;
@@ -130,9 +148,10 @@ static bool produce_slab(void *context, int slot, span *made, error *err) {
     results *self = context;
     result_cursor *at = &self->producer;
     const program_output *outputs = self->program->outputs;
-    while (!outputs[at->output].step || at->slab == slabs_of(&outputs[at->output])->count)
+    while (!outputs[at->output].step || at->slab == slabs_of(self, at->output).count)
         next_output(self, at);
-    slab part = slab_at(slabs_of(&outputs[at->output]), at->slab++);
+    slab_cut slabs = slabs_of(self, at->output);
+    slab part = slab_at(&slabs, at->slab++);
     dtype type = self->program->output_infos[at->output].dtype;
     *made = (span){self->slots[slot], (size_t)part.count * dtype_size(type)};
     return compute_slab(self, at->output, &part, self->slots[slot], err);
@@ -156,7 +175,7 @@ bool results_continue(results *self, span first, error *err) {
 /* The runs in which an output is handed out. */
 static int64_t run_count(const results *self, size_t output) {
     if (is_streamed(self, output))
-        return slabs_of(&self->program->outputs[output])->count;
+        return slabs_of(self, output).count;
     return shape_count(&self->program->output_infos[output].shape) > 0;
 }
 

@@ -15,6 +15,7 @@ static bool await_free_slot(ring *self) {
         return true;
 
     team_leave(self->crew);
+    team_report_idle(self->crew, false);
     double since = clock_now();
     pthread_mutex_lock(&self->lock);
     while (is_full(self) && !self->stopping)
@@ -46,6 +47,7 @@ static void *produce_all(void *context) {
         pthread_mutex_unlock(&self->lock);
     }
     team_leave(self->crew);
+    team_report_idle(self->crew, ok && !team_stopped(self->crew));
     return NULL;
 }
 

@@ -110,6 +110,7 @@ static void complete_program(single *self) {
                               .run = bind_operands,
                               .describe = describe,
                               .destroy = destroy};
+    step_add_cost(planned, &self->program.cost);
 }
 
 static bool plan(single *self, job *building, const op_def *op, const job_request *request,

@@ -4,14 +4,20 @@
 #define LARGEST_SLAB_BYTES (64 * MIB)
 
 slab_cut slab_cut_make(const shape *grid, size_t element_size, bool costly_items) {
+    int64_t budget = (int64_t)(USUAL_SLAB_BYTES / element_size);
+    if (costly_items && grid->rank > 0 && grid->dim[0] > 0)
+        budget = clamp_i64(shape_count(grid) / grid->dim[0], budget,
+                           (int64_t)(LARGEST_SLAB_BYTES / element_size));
+    return slab_cut_within(grid, budget);
+}
+
+slab_cut slab_cut_within(const shape *grid, int64_t budget) {
     slab_cut cut = {.grid = grid->rank ? *grid : (shape){.rank = 1, .dim = {1}}};
-    int64_t total = shape_count(grid), budget = (int64_t)(USUAL_SLAB_BYTES / element_size);
+    int64_t total = shape_count(grid);
     if (total == 0)
         return cut;
 
     int64_t inner = total / cut.grid.dim[0];
-    if (costly_items)
-        budget = clamp_i64(inner, budget, (int64_t)(LARGEST_SLAB_BYTES / element_size));
     while (inner > budget && cut.axis < cut.grid.rank - 1)
         inner /= cut.grid.dim[++cut.axis];
 

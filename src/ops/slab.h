@@ -1,5 +1,5 @@
 /* How an output is cut into slabs: boxes that follow one another in memory. The cut depends on
- * shapes alone, and is made whether or not the job streams, so both give the same bytes. */
+ * shapes alone, and wherever it could change a byte, is the same whether or not the job streams. */
 #ifndef CONVD_OPS_SLAB_H
 #define CONVD_OPS_SLAB_H
 
@@ -22,6 +22,9 @@ typedef struct {
 
 /* Set `costly_items` where a piece of the first axis is slow to compute in parts. */
 slab_cut slab_cut_make(const shape *grid, size_t element_size, bool costly_items);
+
+/* No slab has more than `budget` elements. */
+slab_cut slab_cut_within(const shape *grid, int64_t budget);
 
 slab slab_at(const slab_cut *cut, int64_t index);
 

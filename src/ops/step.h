@@ -81,6 +81,8 @@ bool step_takes_epilogue(const step *planned);
 dtype step_compute_dtype(const step *planned, int output);
 tensor_info step_output_info(const step *planned, int output);
 
+void step_add_cost(const step *planned, job_cost *total);
+
 /* {outputs, padding, algorithm, flops}. NULL if out of memory. */
 json_t *step_describe(const step *planned);
 

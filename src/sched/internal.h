@@ -16,6 +16,9 @@ enum { NO_SEAT = -1 };
  * at every stage. So a thread that expects work within about a tile's time spins for it. */
 #define SPIN_SECONDS 1.5e-3
 
+/* How often a job that waits asks whether its client is still there. */
+#define QUEUED_PROBE_SECONDS 50e-3
+
 struct team {
     pool *pool;
     team_options options;
@@ -30,8 +33,7 @@ struct team {
     TAILQ_ENTRY(team) queue_link, stage_link;
 
     /* The leader's own. */
-    bool had_seat;
-    double created, entered, seated;
+    double entered, seated; /* `entered` moves forward by each wait for a seat. */
     team_times times;
 };
 
@@ -59,6 +61,7 @@ struct pool {
     atomic_uint offers;
     atomic_int leaders; /* Teams between team_enter and team_leave. */
     _Atomic double expecting_until;
+    atomic_bool backlog; /* The queue holds jobs that are yet to start. */
 
     int threads, worker_count;
     pthread_t *workers;
@@ -72,6 +75,12 @@ void pool_hand_over_seat(pool *workers, int seat);
 void pool_free_seat(pool *workers, int seat);
 /* For a thread that leads a job, or is about to. */
 void pool_call_workers(pool *workers, int64_t tiles);
+
+/* Those that are taken or wanted. Takes the lock. */
+int pool_busy_seats(pool *workers);
+
+/* False, with the error for it, unless the reason is ERR_NONE. */
+bool check_stop_reason(error_code reason, error *err);
 
 /* Stops a job that is no longer wanted, and lets one that is due have a turn in the seat. */
 void team_between_tiles(team *crew);

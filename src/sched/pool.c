@@ -71,14 +71,18 @@ void pool_hand_over_seat(pool *workers, int seat) {
         pool_free_seat(workers, workers->free_seats[--workers->free_count]);
 }
 
-/* The open stage with the fewest helpers, so that jobs share the workers evenly. */
+static double share_filled(const team *crew) {
+    return (1.0 + crew->stage.helpers) / fmax(crew->options.width, 1);
+}
+
+/* The open stage that is furthest below its share of the workers. */
 static team *team_to_help(pool *workers) {
     if (workers->free_count == 0 || workers->waiting > 0)
         return NULL;
     team *best = NULL;
     for (team *crew = TAILQ_FIRST(&workers->open_stages); crew; crew = TAILQ_NEXT(crew, stage_link))
         if (!crew->stage.all_taken && crew->stopped == ERR_NONE &&
-            (!best || crew->stage.helpers < best->stage.helpers))
+            (!best || share_filled(crew) < share_filled(best)))
             best = crew;
     return best;
 }
@@ -90,7 +94,7 @@ static void help(pool *workers, team *crew) {
     crew->stage.helpers++;
     pthread_mutex_unlock(&workers->lock);
 
-    /* A new offer may be a job with fewer helpers than this one. */
+    /* A new offer may be a job that needs help more than this one. */
     while (stage_run_tile(crew, seat) && workers->waiting == 0 && workers->offers == offers) {
     }
 
@@ -206,6 +210,13 @@ double pool_longest_tile(pool *workers) {
         longest = fmax(longest, now - pulse->seen_since);
     }
     return longest;
+}
+
+int pool_busy_seats(pool *workers) {
+    pthread_mutex_lock(&workers->lock);
+    int count = workers->threads - workers->free_count + workers->waiting;
+    pthread_mutex_unlock(&workers->lock);
+    return count;
 }
 
 int pool_waiting(pool *workers) {

@@ -31,7 +31,11 @@ typedef struct {
     double deadline;
     /* Asked every few milliseconds on a thread of the job, if set. True cancels the job. */
     bool (*abandoned)(void *context);
+    /* Called by team_report_idle, if set. */
+    void (*idle)(void *context, bool finished);
     void *context;
+    /* The seats that the queue meant it to have, or 0. Teams share the workers in proportion. */
+    int width;
 } team_options;
 
 /* NULL if out of memory. */
@@ -70,9 +74,13 @@ bool team_check(team *crew, error *err);
 /* Moves the deadline by the time spent waiting on a reader. Only the leader calls it. */
 void team_extend_deadline(team *crew, double seconds);
 
+/* For a leader that has left the team to wait on its reader, or for good. */
+void team_report_idle(const team *crew, bool finished);
+
+/* In seconds. */
 typedef struct {
-    double queue;   /* Seconds until the job first had a seat. */
-    double compute; /* Seconds from each team_enter's return to its team_leave. */
+    double queue;   /* That its leader waited for a seat. */
+    double compute; /* The rest, from each team_enter to its team_leave. */
 } team_times;
 
 team_times team_timing(const team *crew);

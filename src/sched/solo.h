@@ -1,6 +1,5 @@
-/* Work that one thread does alone. Its checkpoint takes a seat, shares it as a job does between
- * tiles, and stops the work as it would a job. Work too short to reach it costs the pool nothing.
- */
+/* Work that one thread does alone. Its checkpoint stops the work as it would a job. Once that has
+ * gone on for a while, it takes a seat, and shares it as a job does between tiles. */
 #ifndef CONVD_SCHED_SOLO_H
 #define CONVD_SCHED_SOLO_H
 
@@ -12,12 +11,14 @@ typedef struct {
     pool *workers;
     team_options options;
     team *crew; /* NULL until the checkpoint is reached. */
+    double began;
+    bool entered;
 } solo;
 
 /* Gives the checkpoint for the work. `self` must stay where it is until solo_end. */
 checkpoint *solo_begin(solo *self, pool *workers, const team_options *options);
 
-/* Gives up the seat. */
-void solo_end(solo *self);
+/* Gives up the seat, and the seconds that were spent waiting for one. */
+double solo_end(solo *self);
 
 #endif

@@ -8,14 +8,10 @@
 
 /* How long a leader keeps its seat while others wait. */
 #define TURN_SECONDS 2e-3
-/* A job queues behind newcomers by the time it has already computed, up to this much. The cap is
- * what keeps a long job from starving. */
-#define MAX_HANDICAP_SECONDS 50e-3
 /* A leader that is this overdue gets the next seat, whoever else is running. */
 #define OVERDUE_SECONDS 10e-3
-/* How often a leader asks whether its client is still there: computing, and in the queue. */
+/* How often a job that computes asks whether its client is still there. */
 #define PROBE_SECONDS 5e-3
-#define QUEUED_PROBE_SECONDS 50e-3
 
 team *team_create(pool *workers, const team_options *options) {
     team *crew = calloc(1, sizeof *crew);
@@ -26,8 +22,7 @@ team *team_create(pool *workers, const team_options *options) {
     crew->pool = workers;
     crew->options = *options;
     crew->seat = NO_SEAT;
-    crew->created = clock_now();
-    crew->probed = crew->created;
+    crew->probed = clock_now();
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -59,9 +54,12 @@ static void stop_if_unwanted(team *crew, double now) {
     }
 }
 
+/* A job queues behind newcomers by the time it has already computed, so that they pass it. The cap
+ * is twice a round of turns, which keeps a long job from starving. */
 static double due_time(const team *crew, double now) {
     double computed = crew->times.compute + (crew->entered > 0 ? now - crew->entered : 0);
-    return now + fmin(computed, MAX_HANDICAP_SECONDS);
+    double cap = TURN_SECONDS * (1 + 2.0 * crew->pool->waiting / crew->pool->threads);
+    return now + fmin(computed, cap);
 }
 
 /* The functions from here to wait_for_seat are called with the pool's lock held. */
@@ -102,6 +100,7 @@ static void sleep_in_queue(team *crew) {
 /* Returns with a seat, or with the job stopped. */
 static void wait_for_seat(team *crew) {
     pool *workers = crew->pool;
+    double since = clock_now();
     if (workers->free_count > 0) {
         crew->seat = pool_take_seat(workers);
     } else {
@@ -116,6 +115,9 @@ static void wait_for_seat(team *crew) {
             leave_queue(crew);
     }
     crew->seated = clock_now();
+    crew->times.queue += crew->seated - since;
+    if (crew->entered > 0)
+        crew->entered += crew->seated - since;
 }
 
 static void give_up_seat(team *crew, bool to_head_of_queue) {
@@ -134,9 +136,6 @@ void team_enter(team *crew) {
     wait_for_seat(crew);
     pthread_mutex_unlock(&crew->pool->lock);
     crew->entered = crew->seated;
-    if (!crew->had_seat)
-        crew->times.queue = crew->entered - crew->created;
-    crew->had_seat = true;
     stop_if_unwanted(crew, crew->entered);
 }
 
@@ -190,11 +189,16 @@ static void close_stage(team *crew) {
     pthread_mutex_unlock(&workers->lock);
 }
 
+/* While other jobs wait to start, a seat that falls free is better spent on a whole one. */
+static bool wants_help(const team *crew) {
+    return crew->pool->threads > 1 && !(crew->options.width == 1 && crew->pool->backlog);
+}
+
 void team_run(team *crew, int64_t tiles, tile_function *function, const void *context) {
     crew->stage.function = function;
     crew->stage.context = context;
     stage_deal(&crew->stage, tiles);
-    bool shared = tiles > 1 && crew->pool->threads > 1 && crew->stopped == ERR_NONE;
+    bool shared = tiles > 1 && wants_help(crew) && crew->stopped == ERR_NONE;
     if (shared)
         open_stage(crew, tiles);
     while (stage_run_tile(crew, crew->seat))
@@ -227,8 +231,7 @@ bool team_still_wanted(team *crew) {
     return !team_stopped(crew);
 }
 
-bool team_check(team *crew, error *err) {
-    error_code reason = crew->stopped;
+bool check_stop_reason(error_code reason, error *err) {
     if (reason == ERR_DEADLINE_EXCEEDED)
         return FAIL(err, reason, NULL,
                     "the job did not finish within its deadline, which --timeout sets and "
@@ -238,6 +241,15 @@ bool team_check(team *crew, error *err) {
     if (reason != ERR_NONE)
         return FAIL(err, reason, NULL, "the job was cancelled");
     return true;
+}
+
+bool team_check(team *crew, error *err) {
+    return check_stop_reason(crew->stopped, err);
+}
+
+void team_report_idle(const team *crew, bool finished) {
+    if (crew->options.idle)
+        crew->options.idle(crew->options.context, finished);
 }
 
 void team_extend_deadline(team *crew, double seconds) {

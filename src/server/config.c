@@ -156,6 +156,7 @@ static bool apply_environment_or_default(config *out, const flag *row, error *er
 bool config_load(config *out, char *const *arguments, machine_share machine, error *err) {
     *out = (config){
         .threads = min_size(machine.cpus, 1024),
+        .cpus = machine.cpus,
         .max_memory = machine.memory_bytes / 2,
         .max_store = machine.memory_bytes / 4,
     };

@@ -13,6 +13,7 @@ enum { WORD_LIST_SIZE = 4096 };
 typedef struct {
     const char *listen;
     size_t threads;
+    size_t cpus; /* That affinity and the cgroup allow. It has no flag. */
     size_t max_body, max_result, max_memory, max_store;
     double max_flops;
     size_t max_queue, max_connections;

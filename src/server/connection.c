@@ -16,6 +16,9 @@
 
 /* A connection beyond the limit is kept only to be told so. */
 #define EXCESS_SECONDS 2.0
+/* One that makes way sooner than this after it fell idle may have a request on its way. So it only
+ * loses its place, and is closed as any other beyond the limit is. */
+#define RECENT_SECONDS 0.25
 #define LINGER_SECONDS 30.0
 enum { LINGER_SILENCE_MILLISECONDS = 2000 };
 
@@ -61,6 +64,37 @@ static void dismiss(connection *link) {
     link->admitted = false;
 }
 
+/* Needs the registry's lock. NULL if every one is in a request. */
+static connection *longest_idle(bool only_admitted) {
+    connection *found = NULL, *link;
+    double since = INFINITY;
+    LIST_FOREACH(link, &registry.all, siblings) {
+        pthread_mutex_lock(&link->lock);
+        if (link->phase == CONNECTION_AWAITING && link->verdict == PACE_GOOD &&
+            (link->admitted || !only_admitted) && link->started < since) {
+            found = link;
+            since = link->started;
+        }
+        pthread_mutex_unlock(&link->lock);
+    }
+    return found;
+}
+
+/* Needs the registry's lock, and takes NULL. */
+static void make_way(connection *link, double closed_after) {
+    if (!link)
+        return;
+    pthread_mutex_lock(&link->lock);
+    if (link->phase == CONNECTION_AWAITING) {
+        dismiss(link);
+        if (clock_now() - link->started >= closed_after) {
+            link->verdict = PACE_SILENT;
+            shutdown(link->socket, SHUT_RDWR);
+        }
+    }
+    pthread_mutex_unlock(&link->lock);
+}
+
 static void name_client(connection *link, const struct sockaddr *address) {
     if (address && address->sa_family == AF_INET)
         inet_ntop(AF_INET, &((const struct sockaddr_in *)address)->sin_addr, link->client,
@@ -78,6 +112,9 @@ connection *connection_create(int socket, const struct sockaddr *client, const c
     name_client(link, client);
     pthread_mutex_init(&link->lock, NULL);
     pthread_mutex_lock(&registry.lock);
+    /* Past the excess too, a connection could not even be accepted. */
+    if (registry.open >= settings->max_connections + EXCESS_CONNECTIONS / 2)
+        make_way(longest_idle(false), 0);
     LIST_INSERT_HEAD(&registry.all, link, siblings);
     registry.open++;
     admit_if_room(link);
@@ -104,6 +141,10 @@ const char *connection_client(const connection *link) {
 bool connection_admit(connection *link, error *err) {
     pthread_mutex_lock(&registry.lock);
     admit_if_room(link);
+    if (!link->admitted) {
+        make_way(longest_idle(true), RECENT_SECONDS);
+        admit_if_room(link);
+    }
     /* A client that closes one connection and opens the next outruns the first one's cleanup. */
     for (connection *other = LIST_FIRST(&registry.all); other && !link->admitted;
          other = LIST_NEXT(other, siblings)) {
@@ -114,7 +155,7 @@ bool connection_admit(connection *link, error *err) {
     bool admitted = link->admitted;
     pthread_mutex_unlock(&registry.lock);
     return admitted || FAIL(err, ERR_OVERLOADED, NULL,
-                            "all %zu connections that --max-connections allows are open",
+                            "all %zu connections that --max-connections allows are in a request",
                             link->settings->max_connections);
 }
 

@@ -28,7 +28,8 @@ void connection_free(connection *link);
 /* Its IP address, or "unix". */
 const char *connection_client(const connection *link);
 
-/* False, with ERR_OVERLOADED, while it is beyond --max-connections. */
+/* Beyond --max-connections, it takes the place of the longest idle one. ERR_OVERLOADED if none is
+ * idle. */
 bool connection_admit(connection *link, error *err);
 
 /* Starts the phase's clock afresh. */

@@ -22,7 +22,8 @@ const flag flags[] = {
     {"max-queue", FLAG_COUNT, FIELD(max_queue), .value_name = "COUNT", .fallback = "1024",
      .help = "Jobs accepted and not finished."},
     {"max-connections", FLAG_COUNT, FIELD(max_connections), .value_name = "COUNT",
-     .fallback = "1024", .most = 1e6, .help = "Open connections."},
+     .fallback = "1024", .most = 1e6,
+     .help = "Open connections. The longest idle one makes way for a new one."},
     {"timeout", FLAG_SECONDS, FIELD(timeout), .value_name = "TIME", .fallback = "10m",
      .help = "Deadline of a job, from its last body byte to its last computed value. Waiting on a "
              "slow reader doesn't count."},
@@ -44,7 +45,7 @@ const flag flags[] = {
     {"no-auth", FLAG_SWITCH, FIELD(no_auth),
      .help = "Listen beyond loopback and Unix sockets even without tokens."},
     {"tls-cert", FLAG_TEXT, FIELD(tls_cert), .value_name = "PATH",
-     .help = "Serve HTTPS with this PEM certificate chain."},
+     .help = "Serve HTTPS with this PEM certificate chain. SIGHUP reloads it and its key."},
     {"tls-key", FLAG_TEXT, FIELD(tls_key), .value_name = "PATH",
      .help = "The certificate's PEM private key."},
     {"allow-origin", FLAG_LIST, FIELD(allow_origin), .value_name = "ORIGIN,...",

@@ -1,5 +1,6 @@
 #include "server/http.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arith.h"
@@ -8,24 +9,52 @@
 #include "device/device.h"
 #include "server/gate.h"
 #include "server/respond.h"
+#include "server/tls.h"
 
 /* A connection's thread computes too. NVIDIA's libraries state no need, so they get the usual. */
 static size_t thread_stack_bytes(void) {
     return device_is_gpu() ? 8 * MIB : 1536 * KIB;
 }
 
+/* What libmicrohttpd keeps for each socket. */
+typedef struct {
+    connection *link;
+    tls_identity *identity;
+} socket_state;
+
+static void free_socket_state(socket_state *state) {
+    if (!state)
+        return;
+    connection_free(state->link);
+    tls_release(state->identity);
+    free(state);
+}
+
+/* libmicrohttpd would go on with the certificate that it was started with. */
+static bool give_current_certificate(socket_state *state, struct MHD_Connection *http) {
+    state->identity = tls_hold();
+    if (!state->identity)
+        return true;
+    gnutls_session_t session =
+        MHD_get_connection_info(http, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+    return gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, state->identity->credentials) ==
+           0;
+}
+
 static void track_connection(void *context, struct MHD_Connection *http, void **slot,
                              enum MHD_ConnectionNotificationCode event) {
     const http_endpoint *endpoint = context;
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        connection_free(*slot);
+        free_socket_state(*slot);
         return;
     }
     int socket = MHD_get_connection_info(http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     const struct sockaddr *client =
         MHD_get_connection_info(http, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
-    *slot = connection_create(socket, client, &endpoint->owner->settings);
-    if (!*slot)
+    socket_state *state = *slot = calloc(1, sizeof *state);
+    if (state && give_current_certificate(state, http))
+        state->link = connection_create(socket, client, &endpoint->owner->settings);
+    if (!state || !state->link)
         shutdown(socket, SHUT_RDWR);
 }
 
@@ -73,8 +102,9 @@ static enum MHD_Result advance_request(void *context, struct MHD_Connection *htt
     (void)version;
     const http_endpoint *endpoint = context;
     if (!*slot) {
-        connection *link =
+        const socket_state *state =
             MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+        connection *link = state ? state->link : NULL;
         *slot = link ? request_create(endpoint->owner, http, link, method, path) : NULL;
         if (!*slot)
             return link ? respond_without_request(http) : MHD_NO;
@@ -140,19 +170,19 @@ PRINTF_LIKE(2, 0) static void log_library(void *context, const char *format, va_
     log_message(LEVEL_DEBUG, "libmicrohttpd: %.*s", (int)strcspn(text, "\n"), text);
 }
 
-bool http_start(http_endpoint *out, server *owner, const listener *on, const tls_identity *identity,
-                error *err) {
+bool http_start(http_endpoint *out, server *owner, const listener *on, error *err) {
     *out = (http_endpoint){.owner = owner, .on = on};
+    tls_identity *identity = tls_hold();
     struct MHD_OptionItem tls_options[] = {
-        {MHD_OPTION_HTTPS_MEM_CERT, 0, identity->certificate},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, identity->key},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, identity ? identity->certificate : NULL},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, identity ? identity->key : NULL},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
         {MHD_OPTION_END, 0, NULL},
     };
-    if (!identity->key)
+    if (!identity)
         tls_options[0].option = MHD_OPTION_END;
     unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
-                     MHD_USE_ERROR_LOG | (identity->key ? MHD_USE_TLS : 0);
+                     MHD_USE_ERROR_LOG | (identity ? MHD_USE_TLS : 0);
     /* clang-format off */
     out->daemon = MHD_start_daemon(
         flags, 0, NULL, NULL, advance_request, out,
@@ -166,8 +196,9 @@ bool http_start(http_endpoint *out, server *owner, const listener *on, const tls
         MHD_OPTION_ARRAY, tls_options,
         MHD_OPTION_END);
     /* clang-format on */
-    return out->daemon ||
-           FAIL_SETTING(err, "could not serve %s; --log-level debug says why", on->url);
+    tls_release(identity);
+    return out->daemon || FAIL(err, ERR_OVERLOADED, NULL,
+                               "could not serve %s; --log-level debug says why", on->url);
 }
 
 void http_stop_accepting(http_endpoint *endpoint) {

@@ -4,7 +4,6 @@
 
 #include "server/listener.h"
 #include "server/server.h"
-#include "server/tls.h"
 
 typedef struct {
     server *owner;
@@ -12,10 +11,10 @@ typedef struct {
     struct MHD_Daemon *daemon;
 } http_endpoint;
 
-/* `out` must stay where it is, and `identity` alive, until http_stop. */
-bool http_start(http_endpoint *out, server *owner, const listener *on, const tls_identity *identity,
-                error *err);
+/* `out` must stay where it is until http_stop. */
+bool http_start(http_endpoint *out, server *owner, const listener *on, error *err);
 
+/* It may be called again. */
 void http_stop_accepting(http_endpoint *endpoint);
 
 /* Closes every connection and waits for its thread. The listening socket stays open. */

@@ -11,6 +11,7 @@
 #include "server/metrics.h"
 #include "server/signals.h"
 #include "server/systemd.h"
+#include "server/tls.h"
 #include "server/tokens.h"
 
 /* Memory that has not been needed for this long goes back to the system. */
@@ -18,18 +19,25 @@
 #define DRAIN_TICK_SECONDS 5e-3
 #define FAREWELL_SECONDS 1.0
 
+static void log_reload(const char *what, bool loaded, const error *err) {
+    if (loaded)
+        log_message(LEVEL_INFO, "reloaded the %s", what);
+    else
+        log_message(LEVEL_ERROR, "reload failed, so convd keeps the old %s: %s", what, err->detail);
+}
+
 static void reload(const server *self) {
     bool serving = self->phase == PHASE_SERVING;
-    const char *path = self->settings.token_file;
+    const config *settings = &self->settings;
     error err;
     if (serving)
         systemd_notify_reloading();
-    if (!path)
-        log_message(LEVEL_INFO, "SIGHUP: there is no --token-file to reload");
-    else if (tokens_load(path, &err))
-        log_message(LEVEL_INFO, "reloaded the tokens");
-    else
-        log_message(LEVEL_ERROR, "reload failed, so the old tokens stay: %s", err.detail);
+    if (settings->token_file)
+        log_reload("tokens", tokens_load(settings->token_file, &err), &err);
+    if (settings->tls_cert)
+        log_reload("certificate", tls_load(settings, &err), &err);
+    if (!settings->token_file && !settings->tls_cert)
+        log_message(LEVEL_INFO, "SIGHUP: there is no --token-file or --tls-cert to reload");
     if (serving)
         systemd_notify_ready();
 }
@@ -73,14 +81,26 @@ static bool wait_out(const server *self, double seconds, const atomic_size_t *pe
     return true;
 }
 
-void lifecycle_serve_and_drain(server *self) {
+/* A socket that outlives the process keeps new connections for the next one. On any other they get
+ * a 503, which says more than a refused connection would. */
+static void refuse_new_jobs(server *self, http_endpoint *endpoints, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (endpoints[i].on->inherited)
+            http_stop_accepting(&endpoints[i]);
+    self->phase = PHASE_DRAINING;
+}
+
+void lifecycle_serve_and_drain(server *self, http_endpoint *endpoints, size_t count) {
     while (tick(self, INFINITY) == 0)
         continue;
-    self->phase = self->settings.drain_delay > 0 ? PHASE_LEAVING : PHASE_DRAINING;
+    if (self->settings.drain_delay > 0)
+        self->phase = PHASE_LEAVING;
+    else
+        refuse_new_jobs(self, endpoints, count);
     systemd_notify_stopping();
     log_message(LEVEL_INFO, "draining");
     bool patient = wait_out(self, self->settings.drain_delay, NULL);
-    self->phase = PHASE_DRAINING;
+    refuse_new_jobs(self, endpoints, count);
     if (patient)
         wait_out(self, self->settings.drain_timeout, &self->promised);
 }

@@ -45,8 +45,12 @@ static bool check_reach(listener_reach reach, const char *name, const config *se
                         name);
 }
 
+/* A port may be freed, and an address may come up. */
 static bool fail_system(const config *settings, error *err) {
-    return FAIL_SETTING(err, "--listen %s: %s", settings->listen, strerror(errno));
+    bool passing = errno == EADDRINUSE || errno == EADDRNOTAVAIL || errno == EMFILE ||
+                   errno == ENFILE || errno == ENOBUFS || errno == ENOMEM;
+    return FAIL(err, passing ? ERR_OVERLOADED : ERR_INVALID_PARAM, NULL, "--listen %s: %s",
+                settings->listen, strerror(errno));
 }
 
 /* Fills in the reach and the URL from the socket itself. */
@@ -80,11 +84,8 @@ static bool bind_socket(listener *out, const socket_address *address, socklen_t 
            bind(out->socket, &address->any, size) == 0 && listen(out->socket, SOMAXCONN) == 0;
 }
 
-/* Removes a socket file that a killed daemon left behind, and nothing else. */
+/* Removes a socket file that a killed daemon left behind. */
 static void remove_stale_socket(const socket_address *address) {
-    struct stat status;
-    if (lstat(address->local.sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
-        return;
     int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (probe < 0)
         return;
@@ -101,6 +102,10 @@ static bool bind_unix(listener *out, const config *settings, error *err) {
         return FAIL_SETTING(err, "--listen needs a socket path of 1 to %zu bytes, but it has %zu",
                             sizeof address.local.sun_path - 1, length);
     memcpy(address.local.sun_path, path, length + 1);
+    struct stat status;
+    if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+        return FAIL_SETTING(err, "--listen %s: the path is in use, and not by a socket",
+                            settings->listen);
     remove_stale_socket(&address);
     if (!bind_socket(out, &address, sizeof address.local))
         return fail_system(settings, err);
@@ -119,7 +124,8 @@ static bool resolve(const char *text, socket_address *address, socklen_t *size, 
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
     int failure = getaddrinfo(at.host, port, &hints, &found);
     if (failure)
-        return FAIL_SETTING(err, "--listen %s: %s", text, gai_strerror(failure));
+        return FAIL(err, failure == EAI_NONAME ? ERR_INVALID_PARAM : ERR_OVERLOADED, NULL,
+                    "--listen %s: %s", text, gai_strerror(failure));
     const struct addrinfo *best = found;
     for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
         if (each->ai_family == AF_INET && best->ai_family != AF_INET)
@@ -145,6 +151,7 @@ static bool has_option(int socket, int option, int wanted) {
 }
 
 static bool inherit(listener *out, const config *settings, error *err) {
+    out->inherited = true;
     if (!has_option(out->socket, SO_ACCEPTCONN, 1) ||
         !has_option(out->socket, SO_TYPE, SOCK_STREAM) ||
         fcntl(out->socket, F_SETFL, O_NONBLOCK) != 0)

@@ -11,6 +11,7 @@ typedef enum { REACH_UNIX, REACH_LOOPBACK, REACH_NETWORK } listener_reach;
 typedef struct {
     int socket;
     listener_reach reach;
+    bool inherited; /* It outlives the process. */
     char url[160];
     const char *own_path; /* A socket file to remove on closing, or NULL. */
 } listener;

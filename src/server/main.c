@@ -30,7 +30,8 @@ int main(int argc, char **argv) {
     }
     if (!server_run(&self, &err)) {
         log_message(LEVEL_ERROR, "%s", err.detail);
-        return EXIT_BAD_SETTING;
+        /* A supervisor restarts on the first, and gives up on the second. */
+        return err.code == ERR_OVERLOADED ? EXIT_FAILURE : EXIT_BAD_SETTING;
     }
     return EXIT_SUCCESS;
 }

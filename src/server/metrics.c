@@ -27,7 +27,7 @@ static const struct {
     [COUNTER_BYTES_RECEIVED] = {"received_bytes_total", "Request body bytes, as sent."},
     [COUNTER_BYTES_SENT] = {"sent_bytes_total", "Response body bytes."},
     [COUNTER_SHED] = {"jobs_shed_total",
-                      "Requests refused for want of memory, queue room or a connection."},
+                      "Requests refused for want of memory, time, queue room or a connection."},
     [COUNTER_CANCELLED] = {"jobs_cancelled_total",
                            "Jobs stopped because their client left or stopped reading."},
     [COUNTER_TIMED_OUT] = {"jobs_timed_out_total", "Jobs stopped at their deadline."},
@@ -127,12 +127,18 @@ static void write_histogram(FILE *out, const char *name, const histogram *of, co
     fprintf(out, "convd_%s_sum %.9f\nconvd_%s_count %" PRIu64 "\n", name, of->sum, name, count);
 }
 
+/* Prometheus sees no increase in a series' first sample, so those that alerts watch start at 0. */
+static bool is_always_shown(size_t label, unsigned status) {
+    bool used = label < FIRST_OP_LABEL + op_count();
+    return used && (status >= 500 || (label == LABEL_NONE && status == 200));
+}
+
 static void write_requests(FILE *out) {
     write_heading(out, "requests_total", "counter", "Requests answered, by op and status.");
     for (size_t label = 0; label < MAX_LABELS; label++) {
         for (size_t i = 0; i < COUNT_OF(statuses); i++) {
             uint64_t count = totals.requests[label][i];
-            if (count > 0 || (label == LABEL_NONE && i == 0))
+            if (count > 0 || is_always_shown(label, statuses[i]))
                 fprintf(out, "convd_requests_total{op=\"%s\",status=\"%u\"} %" PRIu64 "\n",
                         label_name(label), statuses[i], count);
         }
@@ -143,7 +149,8 @@ static void write_totals(FILE *out) {
     pthread_mutex_lock(&totals.lock);
     job_totals jobs = totals.jobs;
     pthread_mutex_unlock(&totals.lock);
-    write_histogram(out, "queue_seconds", &jobs.queue, "Time that finished jobs waited to start.");
+    write_histogram(out, "queue_seconds", &jobs.queue,
+                    "Time that finished jobs waited for a worker.");
     write_histogram(out, "compute_seconds", &jobs.compute, "Time that finished jobs computed.");
     write_counter(out, "flops_total", jobs.flops, "Textbook operations of finished jobs.");
     for (size_t i = 0; i < COUNTER_COUNT; i++)
@@ -154,13 +161,16 @@ static void write_state(FILE *out, server *owner) {
     const config *settings = &owner->settings;
     write_gauge(out, "queue_depth", owner->jobs, "Jobs accepted and not finished.");
     write_gauge(out, "queue_limit", settings->max_queue, "The value of --max-queue.");
-    write_gauge(out, "jobs_waiting", (size_t)pool_waiting(owner->workers),
+    write_gauge(out, "jobs_waiting",
+                (size_t)pool_waiting(owner->workers) + (size_t)job_queue_waiting(owner->queue),
                 "Jobs that are waiting for a worker.");
     write_gauge(out, "threads", (size_t)pool_threads(owner->workers), "Worker threads.");
     write_gauge(out, "connections", connections_open(), "Open connections.");
     write_gauge(out, "connections_limit", settings->max_connections,
                 "The value of --max-connections.");
     write_gauge(out, "memory_in_use_bytes", budget_in_use(), "Memory that requests hold.");
+    write_gauge(out, "memory_for_readers_bytes", owner->reader_bytes,
+                "The part of that which is held until large results are read.");
     write_gauge(out, "memory_cached_bytes", budget_cached(), "Free buffers kept for reuse.");
     write_gauge(out, "memory_limit_bytes", settings->max_memory, "The value of --max-memory.");
     write_gauge(out, "store_in_use_bytes", store_bytes_in_use(owner->bundles),

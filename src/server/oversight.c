@@ -9,7 +9,8 @@ static bool is_abandoned(void *context) {
 }
 
 team_options oversight_options(request *req) {
-    return (team_options){req->arrived + req->timeout, is_abandoned, req};
+    return (team_options){
+        .deadline = req->arrived + req->timeout, .abandoned = is_abandoned, .context = req};
 }
 
 bool oversight_explain(const request *req, error *err) {
@@ -37,7 +38,7 @@ checkpoint *request_begin_solo(request *req) {
 }
 
 bool request_end_solo(request *req, bool succeeded, error *err) {
-    solo_end(&req->solo);
+    req->waited += solo_end(&req->solo);
     if (succeeded)
         return true;
     oversight_explain(req, err);

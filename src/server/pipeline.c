@@ -3,12 +3,14 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
+#include "base/clock.h"
 #include "base/decimal.h"
 #include "device/heap.h"
 #include "server/job_run.h"
 #include "server/metrics.h"
 #include "server/outflow.h"
 #include "server/oversight.h"
+#include "server/readers.h"
 
 struct job_run {
     request *req;
@@ -17,8 +19,11 @@ struct job_run {
     team *crew;
     bool stream;
     size_t reply_charge; /* What the budget holds for sending the result. */
-    bool queued;         /* Counted in the server's jobs. */
-    bool counted;        /* Counted in the metrics. */
+    size_t reader_bytes; /* See readers.h. */
+    ticket ticket;
+    bool joined;     /* The job has been offered to the queue. */
+    bool unfinished; /* Counted in the server's jobs. */
+    bool counted;    /* Counted in the metrics. */
     size_t bytes_taken;
 };
 
@@ -97,33 +102,34 @@ bool job_run_check_queue(const server *owner, error *err) {
     return owner->jobs < owner->settings.max_queue || fail_queue_full(owner, err);
 }
 
-static bool join_queue(job_run *run, error *err) {
+static bool count_in(job_run *run, error *err) {
     server *owner = run->req->server;
     size_t jobs = owner->jobs;
     do {
         if (jobs >= owner->settings.max_queue)
             return fail_queue_full(owner, err);
     } while (!atomic_compare_exchange_weak(&owner->jobs, &jobs, jobs + 1));
-    run->queued = true;
+    run->unfinished = true;
     return true;
 }
 
 /* A job leaves with its last computed value, so its client finds the place free again. */
-static void leave_queue(job_run *run) {
-    if (run->queued)
+static void count_out(job_run *run) {
+    if (run->unfinished)
         run->req->server->jobs--;
-    run->queued = false;
+    run->unfinished = false;
 }
 
 /* Call it only when no thread is computing, so that the team's times are final. */
 static void count_outcome(job_run *run) {
-    if (!run->crew || run->counted)
+    team_times times;
+    if (!job_run_times(run, &times) || run->counted)
         return;
     run->counted = true;
-    if (!run->queued)
-        metrics_count_job(team_timing(run->crew), run->summary.flops);
-    else
+    if (run->unfinished)
         metrics_count_stop(run->req->failure.code);
+    else
+        metrics_count_job(times, run->summary.flops);
 }
 
 static bool take_values(void *context, span *values, error *err) {
@@ -132,7 +138,7 @@ static bool take_values(void *context, span *values, error *err) {
         return oversight_explain(run->req, err);
     run->bytes_taken += values->size;
     if (run->bytes_taken >= run->summary.result_bytes)
-        leave_queue(run);
+        count_out(run);
     return true;
 }
 
@@ -159,38 +165,100 @@ static bool take_memory(void *context) {
     return true;
 }
 
+static bool check_readers(const job_run *run, error *err) {
+    const request *req = run->req;
+    return readers_check(req->server, run->summary.result_bytes,
+                         size_add(admission_bytes(run), req->held), err);
+}
+
+static void count_reader(job_run *run) {
+    const request *req = run->req;
+    if (run->reader_bytes == 0)
+        run->reader_bytes =
+            readers_add(req->server, run->summary.result_bytes, admission_bytes(run) + req->held);
+}
+
+static bool has_room(void *run) {
+    return size_add(budget_in_use(), admission_bytes(run)) <= budget_limit();
+}
+
+/* A job that waits takes no memory, but there must be room for it now. Otherwise the bodies in the
+ * queue could fill the budget, and none of them could start. */
+static bool wait_for_turn(job_run *run, error *err) {
+    request *req = run->req;
+    team_options options = oversight_options(req);
+    double since = clock_now();
+    bool waits;
+    run->joined = true;
+    if (!job_queue_join(req->server->queue, &run->ticket, run->summary.cost, &options, req->timeout,
+                        &waits, err))
+        return false;
+    if (!waits)
+        return true;
+    bool started = check_readers(run, err) &&
+                   body_claim(&req->upload.content, admission_bytes(run), has_room, run, err) &&
+                   (job_queue_wait(&run->ticket, err) || oversight_explain(req, err));
+    req->waited += clock_now() - since;
+    return started;
+}
+
+static bool admit(job_run *run, error *err) {
+    if (!check_readers(run, err) || !job_admit_to_device(run->job, err) ||
+        !body_claim(&run->req->upload.content, admission_bytes(run), take_memory, run, err))
+        return false;
+    if (run->summary.streams)
+        count_reader(run);
+    return true;
+}
+
+/* A stream that waits on its reader makes way for the next job, and then shares the pool with it.
+ */
+static void give_up_turn(void *req, bool finished) {
+    job_queue_leave(&((request *)req)->run->ticket, finished);
+}
+
 static bool start(job_run *run, error *err) {
     request *req = run->req;
     bool decoded = job_decode(run->job, request_begin_solo(req), err);
-    if (!request_end_solo(req, decoded, err))
+    if (!request_end_solo(req, decoded, err)) {
+        run->counted = true; /* By request_end_solo. */
         return false;
+    }
     team_options options = oversight_options(req);
+    options.idle = give_up_turn;
+    options.width = run->ticket.width;
     run->crew = team_create(req->server->workers, &options);
     if (!run->crew)
         return FAIL_OUT_OF_MEMORY(err);
     return job_start(run->job, run->crew, err) || oversight_explain(run->req, err);
 }
 
+static void finish_whole(job_run *run) {
+    job_queue_leave(&run->ticket, true);
+    count_out(run);
+    count_outcome(run);
+    count_reader(run);
+    team_times times;
+    job_run_times(run, &times);
+    reply_header(run->req, "Server-Timing", "queue;dur=%s, compute;dur=%s",
+                 decimal_text(times.queue * 1e3).text, decimal_text(times.compute * 1e3).text);
+}
+
 bool pipeline_run(request *req, error *err) {
     job_run *run = req->run;
-    if (!join_queue(run, err) || !job_admit_to_device(run->job, err) ||
-        !body_claim(&req->upload.content, admission_bytes(run), take_memory, run, err) ||
-        !start(run, err))
+    if (!count_in(run, err) || !wait_for_turn(run, err) || !admit(run, err) || !start(run, err))
         return false;
-    if (!run->summary.streams) {
-        team_times times = team_timing(run->crew);
-        reply_header(req, "Server-Timing", "queue;dur=%s, compute;dur=%s",
-                     decimal_text(times.queue * 1e3).text, decimal_text(times.compute * 1e3).text);
-        leave_queue(run);
-        count_outcome(run);
-    }
+    if (!run->summary.streams)
+        finish_whole(run);
     return reply_encoded(req, err);
 }
 
 bool job_run_times(const job_run *run, team_times *times) {
-    bool started = run && run->crew;
-    *times = started ? team_timing(run->crew) : (team_times){0};
-    return started;
+    *times = run && run->crew ? team_timing(run->crew) : (team_times){0};
+    if (!run || !run->joined)
+        return false;
+    times->queue += run->req->waited;
+    return true;
 }
 
 void job_run_abort(job_run *run) {
@@ -199,9 +267,11 @@ void job_run_abort(job_run *run) {
     job_free(run->job);
     run->job = NULL;
     count_outcome(run);
-    leave_queue(run);
+    count_out(run);
     budget_refund(run->reply_charge);
-    run->reply_charge = 0;
+    readers_remove(run->req->server, run->reader_bytes);
+    run->reply_charge = run->reader_bytes = 0;
+    job_queue_leave(&run->ticket, false);
 }
 
 void job_run_free(job_run *run) {

@@ -22,7 +22,7 @@ job *pipeline_plan(request *req, const job_order *order, error *err);
 /* reply_encoder for the job's outputs, which it puts in place of the tensors in `options`. */
 encoder *pipeline_encoder(request *req, const encoder_options *options, error *err);
 
-/* Admits the job, computes its first slab or all of it, and replies. */
+/* Admits the job, waits for its turn, computes its first slab or all of it, and replies. */
 bool pipeline_run(request *req, error *err);
 
 #endif

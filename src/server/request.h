@@ -47,6 +47,7 @@ struct request {
     message message;
     bool parsed;
     solo solo;
+    double waited; /* Seconds without a worker, but for those that its job's team counts. */
     job_run *run;
     deferred_call cleanups[MAX_CLEANUPS];
     size_t cleanup_count;

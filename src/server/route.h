@@ -15,8 +15,8 @@ enum {
     ROUTE_OPEN = 1, /* Needs no token. */
     ROUTE_BODY = 2, /* Takes a body, and is refused while draining. */
     ROUTE_JOB = 4,  /* Is refused before its upload if the queue is full. */
-    ROUTE_LIVE =
-        8, /* Is answered even beyond --max-connections, since a refusal means a restart. */
+    /* Is answered even beyond --max-connections, where a refusal would mean a restart or a gap. */
+    ROUTE_LIVE = 8,
 };
 
 typedef struct {

@@ -16,13 +16,13 @@
 #include "server/http.h"
 #include "server/lifecycle.h"
 #include "server/systemd.h"
+#include "server/tls.h"
 #include "server/tokens.h"
 
 /* Descriptors that are not connections: listeners, bundles' files, the log. */
 enum { SPARE_DESCRIPTORS = 64 };
 
 typedef struct {
-    tls_identity identity;
     listener_set listeners;
     http_endpoint endpoints[MAX_LISTENERS];
 } frontage;
@@ -36,7 +36,8 @@ static bool set_up_access(const config *settings, error *err) {
     if (!host_list_is_valid(settings->allow_host))
         return FAIL_SETTING(err, "--allow-host needs host names, but it is '%.200s'",
                             settings->allow_host);
-    return !settings->token_file || tokens_load(settings->token_file, err);
+    return (!settings->token_file || tokens_load(settings->token_file, err)) &&
+           (!settings->tls_cert || tls_load(settings, err));
 }
 
 /* A connection that can't be accepted gets no status, so the limit must bite first. */
@@ -85,8 +86,12 @@ static bool start_core(server *self, error *err) {
         return false;
     }
     self->workers = pool_create((int)settings->threads);
-    if (!self->workers || !systemd_watchdog_start(self->workers, settings->timeout))
-        return FAIL_SETTING(err, "--threads: could not start %zu threads", settings->threads);
+    self->queue = self->workers ? job_queue_create(self->workers,
+                                                   (int)min_size(settings->threads, settings->cpus))
+                                : NULL;
+    if (!self->queue || !systemd_watchdog_start(self->workers, settings->timeout))
+        return FAIL(err, ERR_OVERLOADED, NULL, "--threads: could not start %zu threads",
+                    settings->threads);
     if (device_is_gpu() && !offload_self_check(self->workers, err)) {
         error_prepend(err, "--device %s: ", device_name());
         return false;
@@ -97,6 +102,7 @@ static bool start_core(server *self, error *err) {
 
 static void stop_core(server *self) {
     systemd_watchdog_stop();
+    job_queue_free(self->queue);
     if (self->workers)
         pool_destroy(self->workers);
     if (self->bundles)
@@ -108,8 +114,7 @@ static void stop_core(server *self) {
 
 static bool start_serving(server *self, frontage *front, error *err) {
     for (size_t i = 0; i < front->listeners.count; i++)
-        if (!http_start(&front->endpoints[i], self, &front->listeners.items[i], &front->identity,
-                        err))
+        if (!http_start(&front->endpoints[i], self, &front->listeners.items[i], err))
             return false;
     return true;
 }
@@ -121,7 +126,7 @@ static void stop_serving(server *self, frontage *front) {
     for (size_t i = 0; i < front->listeners.count; i++)
         http_stop(&front->endpoints[i]);
     listeners_close(&front->listeners);
-    tls_identity_free(&front->identity);
+    tls_clear();
 }
 
 static void announce(const server *self, const listener_set *listeners) {
@@ -148,12 +153,11 @@ bool server_run(server *self, error *err) {
     fit_descriptor_limit(settings);
     device_options device = {settings->device, settings->max_device_memory, (int)settings->threads};
     bool started = device_open(&device, err) && set_up_access(settings, err) &&
-                   tls_identity_load(&front.identity, settings, err) &&
                    listeners_open(&front.listeners, settings, err) && start_core(self, err) &&
                    start_serving(self, &front, err);
     if (started) {
         announce(self, &front.listeners);
-        lifecycle_serve_and_drain(self);
+        lifecycle_serve_and_drain(self, front.endpoints, front.listeners.count);
     }
     stop_serving(self, &front);
     stop_core(self);

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "sched/pool.h"
+#include "sched/queue.h"
 #include "server/config.h"
 #include "store/store.h"
 
@@ -18,14 +18,17 @@ typedef enum {
 typedef struct {
     config settings;
     pool *workers;
+    job_queue *queue;
     store *bundles;
     _Atomic server_phase phase;
-    atomic_size_t jobs;     /* Admitted and not finished. */
-    atomic_size_t requests; /* Begun and not ended. */
+    atomic_size_t jobs;         /* Admitted and not finished. */
+    atomic_size_t reader_bytes; /* Of the budget, held until clients have read large results. */
+    atomic_size_t requests;     /* Begun and not ended. */
     atomic_size_t promised; /* Those of them that began before the drain, which waits for them. */
 } server;
 
-/* Sets the daemon up, serves until it is told to stop, and drains. False if it could not start. */
+/* Sets the daemon up, serves until it is told to stop, and drains. False if it could not start,
+ * with ERR_OVERLOADED if the same settings may work later. */
 bool server_run(server *self, error *err);
 
 #endif

@@ -87,7 +87,7 @@ const route service_routes[] = {
     {"GET", "/healthz", ROUTE_OPEN | ROUTE_LIVE, report_health, NULL},
     {"GET", "/readyz", ROUTE_OPEN, report_readiness, NULL},
     {"GET", "/v1/info", 0, report_info, NULL},
-    {"GET", "/metrics", 0, report_metrics, NULL},
+    {"GET", "/metrics", ROUTE_LIVE, report_metrics, NULL},
     {"GET", "/openapi.json", ROUTE_OPEN, serve_openapi, NULL},
     {"GET", "/", ROUTE_OPEN, serve_playground, NULL},
     {0},

@@ -1,4 +1,4 @@
-.PHONY: bench bench-layers bench-networks bench-wire bench-has-wrk
+.PHONY: bench bench-layers bench-networks bench-wire bench-overload bench-has-wrk
 
 # Peers get their best: glibc keeps freed memory, and OpenBLAS picks its own kernels. OpenMP's
 # threads spin within a turn, and not into the next contender's.
@@ -11,6 +11,7 @@ bench: ## Time layers, networks and the wire beside the peers, and draw docs/per
 	@$(MAKE) --no-print-directory bench-layers BENCH_ARGS='--chart docs/performance.svg'
 	@$(MAKE) --no-print-directory bench-networks
 	@$(MAKE) --no-print-directory bench-wire
+	@$(MAKE) --no-print-directory bench-overload
 
 bench-has-wrk:
 	@command -v wrk >/dev/null || \
@@ -21,9 +22,14 @@ bench-layers: $(BUILD)/tests/bench/peak
 bench-layers bench-networks bench-wire: bench-%: $(BUILD)/convd
 	@$(BENCH_PYTHON) -m bench.$* $(BENCH_ARGS)
 
+bench-overload: $(BUILD)/convd $(BUILD)/tests/bench/many_workers
+	@$(BENCH_PYTHON) -m bench.overload $(BENCH_ARGS)
+	@$(BUILD)/tests/bench/many_workers
+
+$(BUILD)/tests/bench/many_workers: $(BUILD)/obj/tests/bench/many_workers.o $(CORE)
 $(BUILD)/tests/bench/kernel_time: $(BUILD)/obj/tests/bench/kernel_time.o $(UNIT_SUPPORT) $(CORE)
 $(BUILD)/tests/bench/peak: $(call objects_of,tests/bench/peak_main.c tests/bench/peak.simd.c) \
     $(UNIT_SUPPORT) $(CORE)
-$(BUILD)/tests/bench/kernel_time $(BUILD)/tests/bench/peak:
+$(BUILD)/tests/bench/kernel_time $(BUILD)/tests/bench/peak $(BUILD)/tests/bench/many_workers:
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $^ $(DAEMON_LIBS)

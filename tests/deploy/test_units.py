@@ -6,6 +6,7 @@ import re
 import signal
 import ssl
 import subprocess
+from pathlib import Path
 
 import numpy as np
 from support import wire
@@ -35,6 +36,26 @@ def test_exposure_is_at_most_one_and_a_half():
     assert float(re.search(r"Overall exposure level.*: ([\d.]+)", report)[1]) <= 1.5
 
 
+def setting(name):
+    return re.search(rf"^{name}=(.*)", (UNITS / "convd.service").read_text(), re.M)[1]
+
+
+def test_a_busy_port_is_tried_again_and_a_bad_setting_is_not(daemon):
+    def status(*flags):
+        return subprocess.run([BUILD / "convd", *flags], capture_output=True, timeout=60).returncode
+
+    final = setting("RestartPreventExitStatus").split()
+    assert str(status("--listen", f"127.0.0.1:{daemon.port}")) not in ["0", *final]
+    assert str(status("--listen", "nonsense")) in final
+    assert (setting("Restart"), setting("StartLimitIntervalSec")) == ("on-failure", "0")
+
+
+def test_the_shared_folder_that_the_settings_suggest_can_be_written_by_its_group():
+    folder = Path(re.search(r"CONVD_DATA_DIR=(.*)", (UNITS / "convd.env").read_text())[1])
+    assert any(folder.is_relative_to(x.lstrip("-")) for x in setting("ReadWritePaths").split())
+    assert int(setting("UMask"), 8) == 0o007
+
+
 def calls_in(names):
     calls = set()
     for name in names:
@@ -60,7 +81,7 @@ def exercise(daemon, certificate):
     headers = {"Authorization": "Bearer secret", "Content-Encoding": "gzip"}
     weight = gzip.compress(wire.pack({"w": np.ones((64, 8, 3, 3), np.float32)}))
     job = gzip.compress(wire.pack({"input": np.ones((2, 8, 300, 300), np.float32)}))
-    requests = [("PUT", "/v1/bundles/net", weight), ("GET", "/v1/bundles", None)]
+    requests = [("PUT", "/v1/bundles/net", weight)] * 2 + [("GET", "/v1/bundles", None)]
     for algorithm in ("direct", "gemm", "winograd"):
         requests.append(("POST", f"/v1/ops/conv2d?weight=net/w&algorithm={algorithm}", job))
     requests += [("DELETE", "/v1/bundles/net", None), ("GET", "/metrics", None)]

@@ -147,6 +147,25 @@ def test_https(start_daemon, tmp_path):
         assert_problem(client.post(bytes(16 * MIB)).reply(), 413, "too_large")
 
 
+def test_sighup_reloads_the_certificate_and_a_failure_keeps_the_old(start_daemon, tmp_path):
+    certificate, key = make_certificate(tmp_path, "DNS:localhost")
+    daemon = start_daemon("--tls-cert", certificate, "--tls-key", key)
+    old = ssl.create_default_context(cafile=certificate)
+    with RawClient(daemon, old) as earlier:
+        make_certificate(tmp_path, "DNS:localhost")
+        new = ssl.create_default_context(cafile=certificate)
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "reloaded the certificate" in daemon.log())
+        assert earlier.post(TINY).reply().json() == TINY_ANSWER
+    with pytest.raises(ssl.SSLCertVerificationError):
+        RawClient(daemon, old)
+    key.write_text("half a key")
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reload failed" in daemon.log())
+    with RawClient(daemon, new) as later:
+        assert later.post(TINY).reply().json() == TINY_ANSWER
+
+
 def test_ipv6(start_daemon):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
@@ -164,9 +183,9 @@ def test_a_unix_socket(start_daemon, tmp_path):
     daemon = start_daemon(listen=f"unix:{path}")
     assert daemon.url == f"unix:{path}"
     (tmp_path / "file").write_text("precious")
-    for taken in [path, tmp_path / "file"]:
+    for taken, status in [(path, 1), (tmp_path / "file", 2)]:
         command = [BUILD / "convd", "--listen", f"unix:{taken}"]
-        assert subprocess.run(command, capture_output=True, timeout=60).returncode == 2
+        assert subprocess.run(command, capture_output=True, timeout=60).returncode == status
     assert (tmp_path / "file").read_text() == "precious"
     with RawClient(daemon) as client:
         body, check = scaling_job(1)

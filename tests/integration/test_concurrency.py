@@ -29,6 +29,45 @@ def test_concurrent_jobs_give_the_bytes_of_a_lone_one(start_daemon):
     assert together == alone * 12
 
 
+def test_a_queue_with_deadlines_gives_the_same_bytes_or_a_refusal(start_daemon):
+    daemon = start_daemon("--threads", 3)
+    bodies = [
+        wire.pack(
+            {"input": ramp(1, 2, n, n), "weight": ramp(2, 2, 9, 9)}, {"algorithm": "reference"}
+        )
+        for n in (24, 32, 96)
+    ]
+    alone = {body: daemon.post(CONV, body).body for body in bodies}
+
+    def ask(body, timeout):
+        reply = daemon.post(f"{CONV}?timeout={timeout}", body)
+        assert reply.body == alone[body] or (reply.status in (503, 504) and timeout < 1)
+
+    with ThreadPoolExecutor(3 * CLIENTS) as clients:
+        list(clients.map(ask, bodies * 32, [600, 0.002, 0.02, 600] * 24))
+    wait_for_metric(daemon, "memory_in_use_bytes", 0)
+    assert metrics(daemon)["jobs_waiting"] == 0
+
+
+def test_files_come_and_go_while_they_are_listed_and_looked_up(start_daemon, tmp_path):
+    daemon = start_daemon("--data-dir", tmp_path, "--max-store", "200K")
+    content = wire.pack({"w": ramp(16384)})
+
+    def act(turn):
+        name = "abcde"[turn % 5]
+        if turn % 4 == 0:
+            (tmp_path / f"{name}.safetensors").write_bytes(content)
+        elif turn % 4 == 1:
+            assert daemon.request("DELETE", f"/v1/bundles/{name}").status in (204, 404)
+        elif turn % 4 == 2:
+            assert daemon.get("/v1/bundles").status == 200
+        reply = daemon.get(f"/v1/bundles/{name}")
+        assert reply.body == content or reply.status in (404, 507)
+
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        list(clients.map(act, range(200)))
+
+
 def test_graphs_run_while_their_bundle_is_replaced(start_daemon, tmp_path):
     daemon = start_daemon("--threads", 3, "--data-dir", tmp_path)
     with ThreadPoolExecutor(CLIENTS) as clients:

@@ -178,12 +178,15 @@ def test_the_queue_limit_and_cancellation(start_daemon):
 def test_the_connection_limit(start_daemon):
     daemon = start_daemon("--max-connections", 2, "--max-queue", 1)
     with RawClient(daemon) as first, RawClient(daemon) as second:
+        for busy in [first, second]:
+            busy.begin({"Content-Length": len(TINY), "Expect": "100-continue"})
+            assert busy.socket.recv(100).startswith(b"HTTP/1.1 100")
         assert_problem(daemon.post(CONV, TINY), 503, "overloaded", "--max-connections")
         assert_problem(daemon.get("/readyz"), 503, "overloaded", "--max-connections")
-        for path in ["/healthz", "/v2/health/live"]:
+        for path in ["/healthz", "/v2/health/live", "/metrics"]:
             alive = daemon.get(path)
             assert (alive.status, alive.headers["Connection"].lower()) == (200, "close")
-        assert first.post(TINY).reply().json() == TINY_ANSWER
+        assert first.send(TINY).reply().json() == TINY_ANSWER
         second.close()
         for _ in range(20):
             assert_serves(daemon)

@@ -10,6 +10,7 @@ import pytest
 from support import checkpoint, wire
 from support.commands import make_certificate
 from support.faulty_proxy import FaultyProxy
+from support.traffic import RawClient
 
 SIGNAL = np.arange(1000, dtype=np.float32)
 IMAGE = np.arange(16, dtype=np.float32).reshape(1, 1, 4, 4)
@@ -247,8 +248,8 @@ def test_a_503_is_retried_after_the_wait_that_it_asks_for(proxy):
 
 def test_a_full_daemon_is_waited_for(start_daemon):
     daemon = start_daemon("--max-connections", 1)
-    holder = convd.Client(daemon.url)
-    assert_works(holder)
+    holder = RawClient(daemon).begin({"Content-Length": 1, "Expect": "100-continue"})
+    assert holder.socket.recv(100).startswith(b"HTTP/1.1 100")
     with pytest.raises(convd.RequestError, match="503 overloaded"):
         convd.Client(daemon.url, retries=0).info()
     threading.Timer(0.2, holder.close).start()

@@ -5,6 +5,7 @@ import re
 import resource
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from support.commands import output_of
@@ -122,11 +123,19 @@ def test_a_bad_variable_is_named():
     assert "CONVD_MAX_QUEUE is 'many'" in result.stderr
 
 
-def test_a_port_in_use():
+def test_a_port_in_use_is_worth_a_restart():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = convd("--listen", f"127.0.0.1:{taken.getsockname()[1]}")
-    assert result.returncode == 2
+    assert result.returncode == 1
     assert "in use" in result.stderr
+
+
+def test_an_address_that_is_not_up_is_worth_a_restart():
+    """The address is one that is reserved for documentation, and binding sends nothing."""
+    if Path("/proc/sys/net/ipv4/ip_nonlocal_bind").read_text().strip() != "0":
+        pytest.skip("this machine binds to any address")
+    result = convd("--listen", "203.0.113.77:0", "--no-auth")
+    assert (result.returncode, "--listen" in result.stderr) == (1, True)
 
 
 def from_help(script):

@@ -3,14 +3,17 @@
 import contextlib
 import http.client
 import os
+import select
 import signal
 import socket
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
 import pytest
 from support.daemon import BUILD
-from support.traffic import RawClient, endless_job, wait_for_metric
+from support.traffic import TINY, TINY_ANSWER, RawClient, endless_job, wait_for_metric
 
 # Runs a command with the given descriptors as 3, 4, ..., as a socket unit does.
 ACTIVATE = """
@@ -96,6 +99,23 @@ def test_inherited_sockets_serve_across_a_restart(tmp_path):
                     assert client.begin({}, "/readyz", "GET").reply().status == 200
             assert process.returncode == 0
         assert (tmp_path / "s").exists()
+
+
+def test_connections_that_come_during_the_drain_wait_for_the_next_process():
+    with socket.create_server(("127.0.0.1", 0)) as shared:
+        host, port = shared.getsockname()
+        address = SimpleNamespace(url="", host=host, port=port)
+        with activated([shared]) as first, RawClient(address) as accepted:
+            accepted.begin({"Content-Length": len(TINY), "Expect": "100-continue"})
+            assert accepted.socket.recv(100).startswith(b"HTTP/1.1 100")
+            first.terminate()
+            assert any("draining" in line for line in first.stderr)
+            time.sleep(0.05)
+            waiting = RawClient(address).post(TINY)
+            assert not select.select([waiting.socket], [], [], 0.1)[0]
+            assert accepted.send(TINY).reply().json() == TINY_ANSWER
+        with activated([shared]), waiting:
+            assert waiting.reply().json() == TINY_ANSWER
 
 
 def test_an_inherited_socket_that_is_open_to_the_network_needs_tokens(tmp_path):

@@ -128,6 +128,7 @@ const op_family im2col_family = {
     .outputs = {{.name = "output", .about = "[batch, channels * kernel elements, windows]."}},
     .example_params = "{\"kernel_size\": 2}",
     .state_size = sizeof(columns_problem),
+    .any_slabs = true,
     .plan = plan_im2col,
     .compute = compute_im2col};
 

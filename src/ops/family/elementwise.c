@@ -30,6 +30,7 @@ static void compute_relu(const step *self, const slab_task *task) {
 const op_family relu_family = {.summary = "Replaces negative values with 0, and keeps NaN.",
                                .inputs = {{"input", "Any tensor.", .example = "2 3"}},
                                .outputs = {{.name = "output", .about = "Of the input's shape."}},
+                               .any_slabs = true,
                                .plan = plan_relu,
                                .compute = compute_relu};
 
@@ -38,6 +39,7 @@ const op_family relu_backward_family = {
     .inputs = {GRAD_OUTPUT_INPUT("2 3"),
                {"input", "The forward op's input, or its output.", .example = "2 3"}},
     .outputs = {GRAD_INPUT_OUTPUT},
+    .any_slabs = true,
     .plan = plan_relu_backward,
     .compute = compute_relu};
 
@@ -115,6 +117,7 @@ const op_family add_family = {
     .outputs = {{.name = "output", .about = "Of the shape that both broadcast to."}},
     .example_params = "{\"alpha\": 2}",
     .state_size = sizeof(add_plan),
+    .any_slabs = true,
     .plan = plan_add,
     .compute = compute_add};
 
@@ -163,5 +166,6 @@ const op_family reshape_family = {.summary =
                                   .params = {&shape_param},
                                   .outputs = {{.name = "output", .about = "Of the new shape."}},
                                   .example_params = "{\"shape\": [3, -1]}",
+                                  .any_slabs = true,
                                   .plan = plan_reshape,
                                   .compute = compute_reshape};

@@ -145,6 +145,7 @@ const op_family pad_family = {.summary = "Pads or crops the trailing axes of a t
                               .outputs = {{.name = "output", .about = "The padded tensor."}},
                               .example_params = "{\"pad\": [1, 2], \"mode\": \"reflect\"}",
                               .state_size = sizeof(pad_problem),
+                              .any_slabs = true,
                               .plan = plan_pad,
                               .compute = compute_pad};
 

@@ -81,6 +81,7 @@ static void complete_program(graph *self) {
     program *whole = &self->program;
     for (size_t i = 0; i < self->node_count; i++) {
         whole->flops += self->nodes[i].step->flops;
+        step_add_cost(self->nodes[i].step, &whole->cost);
         whole->scratch = scratch_max(whole->scratch, self->nodes[i].step->scratch);
     }
     whole->output_infos = self->output_infos;
