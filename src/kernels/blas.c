@@ -17,7 +17,8 @@ void blas_init(void) {
     openblas_set_num_threads(1);
     if (blas_thread_shutdown_)
         blas_thread_shutdown_();
-    sem_init(&free_callers, 0, MAX_CALLERS);
+    /* A build without threads has no locks around its buffers, so it takes one caller at a time. */
+    sem_init(&free_callers, 0, openblas_get_parallel() == OPENBLAS_SEQUENTIAL ? 1 : MAX_CALLERS);
 }
 
 const char *kernels_blas_core(void) {

@@ -1,7 +1,7 @@
 #include "kernels/kernel_set.h"
 
 #include "kernels/conv/direct/direct.h"
-#include "kernels/simd/vec.h"
+#include "kernels/conv/guard/padding.h"
 
 extern conv_family SIMD_NAME(direct_family), SIMD_NAME(depthwise_family),
     SIMD_NAME(winograd_family), SIMD_NAME(fft_family), SIMD_NAME(gemm_family);
@@ -19,6 +19,7 @@ const kernel_set SIMD_NAME(kernel_set) = {
     .conv_families = {&SIMD_NAME(direct_family), &SIMD_NAME(depthwise_family),
                       &SIMD_NAME(winograd_family), &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
     .for_few_channels = &for_few_channels,
+    .settle_padding = guard_padding,
     .pooling = {&SIMD_NAME(pooling_sweep_channels), &SIMD_NAME(pooling_across_channels),
                 &SIMD_NAME(pooling_sweep), &SIMD_NAME(pooling_across_planes),
                 &SIMD_NAME(pooling_across_outputs), &SIMD_NAME(pooling_within_window),

@@ -3,7 +3,7 @@
 #define CONVD_KERNELS_WORKSPACE_H
 
 #include "base/arena.h"
-#include "sched/pool.h"
+#include "kernels/parallel.h"
 
 /* Both saturate. */
 typedef struct {
@@ -35,6 +35,13 @@ static inline workspace workspace_over(char *memory, scratch_size size, team *cr
                        .shared = memory,
                        .seats = memory + size_round_up(size.shared, CACHE_LINE),
                        .seat_bytes = size_round_up(size.per_seat, CACHE_LINE)};
+}
+
+/* Without the first bytes of the shared scratch, which are whole cache lines. */
+static inline workspace workspace_after(const workspace *space, size_t bytes) {
+    workspace rest = *space;
+    rest.shared += bytes;
+    return rest;
 }
 
 static inline void *workspace_seat(const workspace *space, int seat) {

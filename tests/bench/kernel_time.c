@@ -80,7 +80,7 @@ static double best_seconds(const conv_kernel *kernel, const conv_case *test,
     double best = INFINITY, until = clock_now() + budget;
     do {
         double start = clock_now();
-        kernel->run(problem, &operands, &opened.space);
+        conv_run(kernel, problem, &operands, &opened.space);
         best = fmin(best, clock_now() - start);
     } while (clock_now() < until);
     guarded_free(&packed);
@@ -95,7 +95,7 @@ static void time_kernel(const conv_kernel *kernel, const conv_case *test, pool *
     double seconds =
         best_seconds(kernel, test, &result, workers, (double)argument("ms", 200) / 1e3);
     scratch_size scratch = kernel->scratch(problem);
-    printf("%c %c%-24s %8.3f ms %7.1f GFLOP/s  cost %8.2f Mcycles  scratch %zu+%zu KiB",
+    printf("%c %c%-24s %9.4f ms %7.1f GFLOP/s  cost %9.4f Mcycles  scratch %zu+%zu KiB",
            "fiw"[problem->pass], kernel == conv_choose(problem, ALGORITHM_AUTO) ? '*' : ' ',
            kernel->name, seconds * 1e3, conv_flops(problem) / seconds / 1e9,
            kernel->cost(problem) / 1e6, scratch.shared / KIB, scratch.per_seat / KIB);

@@ -3,5 +3,5 @@
 #include "support/pooling_check.h"
 
 int main(void) {
-    return check_conv_kernels() + check_pooling_kernels() > 0;
+    return check_conv_kernels() + check_conv_local_bounds() + check_pooling_kernels() > 0;
 }

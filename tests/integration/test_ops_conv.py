@@ -279,17 +279,3 @@ def test_a_transform_keeps_non_finite_values_local(daemon, algorithm, input_shap
             assert finite.any() or output in ("grad_weight", "grad_bias")
             tolerance = 1e-4 * np.abs(exact[finite]).max(initial=0)
             np.testing.assert_allclose(got[output], exact, rtol=0, atol=tolerance)
-
-
-def test_integers_come_out_exact_unless_a_large_job_takes_a_transform(daemon):
-    for batch, algorithms in ((1, ["auto"]), (4, ["direct", "gemm"])):
-        x, w = integers(batch, 32, 22, 22) * 37, integers(32, 32, 3, 3) * 11
-        output, grad = oracle.conv(x, w, padding=1), integers(batch, 32, 22, 22, seed=1)
-        grad_input, grad_weight = oracle.conv_backward(grad, x, w, padding=1)
-        for algorithm in algorithms:
-            inputs, params = {"input": x, "weight": w}, {"padding": 1, "algorithm": algorithm}
-            assert np.array_equal(daemon.run("conv2d", inputs, **params)["output"], output)
-            for name, exact in (("grad_input", grad_input), ("grad_weight", grad_weight)):
-                inputs["grad_output"] = grad
-                got = daemon.run("conv2d_backward", inputs, outputs=[name], **params)
-                assert np.array_equal(got[name], exact)

@@ -121,8 +121,7 @@ static conv_problem random_problem(const layer_kind *kind, rng *random) {
     return problem;
 }
 
-conv_problem conv_random_sizes(rng *random, double max_flops) {
-    const layer_kind *kind = &layer_kinds[random_bits(random) % COUNT_OF(layer_kinds)];
+static conv_problem problem_within(const layer_kind *kind, rng *random, double max_flops) {
     for (;;) {
         conv_problem problem = random_problem(kind, random);
         int64_t weights =
@@ -132,6 +131,23 @@ conv_problem conv_random_sizes(rng *random, double max_flops) {
         if (conv_flops(&problem) <= max_flops && visits <= 8 * max_flops && weights < (int64_t)MIB)
             return problem;
     }
+}
+
+conv_problem conv_random_sizes(rng *random, double max_flops) {
+    return problem_within(&layer_kinds[random_bits(random) % COUNT_OF(layer_kinds)], random,
+                          max_flops);
+}
+
+conv_problem conv_transform_problem(rng *random, double max_flops) {
+    static const layer_kind kinds[] = {{1, 64, 16, 0, 1, 1, 900},  {2, 24, 8, 5, 2, 2, 2000},
+                                       {2, 1, 1, 40, 1, 1, 20000}, {1, 1, 2, 1500, 1, 1, 12000},
+                                       {2, 2, 2, 900, 2, 2, 9000}, {20, 1, 1, 300, 1, 1, 2000}};
+    const layer_kind *kind = &kinds[random_bits(random) % COUNT_OF(kinds)];
+    conv_problem problem = problem_within(kind, random, max_flops);
+    for (int tries = 0; tries < 20 && conv_flops(&problem) < max_flops / 8; tries++)
+        problem = problem_within(kind, random, max_flops);
+    conv_random_strides(&problem, random);
+    return problem;
 }
 
 static conv_extent extent_of(const conv_problem *problem, conv_pass writer) {

@@ -9,6 +9,9 @@
 /* Sizes drawn from one of several kinds of layer, at most `max_flops`. No strides yet. */
 conv_problem conv_random_sizes(rng *random, double max_flops);
 
+/* With its strides, and large enough for several of a transform's blocks. */
+conv_problem conv_transform_problem(rng *random, double max_flops);
+
 /* Whole tensors, with an oihw filter. */
 void conv_dense_strides(conv_problem *problem, bool input_last, bool output_last);
 

@@ -10,7 +10,10 @@
 #include "kernels/kernel_set.h"
 #include "kernels/kernels.h"
 #include "kernels/scalar.h"
-#include "support/conv_case.h"
+#include "support/conv_bounds.h"
+#include "support/conv_data.h"
+
+enum { MAX_KERNELS = 64 };
 
 typedef struct {
     pool *alone, *several;
@@ -18,7 +21,13 @@ typedef struct {
     double max_flops;
     conv_case test;
     value_kind kind;
+    bool awkward; /* Its values are then held to the local bounds. */
     case_tensor expected;
+    conv_bounds bounds;
+    struct {
+        const char *name;
+        int64_t cases;
+    } reached[MAX_KERNELS];
 } harness;
 
 typedef void case_step(harness *run, rng *random);
@@ -53,7 +62,7 @@ static void run_into(const conv_kernel *kernel, const conv_problem *problem, con
         operands.packed = weights.data;
     }
     test_workspace opened = test_workspace_open(workers, kernel->scratch(problem));
-    kernel->run(problem, &operands, &opened.space);
+    conv_run(kernel, problem, &operands, &opened.space);
     guarded_free(&weights);
     test_workspace_close(&opened);
 }
@@ -72,31 +81,70 @@ static void report(harness *run, const char *kernel, const char *fault, double f
     run->failures++;
 }
 
-static double tolerance(const harness *run, const conv_kernel *kernel) {
-    bool transforms = kernel->algorithm == ALGORITHM_WINOGRAD || kernel->algorithm == ALGORITHM_FFT;
-    if (run->kind == VALUES_SMALL_INTEGERS && !transforms)
+static double tolerance(const harness *run) {
+    if (run->kind == VALUES_SMALL_INTEGERS)
         return 0;
     return run->test.problem.dtype == DTYPE_F64 ? 1e-12 : 1e-4;
 }
 
-static void check_kernel(harness *run, const conv_kernel *kernel) {
-    const char *only = getenv("KERNEL");
-    if ((only && !strstr(kernel->name, only)) || !kernel->supports(&run->test.problem))
-        return;
+static void count_case(harness *run, const conv_kernel *kernel, bool ran) {
+    int index = 0;
+    while (run->reached[index].name && strcmp(run->reached[index].name, kernel->name) != 0)
+        index++;
+    run->reached[index].name = kernel->name;
+    run->reached[index].cases += ran;
+}
+
+static bool is_right(harness *run, const conv_kernel *kernel, const case_tensor *result) {
+    if (run->awkward) {
+        const double excess = conv_bounds_excess(&run->bounds, result);
+        if (excess > 1)
+            report(run, kernel->name, "passes the local bound by this factor", excess);
+        return excess <= 1;
+    }
     if (!run->expected.origin)
         run->expected = result_of(&conv_reference_kernel, &run->test, run->alone, false);
+    const double off_by = case_tensor_error(result, &run->expected);
+    if (off_by > tolerance(run))
+        report(run, kernel->name, "differs from the reference", off_by);
+    return off_by <= tolerance(run);
+}
+
+/* The first item's bytes, once its neighbours have ordinary values. */
+static void check_neighbours(harness *run, const conv_kernel *kernel, const case_tensor *result) {
+    conv_case tamed = run->test;
+    const conv_pass read = tamed.problem.pass == PASS_FORWARD ? PASS_INPUT_GRAD : PASS_FORWARD;
+    tamed.tensors[read] = case_tensor_create(&tamed.problem, read, false);
+    case_tensor_fill(&tamed.tensors[read], VALUES_CENTRED, &(rng){1});
+    case_tensor_copy_first_item(&tamed.tensors[read], &run->test.tensors[read]);
+    case_tensor beside = result_of(kernel, &tamed, run->alone, false);
+    if (!case_tensor_same_first_item(result, &beside))
+        report(run, kernel->name, "changes an item with its neighbours' values", 0);
+    guarded_free(&beside.memory);
+    guarded_free(&tamed.tensors[read].memory);
+}
+
+static void check_kernel(harness *run, const conv_kernel *kernel) {
+    const conv_problem *problem = &run->test.problem;
+    const char *only = getenv("KERNEL");
+    if (only && !strstr(kernel->name, only))
+        return;
+    const bool supported = kernel->supports(problem);
+    count_case(run, kernel, supported);
+    if (!supported)
+        return;
     if (getenv("VERBOSE")) {
         printf("SEED=%" PRId64 " %s\n", run->seed, kernel->name);
-        conv_problem_print(&run->test.problem);
+        conv_problem_print(problem);
     }
     case_tensor first = result_of(kernel, &run->test, run->alone, false);
     case_tensor second = result_of(kernel, &run->test, run->several, true);
-    double off_by = case_tensor_error(&first, &run->expected);
-    if (off_by > tolerance(run, kernel))
-        report(run, kernel->name, "differs from the reference", off_by);
-    else if (memcmp(first.memory.data, second.memory.data, first.memory.bytes) != 0)
+    if (is_right(run, kernel, &first) &&
+        memcmp(first.memory.data, second.memory.data, first.memory.bytes) != 0)
         report(run, kernel->name, "changes with threads or packing",
                case_tensor_error(&second, &first));
+    if (run->awkward && problem->batch > 1 && problem->pass != PASS_WEIGHT_GRAD)
+        check_neighbours(run, kernel, &first);
     guarded_free(&first.memory);
     guarded_free(&second.memory);
     run->runs++;
@@ -112,12 +160,7 @@ static void spoil_one_value(const conv_case *test, rng *random) {
                  non_finite[random_between(random, 0, 2)]);
 }
 
-static void check_every_kernel(harness *run, rng *random) {
-    if (!one_in(random, 3))
-        conv_case_add_epilogue(&run->test, one_in(random, 2), run->kind, random);
-    /* In a deep layer, one NaN could reach every sum and hide the drift. */
-    if (one_in(random, 5) && run->kind != VALUES_FLAT)
-        spoil_one_value(&run->test, random);
+static void check_every_set(harness *run) {
     for (isa set = 0; set < ISA_COUNT; set++) {
         kernels_init(set);
         if (kernels_isa() != set)
@@ -127,6 +170,28 @@ static void check_every_kernel(harness *run, rng *random) {
             for (const conv_kernel *const *each = *kernels->conv_families[family]; *each; each++)
                 check_kernel(run, *each);
     }
+}
+
+static void check_tame(harness *run, rng *random) {
+    if (!one_in(random, 3))
+        conv_case_add_epilogue(&run->test, one_in(random, 2), run->kind, random);
+    /* In a deep layer, one NaN could reach every sum and hide the drift. */
+    if (one_in(random, 5) && run->kind != VALUES_FLAT)
+        spoil_one_value(&run->test, random);
+    check_every_set(run);
+}
+
+static void check_awkward(harness *run, rng *random) {
+    run->awkward = true;
+    conv_case_make_awkward(&run->test, random);
+    if (one_in(random, 4))
+        conv_case_add_epilogue(&run->test, one_in(random, 2), VALUES_SMALL_INTEGERS, random);
+    run->test.epilogue.bias = NULL;
+    run->bounds = conv_bounds_of(&run->test);
+    kernels_init(ISA_AVX512);
+    check_kernel(run, &conv_reference_kernel);
+    check_every_set(run);
+    conv_bounds_free(&run->bounds);
 }
 
 static void check_adjoint(harness *run, rng *random) {
@@ -199,17 +264,36 @@ static void make_mixed_case(harness *run, rng *random) {
     run->test = conv_case_create(&problem, run->kind, random);
 }
 
+/* One that `auto` gives to a transform, or would if it were larger. */
+static void make_transform_case(harness *run, rng *random) {
+    const conv_problem problem = conv_transform_problem(random, run->max_flops);
+    run->test = conv_case_create(&problem, VALUES_CENTRED, random);
+}
+
 static void make_deep_case(harness *run, rng *random) {
     const conv_problem problem = conv_deep_problem(run->seed);
     run->kind = VALUES_FLAT;
     run->test = conv_case_create(&problem, run->kind, random);
 }
 
-static int check_cases(case_step *make, case_step *check, int64_t cases, double max_flops) {
+/* A kernel that no case reaches would pass unseen. */
+static void check_reach(harness *run, int64_t least) {
+    for (int index = 0; run->reached[index].name && !getenv("SEED"); index++) {
+        if (run->reached[index].cases >= least)
+            continue;
+        printf("%s had only %" PRId64 " cases\n", run->reached[index].name,
+               run->reached[index].cases);
+        run->failures++;
+    }
+}
+
+static int check_cases(case_step *make, case_step *check, int64_t cases, double max_flops,
+                       int64_t least_reach) {
     harness run = {.alone = pool_create(1), .several = pool_create(3), .max_flops = max_flops};
     int64_t first = setting("SEED", 0), end = first + cases;
     kernels_init(ISA_AVX512);
-    for (run.seed = first; run.seed < end && run.failures < 5; run.seed++) {
+    for (run.seed = first; run.seed < end && run.failures < setting("MAX_FAILURES", 5);
+         run.seed++) {
         rng random = {(uint64_t)run.seed};
         make(&run, &random);
         run.expected = (case_tensor){0};
@@ -217,25 +301,38 @@ static int check_cases(case_step *make, case_step *check, int64_t cases, double 
         guarded_free(&run.expected.memory);
         conv_case_free(&run.test);
     }
+    if (run.failures == 0)
+        check_reach(&run, least_reach);
     pool_destroy(run.alone);
     pool_destroy(run.several);
     printf("%" PRId64 " checks, %" PRId64 " failed\n", run.runs, run.failures);
     return run.runs > 0 ? (int)run.failures : 1;
 }
 
+static double flops_setting(void) {
+    return (double)setting("MAX_MFLOP", 16) * 1e6;
+}
+
 int check_conv_kernels(void) {
-    return check_cases(make_mixed_case, check_every_kernel, setting("CASES", 400),
-                       (double)setting("MAX_MFLOP", 16) * 1e6);
+    const int64_t cases = setting("CASES", 400);
+    return check_cases(make_mixed_case, check_tame, cases, flops_setting(), ceil_div(cases, 100));
+}
+
+int check_conv_local_bounds(void) {
+    const int64_t cases = setting("CASES", 400);
+    return check_cases(make_mixed_case, check_awkward, cases, flops_setting() / 4,
+                       ceil_div(cases, 100)) +
+           check_cases(make_transform_case, check_awkward, cases / 2, flops_setting(), 0);
 }
 
 int check_conv_long_sums(void) {
-    return check_cases(make_deep_case, check_every_kernel, DEEP_LAYERS, INFINITY);
+    return check_cases(make_deep_case, check_tame, DEEP_LAYERS, INFINITY, 0);
 }
 
 int check_conv_adjoints(void) {
-    return check_cases(make_mixed_case, check_adjoint, setting("CASES", 200), 2e5);
+    return check_cases(make_mixed_case, check_adjoint, setting("CASES", 200), 2e5, 0);
 }
 
 int check_conv_parts(void) {
-    return check_cases(make_mixed_case, check_halves, setting("CASES", 300), 2e5);
+    return check_cases(make_mixed_case, check_halves, setting("CASES", 300), 2e5, 0);
 }

@@ -10,7 +10,10 @@
 /* Every kernel of every instruction set that runs here, against the reference. */
 int check_conv_kernels(void);
 
-/* The same on flat data, whose equal terms all round one way, so that a long sum drifts. Its
+/* The same on awkward data, against plain loops and the bound of each output's own window. */
+int check_conv_local_bounds(void);
+
+/* The first on flat data, whose equal terms all round one way, so that a long sum drifts. Its
  * layers are large, so each runs once whatever CASES says. */
 int check_conv_long_sums(void);
 

@@ -55,7 +55,7 @@ static case_tensor result_of(const conv_case *test, conv_algorithm algorithm, in
     test_workspace opened = test_workspace_open(workers, kernel->scratch(&test->problem));
     case_tensor result = case_tensor_create(&test->problem, test->problem.pass, false);
     conv_operands operands = conv_case_operands(test, &result);
-    kernel->run(&test->problem, &operands, &opened.space);
+    conv_run(kernel, &test->problem, &operands, &opened.space);
     test_workspace_close(&opened);
     pool_destroy(workers);
     return result;

@@ -98,6 +98,6 @@ void channel_sum(const channel_sum_problem *problem, const void *image, void *su
     task.partial = (double *)space->shared;
     task.sums = sums;
     int64_t tiles = task.shares * ceil_div(problem->channels, task.tile_channels);
-    team_run(space->team, tiles, sum_tile, &task);
-    team_run(space->team, ceil_div(problem->channels, ADJACENT_CHANNELS), total_tile, &task);
+    parallel_for(space->team, tiles, sum_tile, &task);
+    parallel_for(space->team, ceil_div(problem->channels, ADJACENT_CHANNELS), total_tile, &task);
 }

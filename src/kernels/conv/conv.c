@@ -117,3 +117,22 @@ const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algor
     }
     return best;
 }
+
+void conv_run(const conv_kernel *kernel, const conv_problem *problem, const conv_operands *operands,
+              const workspace *space) {
+    const bool exact = kernel == &conv_reference_kernel;
+    const float_mode before = flush_subnormals(exact ? DTYPE_F64 : problem->dtype);
+    kernel->run(problem, operands, space);
+    if (!is_transform(kernel)) /* Those take only finite filters. */
+        kernels_for(problem->dtype)->settle_padding(problem, operands, space->team);
+    float_mode_restore(before);
+}
+
+void conv_run_direct(const conv_problem *problem, const conv_operands *operands,
+                     const workspace *space) {
+    conv_run(conv_choose(problem, ALGORITHM_DIRECT), problem, operands, space);
+}
+
+scratch_size conv_direct_scratch(const conv_problem *problem) {
+    return conv_choose(problem, ALGORITHM_DIRECT)->scratch(problem);
+}

@@ -57,7 +57,7 @@ typedef enum {
 
 extern const char *const conv_algorithm_names[ALGORITHM_COUNT];
 
-/* Below this, `auto` only sums products, so that an example worked by hand comes out exact. */
+/* Below this, `auto` only sums products, so that a small example rounds as it would by hand. */
 #define MIN_TRANSFORM_FLOPS 1e7
 
 typedef struct {
@@ -78,6 +78,8 @@ typedef struct {
     double (*cost)(const conv_problem *problem);
     scratch_size (*scratch)(const conv_problem *problem);
     void (*run)(const conv_problem *problem, const conv_operands *operands, const workspace *space);
+    /* Optional: the operations that it really does, if it saves some of the textbook's. */
+    double (*flops)(const conv_problem *problem);
     /* Optional: prepares weights that outlive one job. `packed` is aligned to CACHE_LINE. */
     conv_packing (*packing)(const conv_problem *problem);
     void (*pack)(const conv_problem *problem, const void *weight, void *packed,
@@ -87,6 +89,15 @@ typedef struct {
 /* The cheapest kernel of that algorithm; NULL if it has none for this problem, which never happens
  * for auto, direct, gemm and reference. */
 const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm);
+
+/* Runs a kernel under the rules that they all share, on subnormal values and on padding. */
+void conv_run(const conv_kernel *kernel, const conv_problem *problem, const conv_operands *operands,
+              const workspace *space);
+
+/* For what a transform leaves to the direct kernels. */
+void conv_run_direct(const conv_problem *problem, const conv_operands *operands,
+                     const workspace *space);
+scratch_size conv_direct_scratch(const conv_problem *problem);
 
 /* The `supports` of a kernel that takes every problem. */
 bool conv_supports_all(const conv_problem *problem);

@@ -96,8 +96,7 @@ static void run(const conv_problem *problem, const conv_operands *operands,
     if (given.epilogue.bias)
         given.epilogue.bias = repeat_bias(problem, flat.in_channels / problem->in_channels,
                                           given.epilogue.bias, space->shared);
-    workspace rest = *space;
-    rest.shared += bias_bytes(&flat);
+    const workspace rest = workspace_after(space, bias_bytes(&flat));
     conv_choose(&flat, ALGORITHM_DIRECT)->run(&flat, &given, &rest);
 }
 

@@ -1,8 +1,7 @@
 /* Convolution as im2col or col2im around OpenBLAS, a cache-sized block at a time. */
 #include "kernels/blas.h"
-#include "kernels/conv/repair.h"
 #include "kernels/kernel_set.h"
-#include "kernels/simd/finite.h"
+#include "kernels/simd/vec.h"
 #include "kernels/tiling.h"
 
 /* Three float32 matrices with these sides fill about 1 MiB, and take about a millisecond. */
@@ -35,7 +34,6 @@ typedef struct {
     const conv_problem *problem;
     const conv_operands *operands;
     const workspace *space;
-    conv_damage *damage;
     int64_t outs, ins, taps; /* Of a full filter block. */
     image_tiling pixels;     /* Of one item each. */
     gemm_work work;
@@ -374,9 +372,6 @@ static void weight_grad_tile(const void *context, int64_t tile, int seat) {
     int64_t count = range_size(block.outs) * block_depth(&block);
     if (!finish_round(task, tile, m.filter, count))
         return;
-    /* What isn't finite may have been multiplied by the padding's zeros. */
-    if (!all_finite(m.filter, count))
-        conv_damage_mark_all(task->damage);
     move_filter(m.filter, task, &block, FILTER_WRITE);
 }
 
@@ -408,22 +403,18 @@ static void run_waves(gemm_job *task) {
         task->wave = range_piece(wave, wave_tiles, work->tiles);
         for (int64_t i = 0; i * work->per_round < work->blocks && !team_stopped(crew); i++) {
             task->round = range_piece(i, work->per_round, work->blocks);
-            team_run(crew, range_size(task->wave), tile_of_wave, task);
+            parallel_for(crew, range_size(task->wave), tile_of_wave, task);
         }
     }
 }
 
 static void run(const conv_problem *problem, const conv_operands *operands,
                 const workspace *space) {
-    conv_damage damage = {0};
     gemm_job task = job_of(problem);
     task.work = work_of(&task);
     task.operands = operands;
     task.space = space;
-    task.damage = &damage;
     run_waves(&task);
-    if (problem->pass == PASS_WEIGHT_GRAD)
-        conv_repair(problem, operands, &damage, space);
 }
 
 static scratch_size scratch(const conv_problem *problem) {
@@ -432,8 +423,7 @@ static scratch_size scratch(const conv_problem *problem) {
     arena measured = {0};
     matrices_in(&measured, &task);
     int64_t totals = has_rounds(&work) ? min_i64(work.tiles, WAVE_TILES) * work.values : 0;
-    scratch_size own = {.shared = (size_t)totals * sizeof(double), .per_seat = measured.used};
-    return problem->pass == PASS_WEIGHT_GRAD ? scratch_max(own, conv_repair_scratch(problem)) : own;
+    return (scratch_size){.shared = (size_t)totals * sizeof(double), .per_seat = measured.used};
 }
 
 /* Half of the processor's peak. */

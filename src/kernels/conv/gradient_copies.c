@@ -91,8 +91,9 @@ void gradient_copies_run(const gradient_copies *copies, team *crew,
     copies_job job = {.copies = copies, .function = function, .context = context, .weight = weight};
     while (job.first_places < copies->place_tiles && !team_stopped(crew)) {
         int64_t count = min_i64(copies->count, copies->place_tiles - job.first_places);
-        team_run(crew, count * copies->channel_tiles, share_tile, &job);
+        parallel_for(crew, count * copies->channel_tiles, share_tile, &job);
         job.first_places += count;
     }
-    team_run(crew, ceil_div(copy_rows(copies->problem), rows_in_tile(copies)), total_tile, &job);
+    parallel_for(crew, ceil_div(copy_rows(copies->problem), rows_in_tile(copies)), total_tile,
+                 &job);
 }

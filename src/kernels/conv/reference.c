@@ -86,7 +86,7 @@ static double evaluate(team *crew, const product_sum *sum, dtype type, const voi
     const sum_loop *d = &sum->axis[AXIS_D], *h = &sum->axis[AXIS_H], *w = &sum->axis[AXIS_W];
     double total = 0;
     uint64_t products = 0;
-    for (int64_t i = 0; i < sum->outer.count; i++) {
+    for (int64_t i = 0; i < sum->outer.count && !isnan(total); i++) {
         for (int64_t z = 0; z < d->count; z++) {
             for (int64_t y = 0; y < h->count; y++) {
                 int64_t a =
@@ -115,22 +115,21 @@ typedef struct {
     int64_t values, values_per_tile;
 } reference_job;
 
-static void compute_value(const reference_job *task, const image_point *point) {
-    const conv_problem *problem = task->problem;
-    const conv_operands *operands = task->operands;
+void conv_reference_value(const conv_problem *problem, const conv_operands *operands,
+                          const image_point *point, team *crew) {
     dtype type = problem->dtype;
     if (problem->pass == PASS_WEIGHT_GRAD) {
         product_sum sum = weight_grad_sum(problem, point);
         int64_t offset = filter_offset(&problem->weight, point->item, point->channel,
                                        point->at[AXIS_D], point->at[AXIS_H], point->at[AXIS_W]);
         scalar_store(operands->weight, type, offset,
-                     evaluate(task->crew, &sum, type, operands->input, operands->output));
+                     evaluate(crew, &sum, type, operands->input, operands->output));
         return;
     }
     bool forward = problem->pass == PASS_FORWARD;
     product_sum sum = forward ? forward_sum(problem, point) : input_grad_sum(problem, point);
-    double value = evaluate(task->crew, &sum, type, forward ? operands->input : operands->output,
-                            operands->weight);
+    double value =
+        evaluate(crew, &sum, type, forward ? operands->input : operands->output, operands->weight);
     int64_t offset = image_point_offset(forward ? &problem->output : &problem->input, point);
     const conv_epilogue *epilogue = &operands->epilogue;
     if (epilogue->bias)
@@ -147,7 +146,7 @@ static void compute_tile(const void *context, int64_t tile, int seat) {
     range values = range_piece(tile, task->values_per_tile, task->values);
     for (int64_t index = values.begin; index < values.end && !team_stopped(task->crew); index++) {
         image_point point = image_point_at(index, task->channels, task->size);
-        compute_value(task, &point);
+        conv_reference_value(task->problem, task->operands, &point, task->crew);
     }
 }
 
@@ -163,7 +162,7 @@ static void run(const conv_problem *problem, const conv_operands *operands,
     double products_per_value = conv_flops(problem) / 2 / (double)task.values;
     task.values_per_tile =
         (int64_t)fmin(PRODUCTS_PER_TILE / products_per_value + 1, MAX_VALUES_PER_TILE);
-    team_run(space->team, ceil_div(task.values, task.values_per_tile), compute_tile, &task);
+    parallel_for(space->team, ceil_div(task.values, task.values_per_tile), compute_tile, &task);
 }
 
 static double cost(const conv_problem *problem) {

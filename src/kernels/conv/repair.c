@@ -1,91 +1,103 @@
 #include "kernels/conv/repair.h"
 
-#include <limits.h>
+#include <math.h>
+#include <string.h>
 
 #include "kernels/conv/part.h"
 
 /* Each band packs the weights again, and sizing scratch visits them all, so there are few. */
-enum { MAX_BANDS = 8 };
+enum { MAX_BANDS = 16, MIN_BAND_PIXELS = 512 };
+#define MIN_BAND_FLOPS 2e7
 
-/* Bands cut the batch, and then the longest axis if the batch is small. */
-typedef struct {
-    int axis;
-    int64_t length;
-    int64_t band_items, band_length;
-    int64_t bands_along, count;
-} band_grid;
-
-static int64_t written_length(const conv_problem *problem, int axis) {
-    return problem->pass == PASS_INPUT_GRAD ? problem->axis[axis].in : problem->axis[axis].out;
+static conv_damage bands_of(const conv_problem *problem) {
+    const conv_extent result = conv_result_extent(problem);
+    conv_damage damage = {.items = problem->batch};
+    memcpy(damage.size, result.size, sizeof damage.size);
+    while (damage.axis < AXIS_W && damage.size[damage.axis] == 1)
+        damage.axis++;
+    const int64_t pixels = result.size[AXIS_D] * result.size[AXIS_H] * result.size[AXIS_W];
+    const double by_work = conv_flops(problem) / (double)problem->batch / MIN_BAND_FLOPS;
+    const int64_t wanted = min_i64(pixels / MIN_BAND_PIXELS, (int64_t)fmin(by_work, MAX_BANDS));
+    damage.band_length = ceil_div(damage.size[damage.axis], max_i64(wanted, 1));
+    damage.bands = ceil_div(damage.size[damage.axis], damage.band_length);
+    return damage;
 }
 
-static band_grid band_grid_of(const conv_problem *problem) {
-    band_grid grid = {.axis = AXIS_D};
-    for (int axis = AXIS_H; axis < AXES; axis++)
-        if (written_length(problem, axis) > written_length(problem, grid.axis))
-            grid.axis = axis;
-    int64_t wanted = problem->pass == PASS_WEIGHT_GRAD ? 1 : MAX_BANDS;
-    grid.length = written_length(problem, grid.axis);
-    grid.band_items = ceil_div(problem->batch, wanted);
-    int64_t bands_of_items = ceil_div(problem->batch, grid.band_items);
-    grid.band_length = ceil_div(grid.length, wanted / bands_of_items);
-    grid.bands_along = ceil_div(grid.length, grid.band_length);
-    grid.count = bands_of_items * grid.bands_along;
-    return grid;
+static size_t mark_bytes(const conv_damage *damage) {
+    return size_round_up(size_mul((size_t)damage->items, (size_t)damage->bands), CACHE_LINE);
 }
 
-static range band_items(const band_grid *grid, const conv_problem *problem, int64_t band) {
-    return range_piece(band / grid->bands_along, grid->band_items, problem->batch);
+conv_damage conv_damage_take(const conv_problem *problem, workspace *space) {
+    conv_damage damage = bands_of(problem);
+    damage.marked = (atomic_bool *)space->shared;
+    for (int64_t i = 0; i < damage.items * damage.bands; i++)
+        atomic_init(&damage.marked[i], false);
+    *space = workspace_after(space, mark_bytes(&damage));
+    return damage;
 }
 
-static range band_positions(const band_grid *grid, int64_t band) {
-    return range_piece(band % grid->bands_along, grid->band_length, grid->length);
+void conv_band_box(const conv_damage *damage, int64_t band, range box[AXES]) {
+    for (int axis = 0; axis < AXES; axis++)
+        box[axis] = (range){0, damage->size[axis]};
+    box[damage->axis] = range_piece(band, damage->band_length, damage->size[damage->axis]);
 }
 
-static conv_part band_part(const band_grid *grid, const conv_problem *problem, int64_t band) {
+static int64_t band_at(const conv_damage *damage, int64_t position) {
+    return clamp_i64(position / damage->band_length, 0, damage->bands - 1);
+}
+
+void conv_damage_mark_band(conv_damage *damage, int64_t item, int64_t band) {
+    damage->marked[item * damage->bands + band] = true;
+}
+
+void conv_damage_mark(conv_damage *damage, int64_t item, range positions) {
+    const int64_t last = band_at(damage, positions.end - 1);
+    for (int64_t band = band_at(damage, positions.begin); band <= last; band++)
+        conv_damage_mark_band(damage, item, band);
+}
+
+bool conv_damage_covers(const conv_damage *damage, range items, range positions) {
+    const int64_t last = (items.end - 1) * damage->bands + band_at(damage, positions.end - 1);
+    for (int64_t i = items.begin * damage->bands + band_at(damage, positions.begin); i <= last; i++)
+        if (!damage->marked[i])
+            return false;
+    return true;
+}
+
+static conv_part band_part(const conv_damage *damage, const conv_problem *problem, int64_t item,
+                           int64_t band) {
+    range box[AXES];
+    conv_band_box(damage, band, box);
     conv_part part = {.problem = *problem};
-    conv_part_batch(&part, band_items(grid, problem, band));
-    conv_part_positions(&part, grid->axis, band_positions(grid, band));
+    conv_part_batch(&part, (range){item, item + 1});
+    conv_part_positions(&part, damage->axis, box[damage->axis]);
     return part;
 }
 
-static bool overlap(range a, range b) {
-    return a.begin < b.end && b.begin < a.end;
-}
-
-void conv_damage_mark(conv_damage *damage, const conv_problem *problem, range items,
-                      const range box[AXES]) {
-    band_grid grid = band_grid_of(problem);
-    for (int64_t band = 0; band < grid.count; band++)
-        if (overlap(items, band_items(&grid, problem, band)) &&
-            overlap(box[grid.axis], band_positions(&grid, band)))
-            atomic_fetch_or(&damage->bands, 1U << band);
-}
-
-void conv_damage_mark_all(conv_damage *damage) {
-    atomic_store(&damage->bands, UINT_MAX);
-}
-
-scratch_size conv_repair_scratch(const conv_problem *problem) {
-    band_grid grid = band_grid_of(problem);
-    scratch_size size = {0};
-    for (int64_t band = 0; band < grid.count; band++) {
-        conv_part part = band_part(&grid, problem, band);
-        const conv_kernel *kernel = conv_choose(&part.problem, ALGORITHM_DIRECT);
-        size = scratch_max(size, kernel->scratch(&part.problem));
+scratch_size conv_repair_scratch(const conv_problem *problem, scratch_size own) {
+    const conv_damage damage = bands_of(problem);
+    scratch_size size = scratch_max(own, conv_direct_scratch(problem));
+    for (int64_t band = 0; band < damage.bands; band++) {
+        const conv_part part = band_part(&damage, problem, 0, band);
+        size = scratch_max(size, conv_direct_scratch(&part.problem));
     }
+    size.shared = size_add(size.shared, mark_bytes(&damage));
     return size;
 }
 
 void conv_repair(const conv_problem *problem, const conv_operands *operands,
                  const conv_damage *damage, const workspace *space) {
-    band_grid grid = band_grid_of(problem);
-    unsigned marked = atomic_load(&damage->bands);
-    for (int64_t band = 0; band < grid.count; band++) {
-        if (!(marked >> band & 1))
+    if (damage->everywhere) {
+        const conv_operands unpacked =
+            conv_part_operands(&(conv_part){.problem = *problem}, operands);
+        conv_run_direct(problem, &unpacked, space);
+        return;
+    }
+    for (int64_t i = 0; i < damage->items * damage->bands; i++) {
+        if (!damage->marked[i] || team_stopped(space->team))
             continue;
-        conv_part part = band_part(&grid, problem, band);
-        conv_operands narrowed = conv_part_operands(&part, operands);
-        conv_choose(&part.problem, ALGORITHM_DIRECT)->run(&part.problem, &narrowed, space);
+        const conv_part part = band_part(damage, problem, i / damage->bands, i % damage->bands);
+        const conv_operands narrowed = conv_part_operands(&part, operands);
+        conv_run_direct(&part.problem, &narrowed, space);
     }
 }

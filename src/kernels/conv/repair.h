@@ -1,6 +1,6 @@
-/* A transform smears one NaN or infinity over its whole tile, and a product with padding spreads it
- * too. A kernel that does either marks the tiles that came out non-finite, and the bands of the
- * result that hold them are then computed again directly. */
+/* The bands of an image that a transform can't be trusted with, which are then summed directly. A
+ * band lies in one batch item and follows from the shapes, so no item's bytes depend on another's
+ * values. */
 #ifndef CONVD_KERNELS_CONV_REPAIR_H
 #define CONVD_KERNELS_CONV_REPAIR_H
 
@@ -8,22 +8,30 @@
 
 #include "kernels/conv/conv.h"
 
-/* Starts zeroed. Any tile may mark it. */
 typedef struct {
-    atomic_uint bands;
+    int64_t items, size[AXES]; /* Of the image that the pass writes. */
+    int axis;                  /* The first that is longer than 1, which the bands cut. */
+    int64_t band_length, bands;
+    atomic_bool *marked; /* [item][band] */
+    bool everywhere;     /* For a reason that lies in the filter. */
 } conv_damage;
 
-/* Marks a box of the written image, in all channels. It may reach past the image's edges. */
-void conv_damage_mark(conv_damage *damage, const conv_problem *problem, range items,
-                      const range box[AXES]);
+/* Enough for a kernel that needs `own` to run beside its marks, and then for the repair. */
+scratch_size conv_repair_scratch(const conv_problem *problem, scratch_size own);
 
-/* Marks the whole result, which is all that PASS_WEIGHT_GRAD can do. */
-void conv_damage_mark_all(conv_damage *damage);
+/* With nothing marked. It takes the start of the shared scratch, and moves `space` past that. */
+conv_damage conv_damage_take(const conv_problem *problem, workspace *space);
 
-/* A kernel's scratch is at least this, which conv_repair then takes over. */
-scratch_size conv_repair_scratch(const conv_problem *problem);
+void conv_band_box(const conv_damage *damage, int64_t band, range box[AXES]);
 
-/* Call it last in `run`. It applies the epilogue to what it writes. */
+/* Any tile may call these. Positions are along `axis`, and may reach past the image's edges. */
+void conv_damage_mark_band(conv_damage *damage, int64_t item, int64_t band);
+void conv_damage_mark(conv_damage *damage, int64_t item, range positions);
+
+/* Whether all is marked from a position of the first item to one of the last. */
+bool conv_damage_covers(const conv_damage *damage, range items, range positions);
+
+/* It applies the epilogue to what it writes. */
 void conv_repair(const conv_problem *problem, const conv_operands *operands,
                  const conv_damage *damage, const workspace *space);
 

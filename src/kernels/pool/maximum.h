@@ -33,17 +33,6 @@ SPECIALIZED vec_int is_nan(vec value) {
     return (vec_int)(value != value); // NOLINT(misc-redundant-expression)
 }
 
-/* `a` where it is less, else `b`. */
-SPECIALIZED vec vec_min(vec a, vec b) {
-#if defined(USE_AVX512)
-    return X86(_mm512_min)(a, b);
-#elif defined(USE_AVX2)
-    return X86(_mm256_min)(a, b);
-#else
-    return vec_select((vec_int)(a < b), a, b);
-#endif
-}
-
 /* A tie keeps the earlier value, and a NaN always wins. */
 SPECIALIZED vec_int beats(vec later, vec earlier) {
     return (vec_int)(later > earlier) | is_nan(later);

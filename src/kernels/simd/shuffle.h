@@ -109,6 +109,26 @@ SPECIALIZED void vec_totals(vec *values, int count, real *totals) {
         vec_store(totals + (int64_t)i * LANES, values[i]);
 }
 
+/* The largest lane. */
+SPECIALIZED real vec_largest(vec value) {
+    UNROLL
+    for (int left = LANES; left > 1; left /= 2)
+        value = vec_mix(vec_max(vec_even_mixed(value, value), vec_odd_mixed(value, value)));
+    return value[0];
+}
+
+/* Lane i of the result is the largest lane of rows[i]. It overwrites the rows. */
+SPECIALIZED vec vec_largest_of_each(vec rows[LANES]) {
+    UNROLL
+    for (int count = LANES; count > 1; count /= 2) {
+        UNROLL
+        for (int i = 0; i < count; i += 2)
+            rows[i / 2] = vec_mix(
+                vec_max(vec_even_mixed(rows[i], rows[i + 1]), vec_odd_mixed(rows[i], rows[i + 1])));
+    }
+    return rows[0];
+}
+
 /* The first half of a[0], b[0], a[1], b[1], ... */
 SPECIALIZED vec vec_zip_low(vec a, vec b) {
     return SHUFFLE(a, b, LANES_ZIP_LOW);

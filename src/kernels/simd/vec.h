@@ -4,6 +4,7 @@
 #ifndef CONVD_KERNELS_SIMD_VEC_H
 #define CONVD_KERNELS_SIMD_VEC_H
 
+#include <float.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -40,12 +41,14 @@
 typedef double real;
 typedef int64_t lane_int;
 #define LANES (VEC_BYTES / 8)
+#define REAL(limit) DBL_##limit
 #define X86(operation) operation##_pd
 #define NEON(operation) operation##_f64
 #else
 typedef float real;
 typedef int32_t lane_int;
 #define LANES (VEC_BYTES / 4)
+#define REAL(limit) FLT_##limit
 #define X86(operation) operation##_ps
 #define NEON(operation) operation##_f32
 #endif
@@ -222,6 +225,42 @@ SPECIALIZED vec vec_max(vec a, vec b) {
 #else
     return vec_select((vec_int)(a > b), a, b);
 #endif
+}
+
+/* `a` where it is less, else `b`. */
+SPECIALIZED vec vec_min(vec a, vec b) {
+#if defined(USE_AVX512)
+    return X86(_mm512_min)(a, b);
+#elif defined(USE_AVX2)
+    return X86(_mm256_min)(a, b);
+#else
+    return vec_select((vec_int)(a < b), a, b);
+#endif
+}
+
+SPECIALIZED vec vec_abs(vec value) {
+    return (vec)((vec_int)value & ~(vec_int)vec_splat((real)-0.0));
+}
+
+/* Bit i is set if lane i of `a` is at least that of `b`. */
+SPECIALIZED uint64_t vec_at_least(vec a, vec b) {
+#if defined(USE_AVX512) && defined(SIMD_F64)
+    return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ);
+#elif defined(USE_AVX512)
+    return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ);
+#elif defined(USE_AVX2)
+    return (uint64_t)X86(_mm256_movemask)((vec)(a >= b));
+#else
+    uint64_t bits = 0;
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        bits |= (uint64_t)(a[lane] >= b[lane]) << lane;
+    return bits;
+#endif
+}
+
+SPECIALIZED bool vec_any(vec_int condition) {
+    return vec_at_least(vec_select(condition, vec_splat(1), vec_zero()), vec_splat(1)) != 0;
 }
 
 /* Keeps NaN. */

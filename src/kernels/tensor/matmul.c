@@ -2,6 +2,7 @@
 
 #include "base/arena.h"
 #include "kernels/blas.h"
+#include "kernels/parallel.h"
 #include "kernels/tensor/row.h"
 #include "sched/long_tile.h"
 
@@ -191,6 +192,7 @@ static void cut_into_blocks(matmul_work *work) {
 
 /* Adds the product to beta * c, one stretch of the depth at a time. */
 static void multiply_with_blas(matmul_work *work) {
+    const float_mode before = flush_subnormals(work->problem->dtype);
     cut_into_blocks(work);
     int64_t area = work->block_height * work->block_width, depth = work->problem->depth;
     int64_t stretch = min_i64(min_i64(TILE_PRODUCTS / area, MAX_DEPTH), depth);
@@ -198,8 +200,9 @@ static void multiply_with_blas(matmul_work *work) {
     work->blocks_in_tile = clamp_i64(TILE_PRODUCTS / 64 / (area * stretch), 1, MAX_BLOCKS_IN_TILE);
     for (int64_t index = 0; index < ceil_div(depth, stretch); index++) {
         work->depths = range_piece(index, stretch, depth);
-        team_run(work->crew, ceil_div(work->blocks, work->blocks_in_tile), multiply_tile, work);
+        parallel_for(work->crew, ceil_div(work->blocks, work->blocks_in_tile), multiply_tile, work);
     }
+    float_mode_restore(before);
 }
 
 void matmul(team *crew, const matmul_problem *problem, const box *part, void *target) {

@@ -262,7 +262,7 @@ static void run_kernel(const slab_run *run, const conv_kernel *kernel, const con
     packed_weights *packed =
         packed_acquire(&origin, kernel, &part->problem, operands.weight, &run->space);
     operands.packed = packed_data(packed);
-    kernel->run(&part->problem, &operands, &run->space);
+    conv_run(kernel, &part->problem, &operands, &run->space);
     packed_release(packed);
 }
 

@@ -73,11 +73,7 @@ def conv_backward_job(dice, op, inputs, params, grad_output):
         params[f"{name}_shape"] = list(sent.pop(name).shape)
         del gradients[f"grad_{other}"]
     wanted = list(gradients)
-    # Whether a value that only ever meets padding reaches grad_weight is left open.
-    meets_padding = inputs["input"] if "transpose" in op else grad_output
-    if not meets_padding.isfinite().all() and "grad_weight" in wanted:
-        wanted.remove("grad_weight")
-    if wanted != list(gradients) or dice.chance(0.3):
+    if dice.chance(0.3):
         wanted = params["outputs"] = some_of(dice, wanted)
     return Job(op, sent, params, {name: gradients[name] for name in wanted})
 
@@ -132,10 +128,8 @@ def attempt(dice, op, large):
         params["dtype"] = str(values.dtype).removeprefix("torch.")
     algorithms = ["auto", "direct", "direct", "gemm", *TRANSFORMS] if is_conv else ["auto"]
     params |= dice.some(0.6, algorithm=dice.choice(algorithms + ["reference"] * (not large)))
-    algorithm = params.get("algorithm", "auto")
-    sums_only = algorithm not in TRANSFORMS and not (large and algorithm == "auto")
     selects = "max_pool" in op and not op.endswith("d_backward")
-    job.exact = selects or op in ONLY_MOVES_VALUES or (is_conv and values.whole and sums_only)
+    job.exact = selects or op in ONLY_MOVES_VALUES or (is_conv and values.whole)
     job.large = large
     return job
 

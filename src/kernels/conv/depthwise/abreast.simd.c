@@ -204,7 +204,7 @@ static void run(const conv_problem *problem, const conv_operands *operands,
         bands, (int64_t)(stencil_tile_cycles(form, all_band_cycles(form)) / band_cycles(form)));
     for (int64_t unit = 0; unit < form->units; unit++)
         fill_table(form, operands->weight, job.epilogue.bias, unit, tables + unit * UNIT_VECTORS);
-    team_run(space->team, ceil_div(bands, job.tile_bands), run_tile, &job);
+    parallel_for(space->team, ceil_div(bands, job.tile_bands), run_tile, &job);
 }
 
 const conv_kernel abreast_kernel = {.name = "depthwise_abreast",

@@ -249,8 +249,8 @@ static void run(const conv_problem *problem, const conv_operands *operands,
         .space = space};
     for (int channel = 0; channel < MAX_CHUNK; channel++)
         job.channel_offsets[channel] = channel;
-    team_run(space->team, ceil_div(job.plan.source.pixels, COPIED_PIXELS), copy_tile, &job);
-    team_run(space->team, problem->groups * job.plan.panels * job.plan.bands, run_tile, &job);
+    parallel_for(space->team, ceil_div(job.plan.source.pixels, COPIED_PIXELS), copy_tile, &job);
+    parallel_for(space->team, problem->groups * job.plan.panels * job.plan.bands, run_tile, &job);
 }
 
 const conv_kernel SIMD_NAME(direct_by_taps) = {.name = "direct_by_taps",

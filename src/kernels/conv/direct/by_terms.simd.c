@@ -150,7 +150,7 @@ static void run(const conv_problem *problem, const conv_operands *operands,
                            .target_offsets = target_offsets,
                            .space = space};
     windows_unfold(problem, operands->input, (real *)space->shared, space->team);
-    team_run(space->team, problem->groups * job.plan.group_tiles, run_tile, &job);
+    parallel_for(space->team, problem->groups * job.plan.group_tiles, run_tile, &job);
 }
 
 const conv_kernel SIMD_NAME(direct_by_terms) = {.name = "direct_by_terms",

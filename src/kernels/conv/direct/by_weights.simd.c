@@ -251,7 +251,7 @@ static void run(const conv_problem *problem, const conv_operands *operands,
         seat_state *state = workspace_seat(space, seat);
         *state = lay_out(&job.plan, &(arena){.base = (char *)state});
     }
-    team_run(space->team, problem->groups * job.plan.group_tiles, run_tile, &job);
+    parallel_for(space->team, problem->groups * job.plan.group_tiles, run_tile, &job);
 }
 
 const conv_kernel SIMD_NAME(direct_by_weights) = {.name = "direct_by_weights",

@@ -57,6 +57,6 @@ void fill_target(const conv_view *view, const destination *to, team *crew) {
     job.channels_last = job.strides[DIM_W] != 1;
     job.tile_channels = min_i64(job.channels, job.channels_last ? TILE_ELEMENTS : 8);
     job.boxes = grid_cut(size, TILE_ELEMENTS / job.tile_channels, LANES);
-    team_run(crew, grid_count(&job.boxes) * ceil_div(job.channels, job.tile_channels), fill_tile,
-             &job);
+    parallel_for(crew, grid_count(&job.boxes) * ceil_div(job.channels, job.tile_channels),
+                 fill_tile, &job);
 }

@@ -226,5 +226,5 @@ void image_pass_run(const image_plan *plan, step_function *multiply, const conv_
         fill_target(&plan->view, &job.target, space->team);
     for (int seat = 0; seat < team_seats(space->team); seat++)
         ((tile_state *)workspace_seat(space, seat))->plan = NULL;
-    team_run(space->team, plan->tiles, run_tile, &job);
+    parallel_for(space->team, plan->tiles, run_tile, &job);
 }

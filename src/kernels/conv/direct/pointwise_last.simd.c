@@ -169,7 +169,7 @@ static void run(const conv_problem *problem, const conv_operands *operands,
         seat_state *state = workspace_seat(space, seat);
         *state = lay_out(&job.plan, &(arena){.base = (char *)state});
     }
-    team_run(space->team, job.plan.tiles, run_tile, &job);
+    parallel_for(space->team, job.plan.tiles, run_tile, &job);
 }
 
 const conv_kernel SIMD_NAME(direct_pointwise_last) = {.name = "direct_pointwise_last",

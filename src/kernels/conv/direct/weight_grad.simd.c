@@ -236,14 +236,14 @@ static void run_job(weight_job *job) {
     const weight_plan *plan = &job->plan;
     team *crew = job->space->team;
     if (plan->wave_blocks == 0) {
-        team_run(crew, plan->blocks, sum_tile, job);
+        parallel_for(crew, plan->blocks, sum_tile, job);
         return;
     }
     for (; job->first_block < plan->blocks; job->first_block += plan->wave_blocks) {
         int64_t blocks = min_i64(plan->wave_blocks, plan->blocks - job->first_block);
         for (job->round = 0; job->round < plan->rounds; job->round++)
-            team_run(crew, blocks * plan->segments, sum_tile, job);
-        team_run(crew, blocks * plan->block_panels, finish_tile, job);
+            parallel_for(crew, blocks * plan->segments, sum_tile, job);
+        parallel_for(crew, blocks * plan->block_panels, finish_tile, job);
     }
 }
 

@@ -140,7 +140,7 @@ void weights_pack(const image_plan *plan, const real *weight, real *packed, team
                     .tile_slices = max_i64(fitting / plan->panels, 1)};
     job.packed = packed;
     job.blocks = ceil_div(plan->panels, job.tile_panels);
-    team_run(crew, job.blocks * ceil_div(plan->slices, job.tile_slices), pack_tile, &job);
+    parallel_for(crew, job.blocks * ceil_div(plan->slices, job.tile_slices), pack_tile, &job);
 }
 
 double weights_pack_cycles(const image_plan *plan) {

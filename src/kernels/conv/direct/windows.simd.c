@@ -135,5 +135,5 @@ void windows_unfold(const conv_problem *problem, const real *input, real *runs, 
     job.tile_windows = even_piece(count, max_i64(TILE_VALUES / (job.tile_channels * taps), 1), 1);
     job.channel_blocks = ceil_div(problem->in_channels, job.tile_channels);
     job.window_blocks = ceil_div(count, job.tile_windows);
-    team_run(crew, problem->groups * job.channel_blocks * job.window_blocks, unfold_tile, &job);
+    parallel_for(crew, problem->groups * job.channel_blocks * job.window_blocks, unfold_tile, &job);
 }

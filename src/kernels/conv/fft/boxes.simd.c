@@ -82,28 +82,28 @@ static void gather_channels(const fft_plan *plan, real *to, const real *tensor,
     }
 }
 
-/* Empty past the last place. */
-static box_overlap place_overlap(const fft_plan *plan, const lattice *image, int64_t index) {
-    if (index >= plan->places)
+box_overlap fft_half_overlap(const fft_plan *plan, const lattice *image, int64_t pair,
+                             int64_t half) {
+    const range places = places_of_pair(plan, pair);
+    if (half >= range_size(places))
         return (box_overlap){0};
-    const grid_place place = fft_place(plan, index);
+    const grid_place place = fft_place(plan, places.begin + half);
     return fft_overlap(plan, image, &place, image == &plan->source ? plan->box : plan->useful);
 }
 
-void fft_pair_spectrum(const fft_plan *plan, const fft_tables *tables, fft_signal to,
-                       const lattice *image, const real *channel, int64_t pair) {
+void fft_gather_pair(const fft_plan *plan, fft_signal to, const lattice *image, const real *channel,
+                     int64_t pair) {
     for (int64_t half = 0; half < 2; half++) {
-        const box_overlap overlap = place_overlap(plan, image, 2 * pair + half);
+        const box_overlap overlap = fft_half_overlap(plan, image, pair, half);
         fft_gather(plan, half ? to.im : to.re, channel, &overlap);
     }
-    fft_forward(tables, to);
 }
 
 void fft_gather_pairs(const fft_plan *plan, real *signals, const lattice *image,
                       const real *channels, int64_t pair) {
     const fft_signal first = fft_signal_at(signals, plan->size, 0);
     for (int64_t half = 0; half < 2; half++) {
-        const box_overlap overlap = place_overlap(plan, image, 2 * pair + half);
+        const box_overlap overlap = fft_half_overlap(plan, image, pair, half);
         gather_channels(plan, half ? first.im : first.re, channels, &overlap);
     }
 }

@@ -2,18 +2,14 @@
  * bounds their spectra, and each slice is applied to all the boxes. */
 #include <math.h>
 
-#include "kernels/conv/fft/overlap_save.h"
-#include "kernels/conv/repair.h"
+#include "kernels/conv/fft/guard.h"
 #include "kernels/simd/shuffle.h"
 
 /* A slice takes further groups while their spectra fit this. */
 enum { SLICE_BYTES = 2 << 20 };
-/* Further channels are summed apart, since a long chain of equal terms drifts in float32. */
-enum { READS_IN_CHAIN = 512 };
 
 typedef struct {
     const fft_plan *plan;
-    const conv_problem *problem;
     const workspace *space;
     fft_tables tables;
     real *filters; /* The slice's spectra: [group][write][read]. */
@@ -23,6 +19,7 @@ typedef struct {
     real *result;
     conv_epilogue epilogue;
     conv_damage *damage;
+    fft_guard *guard;
 } image_job;
 
 static image_job job_take(arena *from, const fft_plan *plan) {
@@ -40,11 +37,24 @@ static int64_t seat_signals(const fft_plan *plan) {
     return plan->tile_writes * (plan->reads > READS_IN_CHAIN ? 2 : 1) + (plan->reads > 1);
 }
 
+typedef struct {
+    real *signals;
+    fft_guard_seat guard;
+} image_seat;
+
+static image_seat seat_take(arena *from, const fft_plan *plan) {
+    image_seat seat;
+    seat.signals = fft_signals_take(from, plan->size, seat_signals(plan) * plan->tile_groups);
+    seat.guard = fft_guard_seat_take(from, plan);
+    return seat;
+}
+
 scratch_size fft_image_scratch(const fft_plan *plan) {
     arena shared = {0}, seat = {0};
     job_take(&shared, plan);
-    fft_signals_take(&seat, plan->size, seat_signals(plan) * plan->tile_groups);
-    return (scratch_size){.shared = shared.used, .per_seat = seat.used};
+    seat_take(&seat, plan);
+    shared.used = max_size(shared.used, filter_summary_bytes(&plan->problem));
+    return conv_repair_scratch(&plan->problem, (scratch_size){shared.used, seat.used});
 }
 
 static void filter_tile(const void *context, int64_t tile, int seat) {
@@ -57,19 +67,24 @@ static void filter_tile(const void *context, int64_t tile, int seat) {
     fft_signal spectrum = fft_signal_at(job->filters, plan->size, tile);
     box_overlap taps = fft_overlap(plan, &plan->filter, &(grid_place){0}, plan->box);
     fft_gather(plan, spectrum.re, job->weight + offset, &taps);
-    memset(spectrum.im, 0, (size_t)plan->size * sizeof(real));
+    fft_guard_watch_filter(job->guard, spectrum.re);
+    const real scale = 1 / (real)plan->size; /* Undoes the inverse transform's. */
+    for (int64_t i = 0; i < plan->size; i++) {
+        spectrum.re[i] *= scale;
+        spectrum.im[i] = 0;
+    }
     fft_forward(&job->tables, spectrum);
 }
 
 /* What turns an inverse transform into results. */
 typedef struct {
-    real scale, bias;
+    real bias;
     const real *addend;
     bool relu;
 } finish;
 
 SPECIALIZED void emit_vector(real *result, const real *box, row_start at, int64_t i, finish how) {
-    vec values = vec_load(box + at.box + i) * how.scale + how.bias;
+    vec values = vec_load(box + at.box + i) + how.bias;
     if (how.addend)
         values += vec_load(how.addend + at.tensor + i);
     vec_store(result + at.tensor + i, how.relu ? vec_relu(values) : values);
@@ -88,7 +103,7 @@ static int64_t emit_scattered(real *result, int64_t step, const real *box, int64
                               finish how) {
     int64_t done = 0;
     for (; done + LANES <= width; done += LANES, result += LANES * step) {
-        vec values = vec_load(box + done) * how.scale + how.bias;
+        vec values = vec_load(box + done) + how.bias;
         if (how.relu)
             values = vec_relu(values);
         UNROLL
@@ -106,7 +121,7 @@ static void emit_row(real *result, const real *box, const box_overlap *overlap, 
         if (how.addend || how.relu)
             emit_vectors(result, box, start, width, how);
         else
-            emit_vectors(result, box, start, width, (finish){.scale = how.scale, .bias = how.bias});
+            emit_vectors(result, box, start, width, (finish){.bias = how.bias});
         return;
     }
     int64_t done = 0;
@@ -114,49 +129,70 @@ static void emit_row(real *result, const real *box, const box_overlap *overlap, 
         done = emit_scattered(result + start.tensor, tensor_step, box + start.box, width, how);
     for (int64_t i = done; i < width; i++) {
         int64_t at = start.tensor + i * tensor_step;
-        real value = box[start.box + i * box_step] * how.scale + how.bias;
+        real value = box[start.box + i * box_step] + how.bias;
         if (how.addend)
             value += how.addend[at];
         result[at] = how.relu && value < 0 ? 0 : value;
     }
 }
 
-static void emit_place(const image_job *job, const real *box, int64_t index, int64_t channel,
-                       bool finite) {
-    const fft_plan *plan = job->plan;
-    grid_place place = fft_place(plan, index);
-    box_overlap overlap = fft_overlap(plan, &plan->result, &place, plan->useful);
-    if (!finite) {
-        range item = {place.item, place.item + 1};
-        conv_damage_mark(job->damage, job->problem, item, overlap.elements);
-        return;
-    }
+static void emit_pair(const image_job *job, fft_signal signal, const box_overlap results[2],
+                      int64_t channel) {
     const real *bias = job->epilogue.bias;
-    finish how = {.scale = 1 / (real)plan->size,
-                  .bias = bias ? bias[channel] : 0,
-                  .addend = job->epilogue.addend,
-                  .relu = job->epilogue.relu};
-    overlap.tensor += channel * plan->result.channel;
-    for (int64_t row = 0; row < overlap_rows(&overlap); row++)
-        emit_row(job->result, box, &overlap, overlap_row(&overlap, row), how);
+    const finish how = {.bias = bias ? bias[channel] : 0,
+                        .addend = job->epilogue.addend,
+                        .relu = job->epilogue.relu};
+    for (int half = 0; half < 2; half++) {
+        box_overlap overlap = results[half];
+        overlap.tensor += channel * job->plan->result.channel;
+        for (int64_t row = 0; row < overlap_rows(&overlap); row++)
+            emit_row(job->result, half ? signal.im : signal.re, &overlap,
+                     overlap_row(&overlap, row), how);
+    }
 }
 
-/* The first chain of source channels goes to the sums, and any other to the signals after them. */
-static void sum_chain(const image_job *job, real *signals, int64_t group, int64_t pair,
-                      int64_t chain) {
+/* A pair of places as a tile works on it. */
+typedef struct {
+    const image_job *job;
+    real *signals;
+    fft_guard_seat *guard;
+    int64_t index, item;
+    box_overlap results[2];
+} pair_task;
+
+static fft_convolution convolution_of(const pair_task *task, int64_t group, int64_t write) {
+    const image_job *job = task->job;
+    const fft_plan *plan = job->plan;
+    const int64_t filter = (group - job->groups.begin) * range_size(job->writes) + write;
+    return (fft_convolution){
+        .pair = task->index,
+        .source = job->source + group * plan->reads * plan->source.channel,
+        .weight = job->weight + fft_filter_offset(plan, group, job->writes.begin + write, 0),
+        .spectra = fft_signal_at(job->filters, plan->size, filter * plan->reads).re};
+}
+
+/* The first chain of source channels goes to the sums, and any other to the signals after them.
+ * False if the guard finds, by the last channel, that the sums would be of no use. */
+static bool sum_chain(const pair_task *task, int64_t group, int64_t chain, fft_levels *levels) {
+    const image_job *job = task->job;
     const fft_plan *plan = job->plan;
     const int64_t size = plan->size, writes = range_size(job->writes);
     const range reads = range_piece(chain, READS_IN_CHAIN, plan->reads);
-    fft_signal source = fft_signal_at(signals, size, seat_signals(plan) - 1);
+    fft_signal source = fft_signal_at(task->signals, size, seat_signals(plan) - 1);
     for (int64_t read = reads.begin; read < reads.end; read++) {
         const real *channel = job->source + (group * plan->reads + read) * plan->source.channel;
-        fft_pair_spectrum(plan, &job->tables, source, &plan->source, channel, pair);
+        fft_gather_pair(plan, source, &plan->source, channel, task->index);
+        if (!fft_guard_admit(job->guard, task->guard, source, read, levels))
+            return false;
+        fft_forward(&job->tables, source);
         for (int64_t write = 0; write < writes; write++) {
             int64_t filter = ((group - job->groups.begin) * writes + write) * plan->reads + read;
-            fft_correlate(size, fft_signal_at(signals, size, chain > 0 ? writes + write : write),
+            fft_correlate(size,
+                          fft_signal_at(task->signals, size, chain > 0 ? writes + write : write),
                           source, fft_signal_at(job->filters, size, filter), read > reads.begin);
         }
     }
+    return true;
 }
 
 static void add_signal(int64_t size, fft_signal to, fft_signal from) {
@@ -166,23 +202,46 @@ static void add_signal(int64_t size, fft_signal to, fft_signal from) {
     }
 }
 
-static void convolve_pair(const image_job *job, real *signals, int64_t group, int64_t pair) {
-    const fft_plan *plan = job->plan;
-    const int64_t size = plan->size, writes = range_size(job->writes);
-    sum_chain(job, signals, group, pair, 0);
-    for (int64_t chain = 1; chain * READS_IN_CHAIN < plan->reads; chain++) {
-        sum_chain(job, signals, group, pair, chain);
-        for (int64_t write = 0; write < writes; write++)
-            add_signal(size, fft_signal_at(signals, size, write),
-                       fft_signal_at(signals, size, writes + write));
+static bool sum_spectra(const pair_task *task, int64_t group, fft_levels *levels) {
+    const fft_plan *plan = task->job->plan;
+    const int64_t size = plan->size, writes = range_size(task->job->writes);
+    for (int64_t chain = 0; chain * READS_IN_CHAIN < plan->reads; chain++) {
+        if (!sum_chain(task, group, chain, levels))
+            return false;
+        for (int64_t write = 0; write < writes && chain > 0; write++)
+            add_signal(size, fft_signal_at(task->signals, size, write),
+                       fft_signal_at(task->signals, size, writes + write));
     }
-    for (int64_t write = 0; write < writes; write++) {
-        fft_signal sum = fft_signal_at(signals, size, write);
-        bool finite = fft_inverse(&job->tables, sum);
-        int64_t channel = group * plan->writes + job->writes.begin + write;
-        emit_place(job, sum.re, 2 * pair, channel, finite);
-        if (2 * pair + 1 < plan->places)
-            emit_place(job, sum.im, 2 * pair + 1, channel, finite);
+    return true;
+}
+
+/* Turns a sum of spectra into results. `levels` is NULL if there is no sum. False if they are left
+ * to the direct kernels. */
+static bool invert(const pair_task *task, const fft_convolution *one, const fft_levels *levels,
+                   fft_signal sum) {
+    const image_job *job = task->job;
+    if (levels)
+        fft_inverse(&job->tables, sum);
+    if ((levels && fft_guard_accept(job->guard, task->guard, one, levels, sum)) ||
+        fft_guard_recompute(job->guard, task->guard, one, sum))
+        return true;
+    for (int half = 0; half < 2; half++)
+        if (overlap_rows(&task->results[half]) > 0)
+            conv_damage_mark(job->damage, task->item,
+                             task->results[half].elements[job->damage->axis]);
+    return false;
+}
+
+static void convolve_pair(const pair_task *task, int64_t group) {
+    const image_job *job = task->job;
+    fft_levels levels;
+    const bool summed = sum_spectra(task, group, &levels);
+    for (int64_t write = 0; write < range_size(job->writes); write++) {
+        const fft_signal sum = fft_signal_at(task->signals, job->plan->size, write);
+        const fft_convolution one = convolution_of(task, group, write);
+        if (!invert(task, &one, summed ? &levels : NULL, sum))
+            return;
+        emit_pair(job, sum, task->results, group * job->plan->writes + job->writes.begin + write);
     }
 }
 
@@ -190,7 +249,6 @@ static void convolve_pair(const image_job *job, real *signals, int64_t group, in
 static void emit_square(const image_job *job, const real *box, int64_t pitch, int64_t at,
                         int64_t step, int64_t pixels, vec bias) {
     const real *addend = job->epilogue.addend;
-    const real scale = 1 / (real)job->plan->size;
     const vec least = vec_splat(job->epilogue.relu ? 0 : -INFINITY);
     real *result = job->result;
     vec square[LANES];
@@ -202,7 +260,7 @@ static void emit_square(const image_job *job, const real *box, int64_t pitch, in
     for (int pixel = 0; pixel < LANES; pixel++, at += step) {
         if (pixel >= pixels)
             continue;
-        vec values = square[pixel] * scale + bias;
+        vec values = square[pixel] + bias;
         if (addend)
             values += vec_load(addend + at);
         vec_store(result + at, vec_max(least, values));
@@ -210,45 +268,60 @@ static void emit_square(const image_job *job, const real *box, int64_t pitch, in
 }
 
 /* One place of LANES adjacent channels. A last square reads into the gap after its signals. */
-static void emit_channels(const image_job *job, const real *boxes, int64_t index, int64_t channel) {
-    const fft_plan *plan = job->plan;
-    const grid_place place = fft_place(plan, index);
-    const box_overlap overlap = fft_overlap(plan, &plan->result, &place, plan->useful);
-    const int64_t width = range_size(overlap.elements[AXIS_W]), step = overlap.tensor_step[AXIS_W];
+static void emit_channels(const image_job *job, const real *boxes, const box_overlap *overlap,
+                          int64_t channel) {
+    const int64_t width = range_size(overlap->elements[AXIS_W]),
+                  step = overlap->tensor_step[AXIS_W];
     const real *biases = job->epilogue.bias;
     const vec bias = biases ? vec_load(biases + channel) : vec_zero();
-    for (int64_t row = 0; row < overlap_rows(&overlap); row++) {
-        const row_start start = overlap_row(&overlap, row);
+    for (int64_t row = 0; row < overlap_rows(overlap); row++) {
+        const row_start start = overlap_row(overlap, row);
         for (int64_t x = 0; x < width; x += LANES)
-            emit_square(job, boxes + start.box + x, fft_signal_values(plan->size),
+            emit_square(job, boxes + start.box + x, fft_signal_values(job->plan->size),
                         start.tensor + x * step + channel, step, width - x, bias);
     }
 }
 
 /* For LANES groups of one channel. */
-static void convolve_pairs(const image_job *job, real *signals, int64_t group, int64_t pair) {
+static void convolve_pairs(const pair_task *task, int64_t group) {
+    const image_job *job = task->job;
     const fft_plan *plan = job->plan;
-    const int64_t size = plan->size;
-    bool finite[LANES], all_finite = true;
-    fft_gather_pairs(plan, signals, &plan->source, job->source + group, pair);
+    fft_gather_pairs(plan, task->signals, &plan->source, job->source + group, task->index);
     for (int64_t lane = 0; lane < LANES; lane++) {
-        const fft_signal signal = fft_signal_at(signals, size, lane);
-        fft_forward(&job->tables, signal);
-        fft_correlate(size, signal, signal,
-                      fft_signal_at(job->filters, size, group - job->groups.begin + lane), false);
-        finite[lane] = fft_inverse(&job->tables, signal);
-        all_finite &= finite[lane];
+        const fft_signal signal = fft_signal_at(task->signals, plan->size, lane);
+        const fft_convolution one = convolution_of(task, group + lane, 0);
+        fft_levels levels;
+        const bool admitted = fft_guard_admit(job->guard, task->guard, signal, 0, &levels);
+        if (admitted) {
+            fft_forward(&job->tables, signal);
+            fft_correlate(plan->size, signal, signal, fft_signal_at(one.spectra, plan->size, 0),
+                          false);
+        }
+        if (!invert(task, &one, admitted ? &levels : NULL, signal))
+            return;
     }
-    const fft_signal first = fft_signal_at(signals, size, 0);
-    for (int64_t place = 2 * pair; place < min_i64(2 * pair + 2, plan->places); place++) {
-        const real *boxes = place % 2 ? first.im : first.re;
-        if (all_finite)
-            emit_channels(job, boxes, place, group);
-        else
-            for (int64_t lane = 0; lane < LANES; lane++)
-                emit_place(job, boxes + lane * fft_signal_values(size), place, group + lane,
-                           finite[lane]);
+    const fft_signal first = fft_signal_at(task->signals, plan->size, 0);
+    emit_channels(job, first.re, &task->results[0], group);
+    emit_channels(job, first.im, &task->results[1], group);
+}
+
+/* False if it is all to be repaired anyway. Which tile found that first then makes no difference.
+ */
+static bool begin_pair(pair_task *task, int64_t index) {
+    const fft_plan *plan = task->job->plan;
+    const conv_damage *damage = task->job->damage;
+    task->index = index;
+    task->item = fft_place(plan, places_of_pair(plan, index).begin).item;
+    bool needed = false;
+    for (int half = 0; half < 2; half++) {
+        task->results[half] = fft_half_overlap(plan, &plan->result, index, half);
+        needed |= overlap_rows(&task->results[half]) > 0 &&
+                  !conv_damage_covers(damage, (range){task->item, task->item + 1},
+                                      task->results[half].elements[damage->axis]);
     }
+    if (needed)
+        fft_guard_begin_pair(plan, task->guard, task->results);
+    return needed;
 }
 
 /* Neighbouring tiles share their filter or, channels last, the cache lines of their boxes. */
@@ -261,33 +334,46 @@ static void image_tile(const void *context, int64_t tile, int seat) {
                                         channels_last ? tile % across : tile / plan->pair_tiles);
     range pairs = range_piece(channels_last ? tile / across : tile % plan->pair_tiles,
                               plan->tile_pairs, plan->pairs);
+    image_seat memory = seat_take(&(arena){.base = workspace_seat(job->space, seat)}, plan);
+    pair_task task = {.job = job, .signals = memory.signals, .guard = &memory.guard};
     for (int64_t pair = pairs.begin; pair < pairs.end; pair++)
-        (range_size(groups) > 1 ? convolve_pairs : convolve_pair)(
-            job, workspace_seat(job->space, seat), job->groups.begin + groups.begin, pair);
+        if (begin_pair(&task, pair))
+            (range_size(groups) > 1 ? convolve_pairs
+                                    : convolve_pair)(&task, job->groups.begin + groups.begin);
 }
 
-void fft_image_run(const fft_plan *plan, const conv_problem *problem, const conv_operands *operands,
-                   const workspace *space) {
-    bool flipped = plan->pass == PASS_INPUT_GRAD;
-    conv_damage damage = {0};
-    image_job job = job_take(&(arena){.base = space->shared}, plan);
-    job.problem = problem;
-    job.space = space;
+static void run_slices(image_job *job) {
+    const fft_plan *plan = job->plan;
+    team *crew = job->space->team;
+    fft_tables_fill(&job->tables);
+    int64_t write_slices = ceil_div(plan->writes, plan->tile_writes);
+    int64_t slices = ceil_div(plan->groups, job->slice_groups) * write_slices;
+    for (int64_t slice = 0; slice < slices && !team_stopped(crew); slice++) {
+        job->groups = range_piece(slice / write_slices, job->slice_groups, plan->groups);
+        job->writes = range_piece(slice % write_slices, plan->tile_writes, plan->writes);
+        int64_t groups = range_size(job->groups);
+        parallel_for(crew, groups * range_size(job->writes) * plan->reads, filter_tile, job);
+        parallel_for(crew, group_tiles(plan, groups) * plan->pair_tiles, image_tile, job);
+    }
+}
+
+void fft_image_run(const fft_plan *plan, const conv_operands *operands, const workspace *space) {
+    const conv_problem *problem = &plan->problem;
+    const bool flipped = problem->pass == PASS_INPUT_GRAD;
+    workspace rest = *space;
+    conv_damage damage = conv_damage_take(problem, &rest);
+    const filter_summary filter = filter_summary_of(problem, operands->weight, &rest);
+    image_job job = job_take(&(arena){.base = rest.shared}, plan);
+    fft_guard guard;
+    damage.everywhere = !fft_guard_init(&guard, plan, &job.tables, &filter);
+    job.space = &rest;
     job.source = flipped ? operands->output : operands->input;
     job.result = flipped ? operands->input : operands->output;
     job.weight = operands->weight;
     job.epilogue = operands->epilogue;
     job.damage = &damage;
-    fft_tables_fill(&job.tables);
-
-    int64_t write_slices = ceil_div(plan->writes, plan->tile_writes);
-    int64_t slices = ceil_div(plan->groups, job.slice_groups) * write_slices;
-    for (int64_t slice = 0; slice < slices && !team_stopped(space->team); slice++) {
-        job.groups = range_piece(slice / write_slices, job.slice_groups, plan->groups);
-        job.writes = range_piece(slice % write_slices, plan->tile_writes, plan->writes);
-        int64_t groups = range_size(job.groups);
-        team_run(space->team, groups * range_size(job.writes) * plan->reads, filter_tile, &job);
-        team_run(space->team, group_tiles(plan, groups) * plan->pair_tiles, image_tile, &job);
-    }
-    conv_repair(problem, operands, &damage, space);
+    job.guard = &guard;
+    if (!damage.everywhere)
+        run_slices(&job);
+    conv_repair(problem, operands, &damage, &rest);
 }

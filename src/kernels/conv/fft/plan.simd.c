@@ -1,6 +1,7 @@
 /* Puts a convolution on the grid, and chooses the transform's size, the box and the tiles. */
 #include <math.h>
 
+#include "kernels/conv/fft/bitmap.h"
 #include "kernels/conv/fft/overlap_save.h"
 
 enum {
@@ -26,8 +27,8 @@ enum {
     SETUP_WEIGHT = 3,
     /* Wide strides and dilations leave the grid nearly empty. Jobs are admitted by their flops, so
      * one that would cost far more than those is refused. */
-    MAX_CYCLES_FOR_A_FLOP = 20,
-    AFFORDABLE_CYCLES = 100000000
+    MAX_CYCLES_FOR_A_FLOP = 40,
+    AFFORDABLE_CYCLES = 200000000
 };
 
 static lattice image_lattice(const image_strides *strides) {
@@ -50,7 +51,7 @@ static int64_t lattice_span(const lattice_axis *axis) {
 static fft_plan grid_of(const conv_problem *problem) {
     bool flipped = problem->pass == PASS_INPUT_GRAD;
     const filter_strides *weight = &problem->weight;
-    fft_plan plan = {.pass = problem->pass,
+    fft_plan plan = {.problem = *problem,
                      .groups = problem->groups,
                      .reads = flipped ? problem->out_channels : problem->in_channels,
                      .writes = flipped ? problem->in_channels : problem->out_channels,
@@ -131,7 +132,9 @@ static void choose_box(fft_plan *plan, int64_t batch) {
         plan->places = count_mul(plan->places, plan->boxes[axis]);
         points /= plan->box[axis];
     }
-    plan->pairs = ceil_div(plan->places, 2);
+    const int64_t runs = plan->problem.pass == PASS_WEIGHT_GRAD ? 1 : batch;
+    plan->paired_places = plan->places / runs;
+    plan->pairs = runs * ceil_div(plan->paired_places, 2);
 }
 
 static int64_t spectrum_bytes(const fft_plan *plan) {
@@ -159,8 +162,7 @@ static double product_cycles(const fft_plan *plan) {
     return signal_vectors(plan) * (streamed ? 14 : 5 * cache_factor(plan));
 }
 
-/* To gather a pair of boxes and transform them, or the reverse. */
-static double pair_cycles(const fft_plan *plan, const lattice *image) {
+double fft_pair_cycles(const fft_plan *plan, const lattice *image) {
     const lattice_axis *row = &image->axis[AXIS_W];
     double rows = (double)(plan->box[AXIS_D] * plan->box[AXIS_H]);
     double value = row->stride == 1 && row->spacing == 1 ? 3.0 * sizeof(real) / VEC_BYTES
@@ -180,7 +182,7 @@ static void choose_channels(fft_plan *plan) {
                               spectrum_bytes(plan) * LANES <= SIDE_BY_SIDE_BYTES;
     plan->tile_groups = side_by_side ? LANES : 1;
     int64_t spectra = max_i64(TILE_SPECTRA_BYTES / spectrum_bytes(plan), 4);
-    if (plan->pass == PASS_WEIGHT_GRAD) {
+    if (plan->problem.pass == PASS_WEIGHT_GRAD) {
         plan->tile_reads = min_i64(plan->reads, (int64_t)sqrt((double)spectra));
         spectra /= plan->tile_reads;
     } else {
@@ -195,14 +197,16 @@ static void choose_channels(fft_plan *plan) {
 static double choose_tiles(fft_plan *plan) {
     choose_channels(plan);
     double reads = (double)plan->tile_reads, writes = (double)plan->tile_writes;
-    double pair = reads * pair_cycles(plan, &plan->source) +
-                  writes * pair_cycles(plan, &plan->result) + reads * writes * product_cycles(plan);
+    double pair = reads * fft_pair_cycles(plan, &plan->source) +
+                  writes * fft_pair_cycles(plan, &plan->result) +
+                  reads * writes * product_cycles(plan);
     double channel_tiles = (double)plan->groups * (double)ceil_div(plan->reads, plan->tile_reads) *
                            (double)ceil_div(plan->writes, plan->tile_writes);
     plan->cycles = pair * (double)plan->pairs * channel_tiles;
     double tile = fmin(fmax(plan->cycles / WANTED_TILES, MIN_TILE_CYCLES), MAX_TILE_CYCLES);
     plan->tile_pairs = (int64_t)(tile / pair) / plan->tile_groups + 1;
-    if (plan->pass == PASS_WEIGHT_GRAD && pair * (double)plan->tile_groups < MAX_TILE_CYCLES)
+    if (plan->problem.pass == PASS_WEIGHT_GRAD &&
+        pair * (double)plan->tile_groups < MAX_TILE_CYCLES)
         plan->tile_pairs = clamp_i64(plan->tile_pairs, MIN_SUMMED_PAIRS, MAX_SUMMED_PAIRS);
     plan->pair_tiles = ceil_div(plan->pairs, plan->tile_pairs);
 
@@ -210,14 +214,24 @@ static double choose_tiles(fft_plan *plan) {
         channel_tiles * reads * writes * (transform_cycles(plan) + product_cycles(plan));
     double setup = 4000 + (double)plan->size / 2 + filters;
     plan->cycles += setup;
-    if (plan->pass == PASS_WEIGHT_GRAD)
+    if (plan->problem.pass == PASS_WEIGHT_GRAD)
         plan->cycles += filters * (double)(plan->pair_tiles - 1);
     return plan->groups > 1 ? 0 : setup;
 }
 
+/* Measured on tones, constants and spikes, whose errors gather in a few results. A long sum of
+ * equal spectra drifts on top of that. */
+double fft_noise(const fft_plan *plan, double concentration) {
+    const double levels = __builtin_ctzll((uint64_t)plan->size);
+    const int64_t summed = plan->problem.pass == PASS_WEIGHT_GRAD
+                               ? plan->tile_pairs
+                               : min_i64(plan->reads, READS_IN_CHAIN);
+    return (levels * (0.8 + 1.2 * concentration) + (double)summed / 4) * REAL(EPSILON) / 2;
+}
+
 bool fft_plan_make(fft_plan *plan, const conv_problem *problem) {
     const fft_plan grid = grid_of(problem);
-    int64_t least = 1, size = MIN_FFT_SIZE;
+    int64_t least = 1, size = max_i64(MIN_FFT_SIZE, WORD_BITS);
     for (int axis = 0; axis < AXES; axis++)
         least = count_mul(least, filter_span(&grid, axis));
     while (size < least && size <= MAX_FFT_SIZE)

@@ -50,9 +50,9 @@ void fft_tables_fill(const fft_tables *tables);
 #define fft_forward SIMD_NAME(fft_forward)
 void fft_forward(const fft_tables *tables, fft_signal signal);
 
-/* Leaves the signal multiplied by its size. False if some of it isn't finite. */
+/* Leaves the signal multiplied by its size. */
 #define fft_inverse SIMD_NAME(fft_inverse)
-bool fft_inverse(const fft_tables *tables, fft_signal signal);
+void fft_inverse(const fft_tables *tables, fft_signal signal);
 
 /* Sets `sum` to the spectrum of `a` correlated with `b`, or adds that to it. `sum` may be `a`. */
 #define fft_correlate SIMD_NAME(fft_correlate)

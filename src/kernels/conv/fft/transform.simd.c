@@ -171,7 +171,7 @@ void fft_forward(const fft_tables *tables, fft_signal signal) {
     }
 }
 
-bool fft_inverse(const fft_tables *tables, fft_signal signal) {
+void fft_inverse(const fft_tables *tables, fft_signal signal) {
     for (int64_t index = 0; index < tables->size / MIN_FFT_SIZE; index++) {
         leaf(tables, signal, index, true);
         int64_t finished = largest_block_at(index + 1, tables->size);
@@ -181,16 +181,6 @@ bool fft_inverse(const fft_tables *tables, fft_signal signal) {
     }
     if (has_odd_level(tables->size))
         block_pass(tables, signal, 0, tables->size, 1, true);
-
-    complex_vec probes[2] = {0};
-    for (int64_t at = 0; at < tables->size; at += (int64_t)2 * LANES) {
-        UNROLL
-        for (int64_t i = 0; i < 2; i++) {
-            probes[i].re = vec_probe(probes[i].re, vec_load(signal.re + at + i * LANES));
-            probes[i].im = vec_probe(probes[i].im, vec_load(signal.im + at + i * LANES));
-        }
-    }
-    return vec_probe_finite(probes[0].re + probes[0].im + probes[1].re + probes[1].im);
 }
 
 void fft_correlate(int64_t size, fft_signal sum, fft_signal a, fft_signal b, bool add) {
@@ -216,20 +206,38 @@ fft_tables fft_tables_take(arena *from, int64_t size) {
     return tables;
 }
 
-/* roots[index], for an index with one bit. */
-static complex_real single_bit_root(int64_t index) {
-    double angle = M_PI / 2 / (double)index;
-    return (complex_real){index == 1 ? 0 : (real)cos(angle), (real)sin(angle)};
+typedef struct {
+    double re, im;
+} complex_double;
+
+/* Goes through roots[0], roots[step], roots[2 * step], ... Each is the product of the roots of its
+ * index's bits, taken in float64 so that it rounds only once. */
+typedef struct {
+    int64_t step, index;
+    complex_double of_bit[64], of_top_bits[64];
+} root_sequence;
+
+static complex_real next_root(root_sequence *roots) {
+    const uint64_t index = (uint64_t)roots->index++;
+    if (index == 0) {
+        roots->of_top_bits[0] = (complex_double){1, 0};
+        return (complex_real){1, 0};
+    }
+    const int bits = __builtin_popcountll(index), lowest = __builtin_ctzll(index);
+    if (bits == 1) {
+        const double turns = (double)index * (double)roots->step, angle = M_PI / 2 / turns;
+        roots->of_bit[lowest] = (complex_double){turns == 1 ? 0 : cos(angle), sin(angle)};
+    }
+    const complex_double a = roots->of_top_bits[bits - 1], b = roots->of_bit[lowest];
+    const complex_double root = {a.re * b.re - a.im * b.im, a.im * b.re + a.re * b.im};
+    roots->of_top_bits[bits] = root;
+    return (complex_real){(real)root.re, (real)root.im};
 }
 
 static void fill_roots(complex_real *roots, int64_t count) {
-    roots[0] = (complex_real){1, 0};
-    for (int64_t bit = 1; bit < count; bit *= 2) {
-        complex_real factor = single_bit_root(bit);
-        for (int64_t i = 0; i < bit; i++)
-            roots[bit + i] = (complex_real){roots[i].re * factor.re - roots[i].im * factor.im,
-                                            roots[i].im * factor.re + roots[i].re * factor.im};
-    }
+    root_sequence sequence = {.step = 1};
+    for (int64_t i = 0; i < count; i++)
+        roots[i] = next_root(&sequence);
 }
 
 static void fill_lane_roots(const fft_tables *tables, int level) {
@@ -241,12 +249,11 @@ static void fill_lane_roots(const fft_tables *tables, int level) {
             first[i].im[lane] = tables->roots[(lane << level) + 2 * i].im;
         }
     }
-    for (int64_t bit = 1; bit < tables->size / MIN_FFT_SIZE; bit *= 2) {
-        complex_vec factor = splat(single_bit_root(bit * LANES << level));
-        for (int64_t index = 0; index < bit; index++)
-            for (int i = 0; i < count; i++)
-                first[(bit + index) * LEAF_ROOTS + i] =
-                    times(first[index * LEAF_ROOTS + i], factor);
+    root_sequence factors = {.step = (int64_t)LANES << level};
+    for (int64_t index = 0; index < tables->size / MIN_FFT_SIZE; index++) {
+        const complex_vec factor = splat(next_root(&factors));
+        for (int i = 0; i < count && index > 0; i++)
+            first[index * LEAF_ROOTS + i] = times(first[i], factor);
     }
 }
 

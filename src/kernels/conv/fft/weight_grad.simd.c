@@ -3,7 +3,7 @@
  * taps to its copy of the gradient. */
 #include "kernels/conv/fft/overlap_save.h"
 #include "kernels/conv/gradient_copies.h"
-#include "kernels/conv/repair.h"
+#include "kernels/conv/guard/guard.h"
 
 typedef struct {
     const fft_plan *plan;
@@ -11,7 +11,6 @@ typedef struct {
     fft_tables tables;
     gradient_copies copies;
     const real *source, *result;
-    conv_damage *damage;
 } gradient_job;
 
 typedef struct {
@@ -33,9 +32,9 @@ static int64_t write_tiles(const fft_plan *plan) {
     return ceil_div(plan->writes, plan->tile_writes);
 }
 
-static gradient_job job_take(arena *from, const fft_plan *plan, const conv_problem *problem) {
+static gradient_job job_take(arena *from, const fft_plan *plan) {
     gradient_job job = {.plan = plan, .tables = fft_tables_take(from, plan->size)};
-    job.copies = gradient_copies_take(from, problem, plan->pair_tiles,
+    job.copies = gradient_copies_take(from, &plan->problem, plan->pair_tiles,
                                       group_tiles(plan, plan->groups) * write_tiles(plan) *
                                           read_tiles(plan));
     return job;
@@ -50,16 +49,22 @@ static gradient_seat seat_take(arena *from, const fft_plan *plan) {
     return seat;
 }
 
-scratch_size fft_weight_grad_scratch(const fft_plan *plan, const conv_problem *problem) {
+scratch_size fft_weight_grad_scratch(const fft_plan *plan) {
     arena shared = {0}, seat = {0};
-    job_take(&shared, plan, problem);
+    job_take(&shared, plan);
     seat_take(&seat, plan);
-    return (scratch_size){.shared = shared.used, .per_seat = seat.used};
+    return guard_weight_grad_scratch(&plan->problem, (scratch_size){shared.used, seat.used});
 }
 
 static fft_signal sum_of(const fft_plan *plan, const gradient_seat *seat, int64_t write,
                          int64_t read) {
     return fft_signal_at(seat->sums, plan->size, write * plan->tile_reads + read);
+}
+
+static void pair_spectrum(const gradient_job *job, fft_signal to, const lattice *image,
+                          const real *channel, int64_t pair) {
+    fft_gather_pair(job->plan, to, image, channel, pair);
+    fft_forward(&job->tables, to);
 }
 
 static void correlate_pair(const gradient_job *job, const gradient_seat *seat,
@@ -69,12 +74,11 @@ static void correlate_pair(const gradient_job *job, const gradient_seat *seat,
     int64_t first_read = channels->group * plan->reads + channels->reads.begin;
     fft_signal source = fft_signal_at(seat->source, plan->size, 0);
     for (int64_t write = 0; write < range_size(channels->writes); write++)
-        fft_pair_spectrum(plan, &job->tables, fft_signal_at(seat->results, plan->size, write),
-                          &plan->result, job->result + (first_write + write) * plan->result.channel,
-                          pair);
+        pair_spectrum(job, fft_signal_at(seat->results, plan->size, write), &plan->result,
+                      job->result + (first_write + write) * plan->result.channel, pair);
     for (int64_t read = 0; read < range_size(channels->reads); read++) {
-        fft_pair_spectrum(plan, &job->tables, source, &plan->source,
-                          job->source + (first_read + read) * plan->source.channel, pair);
+        pair_spectrum(job, source, &plan->source,
+                      job->source + (first_read + read) * plan->source.channel, pair);
         for (int64_t write = 0; write < range_size(channels->writes); write++)
             fft_correlate(plan->size, sum_of(plan, seat, write, read), source,
                           fft_signal_at(seat->results, plan->size, write), add);
@@ -83,8 +87,7 @@ static void correlate_pair(const gradient_job *job, const gradient_seat *seat,
 
 static void add_taps(const gradient_job *job, double *totals, fft_signal sum) {
     const fft_plan *plan = job->plan;
-    if (!fft_inverse(&job->tables, sum))
-        conv_damage_mark_all(job->damage);
+    fft_inverse(&job->tables, sum);
     box_overlap taps = fft_overlap(plan, &plan->filter, &(grid_place){0}, plan->box);
     const int64_t width = range_size(taps.elements[AXIS_W]);
     const double scale = 1 / (double)plan->size;
@@ -144,15 +147,18 @@ static void gradient_tile(const void *context, const gradient_share *share, int 
     }
 }
 
-void fft_weight_grad_run(const fft_plan *plan, const conv_problem *problem,
-                         const conv_operands *operands, const workspace *space) {
-    conv_damage damage = {0};
-    gradient_job job = job_take(&(arena){.base = space->shared}, plan, problem);
+static void run_unguarded(const void *plan, const conv_operands *operands, const workspace *space) {
+    gradient_job job = job_take(&(arena){.base = space->shared}, plan);
     job.space = space;
     job.source = operands->input;
     job.result = operands->output;
-    job.damage = &damage;
     fft_tables_fill(&job.tables);
     gradient_copies_run(&job.copies, space->team, gradient_tile, &job, operands->weight);
-    conv_repair(problem, operands, &damage, space);
+}
+
+void fft_weight_grad_run(const fft_plan *plan, const conv_operands *operands,
+                         const workspace *space) {
+    const transform_noise noise = {.share = fft_noise(plan, 1), .spread = 16 * (double)plan->size};
+    guard_weight_grad(&plan->problem, operands,
+                      &(gradient_transform){run_unguarded, plan, plan->cycles, noise}, space);
 }

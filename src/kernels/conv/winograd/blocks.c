@@ -35,5 +35,5 @@ void block_work_run(const block_work *work, const workspace *space) {
     block_job job = {work, space, task_pieces, ceil_div(work->pieces, task_pieces)};
     for (int seat = 0; seat < seats; seat++)
         *(int64_t *)workspace_seat(space, seat) = NO_BLOCK;
-    team_run(space->team, work->blocks * job.block_tasks, run_task, &job);
+    parallel_for(space->team, work->blocks * job.block_tasks, run_task, &job);
 }

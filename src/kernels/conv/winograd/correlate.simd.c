@@ -9,6 +9,7 @@ typedef struct {
     const real *weight, *source;
     vec *packed; /* May be NULL unless the plan keeps its filter. */
     result_image result;
+    const conv_damage *damage;
 } correlation;
 
 /* Packed weights are [group][panel][chunk], and then either a staged block or [layer][point]. Only
@@ -57,7 +58,7 @@ static void pack_task(const void *context, int64_t task, int seat) {
 void winograd_pack(const winograd_plan *plan, const real *weight, vec *packed,
                    const workspace *space) {
     correlation job = {.plan = plan, .space = space, .weight = weight, .packed = packed};
-    team_run(space->team, block_count(plan), pack_task, &job);
+    parallel_for(space->team, block_count(plan), pack_task, &job);
 }
 
 /* A block of tiles by a panel of result channels, in the layers that one strip holds. */
@@ -174,13 +175,31 @@ static void run_panel(const panel_task *task) {
     winograd_collect_image(plan, &task->job->result, &sums);
 }
 
+/* Tiles count through the bands' axis first, since those before it have one position. */
+static bool is_all_damage(const correlation *job, range tiles) {
+    const winograd_plan *plan = job->plan;
+    const int index = job->damage->axis;
+    const tile_axis *axis = &plan->axis[index];
+    const int64_t in_item = plan->tiles / plan->batch,
+                  in_step = in_item / axis->tiles * axis->dilation;
+    const int64_t step = axis->outputs * axis->dilation * plan->result.phases[index];
+    const int64_t first = tiles.begin % in_item / in_step,
+                  last = (tiles.end - 1) % in_item / in_step;
+    const int64_t origin = plan->result.origin[index];
+    return conv_damage_covers(job->damage,
+                              (range){tiles.begin / in_item, (tiles.end - 1) / in_item + 1},
+                              (range){origin + first * step, origin + (last + 1) * step});
+}
+
 static void transform_block(const void *context, int64_t block, void *memory) {
     const correlation *job = context;
     const winograd_plan *plan = job->plan;
     seat_scratch scratch = seat_at(plan, memory);
     block_place place = block_place_of(plan, block, plan->groups, plan->blocks);
-    winograd_transform_source(plan, job->source, place.group, tiles_of_block(plan, place.block),
-                              scratch.source, scratch.box);
+    const range tiles = tiles_of_block(plan, place.block);
+    if (!is_all_damage(job, tiles))
+        winograd_transform_source(plan, job->source, place.group, tiles, scratch.source,
+                                  scratch.box);
 }
 
 static void correlate_piece(const void *context, int64_t block, int64_t piece, void *memory) {
@@ -188,6 +207,8 @@ static void correlate_piece(const void *context, int64_t block, int64_t piece, v
     const winograd_plan *plan = job->plan;
     int64_t strips = layer_strips(&plan->result);
     block_place place = block_place_of(plan, block, plan->groups, plan->blocks);
+    if (is_all_damage(job, tiles_of_block(plan, place.block)))
+        return;
     run_panel(&(panel_task){.job = job,
                             .scratch = seat_at(plan, memory),
                             .group = place.group,
@@ -202,16 +223,16 @@ scratch_size winograd_correlate_scratch(const winograd_plan *plan) {
     return (scratch_size){shared.used, seat_bytes(plan)};
 }
 
-void winograd_correlate(const winograd_plan *plan, const conv_problem *problem,
-                        const conv_operands *operands, conv_damage *damage,
-                        const workspace *space) {
+void winograd_correlate(const winograd_plan *plan, const conv_operands *operands,
+                        const conv_damage *damage, const workspace *space) {
     bool forward = plan->pass == PASS_FORWARD;
-    correlation job = {.plan = plan,
-                       .weight = operands->weight,
-                       .source = forward ? operands->input : operands->output,
-                       .packed = (vec *)operands->packed,
-                       .result = {problem, forward ? operands->output : operands->input,
-                                  &operands->epilogue, damage}};
+    correlation job = {
+        .plan = plan,
+        .weight = operands->weight,
+        .source = forward ? operands->input : operands->output,
+        .packed = (vec *)operands->packed,
+        .result = {forward ? operands->output : operands->input, &operands->epilogue},
+        .damage = damage};
     if (plan->keeps_filter && !job.packed) {
         job.packed = (vec *)space->shared;
         winograd_pack(plan, job.weight, job.packed, space);

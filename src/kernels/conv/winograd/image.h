@@ -2,7 +2,6 @@
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_IMAGE_H
 #define CONVD_KERNELS_CONV_WINOGRAD_IMAGE_H
 
-#include "kernels/conv/repair.h"
 #include "kernels/conv/winograd/strip.h"
 
 /* Some tiles of one group, in some vectors of the layers that a strip holds. */
@@ -31,10 +30,8 @@ void winograd_transform_image(const winograd_plan *plan, const image_side *side,
                               const image_block *block);
 
 typedef struct {
-    const conv_problem *problem;
     real *values;
     const conv_epilogue *epilogue;
-    conv_damage *damage;
 } result_image;
 
 #define winograd_collect_image SIMD_NAME(winograd_collect_image)

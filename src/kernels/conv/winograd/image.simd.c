@@ -89,17 +89,8 @@ void winograd_transform_source(const winograd_plan *plan, const real *image, int
     }
 }
 
-static void mark_damage(const result_image *image, const strip *part) {
-    range box[AXES];
-    for (int axis = 0; axis < AXES; axis++)
-        box[axis] = (range){part->start[axis],
-                            part->start[axis] + strip_samples(part, axis) * part->step[axis]};
-    conv_damage_mark(image->damage, image->problem, (range){part->item, part->item + 1}, box);
-}
-
 static void collect_strip(const winograd_plan *plan, const strip *part, const result_image *image,
                           const image_block *block, int64_t tile) {
-    vec probe = vec_zero();
     for (range left = block->vectors; range_size(left);) {
         range vectors = strip_vectors(part, left);
         for (vec *box = block->box; left.begin < vectors.end; left.begin++, box += part->box) {
@@ -108,10 +99,8 @@ static void collect_strip(const winograd_plan *plan, const strip *part, const re
             transform_height(plan, TRANSFORM_COLLECT, part, box);
             transform_depth(plan, TRANSFORM_COLLECT, part, box);
         }
-        probe += winograd_store_strip(part, vectors, block->box, image->values, image->epilogue);
+        winograd_store_strip(part, vectors, block->box, image->values, image->epilogue);
     }
-    if (!vec_probe_finite(probe))
-        mark_damage(image, part);
 }
 
 void winograd_collect_image(const winograd_plan *plan, const result_image *image,

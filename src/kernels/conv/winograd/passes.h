@@ -1,16 +1,16 @@
-/* The passes, on a plan. Each leaves the repair of what it marks as damaged to its caller. */
+/* The passes, on a plan. Their caller guards them. */
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_PASSES_H
 #define CONVD_KERNELS_CONV_WINOGRAD_PASSES_H
 
 #include "kernels/conv/repair.h"
 #include "kernels/conv/winograd/plan.h"
 
-/* The forward pass and the input gradient. */
+/* The forward pass and the input gradient, which leave out blocks that are all damage. */
 #define winograd_correlate_scratch SIMD_NAME(winograd_correlate_scratch)
 scratch_size winograd_correlate_scratch(const winograd_plan *plan);
 #define winograd_correlate SIMD_NAME(winograd_correlate)
-void winograd_correlate(const winograd_plan *plan, const conv_problem *problem,
-                        const conv_operands *operands, conv_damage *damage, const workspace *space);
+void winograd_correlate(const winograd_plan *plan, const conv_operands *operands,
+                        const conv_damage *damage, const workspace *space);
 
 /* Packed weights are transformed if the plan keeps its filter, and else only staged. */
 #define winograd_packed_vectors SIMD_NAME(winograd_packed_vectors)
@@ -23,6 +23,6 @@ void winograd_pack(const winograd_plan *plan, const real *weight, vec *packed,
 scratch_size winograd_weight_grad_scratch(const winograd_plan *plan);
 #define winograd_weight_grad SIMD_NAME(winograd_weight_grad)
 void winograd_weight_grad(const winograd_plan *plan, const conv_operands *operands,
-                          conv_damage *damage, const workspace *space);
+                          const workspace *space);
 
 #endif

@@ -33,9 +33,8 @@ typedef struct {
 #define winograd_load_pixels SIMD_NAME(winograd_load_pixels)
 void winograd_load_pixels(const pixel_block *block, const real *from, vec *staged);
 
-/* Returns a vec_probe that watched the staged values. */
 #define winograd_store_pixels SIMD_NAME(winograd_store_pixels)
-vec winograd_store_pixels(const pixel_block *block, const vec *staged, real *to,
-                          const pixel_finish *finish);
+void winograd_store_pixels(const pixel_block *block, const vec *staged, real *to,
+                           const pixel_finish *finish);
 
 #endif

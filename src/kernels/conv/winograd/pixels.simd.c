@@ -148,15 +148,12 @@ SPECIALIZED void load_rows(move_kind kind, pixel_block block, const real *from, 
     }
 }
 
-/* Returns the sum of the pixels with their bias, which is finite only if they all are. */
-SPECIALIZED vec store_vector(move_kind kind, const pixel_block *block, const vec *staged, real *to,
-                             int64_t offset, const pixel_finish *finish, vec bias) {
-    vec pixels[LANES], addends[LANES], sum = vec_zero();
+SPECIALIZED void store_vector(move_kind kind, const pixel_block *block, const vec *staged, real *to,
+                              int64_t offset, const pixel_finish *finish, vec bias) {
+    vec pixels[LANES], addends[LANES];
     UNROLL
-    for (int i = 0; i < pixels_per_move(kind); i++) {
+    for (int i = 0; i < pixels_per_move(kind); i++)
         pixels[i] = staged[i * block->staged_pixel] + bias;
-        sum = i ? sum + pixels[i] : pixels[i];
-    }
     if (finish->addend) {
         load_move(kind, finish->addend + offset, block->lane, block->lanes, addends);
         UNROLL
@@ -169,35 +166,30 @@ SPECIALIZED vec store_vector(move_kind kind, const pixel_block *block, const vec
             pixels[i] = vec_relu(pixels[i]);
     }
     store_move(kind, to + offset, block->lane, block->lanes, pixels);
-    return sum;
 }
 
-SPECIALIZED vec store_at(move_kind kind, const pixel_block *block, const vec *staged, real *to,
-                         int64_t offset, const pixel_finish *finish) {
-    if (kind != MOVE_LINES)
-        return store_vector(kind, block, staged, to, offset, finish, finish->bias[0]);
-    vec sum = vec_zero();
+SPECIALIZED void store_at(move_kind kind, const pixel_block *block, const vec *staged, real *to,
+                          int64_t offset, const pixel_finish *finish) {
+    if (kind != MOVE_LINES) {
+        store_vector(kind, block, staged, to, offset, finish, finish->bias[0]);
+        return;
+    }
     UNROLL
     for (int64_t i = 0; i < LINE_VECTORS; i++)
-        sum += store_vector(MOVE_VECTORS, block, staged + i * block->staged_vector, to,
-                            offset + i * LANES, finish, finish->bias[i]);
-    return sum;
+        store_vector(MOVE_VECTORS, block, staged + i * block->staged_vector, to, offset + i * LANES,
+                     finish, finish->bias[i]);
 }
 
-SPECIALIZED vec store_rows(move_kind kind, pixel_block block, const vec *staged, real *to,
-                           pixel_finish finish) {
+SPECIALIZED void store_rows(move_kind kind, pixel_block block, const vec *staged, real *to,
+                            pixel_finish finish) {
     int64_t width = pixels_per_move(kind), last = block.count - width;
-    vec probe = vec_zero();
     for (int64_t row = 0; row < block.rows; row++, staged += block.staged_row) {
-        vec sum = vec_zero();
         for (int64_t i = 0; i < last; i += width)
-            sum += store_at(kind, &block, staged + i * block.staged_pixel, to,
-                            row * block.row + i * block.pixel, &finish);
-        sum += store_at(kind, &block, staged + last * block.staged_pixel, to,
-                        row * block.row + last * block.pixel, &finish);
-        probe = vec_probe(probe, sum);
+            store_at(kind, &block, staged + i * block.staged_pixel, to,
+                     row * block.row + i * block.pixel, &finish);
+        store_at(kind, &block, staged + last * block.staged_pixel, to,
+                 row * block.row + last * block.pixel, &finish);
     }
-    return probe;
 }
 
 static move_kind move_kind_of(const pixel_block *block) {
@@ -245,18 +237,16 @@ static void load_usual_rows(const pixel_block *block, const real *from, vec *sta
         load_rows(MOVE_TRANSPOSED, split.rest, from + split.rest_start, staged + split.rest_start);
 }
 
-static vec store_usual_rows(const pixel_block *block, const vec *staged, real *to,
-                            pixel_finish finish) {
+static void store_usual_rows(const pixel_block *block, const vec *staged, real *to,
+                             pixel_finish finish) {
     split_rows split = split_usual(block);
-    vec probe = vec_zero();
     if (split.squares.count)
-        probe = store_rows(MOVE_SQUARE, split.squares, staged, to, finish);
+        store_rows(MOVE_SQUARE, split.squares, staged, to, finish);
     if (finish.addend)
         finish.addend += split.rest_start;
     if (split.rest.count)
-        probe += store_rows(MOVE_TRANSPOSED, split.rest, staged + split.rest_start,
-                            to + split.rest_start, finish);
-    return probe;
+        store_rows(MOVE_TRANSPOSED, split.rest, staged + split.rest_start, to + split.rest_start,
+                   finish);
 }
 
 void winograd_load_pixels(const pixel_block *block, const real *from, vec *staged) {
@@ -275,18 +265,19 @@ void winograd_load_pixels(const pixel_block *block, const real *from, vec *stage
         load_rows(MOVE_VALUES, *block, from, staged);
 }
 
-vec winograd_store_pixels(const pixel_block *block, const vec *staged, real *to,
-                          const pixel_finish *finish) {
+void winograd_store_pixels(const pixel_block *block, const vec *staged, real *to,
+                           const pixel_finish *finish) {
     move_kind kind = move_kind_of(block);
     if (kind == MOVE_LINES)
-        return store_rows(MOVE_LINES, as_usual(MOVE_LINES, *block), staged, to, *finish);
-    if (kind == MOVE_VECTORS && is_usual(block))
-        return store_rows(MOVE_VECTORS, as_usual(MOVE_VECTORS, *block), staged, to, *finish);
-    if (kind == MOVE_VECTORS)
-        return store_rows(MOVE_VECTORS, *block, staged, to, *finish);
-    if (kind == MOVE_TRANSPOSED && is_usual(block))
-        return store_usual_rows(block, staged, to, *finish);
-    if (kind == MOVE_TRANSPOSED)
-        return store_rows(MOVE_TRANSPOSED, *block, staged, to, *finish);
-    return store_rows(MOVE_VALUES, *block, staged, to, *finish);
+        store_rows(MOVE_LINES, as_usual(MOVE_LINES, *block), staged, to, *finish);
+    else if (kind == MOVE_VECTORS && is_usual(block))
+        store_rows(MOVE_VECTORS, as_usual(MOVE_VECTORS, *block), staged, to, *finish);
+    else if (kind == MOVE_VECTORS)
+        store_rows(MOVE_VECTORS, *block, staged, to, *finish);
+    else if (kind == MOVE_TRANSPOSED && is_usual(block))
+        store_usual_rows(block, staged, to, *finish);
+    else if (kind == MOVE_TRANSPOSED)
+        store_rows(MOVE_TRANSPOSED, *block, staged, to, *finish);
+    else
+        store_rows(MOVE_VALUES, *block, staged, to, *finish);
 }

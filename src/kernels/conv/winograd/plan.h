@@ -64,6 +64,10 @@ typedef struct {
 #define winograd_plan_for SIMD_NAME(winograd_plan_for)
 bool winograd_plan_for(const conv_problem *problem, winograd_plan *plan);
 
+/* The plan's transform_noise.share. */
+#define winograd_noise SIMD_NAME(winograd_noise)
+double winograd_noise(const winograd_plan *plan);
+
 /* Fills in all that doesn't depend on the size of a tile. */
 #define winograd_describe SIMD_NAME(winograd_describe)
 bool winograd_describe(const conv_problem *problem, winograd_plan *plan);

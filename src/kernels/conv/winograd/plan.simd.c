@@ -39,12 +39,41 @@ enum {
 /* Each seat holds a block in all of its channels, so even the smallest has a limit. */
 #define MAX_SMALLEST_SOURCE_BYTES (32.0 * MIB)
 
-static bool rounds_too_much(const winograd_plan *plan) {
-    bool gradient = plan->pass == PASS_WEIGHT_GRAD;
+/* The largest error in units of roundoff: this times the root of its growth, and a little more.
+ * Measured on images whose values all have one magnitude, which is the worst case. */
+#define ERROR_SCALE 20.0
+#define ERROR_BASE 120.0
+
+/* Fewer channels leave more windows quiet, and fewer terms cancel less of the error. Such layers
+ * get smaller tiles, or else the guard would seldom let ordinary data through. */
+#define GROWTH_FOR_A_TERM 25.0
+enum { MANY_CHANNELS = 32, LEAST_GROWTH = 60 };
+
+static double growth_of(const winograd_plan *plan) {
+    const bool gradient = plan->pass == PASS_WEIGHT_GRAD;
     double growth = 1;
     for (const tile_axis *axis = plan->axis; axis < plan->axis + AXES; axis++)
         growth *= error_growth[axis->points] / (gradient ? axis->outputs : axis->taps);
-    return growth > ERROR_ALLOWANCE * (gradient ? MAX_GRADIENT_ERROR_GROWTH : MAX_ERROR_GROWTH);
+    return growth;
+}
+
+double winograd_noise(const winograd_plan *plan) {
+    /* Each phase of an input gradient has only its share of the filter. */
+    const int64_t *phases = plan->result.phases;
+    const double shares = (double)(phases[AXIS_D] * phases[AXIS_H] * phases[AXIS_W]);
+    return (ERROR_SCALE * sqrt(growth_of(plan)) + ERROR_BASE) * sqrt(shares) * REAL(EPSILON) / 2;
+}
+
+static bool rounds_too_much(const winograd_plan *plan) {
+    if (plan->pass == PASS_WEIGHT_GRAD)
+        return growth_of(plan) > ERROR_ALLOWANCE * MAX_GRADIENT_ERROR_GROWTH;
+    const double channels = (double)plan->source.channels;
+    double terms = channels;
+    for (int axis = 0; axis < AXES; axis++)
+        terms *= (double)plan->axis[axis].kernel / (double)plan->result.phases[axis];
+    const double affordable = GROWTH_FOR_A_TERM * terms * fmin(channels / MANY_CHANNELS, 1);
+    return growth_of(plan) >
+           ERROR_ALLOWANCE * fmin(fmax(affordable, LEAST_GROWTH), MAX_ERROR_GROWTH);
 }
 
 static double tile_bytes(const winograd_plan *plan, int64_t vectors) {

@@ -77,9 +77,8 @@ static inline range strip_vectors(const strip *part, range left) {
 #define winograd_load_strip SIMD_NAME(winograd_load_strip)
 void winograd_load_strip(const strip *part, range vectors, const real *image, vec *box);
 
-/* Returns the vec_probe of what it stored, before the epilogue. */
 #define winograd_store_strip SIMD_NAME(winograd_store_strip)
-vec winograd_store_strip(const strip *part, range vectors, const vec *box, real *image,
-                         const conv_epilogue *epilogue);
+void winograd_store_strip(const strip *part, range vectors, const vec *box, real *image,
+                          const conv_epilogue *epilogue);
 
 #endif

@@ -188,19 +188,6 @@ static void store_folded_row(const real *from, const pixel_block *block, real *t
     }
 }
 
-static vec probe_box(const strip *part, const vec *box) {
-    vec probe = vec_zero();
-    for (int64_t d = 0; d < part->side->span[AXIS_D]; d++) {
-        for (int64_t row = 0; row < strip_samples(part, AXIS_H); row++) {
-            vec sum = vec_zero();
-            for (int64_t i = 0; i < part->samples; i++)
-                sum += box[d * part->slice + row * part->row + i];
-            probe = vec_probe(probe, sum);
-        }
-    }
-    return probe;
-}
-
 static void store_folded(const strip *part, int64_t vector, const vec *box, real *image,
                          const conv_epilogue *epilogue) {
     const real *addend = epilogue->addend, *biases = epilogue->bias;
@@ -247,22 +234,20 @@ static pixel_finish finish_of(const strip *part, range vectors, const conv_epilo
     return finish;
 }
 
-vec winograd_store_strip(const strip *part, range vectors, const vec *box, real *image,
-                         const conv_epilogue *epilogue) {
+void winograd_store_strip(const strip *part, range vectors, const vec *box, real *image,
+                          const conv_epilogue *epilogue) {
     if (part->side->folded) {
         store_folded(part, vectors.begin, box, image, epilogue);
-        return probe_box(part, box);
+        return;
     }
     pixel_finish finish = finish_of(part, vectors, epilogue);
-    vec probe = vec_zero();
     for (int64_t run = 0; run < run_count(part); run++, box += part->interleaved) {
         strip_window window = vector_window(part, vectors, run);
         for (int64_t d = window.inside[AXIS_D].begin; d < window.inside[AXIS_D].end; d++) {
             int64_t offset = slice_offset(&window, d);
             finish.addend = epilogue->addend ? (const real *)epilogue->addend + offset : NULL;
-            probe += winograd_store_pixels(&window.block, box + box_offset(part, &window, d),
-                                           image + offset, &finish);
+            winograd_store_pixels(&window.block, box + box_offset(part, &window, d), image + offset,
+                                  &finish);
         }
     }
-    return probe;
 }

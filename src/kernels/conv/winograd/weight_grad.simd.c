@@ -8,7 +8,6 @@
 typedef struct {
     const winograd_plan *plan;
     const conv_operands *operands;
-    conv_damage *damage;
     wave_size most;
     range groups, blocks; /* Of the present wave. */
     vec *sums;            /* [group][block][panel][chunk]; unused if there is only one block. */
@@ -29,8 +28,7 @@ static void add_staged(const gradient *job, const filter_block *block, const vec
 }
 
 static void store_block(const gradient *job, const filter_block *block, const vec *staged) {
-    if (!winograd_store_weights(job->plan, block, staged, job->operands->weight))
-        conv_damage_mark_all(job->damage);
+    winograd_store_weights(job->plan, block, staged, job->operands->weight);
 }
 
 /* The taps of one phase, from one block of tiles. */
@@ -120,8 +118,8 @@ static void sum_groups(gradient *job, const workspace *space) {
         block_work_run(&work, space);
     }
     if (plan->blocks > 1)
-        team_run(space->team, range_size(job->groups) * plan->panels * plan->chunks, total_task,
-                 job);
+        parallel_for(space->team, range_size(job->groups) * plan->panels * plan->chunks, total_task,
+                     job);
 }
 
 scratch_size winograd_weight_grad_scratch(const winograd_plan *plan) {
@@ -133,10 +131,9 @@ scratch_size winograd_weight_grad_scratch(const winograd_plan *plan) {
 }
 
 void winograd_weight_grad(const winograd_plan *plan, const conv_operands *operands,
-                          conv_damage *damage, const workspace *space) {
+                          const workspace *space) {
     gradient job = {.plan = plan,
                     .operands = operands,
-                    .damage = damage,
                     .most = wave_size_of(plan),
                     .sums = (vec *)space->shared};
     for (int64_t index = 0; index * job.most.groups < plan->groups; index++) {

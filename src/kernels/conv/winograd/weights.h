@@ -73,9 +73,8 @@ static inline int64_t bursts_per_block(const winograd_plan *plan) {
 prefetcher winograd_weights_prefetcher(const winograd_plan *plan, const filter_block *block,
                                        const real *weight);
 
-/* False if a value isn't finite. */
 #define winograd_store_weights SIMD_NAME(winograd_store_weights)
-bool winograd_store_weights(const winograd_plan *plan, const filter_block *block, const vec *staged,
+void winograd_store_weights(const winograd_plan *plan, const filter_block *block, const vec *staged,
                             real *weight);
 
 #endif

@@ -9,13 +9,12 @@ typedef struct {
     real *weight; /* At the block's group. */
     vec *staged;
     bool storing;
-    vec probe;
 } transfer;
 
 static void move_pixels(transfer *move, const pixel_block *pixels, int64_t offset, int64_t at) {
     if (move->storing)
-        move->probe += winograd_store_pixels(pixels, move->staged + at, move->weight + offset,
-                                             &(pixel_finish){.relu = false});
+        winograd_store_pixels(pixels, move->staged + at, move->weight + offset,
+                              &(pixel_finish){.relu = false});
     else
         winograd_load_pixels(pixels, move->weight + offset, move->staged + at);
 }
@@ -95,12 +94,8 @@ static void move_folded_vector(transfer *move, int64_t vector, int64_t at) {
     int64_t taps = staged_taps(move->plan);
     int64_t lanes = min_i64(LANES, move->plan->result.layer_channels - vector * LANES);
     for (int64_t source = channels.begin; source < channels.end; source++, at += taps) {
-        for (int64_t tap = 0; tap < taps; tap++) {
-            if (move->storing)
-                move->probe += move->staged[at + tap] * 0;
-            else
-                move->staged[at + tap] = vec_zero();
-        }
+        if (!move->storing)
+            memset(move->staged + at, 0, (size_t)taps * sizeof(vec));
         for (int64_t lane = 0; lane < lanes; lane++)
             move_folded_lane(move, source, vector * LANES + lane,
                              (real *)(move->staged + at) + lane);
@@ -124,11 +119,9 @@ void winograd_load_weights(const winograd_plan *plan, const filter_block *block,
     move_block(&(transfer){plan, block, (real *)weight, staged, .storing = false});
 }
 
-bool winograd_store_weights(const winograd_plan *plan, const filter_block *block, const vec *staged,
+void winograd_store_weights(const winograd_plan *plan, const filter_block *block, const vec *staged,
                             real *weight) {
-    transfer move = {plan, block, weight, (vec *)staged, .storing = true};
-    move_block(&move);
-    return vec_probe_finite(move.probe);
+    move_block(&(transfer){plan, block, weight, (vec *)staged, .storing = true});
 }
 
 prefetcher winograd_weights_prefetcher(const winograd_plan *plan, const filter_block *block,

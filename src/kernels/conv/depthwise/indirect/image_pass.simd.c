@@ -71,5 +71,5 @@ void indirect_image_run(const indirect_plan *plan, const conv_operands *operands
                         .weight = operands->weight,
                         .epilogue = operands->epilogue};
     indirect_seats_clear(space);
-    team_run(space->team, plan->place_tiles * plan->channel_tiles, image_tile, &job);
+    parallel_for(space->team, plan->place_tiles * plan->channel_tiles, image_tile, &job);
 }

@@ -177,7 +177,7 @@ static void run(const conv_problem *problem, const conv_operands *operands,
     job.tile_planes = equal_piece(
         plan->planes, (int64_t)(stencil_tile_cycles(form, each * (double)plan->planes) / each));
     fill_masks(plan, (lane_mask *)space->shared);
-    team_run(space->team, ceil_div(plan->planes, job.tile_planes), run_tile, &job);
+    parallel_for(space->team, ceil_div(plan->planes, job.tile_planes), run_tile, &job);
 }
 
 const conv_kernel ribbon_kernel = {.name = "depthwise_ribbon",

@@ -53,5 +53,5 @@ void staged_image_run(const staged_plan *plan, const conv_operands *operands,
                      .weight = operands->weight,
                      .bias = operands->epilogue.bias};
     tap_list_fill(&job.stencil.taps, plan);
-    team_run(space->team, plan->place_tiles * plan->unit_tiles, image_tile, &job);
+    parallel_for(space->team, plan->place_tiles * plan->unit_tiles, image_tile, &job);
 }

@@ -32,5 +32,5 @@ static void image_tile(const void *context, int64_t index, int seat) {
 void sweep_image_run(const sweep_plan *plan, const conv_operands *operands,
                      const workspace *space) {
     sweep_job job = sweep_job_of(plan, operands, space);
-    team_run(space->team, plan->place_tiles * plan->unit_tiles, image_tile, &job);
+    parallel_for(space->team, plan->place_tiles * plan->unit_tiles, image_tile, &job);
 }

@@ -1,0 +1,271 @@
+#include "kernels/conv/guard/statistics.h"
+
+#include "kernels/simd/shuffle.h"
+
+enum {
+    TILE_VALUES = 1 << 15,
+    /* Tiles that share their channels, whose results are then added in order. */
+    MAX_PARTS = 64,
+    /* Longer runs are cut, to share them out and to keep the sums in `real` short. */
+    RUN_VALUES = 1 << 12,
+    SUMMED_RUNS = 1 << 8,
+    /* Channels whose runs are shorter are read side by side, this many vectors at a time. */
+    SHORT_RUN = 2 * LANES,
+    COLUMN_VECTORS = VEC_REGISTERS / 8,
+    COLUMN_VALUES = COLUMN_VECTORS * LANES
+};
+
+/* A channel is runs of adjacent values, one at each point of the `outer` dimensions. */
+typedef struct {
+    dimension groups, channels, outer[WITHIN_CHANNEL];
+    int rank;
+    int64_t first; /* The lowest offset. */
+    int64_t run, run_pieces, pieces;
+    int64_t tile_channels, channel_tiles, part_pieces, parts;
+    const real *values;
+    statistics *results; /* [part][channel] */
+} scan;
+
+static void insert_by_stride(scan *self, dimension one) {
+    if (one.count <= 1 || one.stride == 0)
+        return;
+    if (one.stride < 0) {
+        self->first += (one.count - 1) * one.stride;
+        one.stride = -one.stride;
+    }
+    int at = self->rank++;
+    for (; at > 0 && self->outer[at - 1].stride > one.stride; at--)
+        self->outer[at] = self->outer[at - 1];
+    self->outer[at] = one;
+}
+
+/* Joins the dimensions that continue one another. Those that continue a single value are the run.
+ */
+static void join_dimensions(scan *self) {
+    int kept = 0;
+    self->run = 1;
+    for (int i = 0; i < self->rank; i++) {
+        const dimension one = self->outer[i];
+        dimension *last = &self->outer[kept > 0 ? kept - 1 : 0];
+        if (kept == 0 && one.stride == self->run)
+            self->run *= one.count;
+        else if (kept > 0 && one.stride == last->count * last->stride)
+            last->count *= one.count;
+        else
+            self->outer[kept++] = one;
+    }
+    self->rank = kept;
+}
+
+static void set_channels(scan *self, const channel_layout *layout) {
+    const dimension one = {1, 0};
+    self->groups = layout->groups.count > 1 ? layout->groups : one;
+    self->channels = layout->channels.count > 1 ? layout->channels : one;
+    if (self->channels.count == 1)
+        self->channels.stride = self->groups.stride;
+    if (self->groups.stride == self->channels.count * self->channels.stride) {
+        self->channels.count *= self->groups.count;
+        self->groups = one;
+    }
+}
+
+static bool side_by_side(const scan *self) {
+    return self->run < SHORT_RUN && self->channels.stride == self->run;
+}
+
+static scan scan_of(const channel_layout *layout) {
+    scan self = {0};
+    set_channels(&self, layout);
+    for (int i = 0; i < WITHIN_CHANNEL; i++)
+        insert_by_stride(&self, layout->within[i]);
+    join_dimensions(&self);
+    self.pieces = self.run_pieces = ceil_div(self.run, RUN_VALUES);
+    for (int i = 0; i < self.rank; i++)
+        self.pieces *= self.outer[i].count;
+
+    const int64_t channels = layout_channels(layout), piece = min_i64(self.run, RUN_VALUES);
+    const int64_t least = side_by_side(&self) ? COLUMN_VALUES : 1;
+    self.tile_channels =
+        min_i64(round_up(TILE_VALUES / (self.pieces * piece) + 1, least), channels);
+    self.channel_tiles = ceil_div(channels, self.tile_channels);
+    self.part_pieces = max_i64(ceil_div(TILE_VALUES, self.tile_channels * piece),
+                               ceil_div(self.pieces, MAX_PARTS));
+    self.parts = ceil_div(self.pieces, self.part_pieces);
+    return self;
+}
+
+/* Pieces that are evenly spaced and of one length. */
+typedef struct {
+    int64_t offset, count, stride, length;
+} piece_row;
+
+static piece_row first_row(const scan *self, range pieces) {
+    const int64_t start = pieces.begin % self->run_pieces * RUN_VALUES;
+    piece_row row = {self->first + start, 1, 0, min_i64(self->run - start, RUN_VALUES)};
+    int64_t index = pieces.begin / self->run_pieces;
+    for (int i = 0; i < self->rank; index /= self->outer[i++].count) {
+        const int64_t at = index % self->outer[i].count;
+        row.offset += at * self->outer[i].stride;
+        if (i == 0 && self->run_pieces == 1) {
+            row.count =
+                min_i64(min_i64(self->outer[0].count - at, SUMMED_RUNS), range_size(pieces));
+            row.stride = self->outer[0].stride;
+        }
+    }
+    return row;
+}
+
+typedef struct {
+    vec magnitude, energy, least, most;
+    vec_int zero;
+} lane_statistics;
+
+SPECIALIZED void watch(lane_statistics *seen, const real *from, int64_t left) {
+    const vec values = vec_load_up_to(from, left);
+    const vec_int zero = values == 0;
+    seen->zero |= left >= LANES ? zero : zero & (vec_lane_numbers() < (lane_int)left);
+    seen->magnitude += vec_abs(values);
+    seen->energy = vec_fma(values, values, seen->energy);
+    seen->least = vec_min(values, seen->least);
+    seen->most = vec_max(values, seen->most);
+}
+
+static inline void merge(statistics *total, statistics part) {
+    total->magnitude += part.magnitude;
+    total->energy += part.energy;
+    total->least = part.least < total->least ? part.least : total->least;
+    total->most = part.most > total->most ? part.most : total->most;
+    total->has_zero |= part.has_zero;
+}
+
+static void scan_runs(const real *values, piece_row row, statistics *total) {
+    lane_statistics even = {0}, odd = {0};
+    for (int64_t piece = 0; piece < row.count; piece++, values += row.stride) {
+        int64_t i = 0;
+        for (; i + SHORT_RUN <= row.length; i += SHORT_RUN) {
+            watch(&even, values + i, LANES);
+            watch(&odd, values + i + LANES, LANES);
+        }
+        for (; i < row.length; i += LANES)
+            watch(&even, values + i, row.length - i);
+    }
+    merge(total, (statistics){
+                     vec_total(even.magnitude + odd.magnitude), vec_total(even.energy + odd.energy),
+                     -vec_largest(-vec_min(even.least, odd.least)),
+                     vec_largest(vec_max(even.most, odd.most)), vec_any(even.zero | odd.zero)});
+}
+
+SPECIALIZED void scan_columns(const real *values, piece_row row, int64_t width,
+                              lane_statistics *out) {
+    lane_statistics seen[COLUMN_VECTORS] = {0};
+    for (int64_t piece = 0; piece < row.count; piece++, values += row.stride) {
+        UNROLL
+        for (int64_t i = 0; i < COLUMN_VECTORS; i++)
+            if (i * LANES < width)
+                watch(&seen[i], values + i * LANES, width - i * LANES);
+    }
+    memcpy(out, seen, sizeof seen);
+}
+
+static void scan_side_by_side(const real *values, piece_row row, int64_t channels,
+                              statistics *totals) {
+    const int64_t columns = channels * row.length;
+    int64_t left = row.length;
+    for (int64_t first = 0; first < columns; first += COLUMN_VALUES) {
+        const int64_t width = min_i64(columns - first, COLUMN_VALUES);
+        lane_statistics seen[COLUMN_VECTORS];
+        if (width == COLUMN_VALUES)
+            scan_columns(values + first, row, COLUMN_VALUES, seen);
+        else
+            scan_columns(values + first, row, width, seen);
+        for (size_t i = 0; i < (size_t)width; i++) {
+            const lane_statistics *of = &seen[i / LANES];
+            const size_t lane = i % LANES;
+            merge(totals, (statistics){of->magnitude[lane], of->energy[lane], of->least[lane],
+                                       of->most[lane], of->zero[lane] != 0});
+            totals += --left == 0;
+            left = left ? left : row.length;
+        }
+    }
+}
+
+static void scan_channels(const scan *self, piece_row row, range channels, statistics *totals) {
+    while (range_size(channels) > 0) {
+        const int64_t group = channels.begin / self->channels.count;
+        const int64_t first = channels.begin % self->channels.count;
+        const int64_t count = min_i64(range_size(channels), self->channels.count - first);
+        const real *values =
+            self->values + row.offset + group * self->groups.stride + first * self->channels.stride;
+        if (side_by_side(self))
+            scan_side_by_side(values, row, count, totals + channels.begin);
+        else
+            for (int64_t i = 0; i < count; i++)
+                scan_runs(values + i * self->channels.stride, row, totals + channels.begin + i);
+        channels.begin += count;
+    }
+}
+
+static void scan_tile(const void *context, int64_t tile, int seat) {
+    (void)seat;
+    const scan *self = context;
+    const int64_t all = self->groups.count * self->channels.count;
+    const int64_t part = tile / self->channel_tiles;
+    const range channels = range_piece(tile % self->channel_tiles, self->tile_channels, all);
+    statistics *totals = self->results + part * all;
+    memset(totals + channels.begin, 0, (size_t)range_size(channels) * sizeof *totals);
+    for (range left = range_piece(part, self->part_pieces, self->pieces); range_size(left) > 0;) {
+        const piece_row row = first_row(self, left);
+        scan_channels(self, row, channels, totals);
+        left.begin += row.count;
+    }
+}
+
+channel_layout image_layout(const conv_problem *problem, bool output) {
+    const image_strides *strides = output ? &problem->output : &problem->input;
+    const int64_t channels = output ? problem->out_channels : problem->in_channels;
+    channel_layout layout = {.channels = {problem->groups * channels, strides->channel},
+                             .within[SUMMED] = {problem->batch, strides->batch}};
+    for (int axis = 0; axis < AXES; axis++)
+        layout.within[axis] = (dimension){output ? problem->axis[axis].out : problem->axis[axis].in,
+                                          strides->axis[axis]};
+    return layout;
+}
+
+channel_layout filter_layout(const conv_problem *problem) {
+    const filter_strides *strides = &problem->weight;
+    const dimension outs = {problem->out_channels, strides->out_channel};
+    const dimension ins = {problem->in_channels, strides->in_channel};
+    const bool writes_ins = problem->pass == PASS_INPUT_GRAD;
+    channel_layout layout = {.groups = {problem->groups, outs.count * outs.stride},
+                             .channels = writes_ins ? ins : outs,
+                             .within[SUMMED] = writes_ins ? outs : ins};
+    for (int axis = 0; axis < AXES; axis++)
+        layout.within[axis] = (dimension){problem->axis[axis].kernel, strides->axis[axis]};
+    return layout;
+}
+
+size_t statistics_bytes(const channel_layout *layout) {
+    size_t count = size_mul((size_t)scan_of(layout).parts, (size_t)layout_channels(layout));
+    return size_mul(count, sizeof(statistics));
+}
+
+const statistics *statistics_of(const channel_layout *layout, const real *values, void *memory,
+                                team *crew) {
+    scan self = scan_of(layout);
+    self.values = values;
+    self.results = memory;
+    parallel_for(crew, self.parts * self.channel_tiles, scan_tile, &self);
+    const int64_t channels = layout_channels(layout);
+    for (int64_t part = 1; part < self.parts && !team_stopped(crew); part++)
+        for (int64_t channel = 0; channel < channels; channel++)
+            merge(&self.results[channel], self.results[part * channels + channel]);
+    return self.results;
+}
+
+bool tensor_is_finite(const channel_layout *layout, const real *values, team *crew) {
+    channel_layout whole = {.within = {[SUMMED + 1] = layout->groups, layout->channels}};
+    memcpy(whole.within, layout->within, (SUMMED + 1) * sizeof(dimension));
+    statistics parts[MAX_PARTS];
+    parts[0].magnitude = 0; /* A job that is stopped skips tiles. */
+    return isfinite(statistics_of(&whole, values, parts, crew)->magnitude);
+}
