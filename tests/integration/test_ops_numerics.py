@@ -99,7 +99,11 @@ def test_a_fused_step_of_a_stored_model_keeps_a_spike_local(daemon):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("groups", [1, 4])
 def test_padding_is_zeros_that_are_multiplied(daemon, algorithm, groups):
-    x, w, grad = np.ones((1, 4, 4, 4), "f"), np.ones((4, 4 // groups, 3, 3), "f"), noise(1, 4, 4, 4)
+    x, w, grad = (
+        np.ones((1, 4, 4, 4), "f"),
+        np.ones((4, 4 // groups, 3, 3), "f"),
+        np.rint(4 * noise(1, 4, 4, 4)),
+    )
     w[2, 0, 0, 0] = np.inf
     params = {"padding": 1, "groups": groups}
     output = daemon.run("conv2d", {"input": x, "weight": w}, **params, algorithm=algorithm)[
