@@ -42,7 +42,7 @@ test-threads: $(BUILD)/convd $(BUILD)/tests/unit/test_pool ## Run the concurrent
 
 # The kernels alone, with no library but libc, for instruction sets that this processor lacks.
 HARNESS_SOURCES := $(addprefix src/base/,cpu.c error.c text.c) src/kernels/geometry.c \
-    $(addprefix src/kernels/,kernels.c kernel_set.simd.c parallel.c tiling.c) \
+    $(addprefix src/kernels/,kernels.c kernel_set.simd.c parallel.c tiling.c tuning.c) \
     $(call sources_in,src/tensor src/sched $(addprefix src/kernels/,conv pool simd) tests/cross) \
     $(addprefix tests/support/,conv_bounds.c conv_case.c conv_check.c conv_data.c guarded.c pooling_check.c)
 

@@ -15,6 +15,7 @@ typedef struct {
     const conv_family *conv_families[CONV_FAMILIES];
     /* Offered to the set of twice the width, whose vectors few channels would leave half empty. */
     const conv_family *for_few_channels;
+    bool (*weight_is_finite)(const conv_problem *problem, const void *weight, team *crew);
     void (*settle_padding)(const conv_problem *problem, const conv_operands *operands, team *crew);
     const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that supports a problem runs. */
     const pooling_band_kernel *pooling_bands;

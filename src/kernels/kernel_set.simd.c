@@ -19,6 +19,7 @@ const kernel_set SIMD_NAME(kernel_set) = {
     .conv_families = {&SIMD_NAME(direct_family), &SIMD_NAME(depthwise_family),
                       &SIMD_NAME(winograd_family), &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
     .for_few_channels = &for_few_channels,
+    .weight_is_finite = guard_weight_is_finite,
     .settle_padding = guard_padding,
     .pooling = {&SIMD_NAME(pooling_sweep_channels), &SIMD_NAME(pooling_across_channels),
                 &SIMD_NAME(pooling_sweep), &SIMD_NAME(pooling_across_planes),

@@ -26,10 +26,10 @@ struct packed_weights {
     bool ready; /* Until then, other jobs do without, rather than wait or pack it again. */
 };
 
-static packed_key key_of(const weight_origin *origin, const conv_kernel *kernel,
-                         const conv_problem *problem) {
-    packed_key key = {.kernel = kernel,
-                      .packing = kernel->packing(problem),
+static packed_key key_of(const weight_origin *origin, const conv_plan *plan) {
+    const conv_problem *problem = &plan->problem;
+    packed_key key = {.kernel = plan->kernel,
+                      .packing = plan->packing,
                       .job_dtype = origin->job_dtype,
                       .offset = origin->offset,
                       .pass = problem->pass,
@@ -124,14 +124,11 @@ static packed_weights *finish_form(packed_weights *form, packed_weights **list, 
     return whole ? form : NULL;
 }
 
-packed_weights *packed_acquire(const weight_origin *origin, const conv_kernel *kernel,
-                               const conv_problem *problem, const void *weight,
-                               const workspace *space) {
-    if (!origin->bundle || !kernel->packing || problem->pass == PASS_WEIGHT_GRAD)
+packed_weights *packed_acquire(const weight_origin *origin, const conv_plan *plan,
+                               const void *weight, const workspace *space) {
+    if (!origin->bundle || plan->packing.bytes == 0)
         return NULL;
-    packed_key key = key_of(origin, kernel, problem);
-    if (key.packing.bytes == 0)
-        return NULL;
+    packed_key key = key_of(origin, plan);
     bundle *version = origin->bundle;
     packed_weights **list = &version->packed[origin->tensor - version->contents.tensors];
 
@@ -148,7 +145,7 @@ packed_weights *packed_acquire(const weight_origin *origin, const conv_kernel *k
 
     begun->data = allocate_lasting(key.packing.bytes);
     if (begun->data)
-        kernel->pack(problem, weight, begun->data, space);
+        conv_pack(plan, weight, begun->data, space);
     error stopped; /* A job that is stopped skips tiles. */
     return finish_form(begun, list, begun->data && team_check(space->team, &stopped));
 }

@@ -18,9 +18,8 @@ typedef struct {
 
 /* Finds the packed form of `weight`, or makes it, in the kernel's scratch, on a team that has been
  * entered. NULL when there is none to be had, and the kernel then does without. */
-packed_weights *packed_acquire(const weight_origin *origin, const conv_kernel *kernel,
-                               const conv_problem *problem, const void *weight,
-                               const workspace *space);
+packed_weights *packed_acquire(const weight_origin *origin, const conv_plan *plan,
+                               const void *weight, const workspace *space);
 
 /* Both take NULL. Release it as soon as the kernel returns, and before the bundle. */
 const void *packed_data(const packed_weights *held);

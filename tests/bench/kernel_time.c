@@ -3,16 +3,16 @@
  *
  *     kernel_time n=8 c=64 k=64 in=56,56 kernel=3 pad=1 [stride=1] [dilation=1] [groups=1]
  *         [pass=fiw] [threads=1] [ms=200] [only=NAME] [last=0] [in_last=..] [packed=0] [f64=0]
- *         [check=0]
+ *         [check=0] [avx2=0] [within=1000] [work=0]
  *
  * c and k count all groups. packed=1 also fuses an addend and a relu, as a stored model does.
- * check=1 prints the error against the reference on centred data, and check=2 on positive data. */
+ * check=1 prints the error against the reference on centred data, and check=2 on positive data.
+ * within=N leaves out kernels whose cost is over N times the least, and work=1 lists their work. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "kernels/conv/reference.h"
 #include "kernels/kernel_set.h"
 #include "kernels/kernels.h"
 #include "support/conv_case.h"
@@ -66,21 +66,20 @@ static conv_problem problem_from_arguments(conv_pass pass) {
     return problem;
 }
 
-static double best_seconds(const conv_kernel *kernel, const conv_case *test,
-                           const case_tensor *result, pool *workers, double budget) {
-    const conv_problem *problem = &test->problem;
+static double best_seconds(const conv_plan *plan, const conv_case *test, const case_tensor *result,
+                           pool *workers, double budget) {
     conv_operands operands = conv_case_operands(test, result);
-    test_workspace opened = test_workspace_open(workers, kernel->scratch(problem));
+    test_workspace opened = test_workspace_open(workers, plan->scratch);
     guarded packed = {0};
-    if (argument("packed", 0) && kernel->packing && kernel->packing(problem).bytes > 0) {
-        packed = guarded_create(kernel->packing(problem).bytes, true);
-        kernel->pack(problem, operands.weight, packed.data, &opened.space);
+    if (argument("packed", 0) && plan->packing.bytes > 0) {
+        packed = guarded_create(plan->packing.bytes, true);
+        conv_pack(plan, operands.weight, packed.data, &opened.space);
         operands.packed = packed.data;
     }
     double best = INFINITY, until = clock_now() + budget;
     do {
         double start = clock_now();
-        conv_run(kernel, problem, &operands, &opened.space);
+        conv_run(plan, &operands, &opened.space);
         best = fmin(best, clock_now() - start);
     } while (clock_now() < until);
     guarded_free(&packed);
@@ -88,21 +87,37 @@ static double best_seconds(const conv_kernel *kernel, const conv_case *test,
     return best;
 }
 
-static void time_kernel(const conv_kernel *kernel, const conv_case *test, pool *workers) {
+static void time_plan(const conv_plan *plan, bool chosen, const conv_case *test, pool *workers) {
     const conv_problem *problem = &test->problem;
-    const case_tensor *expected = &test->tensors[problem->pass];
     case_tensor result = case_tensor_create(problem, problem->pass, true);
-    double seconds =
-        best_seconds(kernel, test, &result, workers, (double)argument("ms", 200) / 1e3);
-    scratch_size scratch = kernel->scratch(problem);
+    double seconds = best_seconds(plan, test, &result, workers, (double)argument("ms", 200) / 1e3);
     printf("%c %c%-24s %9.4f ms %7.1f GFLOP/s  cost %9.4f Mcycles  scratch %zu+%zu KiB",
-           "fiw"[problem->pass], kernel == conv_choose(problem, ALGORITHM_AUTO) ? '*' : ' ',
-           kernel->name, seconds * 1e3, conv_flops(problem) / seconds / 1e9,
-           kernel->cost(problem) / 1e6, scratch.shared / KIB, scratch.per_seat / KIB);
+           "fiw"[problem->pass], chosen ? '*' : ' ', plan->kernel->name, seconds * 1e3,
+           conv_flops(problem) / seconds / 1e9, plan->cycles / 1e6, plan->scratch.shared / KIB,
+           plan->scratch.per_seat / KIB);
     if (argument("check", 0))
-        printf("  error %.1e", case_tensor_error(&result, expected));
+        printf("  error %.1e", case_tensor_error(&result, &test->tensors[problem->pass]));
+    for (int kind = 0; kind < WORK_KINDS && argument("work", 0); kind++)
+        if (plan->work.amount[kind] > 0)
+            printf(" %s=%.6g", work_names[kind], plan->work.amount[kind]);
     printf("\n");
     guarded_free(&result.memory);
+}
+
+static void time_kernels(const conv_case *test, pool *workers) {
+    const char *only = text_argument("only", "");
+    conv_plan chosen, plan;
+    conv_plan_make(&chosen, &test->problem, ALGORITHM_AUTO);
+    if (strcmp(only, "auto") == 0) {
+        time_plan(&chosen, true, test, workers);
+        return;
+    }
+    const kernel_set *kernels = kernels_for(test->problem.dtype);
+    for (int family = 0; family < CONV_FAMILIES; family++)
+        for (const conv_kernel *const *each = *kernels->conv_families[family]; *each; each++)
+            if (strstr((*each)->name, only) && conv_plan_with(&plan, &test->problem, *each) &&
+                plan.cycles <= chosen.cycles * (double)argument("within", 1000))
+                time_plan(&plan, *each == chosen.kernel, test, workers);
 }
 
 static void time_pass(conv_pass pass, pool *workers) {
@@ -111,23 +126,17 @@ static void time_pass(conv_pass pass, pool *workers) {
     value_kind kind = argument("check", 0) == 2 ? VALUES_POSITIVE : VALUES_CENTRED;
     conv_case test = conv_case_create(&problem, kind, &random);
     conv_case_add_epilogue(&test, argument("packed", 0), kind, &random);
-    if (argument("check", 0))
-        best_seconds(&conv_reference_kernel, &test, &test.tensors[pass], workers, 0);
-    const char *only = text_argument("only", "");
-    const kernel_set *kernels = kernels_for(problem.dtype);
-    for (int family = 0; family < CONV_FAMILIES; family++)
-        for (const conv_kernel *const *each = *kernels->conv_families[family]; *each; each++)
-            if (strcmp(only, "auto") == 0
-                    ? *each == conv_choose(&problem, ALGORITHM_AUTO)
-                    : strstr((*each)->name, only) && (*each)->supports(&problem))
-                time_kernel(*each, &test, workers);
+    conv_plan reference;
+    if (argument("check", 0) && conv_plan_make(&reference, &problem, ALGORITHM_REFERENCE))
+        best_seconds(&reference, &test, &test.tensors[pass], workers, 0);
+    time_kernels(&test, workers);
     conv_case_free(&test);
 }
 
 int main(int count, char **values) {
     (void)count;
     arguments = values + 1;
-    kernels_init(ISA_AVX512);
+    kernels_init(argument("avx2", 0) ? ISA_AVX2 : ISA_AVX512);
     pool *workers = pool_create((int)argument("threads", 1));
     for (conv_pass pass = 0; pass <= PASS_WEIGHT_GRAD; pass++)
         if (strchr(text_argument("pass", "fiw"), "fiw"[pass]))

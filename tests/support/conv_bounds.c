@@ -197,18 +197,19 @@ static double allowed_error(const conv_case *test, const window_totals *totals, 
 
 static void apply_epilogue(const conv_case *test, const image_point *point, double *expected,
                            double *allowed) {
-    const conv_epilogue *epilogue = &test->epilogue;
+    const epilogue *after = &test->epilogue;
     const dtype type = test->problem.dtype;
     const int64_t offset = image_point_offset(&test->tensors[test->problem.pass].strides, point);
-    const double bias = epilogue->bias ? scalar_load(epilogue->bias, type, point->channel) : 0;
-    const double addend = epilogue->addend ? scalar_load(epilogue->addend, type, offset) : 0;
+    const double bias = after->bias ? scalar_load(after->bias, type, point->channel) : 0;
+    const double addend = after->addend ? scalar_load(after->addend, type, offset) : 0;
     const double rounding =
         type == DTYPE_F64 ? 2 * DBL_EPSILON : FLT_EPSILON; /* Ours counts too. */
     const double size = fabs(*expected) + fabs(bias) + fabs(addend);
     if ((bias != 0 || addend != 0) && (*allowed > 0 || size >= 1 / rounding))
         *allowed += rounding * size;
     *expected += bias + addend;
-    *expected = epilogue->relu && *expected < 0 ? 0 : *expected;
+    if (after->clamps && !isnan(*expected))
+        *expected = fmin(fmax(*expected, after->low), after->high);
 }
 
 conv_bounds conv_bounds_of(const conv_case *test) {

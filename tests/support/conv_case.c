@@ -422,8 +422,36 @@ void conv_case_add_epilogue(conv_case *test, bool fused, value_kind kind, rng *r
         test->addend = case_tensor_create(problem, problem->pass, false);
         case_tensor_fill(&test->addend, kind, random);
         test->epilogue.addend = test->addend.origin;
-        test->epilogue.relu = true;
+        test->epilogue.clamps = true;
+        test->epilogue.high = INFINITY;
     }
+}
+
+static void add_places(dtype type, void *values, const pixel_rows *rows) {
+    for (int64_t pixel = 0; pixel < rows->pixels; pixel++) {
+        for (int64_t i = 0; i < rows->channels; i++) {
+            const int64_t at = pixel * rows->pixel_stride + i;
+            const int64_t step = 1 + (rows->offset + at) % 3 + (rows->channel + i) % 2;
+            scalar_store(values, type, at, scalar_load(values, type, at) + (double)step);
+        }
+    }
+}
+
+static void add_places_f32(const epilogue_chain *self, void *values, const pixel_rows *rows) {
+    (void)self;
+    add_places(DTYPE_F32, values, rows);
+}
+
+static void add_places_f64(const epilogue_chain *self, void *values, const pixel_rows *rows) {
+    (void)self;
+    add_places(DTYPE_F64, values, rows);
+}
+
+void conv_case_add_chain(conv_case *test) {
+    static const epilogue_chain chains[] = {{add_places_f32}, {add_places_f64}};
+    const conv_pass pass = test->problem.pass;
+    if (pass != PASS_WEIGHT_GRAD && test->tensors[pass].strides.channel == 1)
+        test->epilogue.chain = &chains[test->problem.dtype == DTYPE_F64];
 }
 
 conv_operands conv_case_operands(const conv_case *test, const case_tensor *result) {

@@ -56,12 +56,15 @@ typedef struct {
     case_tensor tensors[PASSES]; /* By the pass that writes each. */
     case_tensor addend;
     guarded bias;
-    conv_epilogue epilogue;
+    epilogue epilogue;
 } conv_case;
 
 conv_case conv_case_create(const conv_problem *problem, value_kind kind, rng *random);
-/* A bias, and if `fused` an addend and a relu too. Nothing for the weight gradient. */
+/* A bias, and if `fused` an addend and a clamp too. Nothing for the weight gradient. */
 void conv_case_add_epilogue(conv_case *test, bool fused, value_kind kind, rng *random);
+/* If the result is channels last: a step that shows a value which it misses, or meets twice or in
+ * the wrong place. */
+void conv_case_add_chain(conv_case *test);
 conv_operands conv_case_operands(const conv_case *test, const case_tensor *result);
 void conv_case_free(conv_case *test);
 

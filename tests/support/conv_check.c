@@ -33,36 +33,37 @@ typedef struct {
 typedef void case_step(harness *run, rng *random);
 
 /* The same layer on an image that is a little taller, if the two may share packed weights. */
-static conv_problem packing_twin(const conv_kernel *kernel, const conv_problem *problem) {
-    conv_problem twin = *problem;
-    twin.axis[AXIS_H].in++;
-    twin.axis[AXIS_H].out += problem->batch % 2 == 0;
-    if (!kernel->supports(&twin))
-        return *problem;
-    conv_packing own = kernel->packing(problem), other = kernel->packing(&twin);
-    return own.bytes == other.bytes && own.variant == other.variant ? twin : *problem;
+static conv_plan packing_twin(const conv_plan *own) {
+    conv_problem taller = own->problem;
+    taller.axis[AXIS_H].in++;
+    taller.axis[AXIS_H].out += taller.batch % 2 == 0;
+    conv_plan twin;
+    const bool shares = conv_plan_with(&twin, &taller, own->kernel) &&
+                        twin.packing.bytes == own->packing.bytes &&
+                        twin.packing.variant == own->packing.variant;
+    return shares ? twin : *own;
 }
 
-static guarded packed_weights_of(const conv_kernel *kernel, const conv_problem *problem,
-                                 const void *weight, pool *workers) {
-    conv_problem twin = packing_twin(kernel, problem);
-    guarded packed =
-        guarded_create(size_round_up(kernel->packing(problem).bytes, CACHE_LINE), false);
-    test_workspace opened = test_workspace_open(workers, kernel->scratch(&twin));
-    kernel->pack(&twin, weight, packed.data, &opened.space);
+static guarded packed_weights_of(const conv_plan *plan, const void *weight, pool *workers) {
+    const conv_plan twin = packing_twin(plan);
+    guarded packed = guarded_create(size_round_up(plan->packing.bytes, CACHE_LINE), false);
+    test_workspace opened = test_workspace_open(workers, twin.scratch);
+    conv_pack(&twin, weight, packed.data, &opened.space);
     test_workspace_close(&opened);
     return packed;
 }
 
 static void run_into(const conv_kernel *kernel, const conv_problem *problem, conv_operands operands,
                      pool *workers, bool packed) {
+    conv_plan plan;
+    conv_plan_with(&plan, problem, kernel);
     guarded weights = {0};
-    if (packed && kernel->packing && kernel->packing(problem).bytes > 0) {
-        weights = packed_weights_of(kernel, problem, operands.weight, workers);
+    if (packed && plan.packing.bytes > 0) {
+        weights = packed_weights_of(&plan, operands.weight, workers);
         operands.packed = weights.data;
     }
-    test_workspace opened = test_workspace_open(workers, kernel->scratch(problem));
-    conv_run(kernel, problem, &operands, &opened.space);
+    test_workspace opened = test_workspace_open(workers, plan.scratch);
+    conv_run(&plan, &operands, &opened.space);
     guarded_free(&weights);
     test_workspace_close(&opened);
 }
@@ -129,7 +130,8 @@ static void check_kernel(harness *run, const conv_kernel *kernel) {
     const char *only = getenv("KERNEL");
     if (only && !strstr(kernel->name, only))
         return;
-    const bool supported = kernel->supports(problem);
+    conv_plan plan;
+    const bool supported = conv_plan_with(&plan, problem, kernel);
     count_case(run, kernel, supported);
     if (!supported)
         return;
@@ -175,6 +177,8 @@ static void check_every_set(harness *run) {
 static void check_tame(harness *run, rng *random) {
     if (!one_in(random, 3))
         conv_case_add_epilogue(&run->test, one_in(random, 2), run->kind, random);
+    if (one_in(random, 3))
+        conv_case_add_chain(&run->test);
     /* In a deep layer, one NaN could reach every sum and hide the drift. */
     if (one_in(random, 5) && run->kind != VALUES_FLAT)
         spoil_one_value(&run->test, random);
@@ -238,6 +242,7 @@ static conv_part half_of(const conv_problem *whole, cut_kind cut, int axis, int6
 static void check_halves(harness *run, rng *random) {
     const conv_problem *whole = &run->test.problem;
     conv_case_add_epilogue(&run->test, true, run->kind, random);
+    conv_case_add_chain(&run->test);
     run->expected = result_of(&conv_reference_kernel, &run->test, run->alone, false);
     case_tensor result = case_tensor_create(whole, whole->pass, false);
     conv_operands operands = conv_case_operands(&run->test, &result);

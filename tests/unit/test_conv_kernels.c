@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "kernels/conv/regions.h"
 #include "kernels/kernel_set.h"
 #include "kernels/kernels.h"
 #include "support/conv_case.h"
@@ -22,27 +21,6 @@ static void parts_add_up_to_the_whole(void **state) {
     assert_int_equal(check_conv_parts(), 0);
 }
 
-static bool regions_take_input_grad(window_axis along) {
-    conv_problem problem = {.pass = PASS_INPUT_GRAD,
-                            .dtype = DTYPE_F32,
-                            .batch = 64,
-                            .groups = 1,
-                            .in_channels = 64,
-                            .out_channels = 64,
-                            .axis = {UNIT_AXIS, UNIT_AXIS, along}};
-    conv_dense_strides(&problem, false, false);
-    return conv_regions_kernel.supports(&problem);
-}
-
-/* Or else the regions of a strided layer have regions of their own, and planning is slow. */
-static void regions_skip_padding_but_not_the_gaps_of_a_stride(void **state) {
-    (void)state;
-    window_axis along = {.in = 1, .out = 1, .kernel = 3, .stride = 3, .dilation = 2, .pad = 2};
-    assert_false(regions_take_input_grad(along));
-    along.dilation = along.pad = along.stride;
-    assert_true(regions_take_input_grad(along));
-}
-
 static bool takes_half_width(int64_t channels) {
     const window_axis along = {
         .in = 28, .out = 28, .kernel = 3, .stride = 1, .dilation = 1, .pad = 1};
@@ -54,10 +32,9 @@ static bool takes_half_width(int64_t channels) {
                             .out_channels = channels,
                             .axis = {UNIT_AXIS, along, along}};
     conv_dense_strides(&problem, false, false);
-    const conv_kernel *const *each = *kernels_of_half_width(DTYPE_F32)->for_few_channels;
-    while (*each && *each != conv_choose(&problem, ALGORITHM_AUTO))
-        each++;
-    return *each != NULL;
+    conv_plan plan;
+    assert_true(conv_plan_make(&plan, &problem, ALGORITHM_WINOGRAD));
+    return plan.kernel->vector_bytes == 32;
 }
 
 static void only_few_channels_take_half_the_width(void **state) {
@@ -70,11 +47,10 @@ static void only_few_channels_take_half_the_width(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_kernel_matches_the_reference),
-        cmocka_unit_test(gradients_are_adjoints), cmocka_unit_test(parts_add_up_to_the_whole),
-        cmocka_unit_test(regions_skip_padding_but_not_the_gaps_of_a_stride),
-        cmocka_unit_test(only_few_channels_take_half_the_width)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_kernel_matches_the_reference),
+                                       cmocka_unit_test(gradients_are_adjoints),
+                                       cmocka_unit_test(parts_add_up_to_the_whole),
+                                       cmocka_unit_test(only_few_channels_take_half_the_width)};
     if (getenv("KERNEL"))
         cmocka_set_test_filter("every_kernel*");
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -49,13 +49,13 @@ static conv_problem problem_of(const layer *sizes, conv_pass pass, bool channels
 }
 
 static case_tensor result_of(const conv_case *test, conv_algorithm algorithm, int threads) {
-    const conv_kernel *kernel = conv_choose(&test->problem, algorithm);
-    assert_non_null(kernel);
+    conv_plan plan;
+    assert_true(conv_plan_make(&plan, &test->problem, algorithm));
     pool *workers = pool_create(threads);
-    test_workspace opened = test_workspace_open(workers, kernel->scratch(&test->problem));
+    test_workspace opened = test_workspace_open(workers, plan.scratch);
     case_tensor result = case_tensor_create(&test->problem, test->problem.pass, false);
     conv_operands operands = conv_case_operands(test, &result);
-    conv_run(kernel, &test->problem, &operands, &opened.space);
+    conv_run(&plan, &operands, &opened.space);
     test_workspace_close(&opened);
     pool_destroy(workers);
     return result;
@@ -128,9 +128,9 @@ static void scratch_is_bounded_at_any_number_of_channels(void **state) {
         const layer wide = {2, 1, channels, channels, {1, 14, 14}, {1, 3, 3}, 1, 1};
         for (conv_pass pass = 0; pass <= PASS_WEIGHT_GRAD; pass++) {
             conv_problem problem = problem_of(&wide, pass, false);
-            const conv_kernel *kernel = conv_choose(&problem, ALGORITHM_WINOGRAD);
-            assert_true(kernel || channels > 1 << 14);
-            assert_true(!kernel || kernel->scratch(&problem).per_seat < 48 * MIB);
+            conv_plan plan;
+            const bool planned = conv_plan_make(&plan, &problem, ALGORITHM_WINOGRAD);
+            assert_true(planned ? plan.scratch.per_seat < 48 * MIB : channels > 1 << 14);
         }
     }
 }

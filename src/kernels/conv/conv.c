@@ -1,11 +1,12 @@
-/* The choice of a kernel, by shapes and params alone. */
+/* The choice of a kernel, by shapes and params alone, and what surrounds its run. */
 #include "kernels/conv/conv.h"
 
 #include <math.h>
 
-#include "kernels/conv/memo.h"
 #include "kernels/conv/reference.h"
+#include "kernels/conv/repair.h"
 #include "kernels/kernel_set.h"
+#include "kernels/tiling.h"
 
 /* Costs count vectors of any width alike. One of 256 bits really takes from half as long as one of
  * 512 bits, on Zen 4, to as long. This is midway, since the choice mustn't depend on the processor.
@@ -16,11 +17,6 @@
 
 const char *const conv_algorithm_names[ALGORITHM_COUNT] = {"auto",     "direct", "gemm",
                                                            "winograd", "fft",    "reference"};
-
-bool conv_supports_all(const conv_problem *problem) {
-    (void)problem;
-    return true;
-}
 
 double conv_flops(const conv_problem *problem) {
     double flops = 2 * (double)problem->batch * (double)problem->groups *
@@ -53,6 +49,18 @@ static bool meets_input(const window_axis *axis) {
     return false;
 }
 
+/* Whether some result of the pass leaves out part of the filter, or meets zeros with it. */
+static bool meets_padding(const conv_problem *problem) {
+    for (const window_axis *axis = problem->axis; axis < problem->axis + AXES; axis++) {
+        const int64_t last = window_position(axis, axis->out - 1, axis->kernel - 1);
+        const bool one_to_one =
+            axis->kernel == 1 && axis->stride == 1 && axis->pad == 0 && axis->in == axis->out;
+        if (problem->pass == PASS_INPUT_GRAD ? !one_to_one : axis->pad > 0 || last >= axis->in)
+            return true;
+    }
+    return false;
+}
+
 static bool is_transform(const conv_kernel *kernel) {
     return kernel->algorithm == ALGORITHM_WINOGRAD || kernel->algorithm == ALGORITHM_FFT;
 }
@@ -70,69 +78,144 @@ static bool may_run(const conv_kernel *kernel, const conv_problem *problem, conv
                       : kernel->algorithm == ALGORITHM_DIRECT;
 }
 
+/* Packed weights start with whether they are all finite, so that they are scanned only once. */
+enum { PACKED_HEADER = CACHE_LINE };
+
+static bool try_kernel(conv_plan *plan, const conv_problem *problem, const conv_kernel *kernel) {
+    *plan = (conv_plan){.kernel = kernel, .problem = *problem, .flops = conv_flops(problem)};
+    if (kernel->supports) {
+        if (!kernel->supports(problem))
+            return false;
+        plan->work.amount[WORK_CYCLE] = kernel->cost(problem);
+        plan->scratch = kernel->scratch(problem);
+    } else if (!kernel->plan(plan)) {
+        return false;
+    }
+    if (plan->packing.bytes > 0)
+        plan->packing.bytes = size_add(plan->packing.bytes, PACKED_HEADER);
+    plan->cycles = work_cycles(&plan->work, kernel->vector_bytes);
+    return true;
+}
+
+/* That takes further plans, so it is left until a transform has been chosen. */
+static void make_room_for_repair(conv_plan *plan) {
+    if (is_transform(plan->kernel))
+        plan->scratch = scratch_max(plan->scratch, conv_repair_scratch(&plan->problem));
+}
+
+bool conv_plan_with(conv_plan *plan, const conv_problem *problem, const conv_kernel *kernel) {
+    if (!try_kernel(plan, problem, kernel))
+        return false;
+    make_room_for_repair(plan);
+    return true;
+}
+
 typedef struct {
     const conv_problem *problem;
     conv_algorithm algorithm;
-    const conv_kernel *best;
+    conv_plan *best;
     double best_cost;
 } kernel_search;
 
-static void search_family(kernel_search *search, const conv_family *family, double cost_share) {
-    for (const conv_kernel *const *each = *family; *each; each++) {
+static void search_among(kernel_search *search, const conv_kernel *const *kernels,
+                         double cost_share) {
+    for (const conv_kernel *const *each = kernels; *each; each++) {
+        conv_plan plan;
         if (!may_run(*each, search->problem, search->algorithm) ||
-            !(*each)->supports(search->problem))
+            !try_kernel(&plan, search->problem, *each))
             continue;
-        double cost = (*each)->cost(search->problem);
-        cost *= cost_share * (is_transform(*each) ? TRANSFORM_HANDICAP : 1);
-        if (!search->best || cost < search->best_cost) {
-            search->best = *each;
+        const double cost =
+            plan.cycles * cost_share * (is_transform(*each) ? TRANSFORM_HANDICAP : 1);
+        if (!search->best->kernel || cost < search->best_cost) {
+            *search->best = plan;
             search->best_cost = cost;
         }
     }
 }
 
-static const conv_kernel *cheapest(const kernel_set *set, const conv_problem *problem,
-                                   conv_algorithm algorithm) {
-    kernel_search search = {problem, algorithm, NULL, INFINITY};
-    for (int family = 0; family < CONV_FAMILIES; family++)
-        search_family(&search, set->conv_families[family], 1);
+bool conv_plan_make(conv_plan *plan, const conv_problem *problem, conv_algorithm algorithm) {
+    kernel_search search = {problem, algorithm, plan, INFINITY};
     const kernel_set *half_width = kernels_of_half_width(problem->dtype);
+    plan->kernel = NULL;
+    for (int family = 0; family < CONV_FAMILIES; family++)
+        search_among(&search, *kernels_for(problem->dtype)->conv_families[family], 1);
     if (half_width)
-        search_family(&search, half_width->for_few_channels, HALF_WIDTH_COST_SHARE);
-    bool any_sum_serves = algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_DIRECT;
-    return any_sum_serves && search.best_cost > conv_wasteful_cycles(problem)
-               ? &conv_reference_kernel
-               : search.best;
+        search_among(&search, *half_width->for_few_channels, HALF_WIDTH_COST_SHARE);
+    const bool any_sum_serves = algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_DIRECT;
+    if (algorithm == ALGORITHM_REFERENCE ||
+        (any_sum_serves && search.best_cost > conv_wasteful_cycles(problem)))
+        return conv_plan_with(plan, problem, &conv_reference_kernel);
+    if (plan->kernel)
+        make_room_for_repair(plan);
+    return plan->kernel != NULL;
 }
 
-const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm) {
-    if (algorithm == ALGORITHM_REFERENCE)
-        return &conv_reference_kernel;
-    const kernel_set *set = kernels_for(problem->dtype);
-    memo_question question = {.topic = set, .detail = algorithm, .problem = *problem};
-    const conv_kernel *best;
-    if (!memo_recall(&question, &best, sizeof(conv_kernel *))) {
-        best = cheapest(set, problem, algorithm);
-        memo_keep(&question, &best, sizeof(conv_kernel *));
-    }
-    return best;
+typedef struct {
+    const conv_plan *plan;
+    const conv_operands *operands;
+    image_tiling tiling;
+} chain_pass;
+
+static void chain_tile(const void *context, int64_t tile, int seat) {
+    (void)seat;
+    const chain_pass *pass = context;
+    const conv_problem *problem = &pass->plan->problem;
+    const bool forward = problem->pass == PASS_FORWARD;
+    const image_strides *strides = forward ? &problem->output : &problem->input;
+    char *image = forward ? pass->operands->output : pass->operands->input;
+    const image_box whole = tiling_box(&pass->tiling, tile), box = box_of_first_channel(&whole);
+    image_point row = box_first(&box);
+    do {
+        const pixel_rows rows = {image_point_offset(strides, &row), row.channel,
+                                 range_size(box.axis[AXIS_W]), strides->axis[AXIS_W],
+                                 range_size(whole.channels)};
+        epilogue_run_chain(&pass->operands->epilogue,
+                           image + rows.offset * (int64_t)dtype_size(problem->dtype), rows);
+    } while (box_next(&box, &row, BY_ROW));
 }
 
-void conv_run(const conv_kernel *kernel, const conv_problem *problem, const conv_operands *operands,
-              const workspace *space) {
-    const bool exact = kernel == &conv_reference_kernel;
+static void run_chain(const conv_plan *plan, const conv_operands *operands, team *crew) {
+    enum { TILE_VALUES = 1 << 14 };
+    const conv_extent result = conv_result_extent(&plan->problem);
+    const image_box whole = {
+        {0, result.items},
+        {0, result.channels},
+        {{0, result.size[AXIS_D]}, {0, result.size[AXIS_H]}, {0, result.size[AXIS_W]}}};
+    const chain_pass pass = {plan, operands, tiling_of(&whole, true, TILE_VALUES, TILE_VALUES)};
+    parallel_for(crew, tiling_count(&pass.tiling), chain_tile, &pass);
+}
+
+void conv_run(const conv_plan *plan, const conv_operands *operands, const workspace *space) {
+    const conv_problem *problem = &plan->problem;
+    const kernel_set *kernels = kernels_for(problem->dtype);
+    const bool exact = plan->kernel == &conv_reference_kernel;
     const float_mode before = flush_subnormals(exact ? DTYPE_F64 : problem->dtype);
-    kernel->run(problem, operands, space);
-    if (!is_transform(kernel)) /* Those take only finite filters. */
-        kernels_for(problem->dtype)->settle_padding(problem, operands, space->team);
+    /* A transform hands a filter that isn't finite to the direct kernels. */
+    const bool *packed_finite = operands->packed;
+    const bool spoilt =
+        !is_transform(plan->kernel) && meets_padding(problem) &&
+        (problem->pass == PASS_WEIGHT_GRAD ||
+         !(packed_finite ? *packed_finite
+                         : kernels->weight_is_finite(problem, operands->weight, space->team)));
+    conv_operands own = *operands;
+    own.packed = packed_finite ? (const char *)operands->packed + PACKED_HEADER : NULL;
+    if (!plan->runs_chain || spoilt)
+        own.epilogue.chain = NULL;
+    if (plan->kernel->supports)
+        plan->kernel->run_problem(problem, &own, space);
+    else
+        plan->kernel->run(plan, &own, space);
+    if (spoilt)
+        kernels->settle_padding(problem, &own, space->team);
+    if (operands->epilogue.chain && !own.epilogue.chain)
+        run_chain(plan, operands, space->team);
     float_mode_restore(before);
 }
 
-void conv_run_direct(const conv_problem *problem, const conv_operands *operands,
-                     const workspace *space) {
-    conv_run(conv_choose(problem, ALGORITHM_DIRECT), problem, operands, space);
-}
-
-scratch_size conv_direct_scratch(const conv_problem *problem) {
-    return conv_choose(problem, ALGORITHM_DIRECT)->scratch(problem);
+void conv_pack(const conv_plan *plan, const void *weight, void *packed, const workspace *space) {
+    const float_mode before = flush_subnormals(plan->problem.dtype);
+    *(bool *)packed =
+        kernels_for(plan->problem.dtype)->weight_is_finite(&plan->problem, weight, space->team);
+    plan->kernel->pack(plan, weight, (char *)packed + PACKED_HEADER, space);
+    float_mode_restore(before);
 }

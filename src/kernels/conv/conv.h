@@ -3,7 +3,11 @@
 #ifndef CONVD_KERNELS_CONV_CONV_H
 #define CONVD_KERNELS_CONV_CONV_H
 
+#include <stddef.h>
+
+#include "kernels/epilogue.h"
 #include "kernels/geometry.h"
+#include "kernels/tuning.h"
 #include "kernels/workspace.h"
 #include "tensor/dtype.h"
 
@@ -31,17 +35,10 @@ typedef struct {
     filter_strides weight;
 } conv_problem;
 
-/* Applied in this order to the image that a pass writes. PASS_WEIGHT_GRAD has none. */
-typedef struct {
-    const void *bias;   /* One value a channel, or NULL. */
-    const void *addend; /* With the strides of that image, and apart from it; or NULL. */
-    bool relu;          /* Keeps NaN. */
-} conv_epilogue;
-
 /* Aligned only to their element. A pass writes all of its result, and only reads the other two. */
 typedef struct {
     void *input, *weight, *output;
-    conv_epilogue epilogue;
+    epilogue epilogue;  /* For the image that the pass writes. PASS_WEIGHT_GRAD has none. */
     const void *packed; /* What the kernel's `pack` made of `weight`, or NULL. Same bytes out. */
 } conv_operands;
 
@@ -67,40 +64,60 @@ typedef struct {
     uint64_t variant;
 } conv_packing;
 
-/* One way to convolve. Every function depends on the problem alone, never on the team. `supports`,
- * `cost`, `scratch` and `packing` also see the huge problems of plans, so they take constant time
- * and don't overflow while each tensor has at most MAX_POSITION elements. */
+typedef struct conv_kernel conv_kernel;
+
+enum { PLAN_STATE_BYTES = 1280 };
+
+/* How one kernel does one problem. It depends on the problem alone, never on the team, and holds no
+ * pointer into itself, so it can be copied and shared. */
 typedef struct {
+    const conv_kernel *kernel;
+    conv_problem problem;
+    work_count work; /* Packing included. */
+    double cycles;   /* What that costs. */
+    double flops;    /* The textbook's, unless the kernel saves some. */
+    scratch_size scratch;
+    conv_packing packing;
+    bool runs_chain; /* Or else conv_run does, in a pass of its own. */
+    _Alignas(max_align_t) char state[PLAN_STATE_BYTES];
+} conv_plan;
+
+/* A kernel's own part of a plan. */
+#define PLAN_STATE(type, plan) \
+    ((type *)((plan)->state + 0 * sizeof(char[sizeof(type) <= PLAN_STATE_BYTES ? 1 : -1])))
+
+/* One way to convolve. */
+struct conv_kernel {
     const char *name;
     conv_algorithm algorithm;
+    int vector_bytes;
+    /* Fills in a zeroed plan's work, scratch and state, or returns false if it can't take its
+     * problem. That may be a huge one that will never run, so this takes constant time and doesn't
+     * overflow while each tensor has at most MAX_POSITION elements. */
+    bool (*plan)(conv_plan *plan);
+    void (*run)(const conv_plan *plan, const conv_operands *operands, const workspace *space);
+    /* If the plan has packing. `packed` is aligned to CACHE_LINE. */
+    void (*pack)(const conv_plan *plan, const void *weight, void *packed, const workspace *space);
+
     bool (*supports)(const conv_problem *problem);
-    /* Estimated cycles on one core, packing included. */
     double (*cost)(const conv_problem *problem);
     scratch_size (*scratch)(const conv_problem *problem);
-    void (*run)(const conv_problem *problem, const conv_operands *operands, const workspace *space);
-    /* Optional: the operations that it really does, if it saves some of the textbook's. */
-    double (*flops)(const conv_problem *problem);
-    /* Optional: prepares weights that outlive one job. `packed` is aligned to CACHE_LINE. */
-    conv_packing (*packing)(const conv_problem *problem);
-    void (*pack)(const conv_problem *problem, const void *weight, void *packed,
-                 const workspace *space);
-} conv_kernel;
+    void (*run_problem)(const conv_problem *problem, const conv_operands *operands,
+                        const workspace *space);
+};
 
-/* The cheapest kernel of that algorithm; NULL if it has none for this problem, which never happens
- * for auto, direct, gemm and reference. */
-const conv_kernel *conv_choose(const conv_problem *problem, conv_algorithm algorithm);
+/* With the cheapest kernel of that algorithm. False if it has none for this problem, which never
+ * happens for auto, direct, gemm and reference. */
+bool conv_plan_make(conv_plan *plan, const conv_problem *problem, conv_algorithm algorithm);
 
-/* Runs a kernel under the rules that they all share, on subnormal values and on padding. */
-void conv_run(const conv_kernel *kernel, const conv_problem *problem, const conv_operands *operands,
-              const workspace *space);
+/* With that kernel, if it can. */
+bool conv_plan_with(conv_plan *plan, const conv_problem *problem, const conv_kernel *kernel);
 
-/* For what a transform leaves to the direct kernels. */
-void conv_run_direct(const conv_problem *problem, const conv_operands *operands,
-                     const workspace *space);
-scratch_size conv_direct_scratch(const conv_problem *problem);
+/* Runs a plan under the rules that all kernels share, on subnormal values and on padding. */
+void conv_run(const conv_plan *plan, const conv_operands *operands, const workspace *space);
 
-/* The `supports` of a kernel that takes every problem. */
-bool conv_supports_all(const conv_problem *problem);
+/* Prepares weights that outlive one job, in the plan's scratch. */
+void conv_pack(const conv_plan *plan, const void *weight, void *packed, const workspace *space);
 
 /* Two for each multiply-add of the textbook sum. */
 double conv_flops(const conv_problem *problem);

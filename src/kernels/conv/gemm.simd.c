@@ -1,7 +1,7 @@
 /* Convolution as im2col or col2im around OpenBLAS, a cache-sized block at a time. */
 #include "kernels/blas.h"
 #include "kernels/kernel_set.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/epilogue.h"
 #include "kernels/tiling.h"
 
 /* Three float32 matrices with these sides fill about 1 MiB, and take about a millisecond. */
@@ -210,15 +210,14 @@ static void move_filter(real *matrix, const gemm_job *task, const filter_block *
 
 static void store_image(const gemm_job *task, real *image, const image_strides *strides,
                         const image_box *box, const real *matrix) {
-    const conv_epilogue *epilogue = &task->operands->epilogue;
-    const real *bias = epilogue->bias, *addend = epilogue->addend;
+    const vec_epilogue after = vec_epilogue_of(&task->operands->epilogue);
     for (int64_t channel = box->channels.begin; channel < box->channels.end; channel++) {
         for (int64_t z = box->axis[AXIS_D].begin; z < box->axis[AXIS_D].end; z++) {
             for (int64_t y = box->axis[AXIS_H].begin; y < box->axis[AXIS_H].end; y++) {
                 for (int64_t x = box->axis[AXIS_W].begin; x < box->axis[AXIS_W].end; x++) {
                     int64_t at = image_offset(strides, box->items.begin, channel, z, y, x);
-                    real value = *matrix++ + (bias ? bias[channel] : 0) + (addend ? addend[at] : 0);
-                    image[at] = epilogue->relu && value < 0 ? 0 : value;
+                    epilogue_put(&after, image, at,
+                                 *matrix++ + (after.bias ? after.bias[channel] : 0));
                 }
             }
         }
@@ -408,9 +407,8 @@ static void run_waves(gemm_job *task) {
     }
 }
 
-static void run(const conv_problem *problem, const conv_operands *operands,
-                const workspace *space) {
-    gemm_job task = job_of(problem);
+static void run(const conv_plan *plan, const conv_operands *operands, const workspace *space) {
+    gemm_job task = job_of(&plan->problem);
     task.work = work_of(&task);
     task.operands = operands;
     task.space = space;
@@ -426,16 +424,13 @@ static scratch_size scratch(const conv_problem *problem) {
     return (scratch_size){.shared = (size_t)totals * sizeof(double), .per_seat = measured.used};
 }
 
-/* Half of the processor's peak. */
-static double cost(const conv_problem *problem) {
-    return conv_flops(problem) / 2 / (double)VEC_BYTES * sizeof(real);
+static bool make_plan(conv_plan *plan) {
+    plan->scratch = scratch(&plan->problem);
+    plan->work.amount[WORK_CYCLE] = plan->flops / 2 / LANES; /* Half of the processor's peak. */
+    return true;
 }
 
-static const conv_kernel gemm_kernel = {.name = "gemm",
-                                        .algorithm = ALGORITHM_GEMM,
-                                        .supports = conv_supports_all,
-                                        .cost = cost,
-                                        .scratch = scratch,
+static const conv_kernel gemm_kernel = {"openblas", ALGORITHM_GEMM, VEC_BYTES, make_plan,
                                         .run = run};
 
 conv_family SIMD_NAME(gemm_family) = {&gemm_kernel, NULL};

@@ -67,10 +67,13 @@ static void *advance(const void *values, int64_t elements, dtype type) {
 conv_operands conv_part_operands(const conv_part *part, const conv_operands *whole) {
     dtype type = part->problem.dtype;
     int64_t written = part->problem.pass == PASS_INPUT_GRAD ? part->input : part->output;
+    epilogue after = whole->epilogue;
+    after.bias = advance(after.bias, part->bias, type);
+    after.addend = advance(after.addend, written, type);
+    after.first_value += written;
+    after.first_channel += part->bias;
     return (conv_operands){.input = advance(whole->input, part->input, type),
                            .weight = advance(whole->weight, part->weight, type),
                            .output = advance(whole->output, part->output, type),
-                           .epilogue = {.bias = advance(whole->epilogue.bias, part->bias, type),
-                                        .addend = advance(whole->epilogue.addend, written, type),
-                                        .relu = whole->epilogue.relu}};
+                           .epilogue = after};
 }

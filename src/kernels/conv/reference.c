@@ -131,13 +131,16 @@ void conv_reference_value(const conv_problem *problem, const conv_operands *oper
     double value =
         evaluate(crew, &sum, type, forward ? operands->input : operands->output, operands->weight);
     int64_t offset = image_point_offset(forward ? &problem->output : &problem->input, point);
-    const conv_epilogue *epilogue = &operands->epilogue;
-    if (epilogue->bias)
-        value += scalar_load(epilogue->bias, type, point->channel);
-    if (epilogue->addend)
-        value += scalar_load(epilogue->addend, type, offset);
-    scalar_store(forward ? operands->output : operands->input, type, offset,
-                 epilogue->relu && value < 0 ? 0 : value);
+    const epilogue *after = &operands->epilogue;
+    if (after->bias)
+        value += scalar_load(after->bias, type, point->channel);
+    if (after->addend)
+        value += scalar_load(after->addend, type, offset);
+    if (after->clamps) {
+        value = value < after->low ? after->low : value;
+        value = value > after->high ? after->high : value;
+    }
+    scalar_store(forward ? operands->output : operands->input, type, offset, value);
 }
 
 static void compute_tile(const void *context, int64_t tile, int seat) {
@@ -150,8 +153,8 @@ static void compute_tile(const void *context, int64_t tile, int seat) {
     }
 }
 
-static void run(const conv_problem *problem, const conv_operands *operands,
-                const workspace *space) {
+static void run(const conv_plan *plan, const conv_operands *operands, const workspace *space) {
+    const conv_problem *problem = &plan->problem;
     conv_extent result = conv_result_extent(problem);
     reference_job task = {.crew = space->team,
                           .problem = problem,
@@ -176,14 +179,10 @@ double conv_wasteful_cycles(const conv_problem *problem) {
            cycles_per_result * (double)conv_extent_values(&result);
 }
 
-static scratch_size scratch(const conv_problem *problem) {
-    (void)problem;
-    return (scratch_size){0};
+static bool make_plan(conv_plan *plan) {
+    plan->work.amount[WORK_CYCLE] = cost(&plan->problem);
+    return true;
 }
 
-const conv_kernel conv_reference_kernel = {.name = "reference",
-                                           .algorithm = ALGORITHM_REFERENCE,
-                                           .supports = conv_supports_all,
-                                           .cost = cost,
-                                           .scratch = scratch,
+const conv_kernel conv_reference_kernel = {"reference", ALGORITHM_REFERENCE, .plan = make_plan,
                                            .run = run};

@@ -3,8 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/conv/part.h"
-
 /* Each band packs the weights again, and sizing scratch visits them all, so there are few. */
 enum { MAX_BANDS = 16, MIN_BAND_PIXELS = 512 };
 #define MIN_BAND_FLOPS 2e7
@@ -23,8 +21,11 @@ static conv_damage bands_of(const conv_problem *problem) {
     return damage;
 }
 
-static size_t mark_bytes(const conv_damage *damage) {
-    return size_round_up(size_mul((size_t)damage->items, (size_t)damage->bands), CACHE_LINE);
+size_t conv_damage_bytes(const conv_problem *problem) {
+    const int64_t marks = problem->pass == PASS_WEIGHT_GRAD
+                              ? problem->groups * problem->in_channels
+                              : problem->batch * bands_of(problem).bands;
+    return size_round_up((size_t)marks, CACHE_LINE);
 }
 
 conv_damage conv_damage_take(const conv_problem *problem, workspace *space) {
@@ -32,7 +33,7 @@ conv_damage conv_damage_take(const conv_problem *problem, workspace *space) {
     damage.marked = (atomic_bool *)space->shared;
     for (int64_t i = 0; i < damage.items * damage.bands; i++)
         atomic_init(&damage.marked[i], false);
-    *space = workspace_after(space, mark_bytes(&damage));
+    *space = workspace_after(space, conv_damage_bytes(problem));
     return damage;
 }
 
@@ -74,14 +75,40 @@ static conv_part band_part(const conv_damage *damage, const conv_problem *proble
     return part;
 }
 
-scratch_size conv_repair_scratch(const conv_problem *problem, scratch_size own) {
+conv_part conv_channel_part(const conv_problem *problem, int64_t channel) {
+    conv_part part = {.problem = *problem};
+    const int64_t group = channel / problem->in_channels, within = channel % problem->in_channels;
+    conv_part_groups(&part, (range){group, group + 1});
+    conv_part_in_channels(&part, (range){within, within + 1});
+    return part;
+}
+
+void conv_run_direct(const conv_problem *problem, const conv_operands *operands,
+                     const workspace *space) {
+    conv_plan plan;
+    conv_plan_make(&plan, problem, ALGORITHM_DIRECT);
+    conv_run(&plan, operands, space);
+}
+
+static scratch_size with_direct(scratch_size size, const conv_problem *problem) {
+    conv_plan plan;
+    conv_plan_make(&plan, problem, ALGORITHM_DIRECT);
+    return scratch_max(size, plan.scratch);
+}
+
+scratch_size conv_repair_scratch(const conv_problem *problem) {
+    scratch_size size = with_direct((scratch_size){0}, problem);
     const conv_damage damage = bands_of(problem);
-    scratch_size size = scratch_max(own, conv_direct_scratch(problem));
-    for (int64_t band = 0; band < damage.bands; band++) {
-        const conv_part part = band_part(&damage, problem, 0, band);
-        size = scratch_max(size, conv_direct_scratch(&part.problem));
+    conv_part last = {.problem = *problem};
+    for (int64_t band = 0; band < (problem->pass == PASS_WEIGHT_GRAD ? 1 : damage.bands); band++) {
+        const conv_part part = problem->pass == PASS_WEIGHT_GRAD
+                                   ? conv_channel_part(problem, 0)
+                                   : band_part(&damage, problem, 0, band);
+        if (memcmp(&part.problem, &last.problem, sizeof last.problem) != 0)
+            size = with_direct(size, &part.problem);
+        last = part;
     }
-    size.shared = size_add(size.shared, mark_bytes(&damage));
+    size.shared = size_add(size.shared, conv_damage_bytes(problem));
     return size;
 }
 

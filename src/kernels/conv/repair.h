@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-#include "kernels/conv/conv.h"
+#include "kernels/conv/part.h"
 
 typedef struct {
     int64_t items, size[AXES]; /* Of the image that the pass writes. */
@@ -16,8 +16,17 @@ typedef struct {
     bool everywhere;     /* For a reason that lies in the filter. */
 } conv_damage;
 
-/* Enough for a kernel that needs `own` to run beside its marks, and then for the repair. */
-scratch_size conv_repair_scratch(const conv_problem *problem, scratch_size own);
+/* What the direct kernels need for any pass's repair, with what a kernel keeps meanwhile. */
+scratch_size conv_repair_scratch(const conv_problem *problem);
+
+/* The bytes that a kernel keeps at the start of the shared scratch until the repair is done. */
+size_t conv_damage_bytes(const conv_problem *problem);
+
+/* For one input channel of a weight gradient. */
+conv_part conv_channel_part(const conv_problem *problem, int64_t channel);
+
+void conv_run_direct(const conv_problem *problem, const conv_operands *operands,
+                     const workspace *space);
 
 /* With nothing marked. It takes the start of the shared scratch, and moves `space` past that. */
 conv_damage conv_damage_take(const conv_problem *problem, workspace *space);

@@ -24,16 +24,16 @@ static const param_def weight_shape_param = {
     .about = "The weight's shape, in place of `weight` when its values aren't needed."};
 
 /* The op's own input and output. */
-static image *source_of(conv_plan *plan) {
+static image *source_of(conv_step *plan) {
     return plan->filter.transposed ? &plan->output : &plan->input;
 }
 
-static image *result_of(conv_plan *plan) {
+static image *result_of(conv_step *plan) {
     return plan->filter.transposed ? &plan->input : &plan->output;
 }
 
 /* Moves padding that isn't zeros out of the window, and into a padded copy of the input. */
-static bool plan_padding_mode(const step *self, conv_plan *plan, const window *made, error *err) {
+static bool plan_padding_mode(const step *self, conv_step *plan, const window *made, error *err) {
     pad_mode mode = (pad_mode)param_choice(&self->params, &padding_mode_param);
     if (mode == PAD_CONSTANT)
         return true;
@@ -52,7 +52,7 @@ static bool plan_padding_mode(const step *self, conv_plan *plan, const window *m
     return check_indexable("the padded input", &padded, err);
 }
 
-static void plan_channels(conv_plan *plan) {
+static void plan_channels(conv_step *plan) {
     const filter *weight = &plan->filter;
     conv_problem *problem = &plan->problem;
     problem->batch = plan->input.batch;
@@ -64,7 +64,7 @@ static void plan_channels(conv_plan *plan) {
 
 static bool plan_geometry(step *self, const named_shape *input, const named_shape *weight,
                           bool transposed, error *err) {
-    conv_plan *plan = self->state;
+    conv_step *plan = self->state;
     image read;
     window made;
     if (!image_read(self, input, self->op->axes, &read, err) ||
@@ -98,12 +98,12 @@ static bool plan_geometry(step *self, const named_shape *input, const named_shap
            plan_padding_mode(self, plan, &made, err);
 }
 
-static shape bias_shape(conv_plan *plan) {
+static shape bias_shape(conv_step *plan) {
     return (shape){1, {plan->filter.bare ? 1 : result_of(plan)->channels}};
 }
 
 static bool check_bias(step *self, int input, error *err) {
-    conv_plan *plan = self->state;
+    conv_step *plan = self->state;
     shape expected = bias_shape(plan);
     if (plan->filter.bare && self->inputs[input].shape.rank == 0)
         return true;
@@ -119,7 +119,7 @@ static bool settle(step *self, error *err) {
 }
 
 static bool plan_forward(step *self, bool transposed, error *err) {
-    conv_plan *plan = self->state;
+    conv_step *plan = self->state;
     named_shape input = shape_of_input(self, FORWARD_INPUT);
     named_shape weight = shape_of_input(self, FORWARD_WEIGHT);
     if (!plan_geometry(self, &input, &weight, transposed, err) ||
@@ -155,7 +155,7 @@ static bool want_if_possible(step *self, int output, int values, const named_sha
 /* Without both shapes there is only the bias gradient. What was given is still checked. */
 static bool plan_bias_alone(step *self, const named_shape *input, const named_shape *weight,
                             bool transposed, error *err) {
-    conv_plan *plan = self->state;
+    conv_step *plan = self->state;
     named_shape gradient = shape_of_input(self, BACKWARD_GRADIENT);
     image read, other;
     window unused;
@@ -177,7 +177,7 @@ static bool plan_bias_alone(step *self, const named_shape *input, const named_sh
 }
 
 static bool plan_backward(step *self, bool transposed, error *err) {
-    conv_plan *plan = self->state;
+    conv_step *plan = self->state;
     plan->backward = true;
     plan->outputs[GRAD_INPUT].pass = transposed ? PASS_FORWARD : PASS_INPUT_GRAD;
     plan->outputs[GRAD_WEIGHT].pass = PASS_WEIGHT_GRAD;
@@ -209,8 +209,8 @@ static bool plan_backward(step *self, bool transposed, error *err) {
 }
 
 static bool set_layout(step *self, bool input_channels_last, bool output_channels_last) {
-    conv_plan *plan = self->state;
-    conv_plan before = *plan;
+    conv_step *plan = self->state;
+    conv_step before = *plan;
     source_of(plan)->channels_last = input_channels_last;
     result_of(plan)->channels_last = output_channels_last;
     error ignored;
@@ -273,7 +273,7 @@ const op_family conv_family = {
     .example_params = "{\"stride\": 1, \"padding\": 0}",
     .convolves = true,
     .takes_epilogue = true,
-    .state_size = sizeof(conv_plan),
+    .state_size = sizeof(conv_step),
     .plan = plan_conv,
     .compute = conv_compute,
     .set_layout = set_layout};
@@ -285,7 +285,7 @@ const op_family conv_backward_family = {
     .outputs = BACKWARD_OUTPUTS,
     .example_params = "{\"stride\": 1, \"padding\": 0}",
     .convolves = true,
-    .state_size = sizeof(conv_plan),
+    .state_size = sizeof(conv_step),
     .plan = plan_conv_backward,
     .compute = conv_compute};
 
@@ -300,7 +300,7 @@ const op_family conv_transpose_family = {
     .example_params = "{\"stride\": 2}",
     .convolves = true,
     .takes_epilogue = true,
-    .state_size = sizeof(conv_plan),
+    .state_size = sizeof(conv_step),
     .plan = plan_transposed,
     .compute = conv_compute,
     .set_layout = set_layout};
@@ -312,6 +312,6 @@ const op_family conv_transpose_backward_family = {
     .outputs = BACKWARD_OUTPUTS,
     .example_params = "{\"stride\": 1}",
     .convolves = true,
-    .state_size = sizeof(conv_plan),
+    .state_size = sizeof(conv_step),
     .plan = plan_transposed_backward,
     .compute = conv_compute};

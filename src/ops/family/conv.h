@@ -16,7 +16,7 @@ enum { GRAD_INPUT, GRAD_WEIGHT, GRAD_BIAS };
 /* How one output is computed. */
 typedef struct {
     conv_pass pass;
-    const conv_kernel *first_kernel; /* That of the first piece of the first slab. */
+    conv_plan first; /* For the first piece of the first slab. It has no kernel if there is none. */
     scratch_size kernel_scratch;
     size_t padded_bytes; /* Room for a piece of the padded input, or of its gradient. */
 } conv_output_plan;
@@ -32,18 +32,18 @@ typedef struct {
     pad_mode mode;        /* PAD_CONSTANT is left to the kernels. */
     pad_axis padding[AXES];
     conv_output_plan outputs[GRAD_BIAS];
-} conv_plan;
+} conv_step;
 
 /* A bare filter on several channels runs as a depthwise convolution, on copies of it. */
-static inline bool conv_repeats_filter(const conv_plan *plan) {
+static inline bool conv_repeats_filter(const conv_step *plan) {
     return plan->filter.bare && plan->problem.groups > 1;
 }
 
 /* The grid that a pass's slabs are boxes of. */
-shape conv_grid(const conv_plan *plan, conv_pass pass);
+shape conv_grid(const conv_step *plan, conv_pass pass);
 
 /* The padding of the input's image_grid. */
-pad_problem conv_padding(const conv_plan *plan);
+pad_problem conv_padding(const conv_step *plan);
 
 /* A slab is one piece, but for a weight gradient that is cut across groups, and for an input
  * gradient that gathers from the padding too. */
@@ -54,10 +54,10 @@ typedef struct {
     box padded, folded;
 } conv_piece;
 
-int64_t conv_piece_count(const conv_plan *plan, conv_pass pass, const slab *of);
+int64_t conv_piece_count(const conv_step *plan, conv_pass pass, const slab *of);
 
 /* False if that piece is empty, which the first never is. */
-bool conv_piece_at(const conv_plan *plan, conv_pass pass, const slab *of, int64_t index,
+bool conv_piece_at(const conv_step *plan, conv_pass pass, const slab *of, int64_t index,
                    conv_piece *out);
 
 /* Cuts the outputs, and picks kernels and scratch, for the images' layouts as they stand. */
@@ -67,7 +67,7 @@ void conv_settle(step *self);
 bool conv_check_algorithm(const step *self, error *err);
 
 /* The tensors that a step is given, in the kernels' roles, with `weight` at its lowest address. */
-conv_operands conv_read_operands(const conv_plan *plan, const step_operands *given);
+conv_operands conv_read_operands(const conv_step *plan, const step_operands *given);
 
 channel_sum_problem conv_bias_sum(const step *self);
 

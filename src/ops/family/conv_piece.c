@@ -10,11 +10,11 @@ typedef struct {
     range of[ROLES];
 } region;
 
-static const image *written_image(const conv_plan *plan, conv_pass pass) {
+static const image *written_image(const conv_step *plan, conv_pass pass) {
     return pass == PASS_FORWARD ? &plan->output : &plan->input;
 }
 
-static void grid_roles(const conv_plan *plan, conv_pass pass, int roles[GRID_RANK]) {
+static void grid_roles(const conv_step *plan, conv_pass pass, int roles[GRID_RANK]) {
     int count = 0;
     if (pass == PASS_WEIGHT_GRAD) {
         for (int i = 0; i < FILTER_AXES; i++) {
@@ -33,7 +33,7 @@ static void grid_roles(const conv_plan *plan, conv_pass pass, int roles[GRID_RAN
         roles[(channels_last ? 1 : 3) + axis] = axis;
 }
 
-static region whole_region(const conv_plan *plan, conv_pass pass) {
+static region whole_region(const conv_step *plan, conv_pass pass) {
     const conv_problem *problem = &plan->problem;
     region whole = {.of = {[ROLE_OUT].end = problem->out_channels,
                            [ROLE_IN].end = problem->in_channels,
@@ -46,11 +46,11 @@ static region whole_region(const conv_plan *plan, conv_pass pass) {
     return whole;
 }
 
-static bool sums_over_groups(const conv_plan *plan, conv_pass pass) {
+static bool sums_over_groups(const conv_step *plan, conv_pass pass) {
     return pass == PASS_WEIGHT_GRAD && plan->filter.bare;
 }
 
-shape conv_grid(const conv_plan *plan, conv_pass pass) {
+shape conv_grid(const conv_step *plan, conv_pass pass) {
     int roles[GRID_RANK];
     grid_roles(plan, pass, roles);
     region whole = whole_region(plan, pass);
@@ -62,7 +62,7 @@ shape conv_grid(const conv_plan *plan, conv_pass pass) {
     return grid;
 }
 
-static region slab_region(const conv_plan *plan, conv_pass pass, const slab *of) {
+static region slab_region(const conv_step *plan, conv_pass pass, const slab *of) {
     int roles[GRID_RANK];
     grid_roles(plan, pass, roles);
     region part = whole_region(plan, pass);
@@ -72,7 +72,7 @@ static region slab_region(const conv_plan *plan, conv_pass pass, const slab *of)
     return part;
 }
 
-pad_problem conv_padding(const conv_plan *plan) {
+pad_problem conv_padding(const conv_step *plan) {
     bool last = plan->input.channels_last;
     pad_problem padding = {.dtype = plan->problem.dtype, .mode = plan->mode, .rank = 2 + AXES};
     padding.axis[0].size = plan->input.batch;
@@ -82,16 +82,16 @@ pad_problem conv_padding(const conv_plan *plan) {
     return padding;
 }
 
-static bool folds(const conv_plan *plan, conv_pass pass) {
+static bool folds(const conv_step *plan, conv_pass pass) {
     return pass == PASS_INPUT_GRAD && plan->mode != PAD_CONSTANT;
 }
 
 /* A part can narrow its input channels in only one group at a time. */
-static bool splits_groups(const conv_plan *plan, const region *part) {
+static bool splits_groups(const conv_step *plan, const region *part) {
     return range_size(part->of[ROLE_IN]) < plan->problem.in_channels;
 }
 
-int64_t conv_piece_count(const conv_plan *plan, conv_pass pass, const slab *of) {
+int64_t conv_piece_count(const conv_step *plan, conv_pass pass, const slab *of) {
     region part = slab_region(plan, pass, of);
     int64_t count = splits_groups(plan, &part) ? range_size(part.of[ROLE_GROUP]) : 1;
     for (int axis = 0; axis < AXES && folds(plan, pass); axis++)
@@ -102,7 +102,7 @@ int64_t conv_piece_count(const conv_plan *plan, conv_pass pass, const slab *of) 
 
 /* Moves a region of the input to its copies in the padded input. `index` picks a side of each axis
  * that is cut; a whole axis takes all its padding along. */
-static bool move_to_copies(const conv_plan *plan, region *part, int64_t index) {
+static bool move_to_copies(const conv_step *plan, region *part, int64_t index) {
     for (int axis = 0; axis < AXES; axis++) {
         range *positions = &part->of[axis];
         if (range_size(*positions) == plan->input.size[axis]) {
@@ -118,7 +118,7 @@ static bool move_to_copies(const conv_plan *plan, region *part, int64_t index) {
     return true;
 }
 
-static void narrow_axis(const conv_plan *plan, conv_part *part, int axis, range to) {
+static void narrow_axis(const conv_step *plan, conv_part *part, int axis, range to) {
     const window_axis *along = &part->problem.axis[axis];
     conv_pass pass = part->problem.pass;
     if (pass == PASS_WEIGHT_GRAD)
@@ -128,7 +128,7 @@ static void narrow_axis(const conv_plan *plan, conv_part *part, int axis, range 
         conv_part_positions(part, axis, to);
 }
 
-static void narrow(const conv_plan *plan, conv_part *part, const region *to) {
+static void narrow(const conv_step *plan, conv_part *part, const region *to) {
     conv_part_batch(part, to->of[ROLE_BATCH]);
     conv_part_groups(part, to->of[ROLE_GROUP]);
     if (range_size(to->of[ROLE_OUT]) < part->problem.out_channels)
@@ -140,7 +140,7 @@ static void narrow(const conv_plan *plan, conv_part *part, const region *to) {
 }
 
 /* Has the part use a dense copy of just the padded input that it touches. */
-static void detach_padded(const conv_plan *plan, conv_piece *piece) {
+static void detach_padded(const conv_step *plan, conv_piece *piece) {
     conv_problem *problem = &piece->part.problem;
     image touched = plan->input;
     touched.batch = problem->batch;
@@ -158,7 +158,7 @@ static void detach_padded(const conv_plan *plan, conv_piece *piece) {
     problem->input = image_whole_strides(&touched);
 }
 
-bool conv_piece_at(const conv_plan *plan, conv_pass pass, const slab *of, int64_t index,
+bool conv_piece_at(const conv_step *plan, conv_pass pass, const slab *of, int64_t index,
                    conv_piece *out) {
     const region written = slab_region(plan, pass, of);
     region part = written;

@@ -1,4 +1,5 @@
 /* Picks the kernels and the scratch for a convolution's slabs, and runs them. */
+#include <math.h>
 #include <string.h>
 
 #include "kernels/tensor/elementwise.h"
@@ -15,7 +16,7 @@ typedef struct {
     size_t bytes;
 } staging;
 
-static staging lay_out_staging(const conv_plan *plan, const conv_output_plan *output, char *base) {
+static staging lay_out_staging(const conv_step *plan, const conv_output_plan *output, char *base) {
     arena memory = {.base = base};
     size_t copies = conv_repeats_filter(plan) ? (size_t)plan->problem.groups : 0;
     size_t bias_bytes = copies * dtype_size(plan->problem.dtype);
@@ -28,7 +29,7 @@ static staging lay_out_staging(const conv_plan *plan, const conv_output_plan *ou
 }
 
 channel_sum_problem conv_bias_sum(const step *self) {
-    const conv_plan *plan = self->state;
+    const conv_step *plan = self->state;
     const image *gradient = plan->filter.transposed ? &plan->input : &plan->output;
     int64_t pixels = gradient->size[AXIS_D] * gradient->size[AXIS_H] * gradient->size[AXIS_W];
     if (plan->filter.bare)
@@ -40,18 +41,18 @@ channel_sum_problem conv_bias_sum(const step *self) {
     return (channel_sum_problem){self->compute, gradient->batch, gradient->channels, pixels};
 }
 
-static channel_sum_problem filter_sum(const conv_plan *plan, const slab *of) {
+static channel_sum_problem filter_sum(const conv_step *plan, const slab *of) {
     return (channel_sum_problem){plan->problem.dtype, plan->problem.groups, of->count, 1};
 }
 
 /* A piece can be a shape that a named transform lacks, though the whole is not. */
-static const conv_kernel *choose(const step *self, const conv_problem *problem) {
-    const conv_kernel *kernel = conv_choose(problem, self->requested);
-    return kernel ? kernel : conv_choose(problem, ALGORITHM_DIRECT);
+static void plan_piece(const step *self, const conv_problem *problem, conv_plan *plan) {
+    if (!conv_plan_make(plan, problem, self->requested))
+        conv_plan_make(plan, problem, ALGORITHM_DIRECT);
 }
 
 /* Enough for this piece in any slab: one at an edge may fold a whole side's padding. */
-static size_t padded_bytes(const conv_plan *plan, const conv_piece *piece) {
+static size_t padded_bytes(const conv_step *plan, const conv_piece *piece) {
     box most = piece->padded;
     for (int axis = 0; axis < AXES && piece->part.problem.pass == PASS_INPUT_GRAD; axis++) {
         range *along = &most.axis[image_grid_axis(plan->input.channels_last, axis)];
@@ -65,20 +66,19 @@ static void need(conv_output_plan *output, scratch_size size) {
     output->kernel_scratch = scratch_max(output->kernel_scratch, size);
 }
 
-static void measure_problem(const step *self, conv_output_plan *output, const conv_problem *problem,
-                            bool skips_slabs) {
-    const conv_kernel *kernel = choose(self, problem);
-    if (!output->first_kernel)
-        output->first_kernel = kernel;
-    need(output, kernel->scratch(problem));
-    if (skips_slabs)
-        need(output, conv_choose(problem, ALGORITHM_REFERENCE)->scratch(problem));
+static void measure_problem(const step *self, conv_output_plan *output,
+                            const conv_problem *problem) {
+    conv_plan plan;
+    plan_piece(self, problem, &plan);
+    if (!output->first.kernel)
+        output->first = plan;
+    need(output, plan.scratch);
 }
 
 /* Most slabs repeat the `last` problem that was measured. */
 static void measure_slab(const step *self, conv_output_plan *output, const slab_cut *slabs,
                          int64_t index, conv_problem *last) {
-    const conv_plan *plan = self->state;
+    const conv_step *plan = self->state;
     slab part = slab_at(slabs, index);
     int64_t pieces = min_i64(conv_piece_count(plan, output->pass, &part), MAX_PIECES_MEASURED);
     for (int64_t i = 0; i < pieces; i++) {
@@ -87,7 +87,7 @@ static void measure_slab(const step *self, conv_output_plan *output, const slab_
             continue;
         if (memcmp(last, &piece.part.problem, sizeof *last) != 0) {
             *last = piece.part.problem;
-            measure_problem(self, output, last, slabs->count > MAX_SLABS_MEASURED);
+            measure_problem(self, output, last);
         }
         if (plan->mode != PAD_CONSTANT)
             output->padded_bytes = max_size(output->padded_bytes, padded_bytes(plan, &piece));
@@ -99,7 +99,7 @@ static void measure_slab(const step *self, conv_output_plan *output, const slab_
 }
 
 static scratch_size settle_output(step *self, int slot) {
-    conv_plan *plan = self->state;
+    conv_step *plan = self->state;
     conv_output_plan *output = &plan->outputs[slot];
     *output = (conv_output_plan){.pass = output->pass};
     shape grid = conv_grid(plan, output->pass);
@@ -134,7 +134,7 @@ static scratch_size settle_bias(step *self) {
 }
 
 void conv_settle(step *self) {
-    conv_plan *plan = self->state;
+    conv_step *plan = self->state;
     image padded = plan->input;
     for (int axis = 0; axis < AXES && plan->mode != PAD_CONSTANT; axis++)
         padded.size[axis] = plan->problem.axis[axis].in;
@@ -148,19 +148,20 @@ void conv_settle(step *self) {
         if (!self->outputs[slot].wanted)
             continue;
         self->scratch = scratch_max(self->scratch, settle_output(self, slot));
-        if (plan->outputs[slot].first_kernel)
-            named = plan->outputs[slot].first_kernel->algorithm;
+        if (plan->outputs[slot].first.kernel)
+            named = plan->outputs[slot].first.kernel->algorithm;
     }
     self->algorithm = conv_algorithm_names[named];
 }
 
 bool conv_check_algorithm(const step *self, error *err) {
-    const conv_plan *plan = self->state;
+    const conv_step *plan = self->state;
     for (int slot = 0; slot < GRAD_BIAS && self->requested != ALGORITHM_AUTO; slot++) {
         conv_problem problem = plan->problem;
         problem.pass = plan->outputs[slot].pass;
         problem.batch = max_i64(problem.batch, 1);
-        if (self->outputs[slot].wanted && !conv_choose(&problem, self->requested))
+        conv_plan whole;
+        if (self->outputs[slot].wanted && !conv_plan_make(&whole, &problem, self->requested))
             return FAIL_PARAM(
                 err, &algorithm_param,
                 "the algorithm %s can't compute %s of %s with these shapes and params; "
@@ -171,7 +172,7 @@ bool conv_check_algorithm(const step *self, error *err) {
     return true;
 }
 
-static void *repeat(const conv_plan *plan, const void *values, int64_t count, void *copies,
+static void *repeat(const conv_step *plan, const void *values, int64_t count, void *copies,
                     team *crew) {
     pad_problem rows = {.dtype = plan->problem.dtype,
                         .mode = PAD_REPLICATE,
@@ -183,7 +184,7 @@ static void *repeat(const conv_plan *plan, const void *values, int64_t count, vo
     return copies;
 }
 
-conv_operands conv_read_operands(const conv_plan *plan, const step_operands *given) {
+conv_operands conv_read_operands(const conv_step *plan, const step_operands *given) {
     void *source = (void *)given->inputs[plan->backward ? BACKWARD_INPUT : FORWARD_INPUT];
     void *gradient = plan->backward ? (void *)given->inputs[BACKWARD_GRADIENT] : NULL;
     conv_operands whole = {
@@ -191,11 +192,12 @@ conv_operands conv_read_operands(const conv_plan *plan, const step_operands *giv
         .output = plan->filter.transposed ? source : gradient,
         .weight = (void *)given->inputs[plan->backward ? BACKWARD_WEIGHT : FORWARD_WEIGHT]};
     if (!plan->backward)
-        whole.epilogue = (conv_epilogue){given->inputs[FORWARD_BIAS], given->addend, given->relu};
+        whole.epilogue =
+            (epilogue){given->inputs[FORWARD_BIAS], given->addend, given->relu, .high = INFINITY};
     return whole;
 }
 
-static conv_operands whole_operands(const conv_plan *plan, const slab_task *task,
+static conv_operands whole_operands(const conv_step *plan, const slab_task *task,
                                     const staging *staged) {
     conv_operands whole = conv_read_operands(plan, task->operands);
     if (conv_repeats_filter(plan) && task->output != GRAD_WEIGHT) {
@@ -217,22 +219,22 @@ typedef struct {
     workspace space; /* The kernel's. */
 } slab_run;
 
-static const conv_kernel *kernel_for(const slab_run *run, const conv_piece *piece, int64_t index) {
-    const conv_plan *plan = run->step->state;
+static const conv_plan *plan_for(const slab_run *run, const conv_problem *problem,
+                                 conv_plan *room) {
+    const conv_step *plan = run->step->state;
     const conv_output_plan *output = &plan->outputs[run->task->output];
-    if (run->task->slab.offset == 0 && index == 0)
-        return output->first_kernel;
-    const conv_problem *problem = &piece->part.problem;
-    const conv_kernel *kernel = choose(run->step, problem);
+    if (memcmp(problem, &output->first.problem, sizeof *problem) == 0)
+        return &output->first;
+    plan_piece(run->step, problem, room);
     /* Only a slab that planning skipped can need more. */
-    scratch_size size = kernel->scratch(problem);
-    bool fits = size.shared <= output->kernel_scratch.shared &&
-                size.per_seat <= output->kernel_scratch.per_seat;
-    return fits ? kernel : conv_choose(problem, ALGORITHM_REFERENCE);
+    if (room->scratch.shared > output->kernel_scratch.shared ||
+        room->scratch.per_seat > output->kernel_scratch.per_seat)
+        conv_plan_make(room, problem, ALGORITHM_REFERENCE);
+    return room;
 }
 
 static conv_operands piece_operands(const slab_run *run, const conv_piece *piece) {
-    const conv_plan *plan = run->step->state;
+    const conv_step *plan = run->step->state;
     conv_part part = piece->part;
     dtype type = part.problem.dtype;
     part.weight += plan->weight_start;
@@ -252,24 +254,24 @@ static conv_operands piece_operands(const slab_run *run, const conv_piece *piece
     return operands;
 }
 
-static void run_kernel(const slab_run *run, const conv_kernel *kernel, const conv_part *part,
+static void run_kernel(const slab_run *run, const conv_plan *kernel, const conv_part *part,
                        conv_operands operands) {
-    const conv_plan *plan = run->step->state;
+    const conv_step *plan = run->step->state;
     weight_origin origin =
         conv_repeats_filter(plan) ? (weight_origin){0} : run->task->operands->origin;
     origin.job_dtype = run->step->dtype;
     origin.offset = plan->weight_start + part->weight;
-    packed_weights *packed =
-        packed_acquire(&origin, kernel, &part->problem, operands.weight, &run->space);
+    packed_weights *packed = packed_acquire(&origin, kernel, operands.weight, &run->space);
     operands.packed = packed_data(packed);
-    conv_run(kernel, &part->problem, &operands, &run->space);
+    conv_run(kernel, &operands, &run->space);
     packed_release(packed);
 }
 
 static void run_piece(const slab_run *run, const conv_piece *piece, int64_t index) {
-    const conv_plan *plan = run->step->state;
+    const conv_step *plan = run->step->state;
     const conv_problem *problem = &piece->part.problem;
-    const conv_kernel *kernel = kernel_for(run, piece, index);
+    conv_plan room;
+    const conv_plan *kernel = plan_for(run, problem, &room);
     conv_operands operands = piece_operands(run, piece);
     if (plan->mode == PAD_CONSTANT) {
         run_kernel(run, kernel, &piece->part, operands);
@@ -289,7 +291,7 @@ static void run_piece(const slab_run *run, const conv_piece *piece, int64_t inde
 }
 
 static void run_slab(const step *self, const slab_task *task) {
-    const conv_plan *plan = self->state;
+    const conv_step *plan = self->state;
     const conv_output_plan *output = &plan->outputs[task->output];
     bool sums = output->pass == PASS_WEIGHT_GRAD && conv_repeats_filter(plan);
     slab_run run = {.step = self,
@@ -313,7 +315,7 @@ static void run_slab(const step *self, const slab_task *task) {
 }
 
 void conv_compute(const step *self, const slab_task *task) {
-    const conv_plan *plan = self->state;
+    const conv_step *plan = self->state;
     if (plan->input.batch == 0) {
         zero_on_team(task->space->team, task->target, self->compute, task->slab.count);
     } else if (task->output == GRAD_BIAS) {

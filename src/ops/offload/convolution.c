@@ -9,7 +9,7 @@ static void *take_padded_input(device_work *work, const pad_problem *padding) {
 }
 
 /* A padding mode makes the padded input in scratch, or folds its gradient back from there. */
-static void run_padded(device_work *work, const conv_plan *plan, const conv_problem *problem,
+static void run_padded(device_work *work, const conv_step *plan, const conv_problem *problem,
                        conv_operands operands) {
     operands.weight = element_at(operands.weight, problem->dtype, plan->weight_start);
     if (plan->mode == PAD_CONSTANT) {
@@ -27,7 +27,7 @@ static void run_padded(device_work *work, const conv_plan *plan, const conv_prob
 }
 
 /* Every channel reads the one filter, and the filter's gradient sums those of the channels. */
-static void run_bare(device_work *work, const conv_plan *plan, conv_problem problem,
+static void run_bare(device_work *work, const conv_step *plan, conv_problem problem,
                      conv_operands operands) {
     int64_t taps = conv_taps(&problem);
     if (problem.pass != PASS_WEIGHT_GRAD) {
@@ -44,7 +44,7 @@ static void run_bare(device_work *work, const conv_plan *plan, conv_problem prob
 }
 
 static void run_pass(device_work *work, const step_call *call, int slot) {
-    const conv_plan *plan = call->step->state;
+    const conv_step *plan = call->step->state;
     conv_problem problem = plan->problem;
     problem.pass = plan->outputs[slot].pass;
     conv_operands operands = conv_read_operands(plan, call->operands);
@@ -60,20 +60,20 @@ static void run_pass(device_work *work, const step_call *call, int slot) {
 }
 
 static void run_epilogue(device_work *work, const step_call *call) {
-    const conv_plan *plan = call->step->state;
+    const conv_step *plan = call->step->state;
     const image *result = plan->filter.transposed ? &plan->input : &plan->output;
-    conv_epilogue epilogue = conv_read_operands(plan, call->operands).epilogue;
+    const epilogue after = conv_read_operands(plan, call->operands).epilogue;
     element_task task = {ELEMENT_SUM, .grid = image_grid(result),
-                         .sum = {.scale = {1, 1, 1}, .relu = epilogue.relu}};
+                         .sum = {.scale = {1, 1, 1}, .relu = after.clamps}};
     int terms = 0;
     task.source[terms++] = task.target = view_dense(call->outputs[0], &task.grid);
-    if (epilogue.bias) {
+    if (after.bias) {
         task.source[terms].stride[image_grid_channels(result->channels_last)] = !plan->filter.bare;
-        task.source[terms++].values = (void *)epilogue.bias;
+        task.source[terms++].values = (void *)after.bias;
     }
-    if (epilogue.addend)
-        task.source[terms++] = view_dense(epilogue.addend, &task.grid);
-    if (terms > 1 || epilogue.relu)
+    if (after.addend)
+        task.source[terms++] = view_dense(after.addend, &task.grid);
+    if (terms > 1 || after.clamps)
         work_compute(work, call->step->compute, task);
 }
 

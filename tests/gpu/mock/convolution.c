@@ -113,14 +113,15 @@ static void spread_non_finite(const conv_problem *problem, void *result) {
 static void run_convolution(void *arguments) {
     const convolution *asked = arguments;
     const conv_problem *problem = &asked->problem;
-    const conv_kernel *kernel = conv_choose(problem, ALGORITHM_DIRECT);
-    scratch_size size = kernel->scratch(problem);
+    conv_plan plan;
+    conv_plan_make(&plan, problem, ALGORITHM_DIRECT);
+    scratch_size size = plan.scratch;
     char *scratch = aligned_alloc(CACHE_LINE, scratch_bytes(size, 1) + CACHE_LINE);
     pool *alone = pool_create(1);
     team *crew = team_create(alone, &(team_options){0});
     workspace space = workspace_over(scratch, size, crew);
     team_enter(crew);
-    kernel->run(problem, &asked->operands, &space);
+    conv_run(&plan, &asked->operands, &space);
     team_leave(crew);
     team_free(crew);
     pool_destroy(alone);

@@ -23,7 +23,7 @@ typedef struct {
     const vec *tables;  /* For each unit, its weights as [column][row], and its bias. */
     const real *source;
     real *result;
-    conv_epilogue epilogue;
+    epilogue epilogue;
 } abreast_job;
 
 /* The last unit overlaps the one before. */
@@ -86,7 +86,7 @@ SPECIALIZED void filter_pixel(const abreast_job *job, band_pixel *pixel, bool in
     const int64_t down = job->form.source.axis[AXIS_H], pitch = job->form.result.axis[AXIS_H];
     const real *source = job->source, *addend = job->epilogue.addend;
     real *results = job->result;
-    const vec least = vec_splat(job->epilogue.relu ? 0 : -INFINITY), *table = job->tables;
+    const vec least = vec_splat(job->epilogue.clamps ? 0 : -INFINITY), *table = job->tables;
     for (int64_t next = 0; next < last + LANES; next += LANES, table += UNIT_VECTORS) {
         const int64_t channel = min_i64(next, last);
         vec sums[ROWS];
@@ -212,4 +212,4 @@ const conv_kernel abreast_kernel = {.name = "depthwise_abreast",
                                     .supports = supports,
                                     .cost = cost,
                                     .scratch = scratch,
-                                    .run = run};
+                                    .run_problem = run};

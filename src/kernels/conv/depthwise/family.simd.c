@@ -54,7 +54,7 @@ static const conv_kernel pixels = {.name = "depthwise_pixels",
                                    .supports = pixels_supports,
                                    .cost = pixels_cost,
                                    .scratch = pixels_scratch,
-                                   .run = pixels_run};
+                                   .run_problem = pixels_run};
 
 static bool interleaved_supports(const conv_problem *problem) {
     return supports(problem, LANES_ARE_INTERLEAVED);
@@ -78,7 +78,7 @@ static const conv_kernel interleaved = {.name = "depthwise_interleaved",
                                         .supports = interleaved_supports,
                                         .cost = interleaved_cost,
                                         .scratch = interleaved_scratch,
-                                        .run = interleaved_run};
+                                        .run_problem = interleaved_run};
 
 static bool channels_supports(const conv_problem *problem) {
     return supports(problem, LANES_ARE_CHANNELS);
@@ -102,7 +102,7 @@ static const conv_kernel channels = {.name = "depthwise_channels",
                                      .supports = channels_supports,
                                      .cost = channels_cost,
                                      .scratch = channels_scratch,
-                                     .run = channels_run};
+                                     .run_problem = channels_run};
 
 conv_family SIMD_NAME(depthwise_family) = {
     &ribbon_kernel, &abreast_kernel, &sweep_kernel, &indirect_kernel,

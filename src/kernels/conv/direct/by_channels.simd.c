@@ -178,6 +178,4 @@ const conv_kernel SIMD_NAME(direct_by_channels) = {.name = "direct_by_channels",
                                                    .supports = supports,
                                                    .cost = cost,
                                                    .scratch = scratch,
-                                                   .run = run,
-                                                   .packing = packing,
-                                                   .pack = pack};
+                                                   .run_problem = run};

@@ -184,6 +184,4 @@ const conv_kernel SIMD_NAME(direct_by_pixels) = {.name = "direct_by_pixels",
                                                  .supports = supports,
                                                  .cost = cost,
                                                  .scratch = scratch,
-                                                 .run = run,
-                                                 .packing = packing,
-                                                 .pack = pack};
+                                                 .run_problem = run};

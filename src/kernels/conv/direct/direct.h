@@ -15,4 +15,8 @@ extern const conv_kernel SIMD_NAME(direct_pointwise);
 extern const conv_kernel SIMD_NAME(direct_pointwise_last);
 extern const conv_kernel SIMD_NAME(direct_weight_grad);
 
+static inline bool supports_all(const conv_problem *problem) {
+    return problem != NULL;
+}
+
 #endif

@@ -20,15 +20,4 @@ static inline void run(const conv_problem *problem, const conv_operands *operand
     image_pass_run(&plan, multiply, operands, space);
 }
 
-static inline conv_packing packing(const conv_problem *problem) {
-    image_plan plan = plan_for(problem);
-    return weights_packing(&plan);
-}
-
-static inline void pack(const conv_problem *problem, const void *weight, void *packed,
-                        const workspace *space) {
-    image_plan plan = plan_for(problem);
-    weights_pack(&plan, weight, packed, space->team);
-}
-
 #endif

@@ -38,8 +38,8 @@ typedef struct {
     bool relu;
 } destination;
 
-static inline destination destination_of(void *values, const conv_epilogue *epilogue) {
-    return (destination){values, epilogue->bias, epilogue->addend, epilogue->relu};
+static inline destination destination_of(void *values, const struct epilogue *after) {
+    return (destination){values, after->bias, after->addend, after->clamps};
 }
 
 /* Moves on by `offset` elements, which is `columns` channels further. */

@@ -303,4 +303,4 @@ const conv_kernel SIMD_NAME(direct_weight_grad) = {.name = "direct_weight_grad",
                                                    .supports = supports,
                                                    .cost = cost,
                                                    .scratch = scratch,
-                                                   .run = run};
+                                                   .run_problem = run};

@@ -17,7 +17,7 @@ typedef struct {
     range groups, writes; /* Of the slice. */
     const real *source, *weight;
     real *result;
-    conv_epilogue epilogue;
+    epilogue epilogue;
     conv_damage *damage;
     fft_guard *guard;
 } image_job;
@@ -54,7 +54,7 @@ scratch_size fft_image_scratch(const fft_plan *plan) {
     job_take(&shared, plan);
     seat_take(&seat, plan);
     shared.used = max_size(shared.used, filter_summary_bytes(&plan->problem));
-    return conv_repair_scratch(&plan->problem, (scratch_size){shared.used, seat.used});
+    return (scratch_size){size_add(conv_damage_bytes(&plan->problem), shared.used), seat.used};
 }
 
 static void filter_tile(const void *context, int64_t tile, int seat) {
@@ -141,7 +141,7 @@ static void emit_pair(const image_job *job, fft_signal signal, const box_overlap
     const real *bias = job->epilogue.bias;
     const finish how = {.bias = bias ? bias[channel] : 0,
                         .addend = job->epilogue.addend,
-                        .relu = job->epilogue.relu};
+                        .relu = job->epilogue.clamps};
     for (int half = 0; half < 2; half++) {
         box_overlap overlap = results[half];
         overlap.tensor += channel * job->plan->result.channel;
@@ -249,7 +249,7 @@ static void convolve_pair(const pair_task *task, int64_t group) {
 static void emit_square(const image_job *job, const real *box, int64_t pitch, int64_t at,
                         int64_t step, int64_t pixels, vec bias) {
     const real *addend = job->epilogue.addend;
-    const vec least = vec_splat(job->epilogue.relu ? 0 : -INFINITY);
+    const vec least = vec_splat(job->epilogue.clamps ? 0 : -INFINITY);
     real *result = job->result;
     vec square[LANES];
     UNROLL

@@ -113,7 +113,7 @@ void fft_image_run(const fft_plan *plan, const conv_operands *operands, const wo
 #define fft_weight_grad_scratch SIMD_NAME(fft_weight_grad_scratch)
 scratch_size fft_weight_grad_scratch(const fft_plan *plan);
 #define fft_weight_grad_run SIMD_NAME(fft_weight_grad_run)
-void fft_weight_grad_run(const fft_plan *plan, const conv_operands *operands,
+void fft_weight_grad_run(const conv_plan *plan, const conv_operands *operands,
                          const workspace *space);
 
 static inline int64_t fft_filter_offset(const fft_plan *plan, int64_t group, int64_t write,

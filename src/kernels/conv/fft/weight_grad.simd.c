@@ -147,8 +147,9 @@ static void gradient_tile(const void *context, const gradient_share *share, int 
     }
 }
 
-static void run_unguarded(const void *plan, const conv_operands *operands, const workspace *space) {
-    gradient_job job = job_take(&(arena){.base = space->shared}, plan);
+static void run_unguarded(const conv_plan *plan, const conv_operands *operands,
+                          const workspace *space) {
+    gradient_job job = job_take(&(arena){.base = space->shared}, PLAN_STATE(const fft_plan, plan));
     job.space = space;
     job.source = operands->input;
     job.result = operands->output;
@@ -156,9 +157,10 @@ static void run_unguarded(const void *plan, const conv_operands *operands, const
     gradient_copies_run(&job.copies, space->team, gradient_tile, &job, operands->weight);
 }
 
-void fft_weight_grad_run(const fft_plan *plan, const conv_operands *operands,
+void fft_weight_grad_run(const conv_plan *plan, const conv_operands *operands,
                          const workspace *space) {
-    const transform_noise noise = {.share = fft_noise(plan, 1), .spread = 16 * (double)plan->size};
-    guard_weight_grad(&plan->problem, operands,
-                      &(gradient_transform){run_unguarded, plan, plan->cycles, noise}, space);
+    const fft_plan *own = PLAN_STATE(const fft_plan, plan);
+    const transform_noise noise = {.share = fft_noise(own, 1), .spread = 16 * (double)own->size};
+    guard_weight_grad(&plan->problem, operands, &(gradient_transform){run_unguarded, plan, noise},
+                      space);
 }

@@ -66,9 +66,8 @@ size_t guard_image_bytes(const conv_problem *problem);
 
 /* A kernel's weight gradient, unguarded. */
 typedef struct {
-    void (*run)(const void *plan, const conv_operands *operands, const workspace *space);
-    const void *plan;
-    double cycles;
+    void (*run)(const conv_plan *plan, const conv_operands *operands, const workspace *space);
+    const conv_plan *plan;
     transform_noise noise;
 } gradient_transform;
 

@@ -6,6 +6,10 @@
 #include "kernels/conv/conv.h"
 #include "kernels/simd/vec.h"
 
+#define guard_weight_is_finite SIMD_NAME(guard_weight_is_finite)
+bool guard_weight_is_finite(const conv_problem *problem, const void *weight, team *crew);
+
+/* For a weight that isn't finite, or for any weight gradient. */
 #define guard_padding SIMD_NAME(guard_padding)
 void guard_padding(const conv_problem *problem, const conv_operands *operands, team *crew);
 

@@ -101,15 +101,6 @@ static void settle_tile(const void *context, int64_t tile, int seat) {
     }
 }
 
-static bool has_padding(const padding_guard *self) {
-    const image_box filter = channel_box(&self->filter_layout);
-    int64_t last[AXES];
-    for (int axis = 0; axis < AXES; axis++)
-        last[axis] = self->result_layout.within[axis].count - 1;
-    return meets_padding(self, filter.axis, (int64_t[AXES]){0}) ||
-           meets_padding(self, filter.axis, last);
-}
-
 /* If the first and last taps meet every output between them, the corners of a weight gradient show
  * whether all of the far larger gradient of the output is finite. */
 static bool corners_are_finite(const padding_guard *self) {
@@ -139,6 +130,11 @@ static int64_t channel_values(const channel_layout *layout) {
     return range_size(box.items) * box_pixels(&box);
 }
 
+bool guard_weight_is_finite(const conv_problem *problem, const void *weight, team *crew) {
+    const channel_layout layout = filter_layout(problem);
+    return tensor_is_finite(&layout, weight, crew);
+}
+
 void guard_padding(const conv_problem *problem, const conv_operands *operands, team *crew) {
     const bool gradient = problem->pass == PASS_WEIGHT_GRAD,
                forward = problem->pass == PASS_FORWARD;
@@ -152,8 +148,9 @@ void guard_padding(const conv_problem *problem, const conv_operands *operands, t
         .result = gradient  ? operands->weight
                   : forward ? operands->output
                             : operands->input};
-    if (team_stopped(crew) || !has_padding(&self) || (gradient && corners_are_finite(&self)) ||
-        tensor_is_finite(&self.filter_layout, self.filter, crew))
+    if (team_stopped(crew) ||
+        (gradient &&
+         (corners_are_finite(&self) || tensor_is_finite(&self.filter_layout, self.filter, crew))))
         return;
     self.tile_channels = ceil_div(TILE_VALUES, channel_values(&self.filter_layout) +
                                                    channel_values(&self.result_layout));

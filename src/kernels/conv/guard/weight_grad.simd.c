@@ -2,7 +2,6 @@
  * safe if each tap reads a value that is loud enough beside the channel's loudest, at an output
  * whose gradient isn't zero. A few loud values usually serve all the taps. */
 #include "kernels/conv/guard/guard.h"
-#include "kernels/conv/part.h"
 
 enum {
     SEGMENT_VALUES = 64,
@@ -181,21 +180,15 @@ static void mark_faint_results(const gradient_guard *self, double noise) {
     }
 }
 
-static conv_part channel_part(const conv_problem *problem, int64_t channel) {
-    conv_part part = {.problem = *problem};
-    const int64_t group = channel / problem->in_channels, within = channel % problem->in_channels;
-    conv_part_groups(&part, (range){group, group + 1});
-    conv_part_in_channels(&part, (range){within, within + 1});
-    return part;
-}
-
 static double direct_cycles(const conv_problem *problem) {
-    return conv_choose(problem, ALGORITHM_DIRECT)->cost(problem);
+    conv_plan plan;
+    conv_plan_make(&plan, problem, ALGORITHM_DIRECT);
+    return plan.cycles;
 }
 
 /* Whether summing the unsafe channels one by one, after `cycles` more, beats summing them all. */
 static bool repair_pays(const gradient_guard *self, double cycles) {
-    const conv_part one = channel_part(self->problem, 0);
+    const conv_part one = conv_channel_part(self->problem, 0);
     double count = 0;
     for (int64_t channel = 0; channel < self->problem->groups * self->problem->in_channels;
          channel++)
@@ -204,14 +197,14 @@ static bool repair_pays(const gradient_guard *self, double cycles) {
            cycles + count * direct_cycles(&one.problem) < direct_cycles(self->problem);
 }
 
-static void repair_channels(const gradient_guard *self) {
+static void repair_channels(const gradient_guard *self, const workspace *space) {
     const conv_problem *problem = self->problem;
     for (int64_t channel = 0; channel < problem->groups * problem->in_channels; channel++) {
-        if (!self->unsafe[channel] || team_stopped(self->space->team))
+        if (!self->unsafe[channel] || team_stopped(space->team))
             continue;
-        const conv_part part = channel_part(problem, channel);
+        const conv_part part = conv_channel_part(problem, channel);
         const conv_operands narrowed = conv_part_operands(&part, self->operands);
-        conv_run_direct(&part.problem, &narrowed, self->space);
+        conv_run_direct(&part.problem, &narrowed, space);
     }
 }
 
@@ -235,15 +228,12 @@ static bool try_transform(gradient_guard *self, const gradient_transform *transf
         (some_product && input.may_be_whole && gradient.may_be_whole))
         return false;
     parallel_for(self->space->team, ceil_div(channels, TILE_CHANNELS), judge_tile, self);
-    if (team_stopped(self->space->team) || !repair_pays(self, transform->cycles))
+    if (team_stopped(self->space->team) || !repair_pays(self, transform->plan->cycles))
         return false;
     transform->run(transform->plan, self->operands, self->space);
     if (keeps_sign && !team_stopped(self->space->team))
         mark_faint_results(self, noise->share);
-    if (!repair_pays(self, 0))
-        return false;
-    repair_channels(self);
-    return true;
+    return repair_pays(self, 0);
 }
 
 typedef struct {
@@ -256,19 +246,17 @@ typedef struct {
 static guard_memory lay_out(const conv_problem *problem, char *base) {
     arena from = {.base = base};
     guard_memory memory = {image_layout(problem, false), image_layout(problem, true), .bytes = 0};
+    memory.unsafe = arena_take(&from, conv_damage_bytes(problem));
     memory.inputs = arena_take(&from, statistics_bytes(&memory.input_layout));
     memory.gradients = arena_take(&from, statistics_bytes(&memory.gradient_layout));
-    memory.unsafe = arena_take(&from, (size_t)layout_channels(&memory.input_layout));
     memory.bytes = from.used;
     return memory;
 }
 
 scratch_size guard_weight_grad_scratch(const conv_problem *problem, scratch_size transform) {
-    const conv_part one = channel_part(problem, 0);
     scratch_size size = scratch_max(transform, (scratch_size){0, (size_t)conv_taps(problem)});
-    size = scratch_max(size, conv_direct_scratch(&one.problem));
     size.shared = size_add(size.shared, lay_out(problem, NULL).bytes);
-    return scratch_max(size, conv_direct_scratch(problem));
+    return size;
 }
 
 void guard_weight_grad(const conv_problem *problem, const conv_operands *operands,
@@ -280,6 +268,11 @@ void guard_weight_grad(const conv_problem *problem, const conv_operands *operand
     self.gradients =
         statistics_of(&memory.gradient_layout, operands->output, memory.gradients, space->team);
     self.inputs = statistics_of(&memory.input_layout, operands->input, memory.inputs, space->team);
-    if (!team_stopped(space->team) && !try_transform(&self, transform))
+    if (team_stopped(space->team))
+        return;
+    const workspace beside_marks = workspace_after(space, conv_damage_bytes(problem));
+    if (try_transform(&self, transform))
+        repair_channels(&self, &beside_marks);
+    else
         conv_run_direct(problem, operands, space);
 }

@@ -4,9 +4,8 @@
 
 #include "kernels/conv/winograd/plan.h"
 
-/* Estimated cycles on one core. */
-#define winograd_cycles SIMD_NAME(winograd_cycles)
-double winograd_cycles(const winograd_plan *plan);
+#define winograd_work SIMD_NAME(winograd_work)
+work_count winograd_work(const winograd_plan *plan);
 
 /* What two cores lose on top of that: to work done twice, to waiting, and to each other's caches.
  */

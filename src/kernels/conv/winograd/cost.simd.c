@@ -5,42 +5,7 @@
 #include "kernels/conv/winograd/filter.h"
 #include "kernels/conv/winograd/strip.h"
 
-/* Most are counted in vectors. */
-typedef enum {
-    WORK_PRODUCT,
-    WORK_OPERAND,    /* Loaded for products. */
-    WORK_SUM,        /* Leaves a register tile. */
-    WORK_LINE_VALUE, /* A point of a line, along one axis. */
-    WORK_LINE_TERM,  /* The same, for each term of the line. */
-    WORK_FUSED_TERM, /* The same, for a point that stays in a register. */
-    WORK_PIXEL,      /* Moved to or from an image. */
-    WORK_PART_PIXEL, /* The same, if it lacks some lanes. */
-    WORK_LONE_VALUE, /* One value of an image or a filter, moved alone. */
-    WORK_STRIP,      /* Finding one. */
-    WORK_STRIP_PASS, /* One vector of channels of a strip. */
-    WORK_SLICE,      /* The same, for each slice. */
-    WORK_STRIP_ROW,  /* The same, for each row of points. */
-    WORK_TAP,        /* Moved to or from the weights. */
-    WORK_TENSOR,     /* Of a tensor that doesn't stay in the caches. */
-    WORK_KEPT,       /* Of a transformed filter that is written out. */
-    WORK_L3_WRITE,   /* Of planes that don't stay in L3. */
-    WORK_L3_READ,
-    WORK_KINDS
-} work_kind;
-
-/* Fitted by least squares to timings of varied layers and plans, with AVX2 on Zen 3. */
-static const double cycles_each[WORK_KINDS] = {
-    [WORK_PRODUCT] = 0.43,    [WORK_OPERAND] = 0.26,   [WORK_SUM] = 2,
-    [WORK_LINE_VALUE] = 0.66, [WORK_LINE_TERM] = 0.36, [WORK_FUSED_TERM] = 0.25,
-    [WORK_PIXEL] = 0.6,       [WORK_PART_PIXEL] = 2.2, [WORK_LONE_VALUE] = 2,
-    [WORK_STRIP] = 120,       [WORK_STRIP_PASS] = 77,  [WORK_SLICE] = 54,
-    [WORK_STRIP_ROW] = 4.9,   [WORK_TAP] = 0.51,       [WORK_TENSOR] = 5.9,
-    [WORK_KEPT] = 2.2,        [WORK_L3_WRITE] = 9.3,   [WORK_L3_READ] = 2.4};
-
 static const double lanes = (double)VEC_BYTES / sizeof(real);
-
-/* What one core can count on. */
-#define L3_BYTES (8.0 * MIB)
 
 /* Caches and memory move bytes no faster for a wider vector. */
 #define TRAFFIC_SCALE (VEC_BYTES / 32.0)
@@ -53,20 +18,16 @@ static const double lanes = (double)VEC_BYTES / sizeof(real);
 /* Fewer sums than this in a register tile wait on the multipliers' latency. */
 enum { BUSY_SUMS = 8 };
 
-typedef struct {
-    double amount[WORK_KINDS];
-} work;
-
-static void count_lines(work *total, double lines, int points, int terms) {
+static void count_lines(work_count *total, double lines, int points, int terms) {
     if (points == 1)
         return;
-    total->amount[WORK_LINE_VALUE] += lines * points;
-    total->amount[WORK_LINE_TERM] += lines * points * terms;
+    total->amount[WORK_WINOGRAD_LINE_VALUE] += lines * points;
+    total->amount[WORK_WINOGRAD_LINE_TERM] += lines * points * terms;
 }
 
 /* The share of repeated visits to these vectors that miss L3. */
 static double miss_rate(double vectors) {
-    return fmin(1, fmax(0, vectors * VEC_BYTES / L3_BYTES - 0.25));
+    return fmin(1, fmax(0, vectors * VEC_BYTES / (double)L3_BYTES - 0.25));
 }
 
 static double tile_vectors(const winograd_plan *plan, const image_side *side) {
@@ -82,20 +43,20 @@ static double tiles_per_strip(const winograd_plan *plan, const image_side *side)
     return 1 / (1 / in_row + 1 / fitting + 1 / (double)plan->block_tiles);
 }
 
-static void count_pixels(work *total, const image_side *side, double pixels) {
+static void count_pixels(work_count *total, const image_side *side, double pixels) {
     if (side->folded) {
-        total->amount[WORK_LONE_VALUE] +=
+        total->amount[WORK_WINOGRAD_LONE_VALUE] +=
             pixels * (double)side->layer_channels / (double)side->layer_vectors;
         return;
     }
-    total->amount[WORK_PIXEL] += pixels * TRAFFIC_SCALE;
+    total->amount[WORK_WINOGRAD_PIXEL] += pixels * TRAFFIC_SCALE;
     if (side->channels % LANES)
-        total->amount[WORK_PART_PIXEL] += pixels / (double)side->layer_vectors;
+        total->amount[WORK_WINOGRAD_PART_PIXEL] += pixels / (double)side->layer_vectors;
     if (side->strides.channel != 1 && range_size(side->valid[AXIS_W]) < PIXELS_PER_TRANSPOSE)
-        total->amount[WORK_LONE_VALUE] += pixels * lanes / 2;
+        total->amount[WORK_WINOGRAD_LONE_VALUE] += pixels * lanes / 2;
 }
 
-static void count_image(work *total, const winograd_plan *plan, const image_side *side) {
+static void count_image(work_count *total, const winograd_plan *plan, const image_side *side) {
     const tile_axis *axes = plan->axis;
     const int *span = side->span;
     double tiles = tile_vectors(plan, side), strips = tiles / tiles_per_strip(plan, side);
@@ -105,18 +66,18 @@ static void count_image(work *total, const winograd_plan *plan, const image_side
         tiles * axes[AXIS_W].outputs + overlaps * (span[AXIS_W] - axes[AXIS_W].outputs);
     int64_t vectors_in_strip =
         side == &plan->source ? side->layer_vectors : min_i64(side->layer_vectors, PANEL_VECTORS);
-    total->amount[WORK_STRIP] += strips / (double)vectors_in_strip;
-    total->amount[WORK_STRIP_PASS] += strips;
-    total->amount[WORK_SLICE] += strips * span[AXIS_D];
-    total->amount[WORK_STRIP_ROW] += strips * (double)point_rows(plan);
+    total->amount[WORK_WINOGRAD_STRIP] += strips / (double)vectors_in_strip;
+    total->amount[WORK_WINOGRAD_STRIP_PASS] += strips;
+    total->amount[WORK_WINOGRAD_SLICE] += strips * span[AXIS_D];
+    total->amount[WORK_WINOGRAD_STRIP_ROW] += strips * (double)point_rows(plan);
     count_pixels(total, side, columns * span[AXIS_D] * span[AXIS_H]);
     count_lines(total, columns * span[AXIS_H], axes[AXIS_D].points, span[AXIS_D]);
     count_lines(total, columns * axes[AXIS_D].points, axes[AXIS_H].points, span[AXIS_H]);
     count_lines(total, tiles * (double)point_rows(plan), axes[AXIS_W].points, span[AXIS_W]);
 }
 
-static void count_tensor(work *total, double values, double wait_share) {
-    total->amount[WORK_TENSOR] +=
+static void count_tensor(work_count *total, double values, double wait_share) {
+    total->amount[WORK_WINOGRAD_TENSOR] +=
         wait_share * values / lanes * miss_rate(2 * values / lanes) * TRAFFIC_SCALE;
 }
 
@@ -128,14 +89,14 @@ static double image_values(const winograd_plan *plan, const image_side *side) {
 }
 
 /* These vectors are each written once and read `reads` times, and `live` are in use at once. */
-static void count_traffic(work *total, double vectors, double reads, double live) {
+static void count_traffic(work_count *total, double vectors, double reads, double live) {
     double missed = vectors * miss_rate(live) * TRAFFIC_SCALE;
-    total->amount[WORK_L3_WRITE] += missed;
-    total->amount[WORK_L3_READ] += missed * reads;
+    total->amount[WORK_WINOGRAD_L3_WRITE] += missed;
+    total->amount[WORK_WINOGRAD_L3_READ] += missed * reads;
 }
 
 /* Each panel reads all of the source's planes, and each chunk goes over the panel's. */
-static void count_planes(work *total, const winograd_plan *plan) {
+static void count_planes(work_count *total, const winograd_plan *plan) {
     double points = (double)plan->points, block = points * (double)plan->block_tiles;
     double panel = block * (double)(strip_layers(&plan->result) *
                                     min_i64(PANEL_VECTORS, plan->result.layer_vectors));
@@ -160,27 +121,28 @@ static double live_vectors(const winograd_plan *plan) {
     return vectors;
 }
 
-static void count_filter(work *total, const winograd_plan *plan) {
+static void count_filter(work_count *total, const winograd_plan *plan) {
     const tile_axis *d = &plan->axis[AXIS_D], *h = &plan->axis[AXIS_H], *w = &plan->axis[AXIS_W];
     double lines = filter_lines(plan) * (plan->keeps_filter ? 1 : (double)plan->blocks);
     if (plan->keeps_filter) {
         double kept = live_vectors(plan);
-        total->amount[WORK_KEPT] += kept * TRAFFIC_SCALE;
+        total->amount[WORK_WINOGRAD_KEPT] += kept * TRAFFIC_SCALE;
         count_traffic(total, kept, (double)plan->blocks, kept);
     }
     double taps = lines * (double)staged_taps(plan);
-    total->amount[WORK_TAP] += taps;
-    total->amount[WORK_LONE_VALUE] += is_folded(plan) ? taps * lanes : 0;
+    total->amount[WORK_WINOGRAD_TAP] += taps;
+    total->amount[WORK_WINOGRAD_LONE_VALUE] += is_folded(plan) ? taps * lanes : 0;
     lines *= (double)(plan->source.layers * plan->result.layers);
     count_lines(total, lines * h->taps * w->taps, d->points, d->taps);
     count_lines(total, lines * d->points * w->taps, h->points, h->taps);
     if (fuses_filter(plan))
-        total->amount[WORK_FUSED_TERM] += lines * d->points * h->points * w->points * w->taps;
+        total->amount[WORK_WINOGRAD_FUSED_TERM] +=
+            lines * d->points * h->points * w->points * w->taps;
     else
         count_lines(total, lines * d->points * h->points, w->points, w->taps);
 }
 
-static void count_products(work *total, const winograd_plan *plan) {
+static void count_products(work_count *total, const winograd_plan *plan) {
     bool gradient = plan->pass == PASS_WEIGHT_GRAD;
     int64_t rows = gradient ? plan->chunk_channels : plan->block_tiles;
     int64_t steps = gradient ? plan->block_tiles : plan->chunk_channels;
@@ -188,13 +150,14 @@ static void count_products(work *total, const winograd_plan *plan) {
     tile_rows *= fuses_filter(plan) ? 2 : 1; /* Two points share each load of the taps. */
     double panel_vectors = (double)plan->result.layer_vectors / (double)plan->panels;
     double products = live_vectors(plan) * (double)plan->tiles;
-    total->amount[WORK_PRODUCT] = products * fmax(1, BUSY_SUMS / (tile_rows * panel_vectors));
-    total->amount[WORK_OPERAND] = products * (1 / tile_rows + 1 / panel_vectors);
-    total->amount[WORK_SUM] = products / (double)steps;
+    total->amount[WORK_WINOGRAD_PRODUCT] =
+        products * fmax(1, BUSY_SUMS / (tile_rows * panel_vectors));
+    total->amount[WORK_WINOGRAD_OPERAND] = products * (1 / tile_rows + 1 / panel_vectors);
+    total->amount[WORK_WINOGRAD_SUM] = products / (double)steps;
 }
 
-static work work_of(const winograd_plan *plan) {
-    work total = {0};
+work_count winograd_work(const winograd_plan *plan) {
+    work_count total = {0};
     count_products(&total, plan);
     count_image(&total, plan, &plan->source);
     count_image(&total, plan, &plan->result);
@@ -205,18 +168,6 @@ static work work_of(const winograd_plan *plan) {
     count_tensor(&total, filter_lines(plan) * lanes * (double)staged_taps(plan),
                  fuses_filter(plan) ? FUSED_WAIT_SHARE : 1);
     return total;
-}
-
-static double cycles_of(const work *total) {
-    double cycles = 0;
-    for (int kind = 0; kind < WORK_KINDS; kind++)
-        cycles += total->amount[kind] * cycles_each[kind];
-    return cycles;
-}
-
-double winograd_cycles(const winograd_plan *plan) {
-    work total = work_of(plan);
-    return cycles_of(&total);
 }
 
 /* A job's scratch starts out in memory or in another core's cache. */
@@ -230,9 +181,9 @@ static double first_touch_cycles(const winograd_plan *plan) {
 static double lone_block_cycles(const winograd_plan *plan) {
     if (plan->panels * layer_strips(&plan->result) == 1)
         return plan->cycles;
-    work again = {0};
+    work_count again = {0};
     count_image(&again, plan, &plan->source);
-    return cycles_of(&again);
+    return work_cycles(&again, VEC_BYTES);
 }
 
 double winograd_sharing_cycles(const winograd_plan *plan) {

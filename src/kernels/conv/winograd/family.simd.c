@@ -1,45 +1,24 @@
 #include <math.h>
 
 #include "kernels/conv/guard/guard.h"
-#include "kernels/conv/memo.h"
+#include "kernels/conv/winograd/cost.h"
 #include "kernels/conv/winograd/passes.h"
 #include "kernels/kernel_set.h"
 
-extern const conv_kernel SIMD_NAME(winograd_kernel);
-
-static winograd_plan plan_of(const conv_problem *problem) {
-    _Static_assert(sizeof(winograd_plan) <= MAX_MEMO_BYTES, "a plan must fit the memo");
-    memo_question question = {.topic = &SIMD_NAME(winograd_kernel), .problem = *problem};
-    winograd_plan plan;
-    if (!memo_recall(&question, &plan, sizeof plan)) {
-        winograd_plan_for(problem, &plan);
-        memo_keep(&question, &plan, sizeof plan);
-    }
-    return plan;
+static double flops_of(const winograd_plan *plan) {
+    const double channels = (double)(plan->source.layers * plan->source.layer_channels) *
+                            (double)(plan->result.layers * plan->result.layer_channels);
+    return 2 * (double)plan->groups * (double)plan->tiles * (double)plan->points * channels;
 }
 
-static bool supports(const conv_problem *problem) {
-    return !isinf(plan_of(problem).cycles);
-}
-
-static double cost(const conv_problem *problem) {
-    return plan_of(problem).cycles;
-}
-
-static double flops(const conv_problem *problem) {
-    const winograd_plan plan = plan_of(problem);
-    const double channels = (double)(plan.source.layers * plan.source.layer_channels) *
-                            (double)(plan.result.layers * plan.result.layer_channels);
-    return 2 * (double)plan.groups * (double)plan.tiles * (double)plan.points * channels;
-}
-
-static scratch_size scratch(const conv_problem *problem) {
-    winograd_plan plan = plan_of(problem);
+static scratch_size scratch_of(const winograd_plan *plan, const conv_problem *problem) {
     if (problem->pass == PASS_WEIGHT_GRAD)
-        return guard_weight_grad_scratch(problem, winograd_weight_grad_scratch(&plan));
-    const scratch_size guard = {max_size(filter_summary_bytes(problem), guard_image_bytes(problem)),
-                                0};
-    return conv_repair_scratch(problem, scratch_max(guard, winograd_correlate_scratch(&plan)));
+        return guard_weight_grad_scratch(problem, winograd_weight_grad_scratch(plan));
+    scratch_size size = winograd_correlate_scratch(plan);
+    size.shared =
+        max_size(size.shared, max_size(filter_summary_bytes(problem), guard_image_bytes(problem)));
+    size.shared = size_add(size.shared, conv_damage_bytes(problem));
+    return size;
 }
 
 static transform_noise noise_of(const winograd_plan *plan) {
@@ -71,52 +50,49 @@ static void run_image_pass(const winograd_plan *plan, const conv_problem *proble
     conv_repair(problem, operands, &damage, &rest);
 }
 
-static void run_weight_grad(const void *plan, const conv_operands *operands,
+static void run_weight_grad(const conv_plan *plan, const conv_operands *operands,
                             const workspace *space) {
-    winograd_weight_grad(plan, operands, space);
+    winograd_weight_grad(PLAN_STATE(const winograd_plan, plan), operands, space);
 }
 
-static void run(const conv_problem *problem, const conv_operands *operands,
-                const workspace *space) {
-    const winograd_plan plan = plan_of(problem);
-    if (problem->pass == PASS_WEIGHT_GRAD)
-        guard_weight_grad(
-            problem, operands,
-            &(gradient_transform){run_weight_grad, &plan, plan.cycles, noise_of(&plan)}, space);
+static void run(const conv_plan *plan, const conv_operands *operands, const workspace *space) {
+    const winograd_plan *own = PLAN_STATE(const winograd_plan, plan);
+    if (plan->problem.pass == PASS_WEIGHT_GRAD)
+        guard_weight_grad(&plan->problem, operands,
+                          &(gradient_transform){run_weight_grad, plan, noise_of(own)}, space);
     else
-        run_image_pass(&plan, problem, operands, space);
+        run_image_pass(own, &plan->problem, operands, space);
 }
 
-static conv_packing packing(const conv_problem *problem) {
-    if (problem->pass == PASS_WEIGHT_GRAD)
-        return (conv_packing){0};
-    winograd_plan plan = plan_of(problem);
-    uint64_t variant = (uint64_t)plan.chunk_channels << 1 | plan.keeps_filter;
+static conv_packing packing_of(const winograd_plan *plan) {
+    uint64_t variant = (uint64_t)plan->chunk_channels << 1 | plan->keeps_filter;
     for (int axis = 0; axis < AXES; axis++) {
-        int points = plan.keeps_filter ? plan.axis[axis].points : 0;
-        variant = variant << 16 | (uint64_t)plan.axis[axis].phases << 8 | (uint64_t)points;
+        int points = plan->keeps_filter ? plan->axis[axis].points : 0;
+        variant = variant << 16 | (uint64_t)plan->axis[axis].phases << 8 | (uint64_t)points;
     }
-    const size_t bytes = size_mul((size_t)winograd_packed_vectors(&plan), sizeof(vec));
+    const size_t bytes = size_mul((size_t)winograd_packed_vectors(plan), sizeof(vec));
     return (conv_packing){size_add(SUMMARY_BYTES, bytes), variant};
 }
 
-static void pack(const conv_problem *problem, const void *weight, void *packed,
-                 const workspace *space) {
-    winograd_plan plan = plan_of(problem);
-    const float_mode before = flush_subnormals(problem->dtype);
-    *(filter_summary *)packed = filter_summary_of(problem, weight, space);
-    winograd_pack(&plan, weight, (vec *)((char *)packed + SUMMARY_BYTES), space);
-    float_mode_restore(before);
+static void pack(const conv_plan *plan, const void *weight, void *packed, const workspace *space) {
+    *(filter_summary *)packed = filter_summary_of(&plan->problem, weight, space);
+    winograd_pack(PLAN_STATE(const winograd_plan, plan), weight,
+                  (vec *)((char *)packed + SUMMARY_BYTES), space);
 }
 
-const conv_kernel SIMD_NAME(winograd_kernel) = {.name = "winograd",
-                                                .algorithm = ALGORITHM_WINOGRAD,
-                                                .supports = supports,
-                                                .cost = cost,
-                                                .scratch = scratch,
-                                                .run = run,
-                                                .flops = flops,
-                                                .packing = packing,
-                                                .pack = pack};
+static bool make_plan(conv_plan *plan) {
+    winograd_plan *own = PLAN_STATE(winograd_plan, plan);
+    if (!winograd_plan_for(&plan->problem, own))
+        return false;
+    plan->work = winograd_work(own);
+    plan->flops = flops_of(own);
+    plan->scratch = scratch_of(own, &plan->problem);
+    if (plan->problem.pass != PASS_WEIGHT_GRAD)
+        plan->packing = packing_of(own);
+    return true;
+}
+
+const conv_kernel SIMD_NAME(winograd_kernel) = {
+    "winograd", ALGORITHM_WINOGRAD, VEC_BYTES, make_plan, run, .pack = pack};
 
 conv_family SIMD_NAME(winograd_family) = {&SIMD_NAME(winograd_kernel), NULL};

@@ -31,7 +31,7 @@ void winograd_transform_image(const winograd_plan *plan, const image_side *side,
 
 typedef struct {
     real *values;
-    const conv_epilogue *epilogue;
+    const struct epilogue *epilogue;
 } result_image;
 
 #define winograd_collect_image SIMD_NAME(winograd_collect_image)

@@ -116,7 +116,8 @@ static void consider(winograd_plan *candidate, winograd_plan *best) {
     set_chunks(candidate, longest_chunk(candidate));
     if (summed_parts(candidate) > MAX_SUMMED_PARTS)
         return;
-    candidate->cycles = winograd_cycles(candidate);
+    const work_count work = winograd_work(candidate);
+    candidate->cycles = work_cycles(&work, VEC_BYTES);
     candidate->sharing_cycles = winograd_sharing_cycles(candidate);
     if (candidate->cycles + candidate->sharing_cycles < best->cycles + best->sharing_cycles)
         *best = *candidate;

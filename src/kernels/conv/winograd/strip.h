@@ -79,6 +79,6 @@ void winograd_load_strip(const strip *part, range vectors, const real *image, ve
 
 #define winograd_store_strip SIMD_NAME(winograd_store_strip)
 void winograd_store_strip(const strip *part, range vectors, const vec *box, real *image,
-                          const conv_epilogue *epilogue);
+                          const epilogue *after);
 
 #endif

@@ -189,8 +189,8 @@ static void store_folded_row(const real *from, const pixel_block *block, real *t
 }
 
 static void store_folded(const strip *part, int64_t vector, const vec *box, real *image,
-                         const conv_epilogue *epilogue) {
-    const real *addend = epilogue->addend, *biases = epilogue->bias;
+                         const epilogue *after) {
+    const real *addend = after->addend, *biases = after->bias;
     int64_t channels = part->side->channels;
     for (int lane = 0; lane < folded_lanes(part, vector); lane++) {
         strip_window window = lane_window(part, vector * LANES + lane);
@@ -201,7 +201,7 @@ static void store_folded(const strip *part, int64_t vector, const vec *box, real
             for (int64_t row = 0; row < window.block.rows; row++, from += part->row) {
                 int64_t at = slice_offset(&window, d) + row * window.block.row;
                 store_folded_row((const real *)from + lane, &window.block, image + at,
-                                 addend ? addend + at : NULL, bias, epilogue->relu);
+                                 addend ? addend + at : NULL, bias, after->clamps);
             }
         }
     }
@@ -222,30 +222,29 @@ void winograd_load_strip(const strip *part, range vectors, const real *image, ve
     }
 }
 
-static pixel_finish finish_of(const strip *part, range vectors, const conv_epilogue *epilogue) {
-    pixel_finish finish = {.relu = epilogue->relu};
+static pixel_finish finish_of(const strip *part, range vectors, const epilogue *after) {
+    pixel_finish finish = {.relu = after->clamps};
     int64_t channels = part->side->channels;
-    for (int64_t i = 0; epilogue->bias && i < range_size(vectors); i++) {
+    for (int64_t i = 0; after->bias && i < range_size(vectors); i++) {
         int64_t first = (vectors.begin + i) * LANES;
-        finish.bias[i] =
-            vec_load_first((const real *)epilogue->bias + part->group * channels + first,
-                           min_i64(LANES, channels - first));
+        finish.bias[i] = vec_load_first((const real *)after->bias + part->group * channels + first,
+                                        min_i64(LANES, channels - first));
     }
     return finish;
 }
 
 void winograd_store_strip(const strip *part, range vectors, const vec *box, real *image,
-                          const conv_epilogue *epilogue) {
+                          const epilogue *after) {
     if (part->side->folded) {
-        store_folded(part, vectors.begin, box, image, epilogue);
+        store_folded(part, vectors.begin, box, image, after);
         return;
     }
-    pixel_finish finish = finish_of(part, vectors, epilogue);
+    pixel_finish finish = finish_of(part, vectors, after);
     for (int64_t run = 0; run < run_count(part); run++, box += part->interleaved) {
         strip_window window = vector_window(part, vectors, run);
         for (int64_t d = window.inside[AXIS_D].begin; d < window.inside[AXIS_D].end; d++) {
             int64_t offset = slice_offset(&window, d);
-            finish.addend = epilogue->addend ? (const real *)epilogue->addend + offset : NULL;
+            finish.addend = after->addend ? (const real *)after->addend + offset : NULL;
             winograd_store_pixels(&window.block, box + box_offset(part, &window, d), image + offset,
                                   &finish);
         }

@@ -293,4 +293,4 @@ const conv_kernel indirect_kernel = {.name = "depthwise_indirect",
                                      .supports = supports,
                                      .cost = cost,
                                      .scratch = scratch,
-                                     .run = run};
+                                     .run_problem = run};

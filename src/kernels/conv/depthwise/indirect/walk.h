@@ -11,7 +11,7 @@ typedef struct {
     real *result; /* The weight gradient only reads it. */
     /* For the passes that write an image. */
     const real *weight;
-    conv_epilogue epilogue;
+    epilogue epilogue;
 } indirect_job;
 
 /* A seat keeps it from one tile to the next, which often needs the same lists and tables. */

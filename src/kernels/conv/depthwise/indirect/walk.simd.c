@@ -118,7 +118,7 @@ static void walk_channels_last(const indirect_job *job, indirect_tile *tile,
                        .tables = tile->tables,
                        .results = job->result + result->start,
                        .addend = addend ? addend + result->start : NULL,
-                       .relu = job->epilogue.relu};
+                       .relu = job->epilogue.clamps};
     task.ahead = ahead_in_rows(plan, &tile->lists, source, result, task.channels);
     if (streams(&task)) {
         task.held = tile->held;
@@ -148,7 +148,7 @@ static void walk_transposed(const indirect_job *job, indirect_tile *tile, const 
                        .channels = LANES,
                        .results = tile->result,
                        .addend = addend ? tile->addend : NULL,
-                       .relu = job->epilogue.relu,
+                       .relu = job->epilogue.clamps,
                        .ahead = ahead};
     for (int64_t unit = 0; unit < tile_units(tile); unit++) {
         const int64_t channel = tile_channel(tile, unit) - tile->channels.begin;

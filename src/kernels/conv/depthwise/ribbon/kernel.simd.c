@@ -66,7 +66,7 @@ typedef struct {
     const real *source, *weight;
     int64_t source_size;
     real *result;
-    conv_epilogue epilogue;
+    epilogue epilogue;
     const workspace *space;
 } ribbon_job;
 
@@ -100,7 +100,7 @@ static void run_tile(const void *context, int64_t tile, int seat) {
     ribbon_plane plane = {.masks = job->masks,
                           .width = plan->width,
                           .pixels = plan->pixels,
-                          .relu = job->epilogue.relu};
+                          .relu = job->epilogue.clamps};
     int64_t item = planes.begin / channels, channel = planes.begin % channels;
     for (int64_t left = range_size(planes); left > 0; left--) {
         const image_pair start = channel_start(form, channel);
@@ -185,4 +185,4 @@ const conv_kernel ribbon_kernel = {.name = "depthwise_ribbon",
                                    .supports = supports,
                                    .cost = cost,
                                    .scratch = scratch,
-                                   .run = run};
+                                   .run_problem = run};

@@ -49,7 +49,7 @@ void staged_image_run(const staged_plan *plan, const conv_operands *operands,
                                  .source = flipped ? operands->output : operands->input,
                                  .result = {.values = flipped ? operands->input : operands->output,
                                             .addend = operands->epilogue.addend,
-                                            .relu = operands->epilogue.relu}},
+                                            .relu = operands->epilogue.clamps}},
                      .weight = operands->weight,
                      .bias = operands->epilogue.bias};
     tap_list_fill(&job.stencil.taps, plan);

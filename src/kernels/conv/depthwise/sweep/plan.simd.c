@@ -178,4 +178,4 @@ const conv_kernel sweep_kernel = {.name = "depthwise_sweep",
                                   .supports = supports,
                                   .cost = cost,
                                   .scratch = scratch,
-                                  .run = run};
+                                  .run_problem = run};

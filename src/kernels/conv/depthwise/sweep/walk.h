@@ -13,7 +13,7 @@ typedef struct {
     roll_function *in_place, *from_copy;
     /* For the passes that write an image. */
     const real *weight;
-    conv_epilogue epilogue;
+    epilogue epilogue;
 } sweep_job;
 
 typedef struct {

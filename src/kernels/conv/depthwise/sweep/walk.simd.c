@@ -168,7 +168,7 @@ void sweep_walk(const sweep_job *job, const sweep_tile *tile) {
                       .source_step = line_steps(plan).source,
                       .result_step = line_steps(plan).result,
                       .live_weights = tile->live_weights,
-                      .relu = job->epilogue.relu};
+                      .relu = job->epilogue.clamps};
     image_box next = tiling_box(&plan->places, tile->places.begin);
     for (int64_t place = tile->places.begin; place < tile->places.end; place++) {
         sweep_place_move(tile->place, plan, &next);
