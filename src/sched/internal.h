@@ -34,6 +34,7 @@ struct team {
 
     /* The leader's own. */
     double entered, seated; /* `entered` moves forward by each wait for a seat. */
+    bool is_long;
     team_times times;
 };
 
@@ -53,7 +54,8 @@ struct pool {
     struct team_list queue;       /* Leaders that want a seat, soonest due first. */
     struct team_list open_stages; /* Teams whose stage workers may join. */
     int *free_seats, free_count;
-    int *last_cpus; /* On which each seat was last taken. */
+    int *last_cpus;   /* On which each seat was last taken. */
+    int long_leaders; /* Those that have outlasted a turn while others waited. */
     bool closing;
 
     /* Changed under the lock, and read without it between tiles and while spinning. */

@@ -54,12 +54,11 @@ static void stop_if_unwanted(team *crew, double now) {
     }
 }
 
-/* A job queues behind newcomers by the time it has already computed, so that they pass it. The cap
- * is twice a round of turns, which keeps a long job from starving. */
+/* A long job lets newcomers pass for twice a round of the long jobs' turns, and no more, so that it
+ * doesn't starve. Needs the pool's lock. */
 static double due_time(const team *crew, double now) {
-    double computed = crew->times.compute + (crew->entered > 0 ? now - crew->entered : 0);
-    double cap = TURN_SECONDS * (1 + 2.0 * crew->pool->waiting / crew->pool->threads);
-    return now + fmin(computed, cap);
+    double round = TURN_SECONDS * crew->pool->long_leaders / crew->pool->threads;
+    return crew->is_long ? now + 2 * round : now;
 }
 
 /* The functions from here to wait_for_seat are called with the pool's lock held. */
@@ -145,6 +144,8 @@ void team_leave(team *crew) {
     crew->entered = 0;
     pthread_mutex_lock(&crew->pool->lock);
     crew->pool->leaders--;
+    crew->pool->long_leaders -= crew->is_long;
+    crew->is_long = false;
     const team *head = TAILQ_FIRST(&crew->pool->queue);
     give_up_seat(crew, head && now - head->due > OVERDUE_SECONDS);
     pthread_mutex_unlock(&crew->pool->lock);
@@ -157,6 +158,8 @@ void team_between_tiles(team *crew) {
     if (workers->waiting == 0 || now - crew->seated < TURN_SECONDS)
         return;
     pthread_mutex_lock(&workers->lock);
+    workers->long_leaders += !crew->is_long;
+    crew->is_long = true;
     const team *head = TAILQ_FIRST(&workers->queue);
     if (head && head->due <= due_time(crew, now)) {
         give_up_seat(crew, true);

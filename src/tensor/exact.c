@@ -38,13 +38,26 @@ static inline uint64_t magnitude_at(const void *integers, dtype type, size_t i) 
     }
 }
 
+/* The bits that are set in any magnitude. The usual types get loops of their own, which vectorise.
+ */
+static uint64_t magnitude_bits(const void *integers, dtype type, size_t count) {
+    uint64_t bits = 0;
+    if (type == DTYPE_I32)
+        for (size_t i = 0; i < count; i++)
+            bits |= magnitude_at(integers, DTYPE_I32, i);
+    else if (type == DTYPE_I64)
+        for (size_t i = 0; i < count; i++)
+            bits |= magnitude_at(integers, DTYPE_I64, i);
+    else
+        for (size_t i = 0; i < count; i++)
+            bits |= magnitude_at(integers, type, i);
+    return bits;
+}
+
 size_t first_inexact(dtype type, const void *integers, dtype integer_type, size_t count) {
     if (float_holds_dtype(type, integer_type))
         return count;
-    uint64_t any_bits = 0;
-    for (size_t i = 0; i < count; i++)
-        any_bits |= magnitude_at(integers, integer_type, i);
-    if (any_bits >> float_precision(type) == 0)
+    if (magnitude_bits(integers, integer_type, count) >> float_precision(type) == 0)
         return count;
     size_t index = 0;
     while (index < count && float_holds_integer(type, magnitude_at(integers, integer_type, index)))

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import resource
 import subprocess
 import tempfile
@@ -57,6 +58,7 @@ def time_folder(threads: int, count: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
         for index in range(count):
             Path(folder, f"b{index}.safetensors").write_bytes(wire.pack(tensors))
+        os.sync()
         room, began = count * tensors["w"].nbytes // 2, time.perf_counter()
         with Daemon("--threads", threads, "--data-dir", folder, "--max-store", room) as daemon:
             start = time.perf_counter() - began
@@ -99,7 +101,7 @@ def measure_overwriting(threads: int) -> None:
     print_row("While a 1 GiB file is overwritten", figure, "no wait")
     print_row(
         "While it is read again",
-        f"another file's job takes at most {max(other) * 1e3:.0f} ms",
+        f"another file's job takes at most {max(other) * 1e3:.1f} ms",
         "no wait",
     )
 

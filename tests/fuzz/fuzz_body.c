@@ -107,13 +107,31 @@ static void check_as(const wire_tensor *tensor, dtype type) {
     free(values);
 }
 
+static void check_integers(const wire_tensor *tensor, dtype type) {
+    error err;
+    if (!wire_tensor_fit_integers(tensor, &type, NULL, &err)) {
+        require_refusal(&err);
+        return;
+    }
+    if (tensor->dtype == DTYPE_NONE || dtype_is_float(tensor->dtype))
+        return;
+    char *fitted = decoded(tensor, type), *own = decoded(tensor, tensor->dtype);
+    for (size_t i = 0; fitted && own && i < (size_t)shape_count(&tensor->shape); i++)
+        require(value_at(fitted, type, i) == value_at(own, tensor->dtype, i),
+                "no integer is rounded");
+    free(fitted);
+    free(own);
+}
+
 static void check_message(const message *parsed) {
     static const dtype targets[] = {DTYPE_F32, DTYPE_F64, DTYPE_F16, DTYPE_BF16, DTYPE_I64};
     for (size_t i = 0; i < parsed->tensor_count; i++) {
         const wire_tensor *tensor = &parsed->tensors[i];
         require(message_find(parsed, tensor->name) == tensor, "each name finds its own tensor");
-        if (tensor->encoding == VALUES_ABSENT || tensor->encoding == VALUES_REF)
+        if (tensor->encoding == VALUES_ABSENT || tensor->encoding == VALUES_REF ||
+            tensor->encoding == VALUES_OPAQUE)
             continue;
+        check_integers(tensor, tensor->values.size % 2 ? DTYPE_F32 : DTYPE_F16);
         check_as(tensor, targets[(tensor->position + tensor->values.size) % COUNT_OF(targets)]);
         check_as(tensor, tensor->dtype == DTYPE_NONE ? DTYPE_F32 : tensor->dtype);
     }
@@ -122,7 +140,8 @@ static void check_message(const message *parsed) {
 static void fuzz_message(span body, const char *content_type) {
     message parsed;
     error err;
-    if (message_parse(&parsed, body, &(message_options){.content_type = content_type}, &err))
+    if (message_parse(&parsed, body,
+                      &(message_options){.content_type = content_type, .keep_opaque = true}, &err))
         check_message(&parsed);
     else
         require_refusal(&err);
