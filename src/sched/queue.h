@@ -22,12 +22,12 @@ typedef struct ticket {
     int width; /* The cores that the job should have, once job_queue_wait has let it start. */
 
     /* The queue's own, under its lock. */
+    bool started;
     job_queue *queue; /* NULL for a job too small to be queued. Set once. */
     struct size_class *group;
     job_cost cost;
     team_options options;
     double timeout, expected;
-    bool started;
     double meter;         /* Its class's, when it started. */
     pthread_cond_t *wake; /* While its thread sleeps. */
     TAILQ_ENTRY(ticket) link;

@@ -95,7 +95,7 @@ bool store_list(store *bundles, bundle_list *out, error *err) {
     size_t count;
     shelf *known = shelves_copy(bundles, &count);
     out->items = known ? calloc(count + 1, sizeof *out->items) : NULL;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; known && i < count; i++) {
         if (out->items)
             describe(&known[i], &out->items[out->count++]);
         else
