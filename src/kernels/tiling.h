@@ -36,22 +36,22 @@ static inline int64_t tiling_pixels(const image_tiling *tiling) {
     return tiling->size[AXIS_D] * tiling->size[AXIS_H] * tiling->size[AXIS_W];
 }
 
-static inline int64_t box_pixels(const image_box *box) {
-    return range_size(box->axis[AXIS_D]) * range_size(box->axis[AXIS_H]) *
-           range_size(box->axis[AXIS_W]);
+static inline int64_t box_pixels(const image_box *part) {
+    return range_size(part->axis[AXIS_D]) * range_size(part->axis[AXIS_H]) *
+           range_size(part->axis[AXIS_W]);
 }
 
-static inline void box_sizes(const image_box *box, int64_t size[AXES]) {
+static inline void box_sizes(const image_box *part, int64_t size[AXES]) {
     for (int axis = 0; axis < AXES; axis++)
-        size[axis] = range_size(box->axis[axis]);
+        size[axis] = range_size(part->axis[axis]);
 }
 
 /* The sizes of a box in a channels-first plane, where rows with no gap between them count as one,
  * and so do such slices. */
-static inline void box_runs(const range box[AXES], const image_strides *strides,
+static inline void box_runs(const range part[AXES], const image_strides *strides,
                             int64_t runs[AXES]) {
     for (int axis = 0; axis < AXES; axis++)
-        runs[axis] = range_size(box[axis]);
+        runs[axis] = range_size(part[axis]);
     for (int axis = AXIS_H; axis >= AXIS_D && runs[AXIS_W] == strides->axis[axis]; axis--) {
         runs[AXIS_W] *= runs[axis];
         runs[axis] = 1;
@@ -65,11 +65,11 @@ static inline void box_runs(const range box[AXES], const image_strides *strides,
  */
 typedef enum { BY_PLANE = AXIS_D, BY_SLICE = AXIS_H, BY_ROW = AXIS_W, BY_VALUE = AXES } box_step;
 
-static inline image_point box_first(const image_box *box) {
+static inline image_point box_first(const image_box *part) {
     return (image_point){
-        box->items.begin,
-        box->channels.begin,
-        {box->axis[AXIS_D].begin, box->axis[AXIS_H].begin, box->axis[AXIS_W].begin}};
+        part->items.begin,
+        part->channels.begin,
+        {part->axis[AXIS_D].begin, part->axis[AXIS_H].begin, part->axis[AXIS_W].begin}};
 }
 
 static inline bool step_within(int64_t *position, range bounds) {
@@ -79,16 +79,16 @@ static inline bool step_within(int64_t *position, range bounds) {
     return false;
 }
 
-static inline bool box_next(const image_box *box, image_point *point, box_step step) {
-    for (int axis = (int)step - 1; axis >= 0; axis--)
-        if (step_within(&point->at[axis], box->axis[axis]))
+static inline bool box_next(const image_box *part, image_point *point, box_step by) {
+    for (int axis = (int)by - 1; axis >= 0; axis--)
+        if (step_within(&point->at[axis], part->axis[axis]))
             return true;
-    return step_within(&point->channel, box->channels) || step_within(&point->item, box->items);
+    return step_within(&point->channel, part->channels) || step_within(&point->item, part->items);
 }
 
 /* The box with only its first channel, to walk when channels are handled side by side. */
-static inline image_box box_of_first_channel(const image_box *box) {
-    image_box narrowed = *box;
+static inline image_box box_of_first_channel(const image_box *part) {
+    image_box narrowed = *part;
     narrowed.channels.end = narrowed.channels.begin + 1;
     return narrowed;
 }

@@ -39,7 +39,7 @@ typedef struct {
     /* The rest are optional. */
     bool (*set_layout)(step *self, bool input_channels_last, bool output_channels_last);
     bool (*check_values)(const step *self, const step_operands *operands, team *crew, error *err);
-    /* Checks the values and writes the only output in one pass. False if that takes two. */
+    /* Checks the values and writes the only output in one pass. False if one is wrong. */
     bool (*try_unchecked)(const step *self, const step_operands *operands, void *output,
                           const workspace *space);
     /* Writes several wanted outputs at once, with the bytes that `compute` would give. */

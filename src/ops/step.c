@@ -156,10 +156,7 @@ bool step_run(const step *planned, const step_operands *operands, void *const ou
         return team_check(space->team, err);
     }
     for (int slot = 0; slot < STEP_OUTPUTS; slot++) {
-        slab_task task = {.output = slot,
-                          .operands = operands,
-                          .space = space,
-                          .was_tried = family->try_unchecked != NULL};
+        slab_task task = {.output = slot, .operands = operands, .space = space};
         if (planned->outputs[slot].wanted && !run_output(planned, task, outputs[slot], err))
             return false;
     }

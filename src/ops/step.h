@@ -104,7 +104,6 @@ typedef struct {
     void *target;
     const step_operands *operands;
     const workspace *space;
-    bool was_tried; /* The family's try_unchecked has already failed. */
 } slab_task;
 
 void step_compute(const step *planned, const slab_task *task);

@@ -156,24 +156,6 @@ static void expect(pooling_case *test, bool holds, pooling_pass pass, const char
     test->failures++;
 }
 
-static bool has_empty_window(const pooling_case *test) {
-    const int64_t *indices = (const int64_t *)test->indices.data;
-    for (int64_t i = 0; i < conv_extent_values(&test->output.extent); i++)
-        if (indices[i] < 0)
-            return true;
-    return false;
-}
-
-/* Bands that lost an index would pass unnoticed, since the general scatter then takes over. */
-static void check_bands(pooling_case *test, const pooling_problem *problem,
-                        const pooling_operands *operands, const workspace *space) {
-    if (problem->adaptive || !operands->indices ||
-        !kernels_for(problem->dtype)->pooling_bands->supports(problem))
-        return;
-    expect(test, pooling_try_unchecked(problem, operands, space) != has_empty_window(test),
-           problem->pass, "bands miscount the indices");
-}
-
 static void run_part(pooling_case *test, const pooling_problem *problem, pooling_operands operands,
                      const pooled *result) {
     const range *part = problem->part;
@@ -184,9 +166,12 @@ static void run_part(pooling_case *test, const pooling_problem *problem, pooling
         (char *)result->values.origin + (size_t)start * dtype_size(problem->dtype);
     if (result->indices.data)
         operands.indices = (int64_t *)result->indices.data + start;
-    test_workspace opened = test_workspace_open(test->workers, pooling_scratch(problem));
-    check_bands(test, problem, &operands, &opened.space);
-    pooling_run(problem, &operands, &opened.space);
+    pooling_plan plan;
+    pooling_plan_make(&plan, problem, problem->reference);
+    const image_box box = pooling_written_box(problem);
+    test_workspace opened = test_workspace_open(test->workers, plan.scratch);
+    expect(test, pooling_run(&plan, &box, &operands, &opened.space), problem->pass,
+           "reports a stray index");
     test_workspace_close(&opened);
 }
 

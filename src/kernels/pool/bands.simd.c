@@ -352,8 +352,9 @@ static bool supports(const pooling_problem *problem) {
 }
 
 static size_t scratch(const pooling_problem *problem) {
-    const image_tiling bands = bands_of(problem);
-    return streams(problem, &bands) ? 2 * (size_t)buffer_values(problem, &bands) * sizeof(real) : 0;
+    return worth_streaming_gradient(gradient_values(problem))
+               ? 2 * (LARGEST_BUFFER + LINE_VALUES) * sizeof(real)
+               : 0;
 }
 
 const pooling_band_kernel SIMD_NAME(pooling_bands) = {

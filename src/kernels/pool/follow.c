@@ -315,9 +315,12 @@ scratch_size pooling_follow_scratch(const pooling_problem *problem) {
     return size;
 }
 
-void pooling_follow(const pooling_problem *problem, const pooling_operands *operands,
-                    const workspace *space) {
-    follow_job task = job_of(problem);
+void pooling_follow(const pooling_problem *whole, const pooling_problem *problem,
+                    const pooling_operands *operands, const workspace *space) {
+    follow_job task = job_of(problem), planned = job_of(whole);
+    planned.outputs.whole = task.outputs.whole;
+    task.outputs = planned.outputs;
+    task.searcher = planned.searcher;
     task.operands = operands;
     task.space = space;
     if (problem->pass == POOLING_MAX_GRAD)

@@ -5,7 +5,7 @@
 #include "kernels/pool/pooling.h"
 
 scratch_size pooling_follow_scratch(const pooling_problem *problem);
-void pooling_follow(const pooling_problem *problem, const pooling_operands *operands,
-                    const workspace *space);
+void pooling_follow(const pooling_problem *whole, const pooling_problem *problem,
+                    const pooling_operands *operands, const workspace *space);
 
 #endif

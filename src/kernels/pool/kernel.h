@@ -5,7 +5,7 @@
 #include "kernels/pool/window.h"
 #include "kernels/tiling.h"
 
-typedef struct {
+struct pooling_kernel {
     bool (*supports)(const pooling_problem *problem);
     image_tiling (*tiling)(const pooling_problem *problem);
     /* Optional. */
@@ -13,7 +13,7 @@ typedef struct {
     void (*compute)(const pooling_problem *problem, const pooling_operands *operands,
                     const image_box *tile, void *scratch);
     int planes; /* Channels first, how many it takes side by side; 0 if it takes them in turn. */
-} pooling_kernel;
+};
 
 /* Plain loops in float64, for any problem. */
 extern const pooling_kernel pooling_plain;

@@ -1,6 +1,8 @@
 /* The choice of a pooling kernel, and its tiles. */
 #include "kernels/pool/pooling.h"
 
+#include <string.h>
+
 #include "kernels/kernel_set.h"
 #include "kernels/pool/follow.h"
 
@@ -54,37 +56,66 @@ static void compute_tile(const void *context, int64_t tile, int seat) {
     task->kernel->compute(&task->problem, task->operands, &box, workspace_seat(task->space, seat));
 }
 
-static size_t band_scratch(const pooling_problem *problem) {
-    const pooling_band_kernel *bands = kernels_for(problem->dtype)->pooling_bands;
-    return bands->supports(problem) ? bands->scratch(problem) : 0;
-}
-
-bool pooling_try_unchecked(const pooling_problem *problem, const pooling_operands *operands,
-                           const workspace *space) {
-    pooling_problem simple = simplified(problem);
-    const pooling_band_kernel *bands = kernels_for(problem->dtype)->pooling_bands;
-    return operands->indices && bands->supports(&simple) && bands->run(&simple, operands, space);
-}
-
-scratch_size pooling_scratch(const pooling_problem *problem) {
-    pooling_problem simple = simplified(problem);
-    if (follows_indices(problem))
-        return scratch_max(pooling_follow_scratch(&simple),
-                           (scratch_size){.per_seat = band_scratch(&simple)});
-    const pooling_kernel *kernel = pooling_choose(&simple);
-    image_tiling tiling = kernel->tiling(&simple);
-    return (scratch_size){.per_seat = kernel->scratch ? kernel->scratch(&simple, &tiling) : 0};
-}
-
-void pooling_run(const pooling_problem *problem, const pooling_operands *operands,
-                 const workspace *space) {
-    pooling_job task = {.problem = simplified(problem), .operands = operands, .space = space};
-    if (follows_indices(problem)) {
-        if (operands->was_tried || !pooling_try_unchecked(problem, operands, space))
-            pooling_follow(&task.problem, operands, space);
+void pooling_plan_make(pooling_plan *plan, const pooling_problem *problem, bool reference) {
+    pooling_problem *whole = &plan->problem;
+    *plan = (pooling_plan){.problem = *problem};
+    whole->reference = reference;
+    *whole = simplified(whole);
+    for (int axis = 0; axis < AXES; axis++)
+        whole->part[axis] =
+            (range){0, pooling_writes_input(whole) ? whole->axis[axis].in : whole->axis[axis].out};
+    if (follows_indices(whole)) {
+        const size_t bands = kernels_for(whole->dtype)->pooling_bands->scratch(whole);
+        plan->scratch =
+            scratch_max(pooling_follow_scratch(whole), (scratch_size){.per_seat = bands});
         return;
     }
-    task.kernel = pooling_choose(&task.problem);
-    task.tiling = task.kernel->tiling(&task.problem);
-    team_run(space->team, tiling_count(&task.tiling), compute_tile, &task);
+    plan->kernel = pooling_choose(whole);
+    plan->tiles = plan->kernel->tiling(whole);
+    if (plan->kernel->scratch)
+        plan->scratch.per_seat = plan->kernel->scratch(whole, &plan->tiles);
+}
+
+static void *at_part(const void *values, size_t size, const image_strides *strides,
+                     const image_box *part) {
+    const int64_t offset = image_offset(strides, part->items.begin, part->channels.begin, 0, 0, 0);
+    return values ? (char *)values + (size_t)offset * size : NULL;
+}
+
+static void narrow(pooling_problem *problem, pooling_operands *operands, const image_box *part) {
+    const size_t size = dtype_size(problem->dtype);
+    problem->batch = range_size(part->items);
+    problem->channels = range_size(part->channels);
+    memcpy(problem->part, part->axis, sizeof problem->part);
+    operands->selector = at_part(operands->selector, size, &problem->input, part);
+    if (problem->pass != POOLING_MAX)
+        operands->indices = at_part(operands->indices, sizeof(int64_t), &problem->output, part);
+    if (pooling_writes_input(problem))
+        operands->output = at_part(operands->output, size, &problem->output, part);
+    else
+        operands->input = at_part(operands->input, size, &problem->input, part);
+}
+
+bool pooling_run(const pooling_plan *plan, const image_box *part, const pooling_operands *operands,
+                 const workspace *space) {
+    pooling_operands in_part = *operands;
+    pooling_job task = {plan->problem, &in_part, space, plan->kernel, plan->tiles};
+    const pooling_problem *problem = &task.problem;
+    if (part)
+        narrow(&task.problem, &in_part, part);
+    if (!follows_indices(problem)) {
+        task.tiling.whole = pooling_written_box(problem);
+        team_run(space->team, tiling_count(&task.tiling), compute_tile, &task);
+        return true;
+    }
+    const pooling_band_kernel *bands = kernels_for(problem->dtype)->pooling_bands;
+    if (in_part.indices && bands->supports(problem) && bands->run(problem, &in_part, space))
+        return true;
+    pooling_follow(&plan->problem, problem, &in_part, space);
+    const window_axis *axis = problem->axis;
+    const int64_t outputs = axis[AXIS_D].out * axis[AXIS_H].out * axis[AXIS_W].out;
+    return problem->pass != POOLING_MAX_GRAD || !in_part.indices ||
+           pooling_stray_index(space->team, in_part.indices,
+                               problem->batch * problem->channels * outputs,
+                               pooling_index(problem, axis[AXIS_D].in, 0, 0)) < 0;
 }

@@ -2,7 +2,7 @@
 #ifndef CONVD_KERNELS_POOL_POOLING_H
 #define CONVD_KERNELS_POOL_POOLING_H
 
-#include "kernels/geometry.h"
+#include "kernels/tiling.h"
 #include "kernels/workspace.h"
 #include "tensor/dtype.h"
 
@@ -14,42 +14,53 @@ typedef enum {
     POOLING_AVERAGE_GRAD /* Writes `input` from `output`. */
 } pooling_pass;
 
-/* Indices and divisors depend on the whole image, so `axis` always describes all of it, and `part`
- * says which of the written image's positions to compute. Batch and channels are narrowed by
- * moving pointers. Every count is at least 1. All tensors have one layout, and those that are read
- * have the strides of whole tensors. */
+/* Named as the forward pass sees it, whichever pass runs. Every count is at least 1. For now, all
+ * tensors are whole and have one layout, `indices` has the strides of `output`, and `selector`
+ * those of `input`. */
 typedef struct {
     pooling_pass pass;
-    dtype dtype;    /* DTYPE_F32 or DTYPE_F64. */
-    bool reference; /* Plain loops that accumulate in float64. */
-    bool adaptive;  /* Windows follow from `in` and `out` alone, each below 2^31. */
+    dtype dtype;       /* DTYPE_F32 or DTYPE_F64. */
+    bool adaptive;     /* Windows follow from `in` and `out` alone, each below 2^31. */
+    bool with_indices; /* The pass may write `indices`, or else reads them and no `selector`. */
     int64_t batch, channels;
     window_axis axis[AXES];
-    range part[AXES];
-    image_strides input, output; /* `selector` has the first, and `indices` the second. */
+    image_strides input, output, indices, selector;
 
     /* For averages. */
     int64_t pad_after[AXES];
     bool count_include_pad;
     int64_t divisor_override; /* 0 for none. */
+
+    /* The kernels' own. */
+    bool reference;
+    range part[AXES];
 } pooling_problem;
 
-/* What is written points at the first position of `part`; what is read, at position 0. */
+/* What is written points at the first value of the part; what is read, at its tensor's first. */
 typedef struct {
     void *input, *output;
-    int64_t *indices;     /* When read, each is -1 or an offset within one channel. */
+    int64_t *indices;     /* Each is -1 or an offset within one channel. */
     const void *selector; /* The forward pass's input. */
-    bool was_tried;       /* pooling_try_unchecked has already failed on these. */
 } pooling_operands;
 
-scratch_size pooling_scratch(const pooling_problem *problem);
-void pooling_run(const pooling_problem *problem, const pooling_operands *operands,
-                 const workspace *space);
+typedef struct pooling_kernel pooling_kernel;
 
-/* Tries POOLING_MAX_GRAD on indices that haven't been checked. If it succeeds, they are all valid.
- */
-bool pooling_try_unchecked(const pooling_problem *problem, const pooling_operands *operands,
-                           const workspace *space);
+/* How one kernel does one problem. It depends on the problem alone, never on the team, and holds no
+ * pointer into itself, so it can be copied and shared. */
+typedef struct {
+    const pooling_kernel *kernel;
+    pooling_problem problem;
+    image_tiling tiles;   /* Of the tensor that the pass writes. */
+    scratch_size scratch; /* For any part. */
+} pooling_plan;
+
+/* Takes constant time. `reference` asks for plain loops that accumulate in float64. */
+void pooling_plan_make(pooling_plan *plan, const pooling_problem *problem, bool reference);
+
+/* Writes a part of the result, or all of it if `part` is NULL. The indices of POOLING_MAX_GRAD
+ * needn't have been checked: it skips a stray one, and returns true only if it met none. */
+bool pooling_run(const pooling_plan *plan, const image_box *part, const pooling_operands *operands,
+                 const workspace *space);
 
 /* Where the first index is that is neither -1 nor below `pixels`; -1 if there is none. */
 int64_t pooling_stray_index(team *crew, const int64_t *indices, int64_t count, int64_t pixels);

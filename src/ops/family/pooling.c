@@ -41,7 +41,7 @@ static bool writes_input(pooling_pass pass) {
     return pass == POOLING_MAX_GRAD || pass == POOLING_AVERAGE_GRAD;
 }
 
-static bool fixed_windows(step *self, pooling_plan *plan, const named_shape *input, error *err) {
+static bool fixed_windows(step *self, pooling_step *plan, const named_shape *input, error *err) {
     window made;
     if (!window_read(self, self->op->axes, NULL, &made, err) ||
         !window_check_pool_padding(&made, err) ||
@@ -56,7 +56,7 @@ static bool fixed_windows(step *self, pooling_plan *plan, const named_shape *inp
     return true;
 }
 
-static bool adaptive_windows(step *self, pooling_plan *plan, error *err) {
+static bool adaptive_windows(step *self, pooling_step *plan, error *err) {
     const param_def *def = op_param(self->op, "output_size", NULL);
     image output = plan->input;
     named_shape gradient = shape_of_input(self, POOLING_FIRST);
@@ -102,54 +102,28 @@ static bool find_input_shape(const step *self, pooling_pass pass, named_shape *i
                                        self->op->name));
 }
 
-/* The part of the problem that writes a box of the grid. */
-static pooling_problem problem_of(const pooling_plan *plan, const box *part) {
-    pooling_problem problem = plan->problem;
-    bool last = plan->input.channels_last;
-    problem.batch = range_size(part->axis[0]);
-    problem.channels = range_size(part->axis[image_grid_channels(last)]);
-    for (int axis = 0; axis < AXES; axis++)
-        problem.part[axis] = part->axis[image_grid_axis(last, axis)];
-    return problem;
-}
-
-pooling_problem pooling_whole_problem(const pooling_plan *plan) {
-    shape grid = image_grid(writes_input(plan->problem.pass) ? &plan->input : &plan->output);
-    box whole = box_whole(&grid);
-    return problem_of(plan, &whole);
-}
-
-static void need_scratch(step *self, const box *part) {
-    pooling_problem problem = problem_of(self->state, part);
-    self->scratch = scratch_max(self->scratch, pooling_scratch(&problem));
-}
-
 /* Settles all that depends on the order in memory. */
 static void lay_out(step *self) {
-    pooling_plan *plan = self->state;
-    plan->problem.input = image_whole_strides(&plan->input);
-    plan->problem.output = image_whole_strides(&plan->output);
-    shape grid = image_grid(writes_input(plan->problem.pass) ? &plan->input : &plan->output);
-    self->scratch = (scratch_size){0};
-    for (int slot = 0; slot < STEP_OUTPUTS; slot++) {
-        const slab_cut *slabs = &self->outputs[slot].slabs;
-        if (!self->outputs[slot].wanted)
-            continue;
-        step_cut_output(self, slot, &grid, false);
-        if (slabs->count == 0)
-            return;
-        slab first = slab_at(slabs, 0), last = slab_at(slabs, slabs->count - 1);
-        need_scratch(self, &first.box);
-        need_scratch(self, &last.box);
-    }
-    if (self->outputs[VALUES_OUTPUT].wanted && self->outputs[INDICES_OUTPUT].wanted) {
-        box whole = box_whole(&grid);
-        need_scratch(self, &whole);
-    }
+    pooling_step *plan = self->state;
+    pooling_problem *problem = &plan->problem;
+    problem->batch = plan->input.batch;
+    problem->channels = plan->input.channels;
+    problem->input = problem->selector = image_whole_strides(&plan->input);
+    problem->output = problem->indices = image_whole_strides(&plan->output);
+    problem->with_indices =
+        self->outputs[INDICES_OUTPUT].wanted || self->inputs[POOLING_INDICES].given;
+    shape grid = image_grid(writes_input(problem->pass) ? &plan->input : &plan->output);
+    for (int slot = 0; slot < STEP_OUTPUTS; slot++)
+        if (self->outputs[slot].wanted)
+            step_cut_output(self, slot, &grid, false);
+    if (problem->batch == 0)
+        return;
+    pooling_plan_make(&plan->planned, problem, self->requested == ALGORITHM_REFERENCE);
+    self->scratch = plan->planned.scratch;
 }
 
 static bool set_outputs(step *self, const named_shape *input, error *err) {
-    pooling_plan *plan = self->state;
+    pooling_step *plan = self->state;
     pooling_pass pass = plan->problem.pass;
     plan->output = plan->input;
     for (int axis = 0; axis < AXES; axis++)
@@ -173,11 +147,10 @@ static bool set_outputs(step *self, const named_shape *input, error *err) {
 }
 
 static bool plan_pooling(step *self, pooling_pass pass, error *err) {
-    pooling_plan *plan = self->state;
+    pooling_step *plan = self->state;
     plan->problem = (pooling_problem){
         .pass = pass,
         .dtype = self->compute,
-        .reference = self->requested == ALGORITHM_REFERENCE,
         .adaptive = op_param(self->op, "output_size", NULL),
         .count_include_pad = param_flag(&self->params, &count_include_pad_param),
         .divisor_override = param_integer(&self->params, &divisor_override_param)};
@@ -218,7 +191,7 @@ bool plan_avg_pool_backward(step *self, error *err) {
 }
 
 bool set_pooling_layout(step *self, bool input_channels_last, bool output_channels_last) {
-    pooling_plan *plan = self->state;
+    pooling_step *plan = self->state;
     if (input_channels_last != output_channels_last)
         return false;
     plan->input.channels_last = plan->output.channels_last = input_channels_last;
@@ -227,7 +200,7 @@ bool set_pooling_layout(step *self, bool input_channels_last, bool output_channe
 }
 
 bool refuse_pooling_index(const step *self, int64_t element, int64_t index, error *err) {
-    const int64_t *size = ((const pooling_plan *)self->state)->input.size;
+    const int64_t *size = ((const pooling_step *)self->state)->input.size;
     return FAIL(err, ERR_INVALID_INPUT, "inputs.indices",
                 "an index is -1 or an offset within one channel, from 0 to %" PRId64
                 ", but element %" PRId64 " of indices is %" PRId64,
@@ -236,7 +209,7 @@ bool refuse_pooling_index(const step *self, int64_t element, int64_t index, erro
 
 bool check_pooling_indices(const step *self, const step_operands *operands, team *crew,
                            error *err) {
-    const pooling_plan *plan = self->state;
+    const pooling_step *plan = self->state;
     const int64_t *indices = operands->inputs[POOLING_INDICES], *size = plan->input.size;
     int64_t count =
         self->inputs[POOLING_INDICES].given ? shape_count(&self->inputs[POOLING_INDICES].shape) : 0;
@@ -246,66 +219,44 @@ bool check_pooling_indices(const step *self, const step_operands *operands, team
                       : team_check(crew, err);
 }
 
-/* Where the part's first channel starts in a tensor that is read, which may be absent. */
-static void *first_channel(const void *values, dtype type, const image_strides *strides,
-                           const pooling_plan *plan, const box *part) {
-    int64_t channel = part->axis[image_grid_channels(plan->input.channels_last)].begin;
-    return values ? element_at(values, type,
-                               image_offset(strides, part->axis[0].begin, channel, 0, 0, 0))
-                  : NULL;
+static pooling_operands operands_of(const step *self, const step_operands *given,
+                                    void *const targets[STEP_OUTPUTS]) {
+    const pooling_pass pass = ((const pooling_step *)self->state)->problem.pass;
+    void *read = (void *)given->inputs[POOLING_FIRST], *written = targets[VALUES_OUTPUT];
+    return (pooling_operands){.input = writes_input(pass) ? written : read,
+                              .output = writes_input(pass) ? read : written,
+                              .indices = pass == POOLING_MAX
+                                             ? targets[INDICES_OUTPUT]
+                                             : (void *)given->inputs[POOLING_INDICES],
+                              .selector = given->inputs[POOLING_FORWARD_INPUT]};
 }
 
-static pooling_operands operands_of(const step *self, const step_operands *given, const box *part,
-                                    void *const targets[STEP_OUTPUTS]) {
-    const pooling_plan *plan = self->state;
-    const pooling_problem problem = plan->problem;
-    const void *const *inputs = given->inputs;
-    pooling_operands operands = {
-        .selector =
-            first_channel(inputs[POOLING_FORWARD_INPUT], self->compute, &problem.input, plan, part),
-        .indices = problem.pass == POOLING_MAX ? targets[INDICES_OUTPUT]
-                                               : first_channel(inputs[POOLING_INDICES], DTYPE_I64,
-                                                               &problem.output, plan, part)};
-    if (writes_input(problem.pass)) {
-        operands.input = targets[VALUES_OUTPUT];
-        operands.output =
-            first_channel(inputs[POOLING_FIRST], self->compute, &problem.output, plan, part);
-    } else {
-        operands.input =
-            first_channel(inputs[POOLING_FIRST], self->compute, &problem.input, plan, part);
-        operands.output = targets[VALUES_OUTPUT];
-    }
-    return operands;
+static bool run_whole(const step *self, const step_operands *given,
+                      void *const outputs[STEP_OUTPUTS], const workspace *space) {
+    const pooling_step *plan = self->state;
+    const pooling_operands operands = operands_of(self, given, outputs);
+    return plan->problem.batch == 0 || pooling_run(&plan->planned, NULL, &operands, space);
 }
 
 bool try_pooling_unchecked(const step *self, const step_operands *operands, void *output,
                            const workspace *space) {
-    const slab_cut *slabs = &self->outputs[VALUES_OUTPUT].slabs;
-    for (int64_t index = 0; index < slabs->count; index++) {
-        slab part = slab_at(slabs, index);
-        void *targets[STEP_OUTPUTS] = {element_at(output, self->compute, part.offset)};
-        pooling_problem problem = problem_of(self->state, &part.box);
-        pooling_operands in_part = operands_of(self, operands, &part.box, targets);
-        if (!pooling_try_unchecked(&problem, &in_part, space))
-            return false;
-    }
-    return slabs->count > 0;
+    return run_whole(self, operands, (void *[STEP_OUTPUTS]){output}, space);
 }
 
 void compute_pooling(const step *self, const slab_task *task) {
+    const pooling_step *plan = self->state;
+    const range *grid = task->slab.box.axis;
+    const bool last = plan->input.channels_last;
+    image_box part = {.items = grid[0], .channels = grid[image_grid_channels(last)]};
+    for (int axis = 0; axis < AXES; axis++)
+        part.axis[axis] = grid[image_grid_axis(last, axis)];
     void *targets[STEP_OUTPUTS] = {0};
     targets[task->output] = task->target;
-    pooling_problem problem = problem_of(self->state, &task->slab.box);
-    pooling_operands operands = operands_of(self, task->operands, &task->slab.box, targets);
-    /* Of several slabs, some may not have failed, and those must give the same bytes as ever. */
-    operands.was_tried = task->was_tried && self->outputs[task->output].slabs.count == 1;
-    pooling_run(&problem, &operands, task->space);
+    const pooling_operands operands = operands_of(self, task->operands, targets);
+    pooling_run(&plan->planned, &part, &operands, task->space);
 }
 
 void compute_pooling_whole(const step *self, const step_operands *operands,
                            void *const outputs[STEP_OUTPUTS], const workspace *space) {
-    box whole = box_whole(&self->outputs[VALUES_OUTPUT].slabs.grid);
-    pooling_problem problem = problem_of(self->state, &whole);
-    pooling_operands in_whole = operands_of(self, operands, &whole, outputs);
-    pooling_run(&problem, &in_whole, space);
+    run_whole(self, operands, outputs, space);
 }

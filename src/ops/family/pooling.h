@@ -14,17 +14,16 @@ enum { POOLING_FIRST, POOLING_FORWARD_INPUT, POOLING_INDICES };
 
 /* The step's state. */
 typedef struct {
-    pooling_problem problem; /* But for batch, channels and part. */
-    image input, output;     /* Of the forward op. */
-} pooling_plan;
+    pooling_problem problem;
+    image input, output; /* Of the forward op. */
+    pooling_plan planned;
+} pooling_step;
 
 bool plan_max_pool(step *self, error *err);
 bool plan_max_pool_backward(step *self, error *err);
 bool plan_max_pool_double_backward(step *self, error *err);
 bool plan_avg_pool(step *self, error *err);
 bool plan_avg_pool_backward(step *self, error *err);
-
-pooling_problem pooling_whole_problem(const pooling_plan *plan);
 
 /* Always false. */
 bool refuse_pooling_index(const step *self, int64_t element, int64_t index, error *err);

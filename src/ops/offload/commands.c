@@ -7,8 +7,8 @@ static const void *input_of(const step_call *call, int slot) {
 }
 
 static void pooling_commands(device_work *work, const step_call *call) {
-    const pooling_plan *plan = call->step->state;
-    pooling_problem problem = pooling_whole_problem(plan);
+    const pooling_step *plan = call->step->state;
+    pooling_problem problem = plan->problem;
     void *first = (void *)input_of(call, 0), *result = call->outputs[0];
     bool backward = problem.pass == POOLING_MAX_GRAD || problem.pass == POOLING_AVERAGE_GRAD;
     pooling_operands operands = {.input = backward ? result : first,

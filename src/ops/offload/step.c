@@ -64,8 +64,8 @@ static void write_commands(const void *context, lane *queue) {
 
 static void find_stray_index(const void *context, lane *queue) {
     const step_errand *errand = context;
-    const pooling_plan *plan = errand->call.step->state;
-    pooling_problem problem = pooling_whole_problem(plan);
+    const pooling_step *plan = errand->call.step->state;
+    pooling_problem problem = plan->problem;
     work_find_stray_index(&(device_work){.queue = queue}, &problem,
                           errand->call.operands->inputs[POOLING_INDICES], (void *)errand->scratch);
 }
