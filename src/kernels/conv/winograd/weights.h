@@ -6,7 +6,7 @@
 #define CONVD_KERNELS_CONV_WINOGRAD_WEIGHTS_H
 
 #include "kernels/conv/winograd/plan.h"
-#include "kernels/conv/winograd/prefetch.h"
+#include "kernels/simd/prefetch.h"
 
 /* A chunk of source channels by a panel of result channels. */
 typedef struct {
