@@ -175,7 +175,7 @@ def filled(count):
 
 
 def test_device_memory_is_budgeted_and_a_result_streams_from_it(start_gpu):
-    daemon = start_gpu("--max-device-memory", "100M", "--max-memory", "60M", "--threads", 1)
+    daemon = start_gpu("--max-device-memory", "100M", "--max-memory", "79M", "--threads", 1)
     path, count = "/v1/ops/pad?format=safetensors", 20 * MIB
     too_large = daemon.post(path, filled(26 * MIB))
     assert too_large.status == 413
@@ -184,7 +184,7 @@ def test_device_memory_is_budgeted_and_a_result_streams_from_it(start_gpu):
     holder = daemon.connect()
     holder.request("POST", path, json.dumps(filled(count)))
     unread = holder.getresponse()
-    refused = daemon.post(path, filled(6 * MIB))
+    refused = daemon.post(path, filled(5 * MIB + 1024))
     assert (refused.status, "Retry-After" in refused.headers) == (503, True)
     assert "--max-device-memory" in refused.json()["detail"]
     assert daemon.post(path, filled(100)).status == 200

@@ -138,6 +138,7 @@ def test_large_listings_and_plans_count_against_the_budget(start_daemon):
     assert_problem(daemon.get("/v1/bundles"), 413, "too_large", "the reply", "--max-memory")
     model = json.loads(relu_chain(400, 1))["graph"]
     assert daemon.request("PUT", "/v1/bundles/model", {"graph": model}).status == 201
+    wait_for_metric(daemon, "memory_in_use_bytes", 0)
     with RawClient(daemon) as stalled:
         stalled.post(bytes(7 * MIB // 4), up_to=-1)
         wait_for_memory(daemon, 7 * MIB // 4)
