@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "kernels/tensor/elementwise.h"
 
 struct input_entry {
@@ -138,7 +139,7 @@ void inputs_add_cost(const input_list *list, job_cost *total) {
         if (wire_tensor_in_place(tensor, rounded_dtype(list, entry)))
             continue;
         total->seconds += (double)tensor->values.size * seconds_per_byte[tensor->encoding];
-        total->kind += (uint64_t)tensor->encoding << 32;
+        total->kind = hash_number(total->kind, tensor->encoding);
     }
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "ops/op.h"
 
 /* For one core of a fast processor. */
@@ -23,10 +24,6 @@ static double effective_flops(const step *planned, double bytes) {
     return planned->flops;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t value) {
-    return (hash ^ value) * UINT64_C(0x100000001B3);
-}
-
 void step_add_cost(const step *planned, job_cost *total) {
     double values = 0;
     for (int slot = 0; slot < STEP_INPUTS; slot++)
@@ -37,7 +34,6 @@ void step_add_cost(const step *planned, job_cost *total) {
             planned->outputs[slot].wanted ? (double)shape_count(&planned->outputs[slot].shape) : 0;
     double bytes = values * (double)dtype_size(planned->compute);
     total->seconds += effective_flops(planned, bytes) / FLOPS_A_SECOND + bytes / BYTES_A_SECOND;
-    total->kind = mix(mix(total->kind, op_index(planned->op)), planned->dtype);
-    for (const char *letter = planned->algorithm; *letter; letter++)
-        total->kind = mix(total->kind, (unsigned char)*letter);
+    total->kind = hash_number(hash_number(total->kind, op_index(planned->op)), planned->dtype);
+    total->kind = hash_text(total->kind, planned->algorithm);
 }

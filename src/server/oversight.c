@@ -1,5 +1,6 @@
 #include "server/oversight.h"
 
+#include "server/job_run.h"
 #include "server/metrics.h"
 #include "server/request.h"
 
@@ -42,7 +43,8 @@ bool request_end_solo(request *req, bool succeeded, error *err) {
     if (succeeded)
         return true;
     oversight_explain(req, err);
-    if (req->route->flags & ROUTE_JOB)
+    /* The pipeline counts a job that has reached the queue. */
+    if (req->route->flags & ROUTE_JOB && !job_run_times(req->run, &(team_times){0}))
         metrics_count_stop(err->code);
     return false;
 }

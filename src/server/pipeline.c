@@ -7,6 +7,7 @@
 #include "base/decimal.h"
 #include "device/heap.h"
 #include "server/job_run.h"
+#include "server/known_jobs.h"
 #include "server/metrics.h"
 #include "server/outflow.h"
 #include "server/oversight.h"
@@ -50,47 +51,6 @@ static bool check_limits(const job_run *run, error *err) {
                     "the job and its body need %zu bytes of memory, but --max-memory is %zu%s",
                     peak, settings->max_memory, run->stream ? "" : "; streaming may need less");
     return true;
-}
-
-/* Waking takes as long as planning does, so the two overlap. The body's size is all that is known
- * of the job yet. */
-static void wake_workers(const request *req) {
-    enum { BODY_BYTES_PER_TILE = 32 * KIB };
-    size_t tiles = request_body(req).size / BODY_BYTES_PER_TILE;
-    if (tiles > 1)
-        pool_expect_work(req->server->workers, (int64_t)tiles);
-}
-
-job *pipeline_plan(request *req, const job_order *order, error *err) {
-    const server *owner = req->server;
-    if (!order->plan_only) {
-        req->op_label = metrics_op_label(order->op);
-        wake_workers(req);
-    }
-    job_run *run = req->run = malloc(sizeof *run);
-    if (!run) {
-        (void)FAIL_OUT_OF_MEMORY(err);
-        return NULL;
-    }
-    *run = (job_run){.req = req, .stream = order->stream};
-    job_request wanted = {
-        .message = order->message,
-        .query = order->query,
-        .query_count = order->query_count,
-        .store = owner->bundles,
-        .seats = pool_threads(owner->workers),
-        .stream = order->stream,
-        .plan_only = order->plan_only,
-        .max_flops = owner->settings.max_flops,
-        .checkpoint = request_begin_solo(req),
-    };
-    run->job = order->op ? job_plan_op(order->op, &wanted, err)
-                         : job_plan_graph(order->model, &wanted, err);
-    if (!request_end_solo(req, run->job != NULL, err))
-        return NULL;
-    run->summary = *job_summarize(run->job);
-    req->held = message_charge(order->message) + run->summary.charged;
-    return check_limits(run, err) ? run->job : NULL;
 }
 
 static bool fail_queue_full(const server *owner, error *err) {
@@ -185,6 +145,8 @@ static bool has_room(void *run) {
 /* A job that waits takes no memory, but there must be room for it now. Otherwise the bodies in the
  * queue could fill the budget, and none of them could start. */
 static bool wait_for_turn(job_run *run, error *err) {
+    if (!count_in(run, err))
+        return false;
     request *req = run->req;
     team_options options = oversight_options(req);
     double since = clock_now();
@@ -200,6 +162,56 @@ static bool wait_for_turn(job_run *run, error *err) {
                    (job_queue_wait(&run->ticket, err) || oversight_explain(req, err));
     req->waited += clock_now() - since;
     return started;
+}
+
+/* Waking takes as long as planning does, so the two overlap. The body's size is all that is known
+ * of the job yet. */
+static void wake_workers(const request *req) {
+    enum { BODY_BYTES_PER_TILE = 32 * KIB };
+    size_t tiles = request_body(req).size / BODY_BYTES_PER_TILE;
+    if (tiles > 1)
+        pool_expect_work(req->server->workers, (int64_t)tiles);
+}
+
+static bool plan(job_run *run, const job_order *order, error *err) {
+    request *req = run->req;
+    const server *owner = req->server;
+    if (!order->plan_only)
+        wake_workers(req);
+    job_request wanted = {
+        .message = order->message,
+        .query = order->query,
+        .query_count = order->query_count,
+        .store = owner->bundles,
+        .seats = pool_threads(owner->workers),
+        .stream = order->stream,
+        .plan_only = order->plan_only,
+        .max_flops = owner->settings.max_flops,
+        .checkpoint = request_begin_solo(req),
+    };
+    run->job = order->op ? job_plan_op(order->op, &wanted, err)
+                         : job_plan_graph(order->model, &wanted, err);
+    if (!request_end_solo(req, run->job != NULL, err))
+        return false;
+    run->summary = *job_summarize(run->job);
+    req->held = message_charge(order->message) + run->summary.charged;
+    return check_limits(run, err);
+}
+
+job *pipeline_plan(request *req, const job_order *order, error *err) {
+    if (!order->plan_only)
+        req->op_label = metrics_op_label(order->op);
+    job_run *run = req->run = malloc(sizeof *run);
+    if (!run) {
+        (void)FAIL_OUT_OF_MEMORY(err);
+        return NULL;
+    }
+    *run = (job_run){.req = req, .stream = order->stream};
+    uint64_t key = known_job_key(req->server->bundles, order);
+    if ((known_job_find(key, &run->summary) && !wait_for_turn(run, err)) || !plan(run, order, err))
+        return NULL;
+    known_job_keep(key, &run->summary);
+    return run->job;
 }
 
 static bool admit(job_run *run, error *err) {
@@ -220,10 +232,8 @@ static void give_up_turn(void *req, bool finished) {
 static bool start(job_run *run, error *err) {
     request *req = run->req;
     bool decoded = job_decode(run->job, request_begin_solo(req), err);
-    if (!request_end_solo(req, decoded, err)) {
-        run->counted = true; /* By request_end_solo. */
+    if (!request_end_solo(req, decoded, err))
         return false;
-    }
     team_options options = oversight_options(req);
     options.idle = give_up_turn;
     options.width = run->ticket.width;
@@ -246,7 +256,7 @@ static void finish_whole(job_run *run) {
 
 bool pipeline_run(request *req, error *err) {
     job_run *run = req->run;
-    if (!count_in(run, err) || !wait_for_turn(run, err) || !admit(run, err) || !start(run, err))
+    if ((!run->joined && !wait_for_turn(run, err)) || !admit(run, err) || !start(run, err))
         return false;
     if (!run->summary.streams)
         finish_whole(run);

@@ -151,8 +151,8 @@ int main(void) {
            "|\n|---|---|---|\n",
            WORKERS);
     double capacity = closed_rate(WORKERS);
-    printf("| %d clients, no deadline | %.0f%% of %d clients' %.0f/s | 100%% |\n", MAX_CLIENTS,
-           100 * closed_rate(MAX_CLIENTS) / capacity, WORKERS, capacity);
+    printf("| %d clients, no deadline | %.0f%% of %d clients' %.0f/s | no collapse |\n",
+           MAX_CLIENTS, 100 * closed_rate(MAX_CLIENTS) / capacity, WORKERS, capacity);
     measure_arrivals(1.25, capacity);
     measure_arrivals(1.6, capacity);
     measure_large_beside(8);
