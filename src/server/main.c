@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "base/version.h"
-#include "server/server.h"
-#include "server/signals.h"
+#include "server/process/server.h"
+#include "server/process/signals.h"
 
 enum { EXIT_BAD_SETTING = 2 };
 

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "fuzz/fuzz.h"
-#include "server/authority.h"
-#include "server/job_options.h"
+#include "server/http/authority.h"
+#include "server/routes/job_options.h"
 
 enum { MAX_PAIRS = 32 };
 

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"
-#include "server/authority.h"
-#include "server/config.h"
-#include "server/tokens.h"
+#include "server/config/config.h"
+#include "server/http/authority.h"
+#include "server/http/tokens.h"
 
 enum { MAX_ARGUMENTS = 32 };
 

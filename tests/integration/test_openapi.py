@@ -31,7 +31,7 @@ def test_the_document_has_every_route_and_knows_which_need_no_token(document):
     def unnamed(path):
         return re.sub(r"{[^}]*}", "{}", path)
 
-    source = "".join(path.read_text() for path in (ROOT / "src/server").glob("*.c"))
+    source = "".join(path.read_text() for path in (ROOT / "src/server").rglob("*.c"))
     rows = re.findall(r'{"([A-Z]+)",\s+"(/[^"]*)",\s+([^,]*),', source)
     served = {(verb.lower(), unnamed(path), "ROUTE_OPEN" in flags) for verb, path, flags in rows}
     documented = {

@@ -139,7 +139,7 @@ def test_an_address_that_is_not_up_is_worth_a_restart():
 
 
 def from_help(script):
-    return output_of("awk", "-f", ROOT / "src/server" / script, input=convd("--help").stdout)
+    return output_of("awk", "-f", ROOT / "src/server/config" / script, input=convd("--help").stdout)
 
 
 def test_the_man_page_has_every_flag():
@@ -153,4 +153,6 @@ def test_the_table_of_flags_in_the_docs_is_current():
     table = from_help("flag_table.awk")
     assert "| `--max-body SIZE` | `2G` | Largest request body, after decompression. |" in table
     manual = (ROOT / "docs/configuration.md").read_text()
-    assert f"\n\n{table}\n" in manual, "paste in: convd --help | awk -f src/server/flag_table.awk"
+    assert f"\n\n{table}\n" in manual, (
+        "paste in: convd --help | awk -f src/server/config/flag_table.awk"
+    )

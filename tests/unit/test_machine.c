@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/arith.h"
-#include "server/config.h"
+#include "server/config/config.h"
 #include "support/unit.h"
 
 #define V2_MOUNT "35 24 0:30 / /sys/fs/cgroup rw,nosuid shared:9 - cgroup2 cgroup2 rw,nsdelegate\n"

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "server/systemd.h"
+#include "server/process/systemd.h"
 #include "support/unit.h"
 
 static int listen_as_manager(void) {

@@ -1,0 +1,42 @@
+#include "sched/serial_section.h"
+
+#include "base/clock.h"
+#include "sched/internal.h"
+
+/* Taking a seat from a busy pool costs two thread switches, and leaves a core idle meanwhile. So
+ * work this short, such as planning a network, goes without. */
+#define UNSEATED_SECONDS 2e-3
+
+static bool take_turn(void *context, error *err) {
+    serial_section *self = context;
+    /* Without memory for a team, the work goes on unseated until the next stride. */
+    if (!self->crew && !(self->crew = team_create(self->workers, &self->options)))
+        return true;
+    if (self->entered) {
+        if (!team_stopped(self->crew))
+            team_between_tiles(self->crew);
+    } else if (team_still_wanted(self->crew) && clock_now() - self->began > UNSEATED_SECONDS) {
+        self->entered = true;
+        team_enter(self->crew);
+    }
+    return team_check(self->crew, err);
+}
+
+checkpoint *serial_section_begin(serial_section *self, pool *workers, const team_options *options) {
+    *self = (serial_section){.point = {take_turn, self, 0},
+                             .workers = workers,
+                             .options = *options,
+                             .began = clock_now()};
+    return &self->point;
+}
+
+double serial_section_end(serial_section *self) {
+    if (!self->crew)
+        return 0;
+    if (self->entered)
+        team_leave(self->crew);
+    double waited = team_timing(self->crew).queue;
+    team_free(self->crew);
+    self->crew = NULL;
+    return waited;
+}

@@ -1,9 +1,0 @@
-#ifndef CONVD_SERVER_ROUTER_H
-#define CONVD_SERVER_ROUTER_H
-
-#include "server/request.h"
-
-/* Sets the request's route and arguments. Fails with a 404, or a 405 that lists what is allowed. */
-bool router_match(request *req, error *err);
-
-#endif

@@ -1,0 +1,19 @@
+/* What a request says about its own delivery, in its query string and its Accept header. */
+#ifndef CONVD_SERVER_ROUTES_JOB_OPTIONS_H
+#define CONVD_SERVER_ROUTES_JOB_OPTIONS_H
+
+#include "ops/job.h"
+
+typedef struct {
+    wire_format format; /* FORMAT_UNKNOWN if the query names none. */
+    bool stream, nested;
+    double timeout; /* 0 if none is given. */
+} job_options;
+
+/* Takes the request's own keys out of the query, and leaves the op's. */
+bool job_options_take(job_options *out, query_pair *query, size_t *count, error *err);
+
+/* The format that an Accept header, which may be NULL, likes best; `usual` wins a tie. */
+bool negotiate_format(const char *accept, wire_format usual, wire_format *chosen, error *err);
+
+#endif

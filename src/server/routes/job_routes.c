@@ -1,0 +1,101 @@
+/* Running, planning and describing ops and graphs. */
+#include "ops/catalog.h"
+#include "server/http/request.h"
+#include "server/process/metrics.h"
+#include "server/routes/job_options.h"
+#include "server/routes/pipeline.h"
+
+/* Completes `order` from the request. */
+static job *plan(request *req, job_order *order, job_options *options, error *err) {
+    query_list query;
+    if (!request_query(req, &query, err) ||
+        !job_options_take(options, query.pairs, &query.count, err))
+        return NULL;
+    request_shorten_timeout(req, options->timeout);
+    order->message = request_message(req, order->op ? BODY_FOR_OP : BODY_FOR_GRAPH, err);
+    order->query = query.pairs;
+    order->query_count = query.count;
+    order->stream = options->stream;
+    return order->message ? pipeline_plan(req, order, err) : NULL;
+}
+
+static bool answer_with_plan(request *req, job_order order, error *err) {
+    job_options options;
+    order.plan_only = true;
+    const job *planned = plan(req, &order, &options, err);
+    return planned && request_reserve(req, job_summarize(planned)->plan_bytes, err) &&
+           reply_json(req, MHD_HTTP_OK, job_describe(planned), err);
+}
+
+static bool answer_with_result(request *req, job_order order, error *err) {
+    job_options options;
+    if (!plan(req, &order, &options, err))
+        return false;
+    encoder_options encoding = {.format = options.format, .nested = options.nested};
+    wire_format sent = order.message->format;
+    const char *accept;
+    if (encoding.format == FORMAT_UNKNOWN &&
+        !(request_header_list(req, MHD_HTTP_HEADER_ACCEPT, &accept, err) &&
+          negotiate_format(accept, sent == FORMAT_MULTIPART ? FORMAT_NPY : sent, &encoding.format,
+                           err)))
+        return false;
+    return pipeline_encoder(req, &encoding, err) && pipeline_run(req, err);
+}
+
+static const op_def *named_op(const request *req, error *err) {
+    return op_find(request_argument(req, 0), err);
+}
+
+static bool check_op(request *req, error *err) {
+    return named_op(req, err) != NULL;
+}
+
+/* These two label the request early, so that even a refusal is counted under its op. */
+static bool check_and_label_op(request *req, error *err) {
+    const op_def *op = named_op(req, err);
+    if (op)
+        req->op_label = metrics_op_label(op);
+    return op != NULL;
+}
+
+static bool label_graph(request *req, error *err) {
+    (void)err;
+    req->op_label = metrics_op_label(NULL);
+    return true;
+}
+
+static bool run_op(request *req, error *err) {
+    return answer_with_result(req, (job_order){.op = named_op(req, err)}, err);
+}
+
+static bool plan_op(request *req, error *err) {
+    return answer_with_plan(req, (job_order){.op = named_op(req, err)}, err);
+}
+
+static bool run_graph(request *req, error *err) {
+    return answer_with_result(req, (job_order){.model = request_argument(req, 0)}, err);
+}
+
+static bool plan_graph(request *req, error *err) {
+    return answer_with_plan(req, (job_order){.model = request_argument(req, 0)}, err);
+}
+
+static bool describe_op(request *req, error *err) {
+    return reply_json(req, MHD_HTTP_OK, op_describe(named_op(req, err)), err);
+}
+
+static bool list_ops(request *req, error *err) {
+    return reply_json(req, MHD_HTTP_OK, op_describe_all(), err);
+}
+
+const route job_routes[] = {
+    {"POST", "/v1/ops/{op}", ROUTE_BODY | ROUTE_JOB, run_op, check_and_label_op},
+    {"POST", "/v1/graph", ROUTE_BODY | ROUTE_JOB, run_graph, label_graph},
+    {"POST", "/v1/graph/{bundle}", ROUTE_BODY | ROUTE_JOB, run_graph, label_graph},
+    {"POST", "/v1/plan/graph", ROUTE_BODY, plan_graph, NULL},
+    {"POST", "/v1/plan/graph/{bundle}", ROUTE_BODY, plan_graph, NULL},
+    {"POST", "/v1/plan/{op}", ROUTE_BODY, plan_op, check_op},
+    {"GET", "/v1/ops", 0, list_ops, NULL},
+    {"GET", "/v1/ops/{op}", 0, describe_op, check_op},
+    {0},
+};
