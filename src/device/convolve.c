@@ -77,15 +77,34 @@ static void unstage(device_work *work, dtype type, const operand *tensor) {
                                     .padding = tensor->padding});
 }
 
+/* For a weight gradient, the filter is the output's gradient. Padding shows only where it isn't
+ * finite, and the library may skip only the padding that `split` leaves to it. */
+static device_view sum_filters(device_work *work, const conv_problem *split,
+                               const operand tensors[TENSORS]) {
+    const window_axis *axis = split->axis;
+    if (split->pass == PASS_INPUT_GRAD ||
+        !(axis[AXIS_D].pad || axis[AXIS_H].pad || axis[AXIS_W].pad))
+        return (device_view){0};
+    bool forward = split->pass == PASS_FORWARD;
+    const operand *filter = &tensors[forward ? WEIGHT : OUTPUT];
+    int64_t items = forward ? 1 : split->batch, channels = split->groups * split->out_channels;
+    device_view sums = {.values = work_take(work, split->dtype, &(shape){1, {channels}}).values};
+    sums.stride[forward ? IMAGE_CHANNEL : IMAGE_ITEM] = 1;
+    channel_sum_problem sum = {split->dtype, items, channels,
+                               shape_count(&filter->grid) / items / channels};
+    work_channel_sum(work, &sum, filter->staged, sums.values);
+    return sums;
+}
+
 static void repair(device_work *work, const conv_problem *problem, const operand tensors[TENSORS],
-                   int written) {
+                   int written, device_view filter_sums) {
     static const element_op ops[TENSORS] = {ELEMENT_REPAIR_INPUT, ELEMENT_REPAIR_WEIGHT,
                                             ELEMENT_REPAIR_OUTPUT};
     element_task task = {ops[written],
                          .grid = tensors[written].grid,
                          tensors[written].given,
                          {tensors[written == INPUT ? WEIGHT : INPUT].given,
-                          tensors[written == OUTPUT ? WEIGHT : OUTPUT].given},
+                          tensors[written == OUTPUT ? WEIGHT : OUTPUT].given, filter_sums},
                          .convolution = {.batch = problem->batch,
                                          .in_channels = problem->in_channels,
                                          .out_channels = problem->out_channels}};
@@ -123,5 +142,5 @@ void work_convolve(device_work *work, const conv_problem *problem, const conv_op
         stage(work, problem->dtype, &tensors[tensor], tensor != written);
     call_library(work, &split, tensors);
     unstage(work, problem->dtype, &tensors[written]);
-    repair(work, problem, tensors, written);
+    repair(work, problem, tensors, written, sum_filters(work, &split, tensors));
 }

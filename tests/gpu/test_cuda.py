@@ -81,6 +81,19 @@ def test_worked_cases_and_random_jobs_match_the_reference(gpu):
     assert "no algorithm" not in gpu.log()
 
 
+@pytest.mark.parametrize("padding", [1, [[0, 1], [2, 1]]])
+def test_padding_is_zeros_that_are_multiplied(gpu, padding):
+    x, w = values(2, 3, 5, 5), values(4, 3, 3, 3)
+    gradient = gpu.run("conv2d", {"input": x, "weight": w}, padding=padding)["output"].copy()
+    w[1, 2, 0, 0] = gradient[1, 3, 0, 0] = np.inf
+    for op, more in ("conv2d", {}), ("conv2d_backward", {"grad_output": gradient}):
+        inputs = {"input": x, "weight": w, **more}
+        expected = gpu.run(op, inputs, padding=padding, algorithm="reference")
+        actual = gpu.run(op, inputs, padding=padding)
+        assert np.isnan(expected["grad_weight" if more else "output"]).any()
+        assert not [name for name in expected if differs(actual[name], expected[name])]
+
+
 def test_the_comparison_notices_an_error():
     exact = np.array([1, np.nan], np.float32)
     assert not differs(exact, exact)

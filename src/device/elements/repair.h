@@ -1,5 +1,6 @@
 /* A library may spread a NaN or an infinity to results that don't depend on it, through a transform
- * or a product with zeros of its own. Summing each result that isn't finite again undoes that. */
+ * or a product with zeros of its own, and it may skip the padding, whose zeros are to be
+ * multiplied. Summing again each result that isn't finite, or whose filter isn't, undoes both. */
 #ifndef CONVD_DEVICE_ELEMENTS_REPAIR_H
 #define CONVD_DEVICE_ELEMENTS_REPAIR_H
 
@@ -48,16 +49,22 @@ ON_DEVICE bool place_axis(const element_task *task, int axis, int64_t own, int64
 ON_DEVICE double term_at(const element_task *task, const int64_t *at, const int64_t *summed) {
     product_term term;
     place_channels(task, at, summed[0], &term);
+    bool inside = true;
     for (int axis = 0; axis < AXES; axis++)
-        if (!place_axis(task, axis, at[IMAGE_SPACE + axis], summed[1 + axis], &term))
-            return 0;
+        inside &= place_axis(task, axis, at[IMAGE_SPACE + axis], summed[1 + axis], &term);
+    /* An input gradient is the forward pass's transpose, in which no padding is multiplied. */
+    if (!inside && task->op == ELEMENT_REPAIR_INPUT)
+        return 0;
     const int64_t *first = task->op == ELEMENT_REPAIR_INPUT ? term.weight : term.input;
     const int64_t *second = task->op == ELEMENT_REPAIR_OUTPUT ? term.weight : term.output;
-    return load_image(task, &task->source[0], first) * load_image(task, &task->source[1], second);
+    return (inside ? load_image(task, &task->source[0], first) : 0) *
+           load_image(task, &task->source[1], second);
 }
 
 ON_DEVICE void repair_element(const element_task *task, const int64_t *at) {
-    if (isfinite(load_image(task, &task->target, at)))
+    const device_view *filter_sums = &task->source[2];
+    if (isfinite(load_image(task, &task->target, at)) &&
+        (!filter_sums->values || isfinite(load_image(task, filter_sums, at))))
         return;
     const element_convolution *conv = &task->convolution;
     bool of_weight = task->op == ELEMENT_REPAIR_WEIGHT;

@@ -35,7 +35,8 @@ typedef enum {
     ELEMENT_AVERAGE_GRAD,
 
     /* Where `target` is not finite, these sum a convolution again by its definition. The sources
-     * are the other two of input, weight and output, in that order. */
+     * are the other two of input, weight and output, in that order. A third, if given, has a
+     * sum of each result's filter: where that isn't finite, the result is summed again too. */
     ELEMENT_REPAIR_OUTPUT,
     ELEMENT_REPAIR_INPUT,
     ELEMENT_REPAIR_WEIGHT
