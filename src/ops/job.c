@@ -73,6 +73,7 @@ bool job_set_program(job *building, program *complete, error *err) {
                                       .output_count = complete->output_count,
                                       .algorithm = complete->algorithm,
                                       .flops = complete->flops,
+                                      .planned_flops = planned->planned_flops,
                                       .cost = planned->cost,
                                       .result_bytes = building->results.bytes,
                                       .memory_bytes = buffer_cost(building->buffer_bytes),

@@ -40,13 +40,14 @@ typedef struct {
     const tensor_info *outputs;
     size_t output_count;
     const char *algorithm;
-    double flops;
-    job_cost cost;       /* Of job_decode and all that follows. */
-    size_t result_bytes; /* These two saturate. */
-    size_t memory_bytes; /* What job_admit charges to the budget. The body is not in it. */
-    size_t charged;      /* What planning has already taken of the budget. */
-    size_t plan_bytes;   /* About what job_describe takes. */
-    size_t device_bytes; /* What job_admit_to_device takes; 0 for a job on the CPU. */
+    double flops;         /* The textbook's. */
+    double planned_flops; /* Of the algorithms that will run. */
+    job_cost cost;        /* Of job_decode and all that follows. */
+    size_t result_bytes;  /* These two saturate. */
+    size_t memory_bytes;  /* What job_admit charges to the budget. The body is not in it. */
+    size_t charged;       /* What planning has already taken of the budget. */
+    size_t plan_bytes;    /* About what job_describe takes. */
+    size_t device_bytes;  /* What job_admit_to_device takes; 0 for a job on the CPU. */
     /* Whether job_next may still compute. If not, all that it hands out stays valid until job_free,
      * and the team's times are final once job_start returns. */
     bool streams;

@@ -40,7 +40,7 @@ struct program {
     const program_output *outputs;
     size_t output_count;
     const char *algorithm;
-    double flops;
+    double flops, planned_flops;
     job_cost cost;
     size_t memory_bytes;  /* For its own use, until the job is freed. Saturates. */
     size_t charged;       /* To the budget, for the program itself. */

@@ -105,6 +105,7 @@ static void complete_program(single *self) {
                               .output_count = count,
                               .algorithm = planned->algorithm,
                               .flops = planned->flops,
+                              .planned_flops = planned->flops - planned->saved_flops,
                               .scratch = planned->scratch,
                               .on_device = planned->on_device,
                               .run = bind_operands,

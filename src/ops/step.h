@@ -39,7 +39,8 @@ typedef struct {
     step_output outputs[STEP_OUTPUTS];
 
     const char *algorithm;
-    double flops;
+    double flops;       /* The textbook's. */
+    double saved_flops; /* Of those, by its algorithm; negative if that does more. */
     scratch_size scratch;
     bool on_device; /* See ops/offload. It then runs only through step_run. */
     int padded_axes;

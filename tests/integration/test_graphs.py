@@ -200,7 +200,7 @@ def test_limits_count_the_whole_graph(start_daemon):
     shrink = step("adaptive_max_pool2d", "h12", "y", output_size=1)
     assert post(daemon, [*steps, shrink]).tensors()["y"].item() == 4
     assert refusal(post(daemon, steps, [f"h{i}" for i in range(12)])) == (413, "too_large")
-    steps, outputs = chain(20, lambda a, b: conv(a, "w", b, padding=1))
+    steps, outputs = chain(20, lambda a, b: conv(a, "w", b, padding=1, algorithm="direct"))
     tensors = {"x": np.ones((1, 32, 32, 32), "f4"), "w": np.ones((32, 32, 3, 3), "f4")}
     reply = daemon.post("/v1/graph", body(tensors, steps, outputs), BINARY)
     assert "--max-flops" in reply.json()["detail"]

@@ -308,6 +308,18 @@ def test_planning_a_graph_stops_at_the_deadline_or_the_limit(start_daemon):
     assert_problem(costly, 413, "too_large", "2 of its 100 steps", "--max-flops is 1000")
 
 
+def test_max_flops_limits_the_work_of_the_planned_algorithm(start_daemon):
+    """Twenty minutes of stereo sound, through a reverb of ten seconds."""
+    daemon, samples, taps = start_daemon(), 20 * 60 * 48000, 10 * 48000
+    inputs = {"input": {"shape": [2, samples]}, "weight": {"shape": [taps]}}
+    params = {"padding": "full", "layout": "channels_first"}
+    plan = daemon.post("/v1/plan/conv1d", {"inputs": inputs, "params": params}).json()
+    assert (plan["algorithm"], plan["flops"]) == ("fft", 2 * 2 * (samples + taps - 1) * taps)
+    assert plan["flops"] > daemon.get("/v1/info").json()["limits"]["max_flops"]
+    direct = daemon.post("/v1/plan/conv1d?algorithm=direct", {"inputs": inputs, "params": params})
+    assert_problem(direct, 413, "too_large", "--max-flops")
+
+
 def test_a_client_that_leaves_stops_the_reading_of_its_body(start_daemon):
     """Reading to the end would find that the body is cut short."""
     daemon = start_daemon()

@@ -18,6 +18,7 @@ typedef struct {
     conv_pass pass;
     conv_plan first; /* For the first piece of the first slab. It has no kernel if there is none. */
     scratch_size kernel_scratch;
+    double textbook_flops, planned_flops; /* Of the slabs that were measured, and their like. */
     size_t padded_bytes; /* Room for a piece of the padded input, or of its gradient. */
 } conv_output_plan;
 

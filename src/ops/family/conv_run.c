@@ -66,18 +66,21 @@ static void need(conv_output_plan *output, scratch_size size) {
     output->kernel_scratch = scratch_max(output->kernel_scratch, size);
 }
 
-static void measure_problem(const step *self, conv_output_plan *output,
-                            const conv_problem *problem) {
-    conv_plan plan;
-    plan_piece(self, problem, &plan);
+/* Most pieces repeat the `last` that was planned. */
+static void measure_piece(const step *self, conv_output_plan *output, const conv_problem *problem,
+                          int64_t copies, conv_plan *last) {
+    if (memcmp(&last->problem, problem, sizeof *problem) != 0)
+        plan_piece(self, problem, last);
     if (!output->first.kernel)
-        output->first = plan;
-    need(output, plan.scratch);
+        output->first = *last;
+    need(output, last->scratch);
+    output->textbook_flops += conv_flops(problem) * (double)copies;
+    output->planned_flops += last->flops * (double)copies;
 }
 
-/* Most slabs repeat the `last` problem that was measured. */
+/* The slab stands for `copies` like it. */
 static void measure_slab(const step *self, conv_output_plan *output, const slab_cut *slabs,
-                         int64_t index, conv_problem *last) {
+                         int64_t index, int64_t copies, conv_plan *last) {
     const conv_step *plan = self->state;
     slab part = slab_at(slabs, index);
     int64_t pieces = min_i64(conv_piece_count(plan, output->pass, &part), MAX_PIECES_MEASURED);
@@ -85,10 +88,7 @@ static void measure_slab(const step *self, conv_output_plan *output, const slab_
         conv_piece piece;
         if (!conv_piece_at(plan, output->pass, &part, i, &piece))
             continue;
-        if (memcmp(last, &piece.part.problem, sizeof *last) != 0) {
-            *last = piece.part.problem;
-            measure_problem(self, output, last);
-        }
+        measure_piece(self, output, &piece.part.problem, copies, last);
         if (plan->mode != PAD_CONSTANT)
             output->padded_bytes = max_size(output->padded_bytes, padded_bytes(plan, &piece));
     }
@@ -113,10 +113,12 @@ static scratch_size settle_output(step *self, int slot) {
     int64_t stride = slabs->axis == 0 && output->pass != PASS_WEIGHT_GRAD
                          ? slabs->count
                          : ceil_div(slabs->count, MAX_SLABS_MEASURED);
-    conv_problem last = {0};
+    conv_plan last = {0};
     for (int64_t index = 0; index < slabs->count - 1; index += stride)
-        measure_slab(self, output, slabs, index, &last);
-    measure_slab(self, output, slabs, slabs->count - 1, &last);
+        measure_slab(self, output, slabs, index, min_i64(stride, slabs->count - 1 - index), &last);
+    measure_slab(self, output, slabs, slabs->count - 1, 1, &last);
+    self->saved_flops +=
+        conv_flops(&plan->problem) * (1 - output->planned_flops / output->textbook_flops);
     scratch_size size = output->kernel_scratch;
     size.shared = size_add(size.shared, lay_out_staging(plan, output, NULL).bytes);
     return size;
@@ -141,6 +143,7 @@ void conv_settle(step *self) {
     plan->problem.input = image_whole_strides(&padded);
     plan->problem.output = image_whole_strides(&plan->output);
 
+    self->saved_flops = 0;
     self->scratch = self->outputs[GRAD_BIAS].wanted ? settle_bias(self) : (scratch_size){0};
     conv_algorithm named = self->requested == ALGORITHM_AUTO ? ALGORITHM_DIRECT : self->requested;
     /* Backwards, so that the first output names the algorithm. */

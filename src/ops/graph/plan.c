@@ -29,7 +29,7 @@ bool graph_plan_steps(graph *self, double max_flops, error *err) {
             inputs[slot] = one->reads[slot] ? &one->reads[slot]->shape : NULL;
         if (!node_plan(one, one->step, inputs, self->dtype, err))
             return blame_step(self, one, err);
-        flops += one->step->flops;
+        flops += one->step->flops - one->step->saved_flops;
         for (int slot = 0; slot < STEP_OUTPUTS; slot++) {
             if (one->outputs[slot])
                 one->outputs[slot]->shape = one->step->outputs[slot].shape;
@@ -81,6 +81,7 @@ static void complete_program(graph *self) {
     program *whole = &self->program;
     for (size_t i = 0; i < self->node_count; i++) {
         whole->flops += self->nodes[i].step->flops;
+        whole->planned_flops += self->nodes[i].step->flops - self->nodes[i].step->saved_flops;
         step_add_cost(self->nodes[i].step, &whole->cost);
         whole->scratch = scratch_max(whole->scratch, self->nodes[i].step->scratch);
     }

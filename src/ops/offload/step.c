@@ -37,6 +37,7 @@ bool step_fits_device(const step *planned) {
 void step_move_to_device(step *planned) {
     device_work work = measure(planned);
     planned->on_device = true;
+    planned->saved_flops = 0;
     planned->scratch = (scratch_size){.shared = heap_cost(work.scratch.used)};
     if (planned->op->family->convolves)
         planned->algorithm =

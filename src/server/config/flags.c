@@ -15,7 +15,7 @@ const flag flags[] = {
     {"max-result", FLAG_BYTES, FIELD(max_result), .value_name = "SIZE", .fallback = "16G",
      .help = "Largest result, counted as raw tensor bytes."},
     {"max-flops", FLAG_NUMBER, FIELD(max_flops), .value_name = "NUMBER", .fallback = "1e14",
-     .help = "Largest job, by its plan's flops."},
+     .help = "Largest job, by the work of the algorithm that would run."},
     {"max-memory", FLAG_BYTES, FIELD(max_memory), .value_name = "SIZE",
      .help = "Budget for all bodies, tensors, scratch and results in flight. By default, half of "
              "the cgroup limit or of RAM."},

@@ -38,9 +38,9 @@ static bool check_limits(const job_run *run, error *err) {
     if (summary->result_bytes > settings->max_result)
         return FAIL(err, ERR_TOO_LARGE, NULL, "the result has %zu bytes, but --max-result is %zu",
                     summary->result_bytes, settings->max_result);
-    if (summary->flops > settings->max_flops)
+    if (summary->planned_flops > settings->max_flops)
         return FAIL(err, ERR_TOO_LARGE, NULL, "the job has %.0f flops, but --max-flops is %.0f",
-                    summary->flops, settings->max_flops);
+                    summary->planned_flops, settings->max_flops);
     if (summary->device_bytes > heap_capacity())
         return FAIL(err, ERR_TOO_LARGE, NULL,
                     "the job needs %zu bytes on the GPU, but --max-device-memory is %zu",
