@@ -22,10 +22,10 @@ static bool read_tensors(scanner *scan, const char *key) {
     return scan_object(scan, NULL, read_named_tensor, NULL);
 }
 
-static const char *home_of(const char *key) {
+static const char *proper_place(const char *key) {
     static const struct {
-        const char *key, *home;
-    } homes[] = {
+        const char *key, *place;
+    } places[] = {
         {"op", "the path, as in /v1/ops/conv2d"},
         {"format", "the query string"},
         {"stream", "the query string"},
@@ -34,9 +34,9 @@ static const char *home_of(const char *key) {
         {"steps", "\"graph\""},
         {"outputs", "\"params\", or for a graph in \"graph\""},
     };
-    for (size_t i = 0; i < COUNT_OF(homes); i++)
-        if (!strcmp(key, homes[i].key))
-            return homes[i].home;
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (!strcmp(key, places[i].key))
+            return places[i].place;
     return NULL;
 }
 
@@ -48,9 +48,9 @@ static bool refuse_key(const char *key, error *err) {
                     "\"%s\" is at the top level, but a tensor belongs in \"inputs\": "
                     "{\"inputs\": {\"%s\": ...}}",
                     key, key);
-    if (home_of(key))
+    if (proper_place(key))
         return FAIL(err, ERR_INVALID_PARAM, key, "\"%s\" is at the top level, but belongs in %s",
-                    key, home_of(key));
+                    key, proper_place(key));
     if (!strcmp(key, "parameters"))
         return FAIL(err, ERR_INVALID_PARAM, key, "unknown key \"%s\"; did you mean \"params\"?",
                     key);

@@ -46,7 +46,7 @@ typedef struct {
     _Alignas(CACHE_LINE) atomic_uint_fast64_t count;
     uint64_t seen; /* By pool_longest_tile, since the time that follows. */
     double seen_since;
-} seat_pulse;
+} seat_heartbeat;
 
 struct pool {
     pthread_mutex_t lock;
@@ -67,8 +67,8 @@ struct pool {
 
     int threads, worker_count;
     pthread_t *workers;
-    int avoided_cpu;    /* Under the lock. */
-    seat_pulse *pulses; /* One for each seat. */
+    int avoided_cpu;            /* Under the lock. */
+    seat_heartbeat *heartbeats; /* One for each seat. */
 };
 
 /* These need the pool's lock. */
@@ -85,20 +85,20 @@ int pool_busy_seats(pool *workers);
 bool check_stop_reason(error_code reason, error *err);
 
 /* Stops a job that is no longer wanted, and lets one that is due have a turn in the seat. */
-void team_between_tiles(team *crew);
+void team_between_tiles(team *job);
 
 /* Runs one of the stage's tiles; false if none is left or the job was stopped. */
-static inline bool stage_run_tile(team *crew, int seat) {
-    stage *current = &crew->stage;
-    if (atomic_load_explicit(&crew->stopped, memory_order_relaxed) != ERR_NONE)
+static inline bool stage_run_tile(team *job, int seat) {
+    stage *current = &job->stage;
+    if (atomic_load_explicit(&job->stopped, memory_order_relaxed) != ERR_NONE)
         return false;
     int64_t tile;
     if (!stage_take_tile(current, seat, &tile))
         return false;
-    atomic_uint_fast64_t *pulse = &crew->pool->pulses[seat].count;
-    atomic_fetch_add_explicit(pulse, 1, memory_order_relaxed);
+    atomic_uint_fast64_t *heartbeat = &job->pool->heartbeats[seat].count;
+    atomic_fetch_add_explicit(heartbeat, 1, memory_order_relaxed);
     current->function(current->context, tile, seat);
-    atomic_fetch_add_explicit(pulse, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(heartbeat, 1, memory_order_relaxed);
     return true;
 }
 

@@ -6,7 +6,7 @@
 
 /* For a tile that can't be kept short, to ask about once a millisecond. It checks the deadline and
  * the client, which otherwise happens only between tiles. */
-bool team_still_wanted(team *crew);
+bool team_still_wanted(team *self);
 
 /* The most seconds for which calls to this function have seen one tile running. Only one thread may
  * call it. */

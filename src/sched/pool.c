@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "sched/affinity.h"
 #include "sched/internal.h"
-#include "sched/placement.h"
 
 /* About the time that it takes to plan and admit a job. */
 #define EXPECT_SECONDS 0.3e-3
@@ -20,7 +20,7 @@ static void offer_work(pool *workers, int64_t tiles) {
 
 void pool_call_workers(pool *workers, int64_t tiles) {
     if (workers->leaders <= 1)
-        placement_avoid_caller(workers->workers, workers->worker_count, &workers->avoided_cpu);
+        affinity_avoid_caller(workers->workers, workers->worker_count, &workers->avoided_cpu);
     offer_work(workers, tiles);
 }
 
@@ -71,8 +71,8 @@ void pool_hand_over_seat(pool *workers, int seat) {
         pool_free_seat(workers, workers->free_seats[--workers->free_count]);
 }
 
-static double share_filled(const team *crew) {
-    return (1.0 + crew->stage.helpers) / fmax(crew->options.width, 1);
+static double share_filled(const team *job) {
+    return (1.0 + job->stage.helpers) / fmax(job->options.width, 1);
 }
 
 /* The open stage that is furthest below its share of the workers. */
@@ -80,27 +80,27 @@ static team *team_to_help(pool *workers) {
     if (workers->free_count == 0 || workers->waiting > 0)
         return NULL;
     team *best = NULL;
-    for (team *crew = TAILQ_FIRST(&workers->open_stages); crew; crew = TAILQ_NEXT(crew, stage_link))
-        if (!crew->stage.all_taken && crew->stopped == ERR_NONE &&
-            (!best || share_filled(crew) < share_filled(best)))
-            best = crew;
+    for (team *job = TAILQ_FIRST(&workers->open_stages); job; job = TAILQ_NEXT(job, stage_link))
+        if (!job->stage.all_taken && job->stopped == ERR_NONE &&
+            (!best || share_filled(job) < share_filled(best)))
+            best = job;
     return best;
 }
 
 /* Called and returns with the lock held, as does spin_for_offer. */
-static void help(pool *workers, team *crew) {
+static void help(pool *workers, team *job) {
     int seat = pool_take_seat(workers);
     unsigned offers = workers->offers;
-    crew->stage.helpers++;
+    job->stage.helpers++;
     pthread_mutex_unlock(&workers->lock);
 
     /* A new offer may be a job that needs help more than this one. */
-    while (stage_run_tile(crew, seat) && workers->waiting == 0 && workers->offers == offers) {
+    while (stage_run_tile(job, seat) && workers->waiting == 0 && workers->offers == offers) {
     }
 
     pthread_mutex_lock(&workers->lock);
-    pthread_cond_signal(&crew->wake);
-    crew->stage.helpers--; /* Last, because a leader that sees it may free the team. */
+    pthread_cond_signal(&job->wake);
+    job->stage.helpers--; /* Last, because a leader that sees it may free the team. */
     if (workers->waiting > 0)
         pool_hand_over_seat(workers, seat);
     else
@@ -126,14 +126,14 @@ static void *work(void *argument) {
     bool just_helped = false;
     pthread_mutex_lock(&workers->lock);
     while (!workers->closing) {
-        team *crew = team_to_help(workers);
-        if (crew)
-            help(workers, crew);
+        team *job = team_to_help(workers);
+        if (job)
+            help(workers, job);
         else if ((just_helped || expects_work(workers)) && workers->free_count > 0)
             spin_for_offer(workers);
         else
             pthread_cond_wait(&workers->work_offered, &workers->lock);
-        just_helped = crew != NULL;
+        just_helped = job != NULL;
     }
     pthread_mutex_unlock(&workers->lock);
     return NULL;
@@ -167,11 +167,11 @@ pool *pool_create(int threads) {
     if (workers->free_seats)
         for (int seat = threads - 1; seat >= 0; seat--)
             workers->free_seats[workers->free_count++] = seat;
-    size_t pulse_bytes = (size_t)threads * sizeof *workers->pulses;
-    workers->pulses = aligned_alloc(CACHE_LINE, pulse_bytes);
-    if (workers->pulses)
-        memset(workers->pulses, 0, pulse_bytes);
-    if (!workers->workers || !workers->free_seats || !workers->last_cpus || !workers->pulses ||
+    size_t heartbeat_bytes = (size_t)threads * sizeof *workers->heartbeats;
+    workers->heartbeats = aligned_alloc(CACHE_LINE, heartbeat_bytes);
+    if (workers->heartbeats)
+        memset(workers->heartbeats, 0, heartbeat_bytes);
+    if (!workers->workers || !workers->free_seats || !workers->last_cpus || !workers->heartbeats ||
         !start_workers(workers)) {
         pool_destroy(workers);
         return NULL;
@@ -191,7 +191,7 @@ void pool_destroy(pool *workers) {
     free(workers->workers);
     free(workers->free_seats);
     free(workers->last_cpus);
-    free(workers->pulses);
+    free(workers->heartbeats);
     free(workers);
 }
 
@@ -202,12 +202,12 @@ int pool_threads(const pool *workers) {
 double pool_longest_tile(pool *workers) {
     double now = clock_now(), longest = 0;
     for (int seat = 0; seat < workers->threads; seat++) {
-        seat_pulse *pulse = &workers->pulses[seat];
-        uint64_t count = pulse->count;
-        if (count != pulse->seen || count % 2 == 0)
-            pulse->seen_since = now;
-        pulse->seen = count;
-        longest = fmax(longest, now - pulse->seen_since);
+        seat_heartbeat *heartbeat = &workers->heartbeats[seat];
+        uint64_t count = heartbeat->count;
+        if (count != heartbeat->seen || count % 2 == 0)
+            heartbeat->seen_since = now;
+        heartbeat->seen = count;
+        longest = fmax(longest, now - heartbeat->seen_since);
     }
     return longest;
 }

@@ -40,12 +40,12 @@ typedef struct {
 
 /* NULL if out of memory. */
 team *team_create(pool *workers, const team_options *options);
-void team_free(team *crew);
+void team_free(team *self);
 
 /* Bracket each stretch of computing. One thread at a time leads a team. team_enter waits for a
  * seat, or until the job is stopped; call team_leave either way. */
-void team_enter(team *crew);
-void team_leave(team *crew);
+void team_enter(team *self);
+void team_leave(team *self);
 
 /* Computes one tile: about a millisecond of work or less. `seat` is below team_seats, and no two
  * tiles that run at once share one, so it can index scratch. */
@@ -54,28 +54,28 @@ typedef void tile_function(const void *context, int64_t tile, int seat);
 /* Runs tiles 0 to `tiles` - 1, in any order, and returns when all are done. A seat's next tile is
  * usually the one after its last. Once the job is stopped, it skips those that are left, as do all
  * later calls. Tiles don't call it themselves. */
-void team_run(team *crew, int64_t tiles, tile_function *function, const void *context);
+void team_run(team *self, int64_t tiles, tile_function *function, const void *context);
 
-int team_seats(const team *crew);
+int team_seats(const team *self);
 
 /* Stops the job, from any thread. */
-void team_cancel(team *crew);
+void team_cancel(team *self);
 
 /* Stops the job with ERR_INTERNAL, from one of its tiles. */
-void team_fail(team *crew);
+void team_fail(team *self);
 
 /* For leaving a long loop of stages early. */
-bool team_stopped(const team *crew);
+bool team_stopped(const team *self);
 
 /* False, with the reason, if the job was stopped: what it computed
  * since the last check is then garbage. */
-bool team_check(team *crew, error *err);
+bool team_check(team *self, error *err);
 
 /* Moves the deadline by the time spent waiting on a reader. Only the leader calls it. */
-void team_extend_deadline(team *crew, double seconds);
+void team_extend_deadline(team *self, double seconds);
 
 /* For a leader that has left the team to wait on its reader, or for good. */
-void team_report_idle(const team *crew, bool finished);
+void team_report_idle(const team *self, bool finished);
 
 /* In seconds. */
 typedef struct {
@@ -83,6 +83,6 @@ typedef struct {
     double compute; /* The rest, from each team_enter to its team_leave. */
 } team_times;
 
-team_times team_timing(const team *crew);
+team_times team_timing(const team *self);
 
 #endif

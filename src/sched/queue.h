@@ -28,7 +28,7 @@ typedef struct ticket {
     job_cost cost;
     team_options options;
     double timeout, expected;
-    double meter;         /* Its class's, when it started. */
+    double virtual_start; /* Its class's virtual time, when it started. */
     pthread_cond_t *wake; /* While its thread sleeps. */
     TAILQ_ENTRY(ticket) link;
 } ticket;

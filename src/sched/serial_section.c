@@ -10,16 +10,16 @@
 static bool take_turn(void *context, error *err) {
     serial_section *self = context;
     /* Without memory for a team, the work goes on unseated until the next stride. */
-    if (!self->crew && !(self->crew = team_create(self->workers, &self->options)))
+    if (!self->team && !(self->team = team_create(self->workers, &self->options)))
         return true;
     if (self->entered) {
-        if (!team_stopped(self->crew))
-            team_between_tiles(self->crew);
-    } else if (team_still_wanted(self->crew) && clock_now() - self->began > UNSEATED_SECONDS) {
+        if (!team_stopped(self->team))
+            team_between_tiles(self->team);
+    } else if (team_still_wanted(self->team) && clock_now() - self->began > UNSEATED_SECONDS) {
         self->entered = true;
-        team_enter(self->crew);
+        team_enter(self->team);
     }
-    return team_check(self->crew, err);
+    return team_check(self->team, err);
 }
 
 checkpoint *serial_section_begin(serial_section *self, pool *workers, const team_options *options) {
@@ -31,12 +31,12 @@ checkpoint *serial_section_begin(serial_section *self, pool *workers, const team
 }
 
 double serial_section_end(serial_section *self) {
-    if (!self->crew)
+    if (!self->team)
         return 0;
     if (self->entered)
-        team_leave(self->crew);
-    double waited = team_timing(self->crew).queue;
-    team_free(self->crew);
-    self->crew = NULL;
+        team_leave(self->team);
+    double waited = team_timing(self->team).queue;
+    team_free(self->team);
+    self->team = NULL;
     return waited;
 }

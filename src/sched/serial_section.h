@@ -10,7 +10,7 @@ typedef struct {
     checkpoint point;
     pool *workers;
     team_options options;
-    team *crew; /* NULL until the checkpoint is reached. */
+    team *team; /* NULL until the checkpoint is reached. */
     double began;
     bool entered;
 } serial_section;

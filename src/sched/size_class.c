@@ -31,7 +31,7 @@ static size_class *class_for(job_queue *self, double seconds) {
     if (nearest)
         return nearest;
     spare->seconds = seconds;
-    spare->meter = 0;
+    spare->virtual_time = 0;
     self->class_count++;
     return spare;
 }
@@ -53,11 +53,11 @@ static bool has_room(const job_queue *self, const ticket *place) {
 }
 
 /* Call it before the running jobs change, and share_cores after. */
-static void run_meters(job_queue *self) {
+static void advance_virtual_time(job_queue *self) {
     double now = clock_now();
     for (size_class *group = self->classes; group < self->classes + MAX_CLASSES; group++)
-        group->meter += group->speed * (now - self->metered);
-    self->metered = now;
+        group->virtual_time += group->speed * (now - self->advanced_at);
+    self->advanced_at = now;
 }
 
 static double demand_of(const job_queue *self, const size_class *group) {
@@ -78,7 +78,7 @@ static void share_cores(job_queue *self) {
 }
 
 static double work_done(const ticket *place) {
-    return place->width * (place->group->meter - place->meter);
+    return place->width * (place->group->virtual_time - place->virtual_start);
 }
 
 static void wake(const ticket *place) {
@@ -105,7 +105,7 @@ static void start(job_queue *self, ticket *place) {
     place->group->running_width += place->width;
     self->running_width += place->width;
     place->started = true;
-    place->meter = place->group->meter;
+    place->virtual_start = place->group->virtual_time;
     wake(place);
 }
 
@@ -117,7 +117,7 @@ static void start_those_with_room(job_queue *self) {
 }
 
 void class_enter(job_queue *self, ticket *place) {
-    run_meters(self);
+    advance_virtual_time(self);
     place->group = class_for(self, place->cost.seconds);
     TAILQ_INSERT_TAIL(&place->group->waiting, place, link);
     place->group->waiting_work += place->expected;
@@ -126,14 +126,14 @@ void class_enter(job_queue *self, ticket *place) {
 }
 
 void class_start_early(job_queue *self, ticket *place) {
-    run_meters(self);
+    advance_virtual_time(self);
     start(self, place);
     share_cores(self);
 }
 
 void class_leave(job_queue *self, ticket *place) {
     size_class *group = place->group;
-    run_meters(self);
+    advance_virtual_time(self);
     if (place->started) {
         TAILQ_REMOVE(&group->running, place, link);
         group->running_count--;
@@ -167,7 +167,7 @@ double class_expected_wait(const job_queue *self, const ticket *place) {
 
 /* A job that was stopped after it had outrun its estimate is taken to have been half done. */
 void class_learn(job_queue *self, const ticket *place, bool finished) {
-    run_meters(self);
+    advance_virtual_time(self);
     if (finished || work_done(place) > ticket_work(self, place))
         cost_history_add(&self->history, place->cost, work_done(place) * (finished ? 1 : 2));
 }

@@ -24,7 +24,7 @@ typedef struct size_class {
     double waiting_work;
     int running_count, running_width;
     /* The cores that a running job has for each of its width, and their sum over time. */
-    double speed, meter;
+    double speed, virtual_time;
 } size_class;
 
 struct job_queue {
@@ -33,7 +33,7 @@ struct job_queue {
     pthread_mutex_t lock;
     size_class classes[MAX_CLASSES];
     int class_count, running_width, waiting;
-    double metered; /* The time up to which the meters have run. */
+    double advanced_at; /* When virtual time was last advanced. */
     cost_history history;
 };
 

@@ -1,7 +1,7 @@
-/* One call of team_run. Its tiles are dealt into a share for each seat, so that a core works
+/* One call of team_run. Its tiles are split into a range for each seat, so that a core works
  * through neighbouring tiles: they have cache lines in common, its prefetcher runs on from one into
  * the next, and in a chain of layers it reads much of what it wrote. A seat that runs out takes the
- * later half of the largest share that is left. */
+ * later half of the largest range that is left. */
 #ifndef CONVD_SCHED_STAGE_H
 #define CONVD_SCHED_STAGE_H
 
@@ -15,14 +15,14 @@ typedef struct {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     _Atomic int64_t next;
     int64_t end; /* Changed with `moving` held too. */
-} tile_share;
+} tile_range;
 
 typedef struct {
     tile_function *function;
     const void *context;
     int seats;
-    tile_share *shares;
-    pthread_mutex_t moving; /* Held while tiles move between shares, so that none is overlooked. */
+    tile_range *ranges;
+    pthread_mutex_t moving; /* Held while tiles move between ranges, so that none is overlooked. */
     atomic_bool all_taken;
     atomic_int helpers; /* Workers inside the stage. Changed under the pool's lock. */
 } stage;
@@ -32,7 +32,7 @@ bool stage_create(stage *self, int seats);
 void stage_destroy(stage *self);
 
 /* No seat may be inside the stage. */
-void stage_deal(stage *self, int64_t tiles);
+void stage_partition(stage *self, int64_t tiles);
 
 /* False if no tile is left. */
 bool stage_take_tile(stage *self, int seat, int64_t *tile);

@@ -14,224 +14,224 @@
 #define PROBE_SECONDS 5e-3
 
 team *team_create(pool *workers, const team_options *options) {
-    team *crew = calloc(1, sizeof *crew);
-    if (!crew || !stage_create(&crew->stage, workers->threads)) {
-        free(crew);
+    team *self = calloc(1, sizeof *self);
+    if (!self || !stage_create(&self->stage, workers->threads)) {
+        free(self);
         return NULL;
     }
-    crew->pool = workers;
-    crew->options = *options;
-    crew->seat = NO_SEAT;
-    crew->probed = clock_now();
+    self->pool = workers;
+    self->options = *options;
+    self->seat = NO_SEAT;
+    self->probed = clock_now();
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&crew->wake, &attributes);
+    pthread_cond_init(&self->wake, &attributes);
     pthread_condattr_destroy(&attributes);
-    return crew;
+    return self;
 }
 
-void team_free(team *crew) {
-    if (!crew)
+void team_free(team *self) {
+    if (!self)
         return;
-    pthread_cond_destroy(&crew->wake);
-    stage_destroy(&crew->stage);
-    free(crew);
+    pthread_cond_destroy(&self->wake);
+    stage_destroy(&self->stage);
+    free(self);
 }
 
-static void stop(team *crew, error_code reason) {
+static void stop(team *self, error_code reason) {
     error_code running = ERR_NONE;
-    atomic_compare_exchange_strong(&crew->stopped, &running, reason);
+    atomic_compare_exchange_strong(&self->stopped, &running, reason);
 }
 
-static void stop_if_unwanted(team *crew, double now) {
-    if (crew->options.deadline > 0 && now > crew->options.deadline)
-        stop(crew, ERR_DEADLINE_EXCEEDED);
-    if (crew->options.abandoned && now - crew->probed >= PROBE_SECONDS) {
-        crew->probed = now;
-        if (crew->options.abandoned(crew->options.context))
-            stop(crew, ERR_CANCELLED);
+static void stop_if_unwanted(team *self, double now) {
+    if (self->options.deadline > 0 && now > self->options.deadline)
+        stop(self, ERR_DEADLINE_EXCEEDED);
+    if (self->options.abandoned && now - self->probed >= PROBE_SECONDS) {
+        self->probed = now;
+        if (self->options.abandoned(self->options.context))
+            stop(self, ERR_CANCELLED);
     }
 }
 
 /* A long job lets newcomers pass for twice a round of the long jobs' turns, and no more, so that it
  * doesn't starve. Needs the pool's lock. */
-static double due_time(const team *crew, double now) {
-    double round = TURN_SECONDS * crew->pool->long_leaders / crew->pool->threads;
-    return crew->is_long ? now + 2 * round : now;
+static double due_time(const team *self, double now) {
+    double round = TURN_SECONDS * self->pool->long_leaders / self->pool->threads;
+    return self->is_long ? now + 2 * round : now;
 }
 
 /* The functions from here to wait_for_seat are called with the pool's lock held. */
-static void join_queue(team *crew) {
-    pool *workers = crew->pool;
-    crew->due = due_time(crew, clock_now());
+static void join_queue(team *self) {
+    pool *workers = self->pool;
+    self->due = due_time(self, clock_now());
     team *ahead = TAILQ_LAST(&workers->queue, team_list);
-    while (ahead && ahead->due > crew->due)
+    while (ahead && ahead->due > self->due)
         ahead = TAILQ_PREV(ahead, team_list, queue_link);
     if (ahead)
-        TAILQ_INSERT_AFTER(&workers->queue, ahead, crew, queue_link);
+        TAILQ_INSERT_AFTER(&workers->queue, ahead, self, queue_link);
     else
-        TAILQ_INSERT_HEAD(&workers->queue, crew, queue_link);
+        TAILQ_INSERT_HEAD(&workers->queue, self, queue_link);
     workers->waiting++;
 }
 
-static void leave_queue(team *crew) {
-    pool *workers = crew->pool;
-    TAILQ_REMOVE(&workers->queue, crew, queue_link);
+static void leave_queue(team *self) {
+    pool *workers = self->pool;
+    TAILQ_REMOVE(&workers->queue, self, queue_link);
     workers->waiting--;
     /* The wake-up for a free seat may have been spent on this team. */
     if (workers->free_count > 0)
         pool_free_seat(workers, workers->free_seats[--workers->free_count]);
 }
 
-static void sleep_in_queue(team *crew) {
+static void sleep_in_queue(team *self) {
     double until = clock_now() + QUEUED_PROBE_SECONDS;
-    if (crew->options.deadline > 0)
-        until = fmin(until, crew->options.deadline);
+    if (self->options.deadline > 0)
+        until = fmin(until, self->options.deadline);
     struct timespec wake_time = clock_timespec(until);
-    if (pthread_cond_timedwait(&crew->wake, &crew->pool->lock, &wake_time) == 0)
+    if (pthread_cond_timedwait(&self->wake, &self->pool->lock, &wake_time) == 0)
         return;
-    pthread_mutex_unlock(&crew->pool->lock);
-    stop_if_unwanted(crew, clock_now());
-    pthread_mutex_lock(&crew->pool->lock);
+    pthread_mutex_unlock(&self->pool->lock);
+    stop_if_unwanted(self, clock_now());
+    pthread_mutex_lock(&self->pool->lock);
 }
 
 /* Returns with a seat, or with the job stopped. */
-static void wait_for_seat(team *crew) {
-    pool *workers = crew->pool;
+static void wait_for_seat(team *self) {
+    pool *workers = self->pool;
     double since = clock_now();
     if (workers->free_count > 0) {
-        crew->seat = pool_take_seat(workers);
+        self->seat = pool_take_seat(workers);
     } else {
-        join_queue(crew);
-        while (crew->seat == NO_SEAT && crew->stopped == ERR_NONE) {
+        join_queue(self);
+        while (self->seat == NO_SEAT && self->stopped == ERR_NONE) {
             if (workers->free_count > 0)
                 pool_hand_over_seat(workers, workers->free_seats[--workers->free_count]);
             else
-                sleep_in_queue(crew);
+                sleep_in_queue(self);
         }
-        if (crew->seat == NO_SEAT)
-            leave_queue(crew);
+        if (self->seat == NO_SEAT)
+            leave_queue(self);
     }
-    crew->seated = clock_now();
-    crew->times.queue += crew->seated - since;
-    if (crew->entered > 0)
-        crew->entered += crew->seated - since;
+    self->seated = clock_now();
+    self->times.queue += self->seated - since;
+    if (self->entered > 0)
+        self->entered += self->seated - since;
 }
 
-static void give_up_seat(team *crew, bool to_head_of_queue) {
-    if (crew->seat == NO_SEAT)
+static void give_up_seat(team *self, bool to_head_of_queue) {
+    if (self->seat == NO_SEAT)
         return;
     if (to_head_of_queue)
-        pool_hand_over_seat(crew->pool, crew->seat);
+        pool_hand_over_seat(self->pool, self->seat);
     else
-        pool_free_seat(crew->pool, crew->seat);
-    crew->seat = NO_SEAT;
+        pool_free_seat(self->pool, self->seat);
+    self->seat = NO_SEAT;
 }
 
-void team_enter(team *crew) {
-    pthread_mutex_lock(&crew->pool->lock);
-    crew->pool->leaders++;
-    wait_for_seat(crew);
-    pthread_mutex_unlock(&crew->pool->lock);
-    crew->entered = crew->seated;
-    stop_if_unwanted(crew, crew->entered);
+void team_enter(team *self) {
+    pthread_mutex_lock(&self->pool->lock);
+    self->pool->leaders++;
+    wait_for_seat(self);
+    pthread_mutex_unlock(&self->pool->lock);
+    self->entered = self->seated;
+    stop_if_unwanted(self, self->entered);
 }
 
-void team_leave(team *crew) {
+void team_leave(team *self) {
     double now = clock_now();
-    crew->times.compute += now - crew->entered;
-    crew->entered = 0;
-    pthread_mutex_lock(&crew->pool->lock);
-    crew->pool->leaders--;
-    crew->pool->long_leaders -= crew->is_long;
-    crew->is_long = false;
-    const team *head = TAILQ_FIRST(&crew->pool->queue);
-    give_up_seat(crew, head && now - head->due > OVERDUE_SECONDS);
-    pthread_mutex_unlock(&crew->pool->lock);
+    self->times.compute += now - self->entered;
+    self->entered = 0;
+    pthread_mutex_lock(&self->pool->lock);
+    self->pool->leaders--;
+    self->pool->long_leaders -= self->is_long;
+    self->is_long = false;
+    const team *head = TAILQ_FIRST(&self->pool->queue);
+    give_up_seat(self, head && now - head->due > OVERDUE_SECONDS);
+    pthread_mutex_unlock(&self->pool->lock);
 }
 
-void team_between_tiles(team *crew) {
-    pool *workers = crew->pool;
+void team_between_tiles(team *self) {
+    pool *workers = self->pool;
     double now = clock_now();
-    stop_if_unwanted(crew, now);
-    if (workers->waiting == 0 || now - crew->seated < TURN_SECONDS)
+    stop_if_unwanted(self, now);
+    if (workers->waiting == 0 || now - self->seated < TURN_SECONDS)
         return;
     pthread_mutex_lock(&workers->lock);
-    workers->long_leaders += !crew->is_long;
-    crew->is_long = true;
+    workers->long_leaders += !self->is_long;
+    self->is_long = true;
     const team *head = TAILQ_FIRST(&workers->queue);
-    if (head && head->due <= due_time(crew, now)) {
-        give_up_seat(crew, true);
-        wait_for_seat(crew);
+    if (head && head->due <= due_time(self, now)) {
+        give_up_seat(self, true);
+        wait_for_seat(self);
     }
     pthread_mutex_unlock(&workers->lock);
 }
 
-static void open_stage(team *crew, int64_t tiles) {
-    pthread_mutex_lock(&crew->pool->lock);
-    TAILQ_INSERT_TAIL(&crew->pool->open_stages, crew, stage_link);
-    pool_call_workers(crew->pool, tiles - 1);
-    pthread_mutex_unlock(&crew->pool->lock);
+static void open_stage(team *self, int64_t tiles) {
+    pthread_mutex_lock(&self->pool->lock);
+    TAILQ_INSERT_TAIL(&self->pool->open_stages, self, stage_link);
+    pool_call_workers(self->pool, tiles - 1);
+    pthread_mutex_unlock(&self->pool->lock);
 }
 
 /* Waits for the helpers' last tiles, without a seat if they are slow. */
-static void close_stage(team *crew) {
-    pool *workers = crew->pool;
+static void close_stage(team *self) {
+    pool *workers = self->pool;
     double until = clock_now() + SPIN_SECONDS;
-    while (crew->stage.helpers > 0 && clock_now() < until)
+    while (self->stage.helpers > 0 && clock_now() < until)
         sched_yield();
     pthread_mutex_lock(&workers->lock);
-    TAILQ_REMOVE(&workers->open_stages, crew, stage_link);
-    if (crew->stage.helpers > 0) {
-        give_up_seat(crew, true);
-        while (crew->stage.helpers > 0)
-            pthread_cond_wait(&crew->wake, &workers->lock);
-        wait_for_seat(crew);
+    TAILQ_REMOVE(&workers->open_stages, self, stage_link);
+    if (self->stage.helpers > 0) {
+        give_up_seat(self, true);
+        while (self->stage.helpers > 0)
+            pthread_cond_wait(&self->wake, &workers->lock);
+        wait_for_seat(self);
     }
     pthread_mutex_unlock(&workers->lock);
 }
 
 /* While other jobs wait to start, a seat that falls free is better spent on a whole one. */
-static bool wants_help(const team *crew) {
-    return crew->pool->threads > 1 && !(crew->options.width == 1 && crew->pool->backlog);
+static bool wants_help(const team *self) {
+    return self->pool->threads > 1 && !(self->options.width == 1 && self->pool->backlog);
 }
 
-void team_run(team *crew, int64_t tiles, tile_function *function, const void *context) {
-    crew->stage.function = function;
-    crew->stage.context = context;
-    stage_deal(&crew->stage, tiles);
-    bool shared = tiles > 1 && wants_help(crew) && crew->stopped == ERR_NONE;
+void team_run(team *self, int64_t tiles, tile_function *function, const void *context) {
+    self->stage.function = function;
+    self->stage.context = context;
+    stage_partition(&self->stage, tiles);
+    bool shared = tiles > 1 && wants_help(self) && self->stopped == ERR_NONE;
     if (shared)
-        open_stage(crew, tiles);
-    while (stage_run_tile(crew, crew->seat))
-        team_between_tiles(crew);
+        open_stage(self, tiles);
+    while (stage_run_tile(self, self->seat))
+        team_between_tiles(self);
     if (shared)
-        close_stage(crew);
+        close_stage(self);
 }
 
-int team_seats(const team *crew) {
-    return crew->pool->threads;
+int team_seats(const team *self) {
+    return self->pool->threads;
 }
 
-void team_cancel(team *crew) {
-    stop(crew, ERR_CANCELLED);
-    pthread_mutex_lock(&crew->pool->lock);
-    pthread_cond_signal(&crew->wake);
-    pthread_mutex_unlock(&crew->pool->lock);
+void team_cancel(team *self) {
+    stop(self, ERR_CANCELLED);
+    pthread_mutex_lock(&self->pool->lock);
+    pthread_cond_signal(&self->wake);
+    pthread_mutex_unlock(&self->pool->lock);
 }
 
-void team_fail(team *crew) {
-    stop(crew, ERR_INTERNAL);
+void team_fail(team *self) {
+    stop(self, ERR_INTERNAL);
 }
 
-bool team_stopped(const team *crew) {
-    return crew->stopped != ERR_NONE;
+bool team_stopped(const team *self) {
+    return self->stopped != ERR_NONE;
 }
 
-bool team_still_wanted(team *crew) {
-    stop_if_unwanted(crew, clock_now());
-    return !team_stopped(crew);
+bool team_still_wanted(team *self) {
+    stop_if_unwanted(self, clock_now());
+    return !team_stopped(self);
 }
 
 bool check_stop_reason(error_code reason, error *err) {
@@ -246,20 +246,20 @@ bool check_stop_reason(error_code reason, error *err) {
     return true;
 }
 
-bool team_check(team *crew, error *err) {
-    return check_stop_reason(crew->stopped, err);
+bool team_check(team *self, error *err) {
+    return check_stop_reason(self->stopped, err);
 }
 
-void team_report_idle(const team *crew, bool finished) {
-    if (crew->options.idle)
-        crew->options.idle(crew->options.context, finished);
+void team_report_idle(const team *self, bool finished) {
+    if (self->options.idle)
+        self->options.idle(self->options.context, finished);
 }
 
-void team_extend_deadline(team *crew, double seconds) {
-    if (crew->options.deadline > 0)
-        crew->options.deadline += seconds;
+void team_extend_deadline(team *self, double seconds) {
+    if (self->options.deadline > 0)
+        self->options.deadline += seconds;
 }
 
-team_times team_timing(const team *crew) {
-    return crew->times;
+team_times team_timing(const team *self) {
+    return self->times;
 }

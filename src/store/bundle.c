@@ -30,7 +30,7 @@ void *allocate_lasting(size_t bytes) {
 
 /* What `in_use` comes to once a version that costs `cost` has replaced the one of its name. */
 static size_t bytes_after(store *owner, size_t in_use, const char *name, size_t cost) {
-    const bundle *replaced = shelf_current(owner, name);
+    const bundle *replaced = registry_current(owner, name);
     return size_add(in_use - (replaced ? replaced->cost : 0), cost);
 }
 
@@ -51,7 +51,7 @@ static bool wait_for_room(store *owner, const char *name, size_t cost, error *er
 
 static size_t cost_of(file_sizes sizes) {
     size_t cost = size_add(sizes.total, size_mul(sizes.header, HEADER_COST_FACTOR));
-    return size_add(cost, sizeof(bundle) + sizeof(shelf));
+    return size_add(cost, sizeof(bundle) + sizeof(registry_entry));
 }
 
 bool bundle_charge(bundle *made, error *err) {

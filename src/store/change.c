@@ -3,27 +3,28 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "store/draft.h"
 #include "store/internal.h"
+#include "store/temp_file.h"
 
 typedef struct {
     store *bundles;
     const precondition *wanted;
-    bundle *version; /* NULL to delete. */
-    draft *written;  /* Its file, if there is a folder. */
-    shelf *place;
+    bundle *version;    /* NULL to delete. */
+    temp_file *written; /* Its file, if there is a folder. */
+    registry_entry *entry;
     bool existed;
 } change;
 
-static bool check_claimed(store *bundles, shelf *place, const precondition *wanted, error *err) {
+static bool check_claimed(store *bundles, registry_entry *entry, const precondition *wanted,
+                          error *err) {
     if (!precondition_is_set(wanted))
         return true;
     error unloaded;
-    bundle *current = shelf_refresh(bundles, place, &unloaded);
+    bundle *current = registry_refresh(bundles, entry, &unloaded);
     if (!current && unloaded.code == ERR_OVERLOADED)
         return FAIL(err, unloaded.code, NULL, "%s", unloaded.detail);
-    const char *etag = current ? current->etag : place->file.state == BUNDLE_ABSENT ? NULL : "";
-    bool holds = precondition_check(wanted, place->name, etag, err);
+    const char *etag = current ? current->etag : entry->file.state == BUNDLE_ABSENT ? NULL : "";
+    bool holds = precondition_check(wanted, entry->name, etag, err);
     bundle_release(current);
     return holds;
 }
@@ -32,27 +33,27 @@ bool store_check_precondition(store *bundles, const char *name, const preconditi
                               error *err) {
     if (!precondition_is_set(wanted))
         return true;
-    shelf *place = shelf_claim(bundles, name, true, err);
-    if (!place)
+    registry_entry *entry = registry_claim(bundles, name, true, err);
+    if (!entry)
         return false;
-    bool holds = check_claimed(bundles, place, wanted, err);
-    shelf_unclaim(bundles, place);
+    bool holds = check_claimed(bundles, entry, wanted, err);
+    registry_unclaim(bundles, entry);
     return holds;
 }
 
 static bool change_file(change *self, const file_path *path, error *err) {
     self->existed = lstat(path->text, &(struct stat){0}) == 0;
-    return self->version ? draft_publish(self->written, path, err) : folder_remove(path, err);
+    return self->version ? temp_file_publish(self->written, path, err) : folder_remove(path, err);
 }
 
 /* The file is judged outside the folder's lock, since that may mean loading it. If another writer
  * has replaced it meanwhile, `*raced` is set, and nothing is done. */
 static bool try_in_folder(change *self, bool *raced, error *err) {
     const char *folder = self->bundles->folder;
-    file_path path = folder_path(folder, self->place->name);
+    file_path path = folder_path(folder, self->entry->name);
     /* While this is open, no other file can have its inode, and a large one is not yet freed. */
     int judged = open(path.text, O_PATH | O_NOFOLLOW | O_CLOEXEC), lock = -1;
-    bool done = check_claimed(self->bundles, self->place, self->wanted, err) &&
+    bool done = check_claimed(self->bundles, self->entry, self->wanted, err) &&
                 (lock = folder_lock(folder, err)) >= 0;
     *raced = done && precondition_is_set(self->wanted) && !file_is_at(judged, &path);
     done = done && !*raced && change_file(self, &path, err);
@@ -66,8 +67,8 @@ static bool try_in_folder(change *self, bool *raced, error *err) {
 static bool change_claimed(change *self, error *err) {
     enum { ATTEMPTS = 64 };
     if (!self->bundles->folder) {
-        self->existed = self->place->current != NULL;
-        return check_claimed(self->bundles, self->place, self->wanted, err);
+        self->existed = self->entry->current != NULL;
+        return check_claimed(self->bundles, self->entry, self->wanted, err);
     }
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         bool raced, done = try_in_folder(self, &raced, err);
@@ -77,17 +78,17 @@ static bool change_claimed(change *self, error *err) {
     return FAIL(err, ERR_OVERLOADED, NULL, "other writers keep replacing the bundle; try again");
 }
 
-/* The shelf gets no stamp: another daemon may replace the file at once, so the next lookup compares
+/* The entry gets no stamp: another daemon may replace the file at once, so the next lookup compares
  * the two. */
 static bool apply(change *self, const char *name, error *err) {
-    self->place = shelf_claim(self->bundles, name, true, err);
-    if (!self->place)
+    self->entry = registry_claim(self->bundles, name, true, err);
+    if (!self->entry)
         return false;
     bool done = change_claimed(self, err);
     if (done)
-        shelf_set(self->bundles, self->place, self->version,
-                  &(file_report){.state = self->version ? BUNDLE_READY : BUNDLE_ABSENT});
-    shelf_unclaim(self->bundles, self->place);
+        registry_set(self->bundles, self->entry, self->version,
+                     &(file_report){.state = self->version ? BUNDLE_READY : BUNDLE_ABSENT});
+    registry_unclaim(self->bundles, self->entry);
     return done;
 }
 
@@ -97,10 +98,10 @@ static bool write_and_apply(change *self, error *err) {
     if (!bundles->folder)
         return apply(self, name, err);
     if ((bundles->on_demand && !folder_make_private(bundles->folder, err)) ||
-        !draft_write(self->written, bundles->folder, name, bundle_file(self->version), err))
+        !temp_file_write(self->written, bundles->folder, name, bundle_file(self->version), err))
         return false;
     bool done = apply(self, name, err);
-    draft_end(self->written);
+    temp_file_end(self->written);
     return done;
 }
 
@@ -117,7 +118,7 @@ bundle *store_put(store *bundles, const char *name, const bundle_source *source,
     /* The budget may still be counting files that someone else has deleted. */
     if (!version && err->code == ERR_STORE_FULL && store_reclaim(bundles))
         version = bundle_compose(bundles, name, source, err);
-    draft written;
+    temp_file written;
     change put = {bundles, &source->wanted, version, &written, NULL, false};
     if (version && write_and_apply(&put, err)) {
         *replaced = put.existed;
@@ -130,7 +131,7 @@ bundle *store_put(store *bundles, const char *name, const bundle_source *source,
 static bool name_is_taken(store *bundles, const char *name) {
     if (bundles->folder)
         return lstat(folder_path(bundles->folder, name).text, &(struct stat){0}) == 0;
-    shelf known = shelf_copy(bundles, name);
+    registry_entry known = registry_copy(bundles, name);
     bundle_release(known.current);
     return known.file.state != BUNDLE_ABSENT;
 }

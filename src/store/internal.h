@@ -36,13 +36,13 @@ typedef struct {
 
 /* What is known of one name. Only the thread that has claimed it changes it, and that thread may
  * read it without the store's `lock`. */
-typedef struct shelf {
+typedef struct registry_entry {
     char name[NAME_MAX + 1];
     bundle *current; /* The last good version, or NULL. */
     file_report file;
     bool claimed;
-    LIST_ENTRY(shelf) siblings;
-} shelf;
+    LIST_ENTRY(registry_entry) siblings;
+} registry_entry;
 
 struct store {
     char *folder;
@@ -51,10 +51,10 @@ struct store {
 
     pthread_mutex_t lock; /* Guards all below, and is never held while a file is touched. */
     pthread_cond_t room_freed, unclaimed;
-    LIST_HEAD(, shelf) shelves;
+    LIST_HEAD(, registry_entry) registry;
     void *by_name; /* The same, for tsearch. */
-    size_t shelf_count;
-    size_t current_bytes; /* Of the versions on shelves. */
+    size_t entry_count;
+    size_t current_bytes; /* Of the versions in the registry. */
     size_t version_bytes; /* Of those, those being made, and old ones that are still held. */
     size_t packed_bytes;
 };
@@ -87,26 +87,26 @@ bundle *bundle_compose(store *owner, const char *name, const bundle_source *sour
 bundle *bundle_load(store *bundles, const char *name, bundle *known, file_report *report,
                     error *err);
 
-/* shelves.c. Only the first needs `lock`. */
+/* registry.c. Only the first needs `lock`. */
 
-bundle *shelf_current(store *bundles, const char *name);
+bundle *registry_current(store *bundles, const char *name);
 /* With its version held; or zeroes. */
-shelf shelf_copy(store *bundles, const char *name);
+registry_entry registry_copy(store *bundles, const char *name);
 /* The same of each, in order of name, for the caller to free. NULL if out of memory. */
-shelf *shelves_copy(store *bundles, size_t *count);
+registry_entry *registry_copy_all(store *bundles, size_t *count);
 /* Gives the caller alone the right to change the name, for as long as that takes. NULL on failure,
  * which without `wait` includes ERR_NONE if another thread has it. */
-shelf *shelf_claim(store *bundles, const char *name, bool wait, error *err);
+registry_entry *registry_claim(store *bundles, const char *name, bool wait, error *err);
 /* Holds `version`, and releases the one before. */
-void shelf_set(store *bundles, shelf *place, bundle *version, const file_report *file);
+void registry_set(store *bundles, registry_entry *entry, bundle *version, const file_report *file);
 /* A name that is BUNDLE_ABSENT goes. */
-void shelf_unclaim(store *bundles, shelf *place);
-void shelves_clear(store *bundles);
+void registry_unclaim(store *bundles, registry_entry *entry);
+void registry_clear(store *bundles);
 
 /* refresh.c */
 
 /* Brings a claimed name up to date with its file, and returns its version, held. */
-bundle *shelf_refresh(store *bundles, shelf *place, error *err);
+bundle *registry_refresh(store *bundles, registry_entry *entry, error *err);
 /* The same for every name that the store or the folder knows, unless another thread has it. */
 bool store_refresh_all(store *bundles, error *err);
 /* Gives back the room of bundles whose files have gone or shrunk, and says if any had. */

@@ -74,8 +74,8 @@ static bool has_room(const store *bundles, size_t bytes) {
 }
 
 void packed_make_room(store *bundles) {
-    const shelf *one;
-    LIST_FOREACH(one, &bundles->shelves, siblings) {
+    const registry_entry *one;
+    LIST_FOREACH(one, &bundles->registry, siblings) {
         if (bundles->packed_bytes == 0 || has_room(bundles, 0))
             return;
         if (one->current)
@@ -95,7 +95,7 @@ static packed_weights *begin_form(bundle *version, packed_weights **list, const 
     int forms = 0;
     for (const packed_weights *other = *list; other; other = other->next)
         forms++;
-    if (forms == MAX_FORMS || shelf_current(owner, version->name) != version ||
+    if (forms == MAX_FORMS || registry_current(owner, version->name) != version ||
         !has_room(owner, cost_of(key)))
         return NULL;
     packed_weights *form = malloc(sizeof *form);

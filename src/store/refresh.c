@@ -40,46 +40,47 @@ static file_change examine(const store *bundles, const char *name, const file_re
     return gone || known->state == BUNDLE_ABSENT ? FILE_MISSING : FILE_CHANGED;
 }
 
-static void log_if_news(const store *bundles, const shelf *place, const file_report *now) {
-    bool same_file = file_unchanged(&place->file.stamp.status, &now->stamp.status);
-    if (now->state == place->file.state && (same_file || now->state == BUNDLE_BEING_WRITTEN))
+static void log_if_news(const store *bundles, const registry_entry *entry, const file_report *now) {
+    bool same_file = file_unchanged(&entry->file.stamp.status, &now->stamp.status);
+    if (now->state == entry->file.state && (same_file || now->state == BUNDLE_BEING_WRITTEN))
         return;
-    log_message(LEVEL_WARN, "can't load %s: %s", folder_path(bundles->folder, place->name).text,
+    log_message(LEVEL_WARN, "can't load %s: %s", folder_path(bundles->folder, entry->name).text,
                 now->detail);
 }
 
-static bundle *reload(store *bundles, shelf *place, const struct stat *seen, error *err) {
+static bundle *reload(store *bundles, registry_entry *entry, const struct stat *seen, error *err) {
     file_report report = {.stamp.status = *seen};
     bundle *version = NULL;
-    if (store_check_name(place->name, err)) {
-        version = bundle_load(bundles, place->name, place->current, &report, err);
+    if (store_check_name(entry->name, err)) {
+        version = bundle_load(bundles, entry->name, entry->current, &report, err);
     } else {
         report.state = BUNDLE_BAD_NAME;
         snprintf(report.detail, sizeof report.detail, "%.200s", err->detail);
     }
     if (!version)
-        log_if_news(bundles, place, &report);
-    shelf_set(bundles, place, version ? version : place->current, &report);
+        log_if_news(bundles, entry, &report);
+    registry_set(bundles, entry, version ? version : entry->current, &report);
     if (version || report.state == BUNDLE_NO_ROOM)
         return version;
-    return last_good(bundle_hold(place->current), place->name, report.state, err);
+    return last_good(bundle_hold(entry->current), entry->name, report.state, err);
 }
 
-bundle *shelf_refresh(store *bundles, shelf *place, error *err) {
+bundle *registry_refresh(store *bundles, registry_entry *entry, error *err) {
     struct stat seen;
     file_change change =
-        bundles->folder ? examine(bundles, place->name, &place->file, &seen) : FILE_AS_KNOWN;
+        bundles->folder ? examine(bundles, entry->name, &entry->file, &seen) : FILE_AS_KNOWN;
     if (change == FILE_MISSING || change == FILE_DANGLING)
-        shelf_set(bundles, place, NULL, change == FILE_MISSING ? &(file_report){0} : &place->file);
+        registry_set(bundles, entry, NULL,
+                     change == FILE_MISSING ? &(file_report){0} : &entry->file);
     if (change == FILE_CHANGED || change == FILE_DANGLING)
-        return reload(bundles, place, &seen, err);
-    return last_good(bundle_hold(place->current), place->name, place->file.state, err);
+        return reload(bundles, entry, &seen, err);
+    return last_good(bundle_hold(entry->current), entry->name, entry->file.state, err);
 }
 
 /* Without `wait`, a name that another thread is loading gives NULL and ERR_NONE. */
 static bundle *refresh(store *bundles, const char *name, bool wait, error *err) {
     /* The usual answers need no claim. */
-    shelf known = shelf_copy(bundles, name);
+    registry_entry known = registry_copy(bundles, name);
     struct stat seen;
     file_change change =
         bundles->folder ? examine(bundles, name, &known.file, &seen) : FILE_AS_KNOWN;
@@ -87,17 +88,17 @@ static bundle *refresh(store *bundles, const char *name, bool wait, error *err) 
         return last_good(known.current, name, known.file.state, err);
     bundle_release(known.current);
 
-    shelf *place = shelf_claim(bundles, name, wait, err);
-    if (!place)
+    registry_entry *entry = registry_claim(bundles, name, wait, err);
+    if (!entry)
         return NULL;
-    bundle *version = shelf_refresh(bundles, place, err);
-    shelf_unclaim(bundles, place);
+    bundle *version = registry_refresh(bundles, entry, err);
+    registry_unclaim(bundles, entry);
     return version;
 }
 
 bool store_reclaim(store *bundles) {
     size_t count = 0;
-    shelf *known = bundles->folder ? shelves_copy(bundles, &count) : NULL;
+    registry_entry *known = bundles->folder ? registry_copy_all(bundles, &count) : NULL;
     bool any = false;
     for (size_t i = 0; i < count; i++) {
         size_t held = known[i].current ? known[i].current->sizes.total : 0;

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "store/draft.h"
 #include "store/internal.h"
+#include "store/temp_file.h"
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
@@ -17,7 +17,7 @@ const char *const bundle_state_names[BUNDLE_STATE_COUNT] = {
 static bool open_folder(store *bundles, error *err) {
     if (!bundles->on_demand && !folder_make(bundles->folder, err))
         return false;
-    drafts_remove_dead(bundles->folder);
+    temp_files_remove_stale(bundles->folder);
     folder_log_other_files(bundles->folder);
     return store_refresh_all(bundles, err);
 }
@@ -50,7 +50,7 @@ store *store_open(const store_options *options, error *err) {
 void store_close(store *bundles) {
     if (!bundles)
         return;
-    shelves_clear(bundles);
+    registry_clear(bundles);
     pthread_cond_destroy(&bundles->room_freed);
     pthread_mutex_destroy(&bundles->lock);
     pthread_cond_destroy(&bundles->unclaimed);
@@ -75,8 +75,9 @@ bool store_check_name(const char *name, error *err) {
                 MAX_BUNDLE_NAME - 1, name);
 }
 
-static void describe(const shelf *known, bundle_entry *out) {
-    /* Only a name that is being loaded or stored for the first time is on a shelf without a file.
+static void describe(const registry_entry *known, bundle_entry *out) {
+    /* Only a name that is being loaded or stored for the first time is in the registry without a
+     * file.
      */
     *out = (bundle_entry){.state = known->file.state == BUNDLE_ABSENT ? BUNDLE_LOADING
                                                                       : known->file.state,
@@ -93,7 +94,7 @@ bool store_list(store *bundles, bundle_list *out, error *err) {
     if (!store_refresh_all(bundles, err))
         return false;
     size_t count;
-    shelf *known = shelves_copy(bundles, &count);
+    registry_entry *known = registry_copy_all(bundles, &count);
     out->items = known ? calloc(count + 1, sizeof *out->items) : NULL;
     for (size_t i = 0; known && i < count; i++) {
         if (out->items)

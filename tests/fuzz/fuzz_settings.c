@@ -36,7 +36,7 @@ static void check_arguments(char *text) {
         arguments[i] = strsep(&text, "\n");
     config settings;
     error err;
-    if (!config_load(&settings, arguments, (machine_share){2, 1 << 30}, &err))
+    if (!config_load(&settings, arguments, (machine_limits){2, 1 << 30}, &err))
         require(strstr(err.detail, "--"), "a bad setting is named");
     else if (!settings.help && !settings.version)
         check_settings(&settings);

@@ -45,14 +45,14 @@ static void put(const char *name, const char *text) {
 }
 
 static void expect(size_t cpus, size_t memory_bytes) {
-    machine_share found = machine_measure(root);
+    machine_limits found = machine_measure(root);
     assert_int_equal(found.cpus, cpus);
     assert_int_equal(found.memory_bytes, memory_bytes);
 }
 
 static void v2_limits_come_from_the_group_and_its_ancestors(void **state) {
     (void)state;
-    machine_share whole = machine_measure(root);
+    machine_limits whole = machine_measure(root);
     put("proc/self/cgroup", "0::/system.slice/convd.service\n");
     put("proc/self/mountinfo", "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n" V2_MOUNT);
     put("sys/fs/cgroup/system.slice/convd.service/cpu.max", "max 100000\n");
@@ -86,7 +86,7 @@ static void a_v2_container_sees_its_group_as_the_root(void **state) {
 
 static void a_v1_container_has_a_mount_for_each_controller(void **state) {
     (void)state;
-    machine_share whole = machine_measure(root);
+    machine_limits whole = machine_measure(root);
     put("proc/self/cgroup", "5:memory:/docker/abc\n4:cpu,cpuacct:/docker/abc\n0::/docker/abc\n");
     put("proc/self/mountinfo",
         "40 35 0:31 /docker/abc /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory\n"

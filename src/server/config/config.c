@@ -153,7 +153,7 @@ static bool apply_environment_or_default(config *out, const flag *row, error *er
     return !row->fallback || apply(out, row, row->fallback, NULL, err);
 }
 
-bool config_load(config *out, char *const *arguments, machine_share machine, error *err) {
+bool config_load(config *out, char *const *arguments, machine_limits machine, error *err) {
     *out = (config){
         .threads = min_size(machine.cpus, 1024),
         .cpus = machine.cpus,

@@ -33,7 +33,7 @@ typedef struct {
 } config;
 
 /* `arguments` leaves out the program's name. An error's detail names the setting. */
-bool config_load(config *out, char *const *arguments, machine_share machine, error *err);
+bool config_load(config *out, char *const *arguments, machine_limits machine, error *err);
 
 void config_print_help(FILE *stream);
 

@@ -110,7 +110,7 @@ static double affinity_cpus(void) {
     return CPU_COUNT_S(sizeof sets, sets);
 }
 
-machine_share machine_measure(const char *root) {
+machine_limits machine_measure(const char *root) {
     limits found = {
         .cpus = affinity_cpus(),
         .memory_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE),
@@ -122,5 +122,5 @@ machine_share machine_measure(const char *root) {
             apply_membership(&found, root, entry);
         fclose(groups);
     }
-    return (machine_share){(size_t)fmax(found.cpus, 1), (size_t)found.memory_bytes};
+    return (machine_limits){(size_t)fmax(found.cpus, 1), (size_t)found.memory_bytes};
 }

@@ -7,9 +7,9 @@
 typedef struct {
     size_t cpus;
     size_t memory_bytes;
-} machine_share;
+} machine_limits;
 
 /* `root` is put before every path under /proc and /sys; it is "" outside tests. */
-machine_share machine_measure(const char *root);
+machine_limits machine_measure(const char *root);
 
 #endif

@@ -6,8 +6,8 @@
 
 /* A claim this small may shed older bodies too, so stalled uploads can't keep out small jobs. */
 #define SMALL_CLAIM MIB
-/* A client that has sent this much may be lent room for all of its body. */
-#define EARNEST_BYTES (32 * KIB)
+/* A client that has sent this much may be given room for all of its body. */
+#define LEAST_FOR_PREALLOCATION (32 * KIB)
 /* Room that was made can be taken by another thread first. */
 enum { CLAIM_ATTEMPTS = 3 };
 
@@ -107,9 +107,9 @@ bool body_claim(body *self, size_t bytes, bool (*take)(void *context), void *con
 
 /* While the budget is at most half used, a whole body gets a recycled buffer, which is much faster
  * than growing into fresh pages. What it doesn't fill is taken back as soon as anyone needs it. */
-static bool take_loan(body *self, size_t needed) {
+static bool preallocate(body *self, size_t needed) {
     buffer whole;
-    if (needed > self->expected || needed < min_size(self->expected, EARNEST_BYTES) ||
+    if (needed > self->expected || needed < min_size(self->expected, LEAST_FOR_PREALLOCATION) ||
         size_add(budget_in_use(), self->expected) > budget_limit() / 2 ||
         !buffer_acquire(&whole, self->expected))
         return false;
@@ -131,7 +131,7 @@ static bool take_growth(void *context) {
 }
 
 static bool grow_locked(body *self, size_t needed) {
-    if (needed <= self->memory.capacity || take_loan(self, needed))
+    if (needed <= self->memory.capacity || preallocate(self, needed))
         return true;
     size_t ample = size_add(needed, needed / 2);
     if (needed <= self->expected)

@@ -22,7 +22,7 @@
 #define LINGER_SECONDS 30.0
 enum { LINGER_SILENCE_MILLISECONDS = 2000 };
 
-typedef enum { PACE_GOOD, PACE_SILENT, PACE_SLOW } pace;
+typedef enum { RATE_GOOD, RATE_SILENT, RATE_SLOW } rate_verdict;
 
 /* A count of bytes, and how long the phase had been waiting on the client at the time. */
 typedef struct {
@@ -43,7 +43,7 @@ struct connection {
     uint64_t bytes_moved;
     bool sampled;
     sample window_start, last_progress;
-    pace verdict;
+    rate_verdict verdict;
 };
 
 static struct {
@@ -70,7 +70,7 @@ static connection *longest_idle(bool only_admitted) {
     double since = INFINITY;
     LIST_FOREACH(link, &registry.all, siblings) {
         pthread_mutex_lock(&link->lock);
-        if (link->phase == CONNECTION_AWAITING && link->verdict == PACE_GOOD &&
+        if (link->phase == CONNECTION_AWAITING && link->verdict == RATE_GOOD &&
             (link->admitted || !only_admitted) && link->started < since) {
             found = link;
             since = link->started;
@@ -81,14 +81,14 @@ static connection *longest_idle(bool only_admitted) {
 }
 
 /* Needs the registry's lock, and takes NULL. */
-static void make_way(connection *link, double closed_after) {
+static void evict(connection *link, double closed_after) {
     if (!link)
         return;
     pthread_mutex_lock(&link->lock);
     if (link->phase == CONNECTION_AWAITING) {
         dismiss(link);
         if (clock_now() - link->started >= closed_after) {
-            link->verdict = PACE_SILENT;
+            link->verdict = RATE_SILENT;
             shutdown(link->socket, SHUT_RDWR);
         }
     }
@@ -114,7 +114,7 @@ connection *connection_create(int socket, const struct sockaddr *client, const c
     pthread_mutex_lock(&registry.lock);
     /* Past the excess too, a connection could not even be accepted. */
     if (registry.open >= settings->max_connections + EXCESS_CONNECTIONS / 2)
-        make_way(longest_idle(false), 0);
+        evict(longest_idle(false), 0);
     LIST_INSERT_HEAD(&registry.all, link, siblings);
     registry.open++;
     admit_if_room(link);
@@ -142,7 +142,7 @@ bool connection_admit(connection *link, error *err) {
     pthread_mutex_lock(&registry.lock);
     admit_if_room(link);
     if (!link->admitted) {
-        make_way(longest_idle(true), RECENT_SECONDS);
+        evict(longest_idle(true), RECENT_SECONDS);
         admit_if_room(link);
     }
     /* A client that closes one connection and opens the next outruns the first one's cleanup. */
@@ -184,15 +184,15 @@ void connection_resume(connection *link, size_t bytes_moved) {
     pthread_mutex_unlock(&link->lock);
 }
 
-bool connection_check_pace(connection *link, error *err) {
+bool connection_check_rate(connection *link, error *err) {
     pthread_mutex_lock(&link->lock);
-    pace verdict = link->verdict;
+    rate_verdict verdict = link->verdict;
     pthread_mutex_unlock(&link->lock);
-    if (verdict == PACE_SILENT)
+    if (verdict == RATE_SILENT)
         return FAIL(err, ERR_REQUEST_TIMEOUT, NULL,
                     "the client neither sent nor read for %g s, which is --idle-timeout",
                     link->settings->idle_timeout);
-    if (verdict == PACE_SLOW)
+    if (verdict == RATE_SLOW)
         return FAIL(err, ERR_REQUEST_TIMEOUT, NULL,
                     "for %g s the client averaged under %zu bytes a second, which is --min-rate",
                     link->settings->idle_timeout, link->settings->min_rate);
@@ -215,7 +215,7 @@ static bool read_bytes_acknowledged(const connection *link, uint64_t *bytes) {
     return true;
 }
 
-bool connection_is_metered(const connection *link) {
+bool connection_counts_acks(const connection *link) {
     uint64_t bytes;
     return read_bytes_acknowledged(link, &bytes);
 }
@@ -233,7 +233,7 @@ void connection_linger(connection *link) {
     }
 }
 
-static pace judge_transfer(connection *link, sample now) {
+static rate_verdict judge_transfer(connection *link, sample now) {
     if (link->phase == CONNECTION_SENDING)
         read_bytes_acknowledged(link, &now.bytes);
     if (!link->sampled)
@@ -244,31 +244,31 @@ static pace judge_transfer(connection *link, sample now) {
 
     double period = link->settings->idle_timeout;
     if (now.waited - link->last_progress.waited >= period)
-        return PACE_SILENT;
+        return RATE_SILENT;
     double elapsed = now.waited - link->window_start.waited;
     if (elapsed < period)
-        return PACE_GOOD;
+        return RATE_GOOD;
     double rate = (double)(now.bytes - link->window_start.bytes) / elapsed;
     link->window_start = now;
-    return rate < (double)link->settings->min_rate ? PACE_SLOW : PACE_GOOD;
+    return rate < (double)link->settings->min_rate ? RATE_SLOW : RATE_GOOD;
 }
 
-static pace judge(connection *link) {
+static rate_verdict judge(connection *link) {
     if (link->phase == CONNECTION_WORKING || link->paused > 0)
-        return PACE_GOOD;
+        return RATE_GOOD;
     double waited = clock_now() - link->started;
     if (link->phase != CONNECTION_AWAITING)
         return judge_transfer(link, (sample){link->bytes_moved, waited});
     double allowed = fmin(link->settings->idle_timeout, link->admitted ? INFINITY : EXCESS_SECONDS);
-    return waited >= allowed ? PACE_SILENT : PACE_GOOD;
+    return waited >= allowed ? RATE_SILENT : RATE_GOOD;
 }
 
 void connections_sweep(void) {
     pthread_mutex_lock(&registry.lock);
     for (connection *link = LIST_FIRST(&registry.all); link; link = LIST_NEXT(link, siblings)) {
         pthread_mutex_lock(&link->lock);
-        pace verdict = judge(link);
-        if (verdict != PACE_GOOD) {
+        rate_verdict verdict = judge(link);
+        if (verdict != RATE_GOOD) {
             link->verdict = verdict;
             /* This wakes the connection's thread. An upload is still to be told why. */
             shutdown(link->socket, link->phase == CONNECTION_RECEIVING ? SHUT_RD : SHUT_RDWR);

@@ -40,13 +40,13 @@ void connection_pause(connection *link);
 void connection_resume(connection *link, size_t bytes_moved);
 
 /* False, with ERR_REQUEST_TIMEOUT, once connections_sweep has ended it. */
-bool connection_check_pace(connection *link, error *err);
+bool connection_check_rate(connection *link, error *err);
 
 bool connection_client_gone(const connection *link);
 
 /* Whether the kernel counts what the client has read, so that a reply's progress shows even without
  * calls to connection_resume. */
-bool connection_is_metered(const connection *link);
+bool connection_counts_acks(const connection *link);
 
 /* After an early reply, discards what the client still sends, for a bounded time. Closing with
  * unread data would reset the connection before the client had read its status. */

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "device/device.h"
-#include "server/http/gate.h"
+#include "server/http/header_checks.h"
 #include "server/http/respond.h"
 #include "server/http/tls.h"
 
@@ -65,16 +65,16 @@ static enum MHD_Result refuse(request *req) {
 }
 
 /* A reply at this point closes the connection, so it is given only to spare an upload. */
-static enum MHD_Result take_headers(request *req, listener_reach reach) {
+static enum MHD_Result take_headers(request *req, listener_scope scope) {
     connection_enter(req->link, CONNECTION_RECEIVING);
-    if (gate_admit(req, reach, &req->failure))
+    if (header_checks_run(req, scope, &req->failure))
         return MHD_YES;
     return req->body_pending || req->failure.code == ERR_OVERLOADED ? refuse(req) : MHD_YES;
 }
 
 static enum MHD_Result take_body_part(request *req, span part) {
     connection_pause(req->link);
-    bool taken = connection_check_pace(req->link, &req->failure) &&
+    bool taken = connection_check_rate(req->link, &req->failure) &&
                  upload_append(&req->upload, part, &req->failure);
     connection_resume(req->link, part.size);
     return taken ? MHD_YES : MHD_NO;
@@ -88,7 +88,7 @@ static enum MHD_Result answer(request *req) {
         return refuse(req);
     /* A handler may recover from an error, so only a final one is kept. */
     error err;
-    if (connection_check_pace(req->link, &err) && upload_finish(&req->upload, &err) &&
+    if (connection_check_rate(req->link, &err) && upload_finish(&req->upload, &err) &&
         req->route->handle(req, &err))
         return MHD_YES;
     req->failure = err;
@@ -109,7 +109,7 @@ static enum MHD_Result advance_request(void *context, struct MHD_Connection *htt
         if (!*slot)
             return link ? respond_without_request(http) : MHD_NO;
         endpoint->owner->requests++;
-        return take_headers(*slot, endpoint->on->reach);
+        return take_headers(*slot, endpoint->on->scope);
     }
     request *req = *slot;
     size_t size = *part_size;
@@ -120,7 +120,7 @@ static enum MHD_Result advance_request(void *context, struct MHD_Connection *htt
 }
 
 static void explain_cut(request *req) {
-    if (req->failure.code != ERR_NONE || !connection_check_pace(req->link, &req->failure))
+    if (req->failure.code != ERR_NONE || !connection_check_rate(req->link, &req->failure))
         return;
     if (req->server->phase == PHASE_STOPPING)
         error_set(&req->failure, ERR_DRAINING, NULL,
@@ -146,7 +146,7 @@ static void end_request(void *context, struct MHD_Connection *http, void **slot,
         req->bytes_sent = req->reply_size;
     if (req->status == 0) {
         request_drop_work(req);
-        respond_in_passing(req);
+        respond_mid_upload(req);
     }
     connection *link = req->link;
     bool body_pending = req->body_pending;

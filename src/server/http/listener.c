@@ -22,9 +22,9 @@ typedef union {
     struct sockaddr_un local;
 } socket_address;
 
-static listener_reach reach_of(const socket_address *address) {
+static listener_scope scope_of(const socket_address *address) {
     if (address->any.sa_family == AF_UNIX)
-        return REACH_UNIX;
+        return SCOPE_UNIX;
     const struct in6_addr *v6 = &address->v6.sin6_addr;
     bool loopback = false;
     if (address->any.sa_family == AF_INET)
@@ -32,12 +32,12 @@ static listener_reach reach_of(const socket_address *address) {
     else if (address->any.sa_family == AF_INET6)
         loopback = IN6_IS_ADDR_LOOPBACK(v6) ||
                    (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
-    return loopback ? REACH_LOOPBACK : REACH_NETWORK;
+    return loopback ? SCOPE_LOOPBACK : SCOPE_NETWORK;
 }
 
-static bool check_reach(listener_reach reach, const char *name, const config *settings,
+static bool check_scope(listener_scope scope, const char *name, const config *settings,
                         error *err) {
-    if (reach != REACH_NETWORK || settings->token_file || settings->no_auth)
+    if (scope != SCOPE_NETWORK || settings->token_file || settings->no_auth)
         return true;
     return FAIL_SETTING(err,
                         "listening on %s (--listen, or an inherited socket) is open to the "
@@ -53,15 +53,15 @@ static bool fail_system(const config *settings, error *err) {
                 settings->listen, strerror(errno));
 }
 
-/* Fills in the reach and the URL from the socket itself. */
+/* Fills in the scope and the URL from the socket itself. */
 static bool describe(listener *out, const config *settings, error *err) {
     socket_address address;
     memset(&address, 0, sizeof address);
     socklen_t size = sizeof address;
     if (getsockname(out->socket, &address.any, &size) != 0)
         return fail_system(settings, err);
-    out->reach = reach_of(&address);
-    if (out->reach == REACH_UNIX) {
+    out->scope = scope_of(&address);
+    if (out->scope == SCOPE_UNIX) {
         const char *path = address.local.sun_path;
         snprintf(out->url, sizeof out->url, UNIX_PREFIX "%c%.106s", path[0] ? path[0] : '@',
                  path + 1);
@@ -140,7 +140,7 @@ static bool bind_tcp(listener *out, const config *settings, error *err) {
     socket_address address;
     socklen_t size;
     return resolve(settings->listen, &address, &size, err) &&
-           check_reach(reach_of(&address), settings->listen, settings, err) &&
+           check_scope(scope_of(&address), settings->listen, settings, err) &&
            (bind_socket(out, &address, size) || fail_system(settings, err));
 }
 
@@ -157,7 +157,7 @@ static bool inherit(listener *out, const config *settings, error *err) {
         fcntl(out->socket, F_SETFL, O_NONBLOCK) != 0)
         return FAIL_SETTING(err, "inherited descriptor %d is not a listening stream socket",
                             out->socket);
-    return describe(out, settings, err) && check_reach(out->reach, out->url, settings, err);
+    return describe(out, settings, err) && check_scope(out->scope, out->url, settings, err);
 }
 
 static listener *add_listener(listener_set *set, int socket) {

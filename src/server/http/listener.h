@@ -6,11 +6,11 @@
 
 enum { MAX_LISTENERS = 8 };
 
-typedef enum { REACH_UNIX, REACH_LOOPBACK, REACH_NETWORK } listener_reach;
+typedef enum { SCOPE_UNIX, SCOPE_LOOPBACK, SCOPE_NETWORK } listener_scope;
 
 typedef struct {
     int socket;
-    listener_reach reach;
+    listener_scope scope;
     bool inherited; /* It outlives the process. */
     char url[160];
     const char *own_path; /* A socket file to remove on closing, or NULL. */

@@ -72,10 +72,10 @@ request *request_create(server *owner, struct MHD_Connection *http, connection *
     req->timeout = owner->settings.timeout;
     choose_id(req);
     /* Counted before the phase is read, so the drain can't miss a request that goes on. */
-    owner->promised++;
-    req->promised = owner->phase < PHASE_DRAINING;
-    if (!req->promised)
-        owner->promised--;
+    owner->accepted++;
+    req->accepted = owner->phase < PHASE_DRAINING;
+    if (!req->accepted)
+        owner->accepted--;
     return req;
 }
 
@@ -127,8 +127,8 @@ void request_end(request *req) {
     free(req->reply_text);
     if (req->reserved > 0)
         budget_refund(req->reserved);
-    if (req->promised)
-        req->server->promised--;
+    if (req->accepted)
+        req->server->accepted--;
     free(req);
 }
 

@@ -35,7 +35,7 @@ struct request {
     char id[MAX_REQUEST_ID + 1];
     double began, arrived; /* When the headers, and then the whole body, were in. */
     double timeout;        /* Seconds from `arrived`. */
-    bool promised;         /* Counted in the server's field of that name. */
+    bool accepted;         /* Counted in the server's field of that name. */
     bool body_pending;     /* The client may still be sending. */
 
     const route *route;

@@ -130,7 +130,7 @@ static void send_raw(const request *req, const char *bytes, size_t size) {
              bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-void respond_in_passing(request *req) {
+void respond_mid_upload(request *req) {
     unsigned status = error_kinds[req->failure.code].status;
     settle(req, status);
     if (req->failure.code == ERR_CANCELLED)

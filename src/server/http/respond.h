@@ -17,6 +17,6 @@ enum MHD_Result respond_without_request(struct MHD_Connection *http);
 
 /* libmicrohttpd can't reply in the middle of an upload. This writes the request's failure to a
  * connection that it is about to close, or only counts it if the client has gone. */
-void respond_in_passing(request *req);
+void respond_mid_upload(request *req);
 
 #endif

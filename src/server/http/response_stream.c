@@ -159,7 +159,7 @@ bool response_stream_start(response_stream *stream, struct MHD_Response **respon
     if (!gather(stream, err))
         return false;
     bool all_staged = stream->piece_count == 1 && stream->pieces[0].data == stream->stage;
-    if (stream->ended && (all_staged || connection_is_metered(stream->req->link))) {
+    if (stream->ended && (all_staged || connection_counts_acks(stream->req->link))) {
         *response = gathered_response(stream);
         return true;
     }

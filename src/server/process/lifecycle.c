@@ -17,7 +17,7 @@
 /* Memory that has not been needed for this long goes back to the system. */
 #define IDLE_SECONDS 2.0
 #define DRAIN_TICK_SECONDS 5e-3
-#define FAREWELL_SECONDS 1.0
+#define GRACE_SECONDS 1.0
 
 static void log_reload(const char *what, bool loaded, const error *err) {
     if (loaded)
@@ -94,7 +94,7 @@ void lifecycle_serve_and_drain(server *self, http_endpoint *endpoints, size_t co
     while (tick(self, INFINITY) == 0)
         continue;
     if (self->settings.drain_delay > 0)
-        self->phase = PHASE_LEAVING;
+        self->phase = PHASE_LAME_DUCK;
     else
         refuse_new_jobs(self, endpoints, count);
     systemd_notify_stopping();
@@ -102,13 +102,13 @@ void lifecycle_serve_and_drain(server *self, http_endpoint *endpoints, size_t co
     bool patient = wait_out(self, self->settings.drain_delay, NULL);
     refuse_new_jobs(self, endpoints, count);
     if (patient)
-        wait_out(self, self->settings.drain_timeout, &self->promised);
+        wait_out(self, self->settings.drain_timeout, &self->accepted);
 }
 
 void lifecycle_finish(server *self) {
-    size_t unfinished = self->promised;
+    size_t unfinished = self->accepted;
     if (unfinished > 0)
         log_message(LEVEL_WARN, "cutting off %zu unfinished requests", unfinished);
     self->phase = PHASE_STOPPING;
-    wait_out(self, FAREWELL_SECONDS, &self->requests);
+    wait_out(self, GRACE_SECONDS, &self->requests);
 }

@@ -10,9 +10,9 @@
 
 typedef enum {
     PHASE_SERVING,
-    PHASE_LEAVING,  /* Not ready, but still taking jobs. */
-    PHASE_DRAINING, /* Finishing the jobs that it has. */
-    PHASE_STOPPING, /* Cancelling those that are left. */
+    PHASE_LAME_DUCK, /* Not ready, but still taking jobs. */
+    PHASE_DRAINING,  /* Finishing the jobs that it has. */
+    PHASE_STOPPING,  /* Cancelling those that are left. */
 } server_phase;
 
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
     atomic_size_t jobs;         /* Admitted and not finished. */
     atomic_size_t reader_bytes; /* Of the budget, held until clients have read large results. */
     atomic_size_t requests;     /* Begun and not ended. */
-    atomic_size_t promised; /* Those of them that began before the drain, which waits for them. */
+    atomic_size_t accepted; /* Those of them that began before the drain, which waits for them. */
 } server;
 
 /* Sets the daemon up, serves until it is told to stop, and drains. False if it could not start,

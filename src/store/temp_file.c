@@ -1,4 +1,4 @@
-#include "store/draft.h"
+#include "store/temp_file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,16 +10,16 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#define DRAFT_PREFIX ".convd-draft-"
+#define TEMP_FILE_PREFIX ".convd-draft-"
 
-enum { DRAFT_ATTEMPTS = 8 };
+enum { TEMP_FILE_ATTEMPTS = 8 };
 
-void drafts_remove_dead(const char *folder) {
+void temp_files_remove_stale(const char *folder) {
     DIR *listing = opendir(folder);
     if (!listing)
         return;
     for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (strncmp(entry->d_name, DRAFT_PREFIX, strlen(DRAFT_PREFIX)) != 0)
+        if (strncmp(entry->d_name, TEMP_FILE_PREFIX, strlen(TEMP_FILE_PREFIX)) != 0)
             continue;
         int descriptor =
             openat(dirfd(listing), entry->d_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -44,14 +44,14 @@ static bool write_all(int descriptor, span bytes) {
 }
 
 /* Gives the descriptor to write to, or -1. */
-static int create(draft *out, const char *folder, mode_t mode) {
-    for (int attempt = 0; attempt < DRAFT_ATTEMPTS; attempt++) {
+static int create(temp_file *out, const char *folder, mode_t mode) {
+    for (int attempt = 0; attempt < TEMP_FILE_ATTEMPTS; attempt++) {
         uint64_t number;
         if (getrandom(&number, sizeof number, 0) != sizeof number)
             return -1;
-        *out = (draft){0};
-        snprintf(out->path.text, sizeof out->path.text, "%s/" DRAFT_PREFIX "%016" PRIx64, folder,
-                 number);
+        *out = (temp_file){0};
+        snprintf(out->path.text, sizeof out->path.text, "%s/" TEMP_FILE_PREFIX "%016" PRIx64,
+                 folder, number);
         int writer = open(out->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (writer < 0)
             return -1;
@@ -65,7 +65,7 @@ static int create(draft *out, const char *folder, mode_t mode) {
         }
         int reason = errno;
         close(writer);
-        draft_end(out);
+        temp_file_end(out);
         errno = reason;
     }
     return -1;
@@ -85,7 +85,8 @@ static bool copy_permissions(int descriptor, const struct stat *old) {
     return (own.st_mode & ACCESSPERMS) == mode || fchmod(descriptor, mode) == 0;
 }
 
-static bool try_write(draft *out, const char *folder, const char *name, span bytes, error *err) {
+static bool try_write(temp_file *out, const char *folder, const char *name, span bytes,
+                      error *err) {
     struct stat old;
     bool replaces = stat(folder_path(folder, name).text, &old) == 0 && S_ISREG(old.st_mode);
     int writer = create(out, folder, replaces ? S_IRUSR | S_IWUSR : DEFFILEMODE);
@@ -96,25 +97,25 @@ static bool try_write(draft *out, const char *folder, const char *name, span byt
                    folder_fail_to(err, "write to");
     close(writer);
     if (!written)
-        draft_end(out);
+        temp_file_end(out);
     return written;
 }
 
-bool draft_write(draft *out, const char *folder, const char *name, span bytes, error *err) {
+bool temp_file_write(temp_file *out, const char *folder, const char *name, span bytes, error *err) {
     if (try_write(out, folder, name, bytes, err))
         return true;
     if (err->code != ERR_STORE_FULL)
         return false;
-    drafts_remove_dead(folder);
+    temp_files_remove_stale(folder);
     return try_write(out, folder, name, bytes, err);
 }
 
-bool draft_publish(draft *written, const file_path *target, error *err) {
+bool temp_file_publish(temp_file *written, const file_path *target, error *err) {
     written->published = rename(written->path.text, target->text) == 0;
     return written->published || folder_fail_to(err, "replace a file in");
 }
 
-void draft_end(draft *written) {
+void temp_file_end(temp_file *written) {
     if (!written->published)
         unlink(written->path.text);
     if (written->lock >= 0)

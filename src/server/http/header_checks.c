@@ -1,4 +1,4 @@
-#include "server/http/gate.h"
+#include "server/http/header_checks.h"
 
 #include <string.h>
 #include <strings.h>
@@ -43,9 +43,9 @@ static bool check_framing(request *req, const upload_headers *headers, error *er
 }
 
 /* Without tokens, a page whose own name was made to resolve to loopback would be let in. */
-static bool check_host(const request *req, const char *host, listener_reach reach, error *err) {
+static bool check_host(const request *req, const char *host, listener_scope scope, error *err) {
     const config *settings = &req->server->settings;
-    if (!host || reach != REACH_LOOPBACK || settings->token_file ||
+    if (!host || scope != SCOPE_LOOPBACK || settings->token_file ||
         host_is_allowed(host, settings->allow_host))
         return true;
     return FAIL(
@@ -72,14 +72,14 @@ static bool check_origin(request *req, const char *host, error *err) {
 }
 
 /* A host in the target takes the place of the header. */
-static bool check_site(request *req, listener_reach reach, error *err) {
+static bool check_site(request *req, listener_scope scope, error *err) {
     const char *host = request_header(req, MHD_HTTP_HEADER_HOST);
     char named[sizeof(authority) + sizeof "[]:65535"]; /* What is cut short here is too long. */
     if (req->target_host.data) {
         snprintf(named, sizeof named, "%.*s", (int)req->target_host.size, req->target_host.data);
         host = named;
     }
-    return check_host(req, host, reach, err) && check_origin(req, host, err);
+    return check_host(req, host, scope, err) && check_origin(req, host, err);
 }
 
 static bool answer_preflight(request *req, error *err) {
@@ -122,7 +122,7 @@ static bool find_permitted_route(request *req, error *err) {
 }
 
 static bool check_capacity(const request *req, error *err) {
-    if (req->route->flags & ROUTE_BODY && !req->promised)
+    if (req->route->flags & ROUTE_BODY && !req->accepted)
         return FAIL(err, ERR_DRAINING, NULL, "the daemon is shutting down and takes no new jobs");
     return !(req->route->flags & ROUTE_JOB) || job_run_check_queue(req->server, err);
 }
@@ -135,13 +135,13 @@ static bool begin_upload(request *req, upload_headers *headers, error *err) {
            upload_begin(&req->upload, headers, req->server->settings.max_body, err);
 }
 
-bool gate_admit(request *req, listener_reach reach, error *err) {
+bool header_checks_run(request *req, listener_scope scope, error *err) {
     upload_headers headers = {
         .content_length = request_header(req, MHD_HTTP_HEADER_CONTENT_LENGTH),
         .transfer_encoding = request_header(req, MHD_HTTP_HEADER_TRANSFER_ENCODING),
     };
     req->body_pending = upload_is_announced(&headers);
-    return check_framing(req, &headers, err) && check_site(req, reach, err) &&
+    return check_framing(req, &headers, err) && check_site(req, scope, err) &&
            find_permitted_route(req, err) &&
            (!req->body_pending || begin_upload(req, &headers, err)) && check_capacity(req, err);
 }

@@ -1,11 +1,11 @@
-#include "sched/placement.h"
+#include "sched/affinity.h"
 
 #include <sched.h>
 
 /* Each thread costs a system call, and a larger pool loses little by one worker. */
 enum { MOST_THREADS_PLACED = 7 };
 
-void placement_avoid_caller(const pthread_t *threads, int count, int *avoided) {
+void affinity_avoid_caller(const pthread_t *threads, int count, int *avoided) {
     int cpu = sched_getcpu();
     cpu_set_t allowed;
     if (count > MOST_THREADS_PLACED || cpu < 0 || cpu == *avoided ||
