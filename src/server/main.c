@@ -11,7 +11,7 @@ int main(int argc, char **argv) {
     static server self;
     const config *settings = &self.settings;
     error err;
-    if (!config_load(&self.settings, argv + (argc > 0), machine_measure(""), &err)) {
+    if (!config_load(&self.settings, argc, argv, machine_measure(""), &err)) {
         fprintf(stderr, "convd: %s\nSee convd --help.\n", err.detail);
         return EXIT_BAD_SETTING;
     }

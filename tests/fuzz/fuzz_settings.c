@@ -31,12 +31,13 @@ static void check_settings(const config *settings) {
 }
 
 static void check_arguments(char *text) {
-    char *arguments[MAX_ARGUMENTS + 1] = {0};
-    for (size_t i = 0; i < MAX_ARGUMENTS && text && text[0]; i++)
-        arguments[i] = strsep(&text, "\n");
+    char *argv[MAX_ARGUMENTS + 1] = {"convd"};
+    int argc = 1;
+    while (argc < MAX_ARGUMENTS && text && text[0])
+        argv[argc++] = strsep(&text, "\n");
     config settings;
     error err;
-    if (!config_load(&settings, arguments, (machine_limits){2, 1 << 30}, &err))
+    if (!config_load(&settings, argc, argv, (machine_limits){2, 1 << 30}, &err))
         require(strstr(err.detail, "--"), "a bad setting is named");
     else if (!settings.help && !settings.version)
         check_settings(&settings);
@@ -69,10 +70,15 @@ static void check_token_file(span contents) {
         return;
     require(!is_accepted(span_of("")), "an empty token is refused");
     require(!is_accepted(span_of("two\nlines")), "a token that the file can't hold is refused");
+    bool is_utf16 =
+        span_starts_with(contents, "\xFF\xFE") || span_starts_with(contents, "\xFE\xFF");
     span_split(&contents, '\n'); /* The first line may begin with a byte order mark. */
     span second = span_split(&contents, '\n');
     span token = span_split(&second, '\r');
-    if (token.size > 0 && token.data[0] > ' ')
+    bool is_word = token.size > 0 && !is_utf16;
+    for (size_t i = 0; i < token.size; i++)
+        is_word &= token.data[i] > ' ' && token.data[i] != '#';
+    if (is_word)
         require(is_accepted(token), "a listed token is accepted");
     tokens_clear();
 }

@@ -78,7 +78,7 @@ static void a_v2_container_sees_its_group_as_the_root(void **state) {
 
     config settings;
     error err;
-    assert_true(config_load(&settings, (char *[]){NULL}, machine_measure(root), &err));
+    assert_true(config_load(&settings, 1, (char *[]){"convd", NULL}, machine_measure(root), &err));
     assert_int_equal(settings.threads, 1);
     assert_int_equal(settings.max_memory, 128 * MIB);
     assert_int_equal(settings.max_store, 64 * MIB);

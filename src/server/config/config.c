@@ -1,6 +1,7 @@
 #include "server/config/config.h"
 
 #include <ctype.h>
+#include <getopt.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,9 @@
 #include "server/config/units.h"
 
 enum { MAX_FLAGS = 64, NAME_SIZE = 64 };
+
+/* What getopt_long gives for the first flag. Below it are the letters. */
+enum { FIRST_CODE = 256 };
 
 /* Large enough for any use, and small enough to convert to every type that it meets. */
 #define MOST_BYTES 0x1p62
@@ -103,43 +107,48 @@ static bool apply(config *out, const flag *row, const char *text, const char *va
     return false;
 }
 
-static const flag *find_flag(const char *argument, error *err) {
-    if (strcmp(argument, "-h") == 0)
-        argument = "--help";
+static bool refuse_argument(const char *argument, error *err) {
     const char *start = argument + strspn(argument, "-");
     char name[NAME_SIZE];
     snprintf(name, sizeof name, "%.*s", (int)min_size(strcspn(start, "="), NAME_SIZE), start);
     nearest_name search = {.given = name};
-    for (const flag *row = flags; row->name; row++) {
-        if (start == argument + 2 && strcmp(name, row->name) == 0)
-            return row;
+    for (const flag *row = flags; row->name; row++)
         nearest_name_offer(&search, row->name);
-    }
-    error_set(err, ERR_INVALID_PARAM, NULL, "'%.*s' is not a flag; the nearest is --%s",
-              (int)min_size(strcspn(argument, "="), NAME_SIZE), argument, search.best);
-    return NULL;
+    return FAIL_SETTING(err, "'%.*s' is not a flag; the nearest is --%s",
+                        (int)min_size(strcspn(argument, "="), NAME_SIZE), argument, search.best);
 }
 
-static bool apply_arguments(config *out, char *const *arguments, bool given[], error *err) {
-    while (*arguments) {
-        const char *argument = *arguments++;
-        const flag *row = find_flag(argument, err);
-        if (!row)
+static bool takes_value(const flag *row) {
+    return row->kind != FLAG_SWITCH && row->kind != FLAG_ACTION;
+}
+
+/* `code` is what getopt_long made of `argument`. It allows abbreviations, which a new flag would
+ * make ambiguous, and takes the next flag for a forgotten value; both are refused here. */
+static bool apply_option(config *out, int code, const char *argument, bool given[], error *err) {
+    if (code == 'h')
+        return out->help = true;
+    int index = (code == ':' ? optopt : code) - FIRST_CODE;
+    if (index < 0 || strcspn(argument + 2, "=") != strlen(flags[index].name))
+        return refuse_argument(argument, err);
+    const flag *row = &flags[index];
+    if (code == ':' || (optarg && !strchr(argument, '=') && strncmp(optarg, "--", 2) == 0))
+        return FAIL_SETTING(err, "--%s needs a value: %s", row->name, expectation(row));
+    given[index] = true;
+    return apply(out, row, optarg ? optarg : "true", NULL, err);
+}
+
+static bool apply_arguments(config *out, int argc, char *const *argv, bool given[], error *err) {
+    struct option options[MAX_FLAGS + 1] = {0};
+    for (int i = 0; flags[i].name; i++)
+        options[i] = (struct option){flags[i].name,
+                                     takes_value(&flags[i]) ? required_argument : optional_argument,
+                                     NULL, FIRST_CODE + i};
+    optind = 0; /* Starts afresh. */
+    for (int next = 1, code; (code = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
+         next = optind)
+        if (!apply_option(out, code, argv[next], given, err))
             return false;
-        const char *text = strchr(argument, '=');
-        if (text)
-            text++;
-        else if (row->kind == FLAG_SWITCH || row->kind == FLAG_ACTION)
-            text = "true";
-        else if (*arguments && strncmp(*arguments, "--", 2) != 0)
-            text = *arguments++;
-        else
-            return FAIL_SETTING(err, "--%s needs a value: %s", row->name, expectation(row));
-        if (!apply(out, row, text, NULL, err))
-            return false;
-        given[row - flags] = true;
-    }
-    return true;
+    return optind >= argc || refuse_argument(argv[optind], err);
 }
 
 static bool apply_environment_or_default(config *out, const flag *row, error *err) {
@@ -153,7 +162,7 @@ static bool apply_environment_or_default(config *out, const flag *row, error *er
     return !row->fallback || apply(out, row, row->fallback, NULL, err);
 }
 
-bool config_load(config *out, char *const *arguments, machine_limits machine, error *err) {
+bool config_load(config *out, int argc, char *const *argv, machine_limits machine, error *err) {
     *out = (config){
         .threads = min_size(machine.cpus, 1024),
         .cpus = machine.cpus,
@@ -161,7 +170,7 @@ bool config_load(config *out, char *const *arguments, machine_limits machine, er
         .max_store = machine.memory_bytes / 4,
     };
     bool given[MAX_FLAGS] = {false};
-    if (!apply_arguments(out, arguments, given, err))
+    if (!apply_arguments(out, argc, argv, given, err))
         return false;
     if (out->help || out->version)
         return true;

@@ -32,8 +32,8 @@ typedef struct {
     bool help, version;
 } config;
 
-/* `arguments` leaves out the program's name. An error's detail names the setting. */
-bool config_load(config *out, char *const *arguments, machine_limits machine, error *err);
+/* An error's detail names the setting. */
+bool config_load(config *out, int argc, char *const *argv, machine_limits machine, error *err);
 
 void config_print_help(FILE *stream);
 
