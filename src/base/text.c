@@ -7,10 +7,9 @@
 
 #include "base/arith.h"
 
-/* The length of the valid UTF-8 sequence at `text`, or 0. */
-static size_t decode_utf8(const char *text, uint32_t *code_point) {
+size_t utf8_decode(span text, uint32_t *code_point) {
     static const uint32_t least_code_point[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
+    const unsigned char *bytes = (const unsigned char *)text.data;
     *code_point = bytes[0];
     if (bytes[0] < 0x80)
         return 1;
@@ -19,7 +18,7 @@ static size_t decode_utf8(const char *text, uint32_t *code_point) {
     size_t length = 2U + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
     uint32_t value = bytes[0] & (0x7FU >> length);
     for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80)
+        if (i == text.size || (bytes[i] & 0xC0) != 0x80)
             return 0;
         value = value << 6 | (bytes[i] & 0x3FU);
     }
@@ -30,7 +29,7 @@ static size_t decode_utf8(const char *text, uint32_t *code_point) {
 
 void text_repair_utf8(char *text) {
     while (*text) {
-        size_t length = decode_utf8(text, &(uint32_t){0});
+        size_t length = utf8_decode((span){text, strnlen(text, 4)}, &(uint32_t){0});
         if (length == 0)
             *text++ = '?';
         text += length;
@@ -50,7 +49,7 @@ static bool is_control(uint32_t code_point) {
 printable_character text_take_printable(const char **text) {
     printable_character out = {"?"};
     uint32_t code_point;
-    size_t length = decode_utf8(*text, &code_point);
+    size_t length = utf8_decode((span){*text, strnlen(*text, 4)}, &code_point);
     if (length > 0 && is_control(code_point))
         snprintf(out.text, sizeof out.text, "\\u%04x", (uint16_t)code_point);
     else

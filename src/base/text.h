@@ -2,7 +2,12 @@
 #ifndef CONVD_BASE_TEXT_H
 #define CONVD_BASE_TEXT_H
 
-#include <stddef.h>
+#include <stdint.h>
+
+#include "base/span.h"
+
+/* The length of the valid UTF-8 sequence that starts `text`, which is not empty, or 0. */
+size_t utf8_decode(span text, uint32_t *code_point);
 
 /* Replaces each byte that is not part of valid UTF-8 with '?'. */
 void text_repair_utf8(char *text);

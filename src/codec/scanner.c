@@ -7,6 +7,7 @@
 #include "base/arith.h"
 #include "base/text.h"
 #include "codec/number.h"
+#include "codec/unicode.h"
 
 enum { MAX_KEY = 1024 };
 
@@ -69,6 +70,9 @@ bool scan_expected(scanner *scan, const char *expected) {
     unsigned char found = (unsigned char)scan_peek(scan);
     if (scan->at == scan->end)
         return scan_malformed(scan, "expected %s, but the text ends there", expected);
+    if (found == 0)
+        return scan_malformed(scan, "expected %s, but found the byte 0x00; " TEXT_ENCODINGS,
+                              expected);
     if (found <= ' ' || found >= 0x7F)
         return scan_malformed(scan, "expected %s, but found the byte 0x%02X", expected, found);
     return scan_malformed(scan, "expected %s, but found '%.*s'", expected, token_length(scan),

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "codec/scanner.h"
 #include "codec/unicode.h"
 #include "codec/word.h"
@@ -69,7 +70,7 @@ bool scan_raw_string(scanner *scan, span *raw, bool *has_escapes) {
         } else if (next < ' ') {
             return scan_malformed(scan, "a string has the control character 0x%02X", next);
         } else {
-            size_t length = utf8_sequence(scan->at, scan->end);
+            size_t length = utf8_decode(span_between(scan->at, scan->end), &(uint32_t){0});
             if (length == 0)
                 return scan_malformed(scan, "a string has the byte 0x%02X, which is not UTF-8",
                                       next);

@@ -1,4 +1,4 @@
-/* The encodings that JSON arrives in. */
+/* The encodings that text arrives in. */
 #ifndef CONVD_CODEC_UNICODE_H
 #define CONVD_CODEC_UNICODE_H
 
@@ -6,8 +6,9 @@
 
 #include "codec/message.h"
 
-/* The length of the valid UTF-8 sequence at `at`, or 0. */
-size_t utf8_sequence(const char *at, const char *end);
+/* For a message about a zero byte, which other encodings are full of. */
+#define TEXT_ENCODINGS "text must be UTF-8, or UTF-16 with a byte order mark"
+
 bool utf8_is_valid(span text);
 
 /* Writes up to 4 bytes and returns their end. */
@@ -20,7 +21,7 @@ static inline bool is_surrogate(uint32_t unit) {
 /* The code point of a surrogate pair, or 0 if they aren't one. */
 uint32_t surrogates_join(uint32_t high, uint32_t low);
 
-/* Drops a byte order mark, and turns UTF-16 into UTF-8 that `owner` keeps. */
+/* Drops a byte order mark. If that is UTF-16's, it turns the text into UTF-8 that `owner` keeps. */
 bool text_to_utf8(message *owner, span *text, error *err);
 
 #endif

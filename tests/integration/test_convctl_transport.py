@@ -56,9 +56,11 @@ def test_https_and_tokens(start_daemon, tmp_path):
     assert "one line" in convctl(url, *JOB, "--token", "a\r\nX: b", status=1).stderr
 
 
-def test_a_token_file_is_read_as_the_daemon_reads_it(start_daemon, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_token_file_is_read_as_the_daemon_reads_it(start_daemon, tmp_path, encoding, end):
     tokens = tmp_path / "tokens"
-    tokens.write_text("\ufeff# old\r\n\r\n  se#cret # new\r\nother\n")
+    tokens.write_text("\ufeff# old\n\n  se#cret # new\nother\n", encoding, newline=end)
     url = start_daemon("--token-file", tokens).url
     assert_runs(url, "--token-file", tokens, env={"CONVD_TOKEN": "stale"})
     assert_runs(url, "--token-file", "-", input="other")

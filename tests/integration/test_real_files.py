@@ -125,7 +125,6 @@ JSON_FORMS = {
     "BOM": (TEXT.encode("utf-8-sig"), {}),
     "CRLF and tabs": (TEXT.replace("\n ", "\r\n\t").encode() + b"\r\n", {}),
     "PowerShell": (TEXT.replace("\n", "\r\n").encode("utf-16"), {}),
-    "UTF-16 with no BOM": (TEXT.encode("utf-16-le"), {}),
     "big-endian UTF-16": (b"\xfe\xff" + TEXT.encode("utf-16-be"), {}),
     "params first": (json.dumps(dict(reversed(JOB.items()))).encode(), {}),
     "a float for an integer": (TEXT.replace('"stride": 2', '"stride": [2.0]').encode(), {}),
@@ -168,6 +167,11 @@ def test_json_in_any_form(daemon, form):
         (TEXT.replace('"stride": 2', '"stride": 2,'), {}, 400, "line"),
         (gzip.compress(TEXT.encode()), {}, 400, "Content-Encoding: gzip"),
         (gzip.compress(TEXT.encode())[:-9], {"Content-Encoding": "gzip"}, 400, "cut short"),
+        (TEXT.encode("utf-16-le"), {}, 400, "byte order mark"),
+        (TEXT.encode("utf-16-be"), {}, 400, "byte order mark"),
+        (TEXT.encode("utf-32"), {}, 400, "must be UTF-8"),
+        (TEXT.encode("utf-16")[:-1], {}, 400, "--data-binary"),
+        ("{\ud800}".encode("utf-16", "surrogatepass"), {}, 400, "surrogate pair at byte 4"),
         (TEXT, {"Content-Encoding": "br"}, 415, "gzip"),
         (npy(X), {}, 415, "multipart"),
     ],
@@ -177,6 +181,15 @@ def test_a_body_that_cannot_be_read_says_why(daemon, body, headers, status, caus
     problem = daemon.post("/v1/ops/conv1d", body, headers).json()
     assert problem["status"] == status
     assert cause in problem["detail"]
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_utf16_keeps_a_character_that_straddles_two_strides(daemon, shift):
+    name = "\N{GRINNING FACE}\N{EURO SIGN}" * 20
+    text = " " * ((64 << 10) - 40 + shift) + json.dumps({"inputs": {name: [1]}}, ensure_ascii=False)
+    assert daemon.request("PUT", "/v1/bundles/straddle", text.encode("utf-16")).status < 300
+    assert list(daemon.get("/v1/bundles/straddle").tensors()) == [name]
+    daemon.request("DELETE", "/v1/bundles/straddle")
 
 
 @pytest.mark.parametrize("length", [*range(360, 368), 256 + ord("{")])

@@ -65,7 +65,7 @@ def descendant_named(name, pid):
 
 def test_it_serves_as_a_plain_user_and_stops_cleanly(buildah, run_command, tmp_path):
     config = config_of(buildah)
-    (tmp_path / "tokens").write_text("secret\n")
+    (tmp_path / "tokens").write_text("secret\n", "utf-16")  # Which needs iconv's modules.
     settings = ["--volume", f"{tmp_path}/tokens:/tokens:ro", "--env", "CONVD_TOKEN_FILE=/tokens"]
     settings += ["--env", "CONVD_LISTEN=127.0.0.1:0"]
     command = [*run_command(*settings), *config["Entrypoint"]]

@@ -1,29 +1,21 @@
 #include "convctl/token_file.h"
 
-#include <ctype.h>
+#include <string.h>
 
-#include "codec/slice.h"
+#include "codec/token_list.h"
+#include "codec/unicode.h"
 #include "convctl/input_file.h"
 #include "convctl/process.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
-/* A '#' inside a word is part of a token. */
-static span without_comment(span line) {
-    for (size_t i = 0; i < line.size; i++)
-        if (line.data[i] == '#' && (i == 0 || isspace((unsigned char)line.data[i - 1])))
-            return (span){line.data, i};
-    return line;
-}
-
 const char *token_file_read(const char *path) {
-    span rest = input_file_bytes(path);
-    if (span_starts_with(rest, BYTE_ORDER_MARK))
-        rest = span_after(rest, strlen(BYTE_ORDER_MARK));
-    while (rest.size > 0) {
-        span token = span_trim(without_comment(span_split(&rest, '\n')));
-        if (token.size > 0)
-            return memcpy(lasting(token.size + 1), token.data, token.size);
-    }
-    fail("%s holds no token", path);
+    span text = input_file_bytes(path);
+    error err;
+    if (!text_to_utf8(lasting(sizeof(message)), &text, &err))
+        fail("%s: %s", path, err.detail);
+    if (memchr(text.data, '\0', text.size))
+        fail("%s has a zero byte; " TEXT_ENCODINGS, path);
+    span token = token_list_next(&text);
+    if (token.size == 0)
+        fail("%s holds no token", path);
+    return memcpy(lasting(token.size + 1), token.data, token.size);
 }
