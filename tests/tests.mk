@@ -36,9 +36,10 @@ INTEGRATION_TESTS ?= tests/integration
 test-integration: all ## Test the real daemon; PYTEST_ARGS narrows the run
 	$(TEST_ENV) $(PYTHON) -m pytest $(INTEGRATION_TESTS) $(PYTEST_ARGS)
 
-test-threads: $(BUILD)/convd $(BUILD)/tests/unit/test_pool ## Run the concurrent tests, for SANITIZE=thread
-	$(BUILD)/tests/unit/test_pool
-	$(TEST_ENV) $(PYTHON) -m pytest tests/integration/test_concurrency.py $(PYTEST_ARGS)
+THREAD_UNIT_TESTS := $(patsubst %,$(BUILD)/tests/unit/test_%.run,pool queue)
+THREAD_TESTS := $(patsubst %,tests/integration/test_%.py,concurrency overload)
+test-threads: $(BUILD)/convd $(THREAD_UNIT_TESTS) ## Run the concurrent tests, for SANITIZE=thread
+	$(TEST_ENV) $(PYTHON) -m pytest $(THREAD_TESTS) $(PYTEST_ARGS)
 
 # The kernels alone, with no library but libc, for instruction sets that this processor lacks.
 HARNESS_SOURCES := $(addprefix src/base/,cpu.c error.c text.c) src/kernels/geometry.c \
