@@ -44,7 +44,7 @@ test-threads: $(BUILD)/convd $(THREAD_UNIT_TESTS) ## Run the concurrent tests, f
 # The kernels alone, with no library but libc, for instruction sets that this processor lacks.
 HARNESS_SOURCES := $(addprefix src/base/,cpu.c error.c text.c) src/kernels/geometry.c \
     $(addprefix src/kernels/,kernels.c kernel_set.simd.c parallel.c tiling.c tuning.c) \
-    $(call sources_in,src/tensor src/sched $(addprefix src/kernels/,conv pool simd) tests/cross) \
+    $(call sources_in,src/tensor src/sched $(addprefix src/kernels/,conv gemm pool simd) tests/cross) \
     $(addprefix tests/support/,conv_bounds.c conv_case.c conv_check.c conv_data.c guarded.c pooling_check.c)
 
 $(BUILD)/tests/harness: $(call objects_of,$(HARNESS_SOURCES))

@@ -1,10 +1,9 @@
 #include "kernels/kernel_set.h"
 
-#include "kernels/conv/direct/direct.h"
 #include "kernels/conv/guard/padding.h"
+#include "kernels/conv/igemm/igemm.h"
 
-extern conv_family SIMD_NAME(direct_family), SIMD_NAME(depthwise_family),
-    SIMD_NAME(winograd_family), SIMD_NAME(fft_family), SIMD_NAME(gemm_family);
+extern conv_family SIMD_NAME(depthwise_family), SIMD_NAME(fft_family), SIMD_NAME(gemm_family);
 
 extern const pooling_kernel SIMD_NAME(pooling_sweep_channels), SIMD_NAME(pooling_across_channels),
     SIMD_NAME(pooling_sweep), SIMD_NAME(pooling_across_planes), SIMD_NAME(pooling_across_outputs),
@@ -12,12 +11,15 @@ extern const pooling_kernel SIMD_NAME(pooling_sweep_channels), SIMD_NAME(pooling
 extern const pooling_band_kernel SIMD_NAME(pooling_bands);
 
 extern const conv_kernel SIMD_NAME(winograd_kernel);
-static conv_family for_few_channels = {&SIMD_NAME(winograd_kernel), &SIMD_NAME(direct_weight_grad),
+static conv_family igemm_family = {&SIMD_NAME(igemm_nhwc), &SIMD_NAME(igemm_nchw),
+                                   &SIMD_NAME(igemm_weight_grad), NULL};
+static conv_family winograd_family = {&SIMD_NAME(winograd_kernel), NULL};
+static conv_family for_few_channels = {&SIMD_NAME(winograd_kernel), &SIMD_NAME(igemm_weight_grad),
                                        NULL};
 
 const kernel_set SIMD_NAME(kernel_set) = {
-    .conv_families = {&SIMD_NAME(direct_family), &SIMD_NAME(depthwise_family),
-                      &SIMD_NAME(winograd_family), &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
+    .conv_families = {&igemm_family, &SIMD_NAME(depthwise_family), &winograd_family,
+                      &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
     .for_few_channels = &for_few_channels,
     .weight_is_finite = guard_weight_is_finite,
     .settle_padding = guard_padding,

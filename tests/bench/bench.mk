@@ -1,4 +1,5 @@
-.PHONY: bench bench-layers bench-networks bench-wire bench-overload bench-has-wrk
+.PHONY: bench bench-layers bench-networks bench-wire bench-overload bench-has-wrk \
+    bench-awkward bench-builds tune
 
 # Peers get their best: glibc keeps freed memory, and OpenBLAS picks its own kernels. OpenMP's
 # threads spin within a turn, and not into the next contender's.
@@ -9,6 +10,7 @@ BENCH_PYTHON = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(TEST_ENV) \
 
 bench: ## Time layers, networks and the wire beside the peers, and draw docs/performance.svg
 	@$(MAKE) --no-print-directory bench-layers BENCH_ARGS='--chart docs/performance.svg'
+	@$(MAKE) --no-print-directory bench-awkward
 	@$(MAKE) --no-print-directory bench-networks
 	@$(MAKE) --no-print-directory bench-wire
 	@$(MAKE) --no-print-directory bench-overload
@@ -19,8 +21,11 @@ bench-has-wrk:
 
 bench bench-wire: bench-has-wrk
 bench-layers: $(BUILD)/tests/bench/peak
-bench-layers bench-networks bench-wire: bench-%: $(BUILD)/convd
+bench-layers bench-awkward bench-builds bench-networks bench-wire: bench-%: $(BUILD)/convd
 	@$(BENCH_PYTHON) -m bench.$* $(BENCH_ARGS)
+
+tune: $(BUILD)/tests/bench/kernel_time ## Fit the kernels' costs to this machine
+	@$(BENCH_PYTHON) -m bench.tune $(BENCH_ARGS)
 
 bench-overload: $(BUILD)/convd $(BUILD)/tests/bench/many_workers
 	@$(BENCH_PYTHON) -m bench.overload $(BENCH_ARGS)

@@ -13,7 +13,7 @@
  */
 #define HALF_WIDTH_COST_SHARE 0.75
 /* Transforms go through more scratch, which a job finds cold, and they round more. */
-#define TRANSFORM_HANDICAP 1.08
+#define TRANSFORM_HANDICAP 1.05
 
 const char *const conv_algorithm_names[ALGORITHM_COUNT] = {"auto",     "direct", "gemm",
                                                            "winograd", "fft",    "reference"};

@@ -165,6 +165,22 @@ SPECIALIZED void vec_store_first(real *to, vec value, int64_t count) {
 #endif
 }
 
+/* The same for a count that is mostly LANES, where a masked store isn't as quick as a whole one. */
+#if defined(USE_AVX512)
+#define vec_store_tail vec_store_first
+#else
+__attribute__((noinline, unused)) static void vec_store_part(real *to, vec value, int64_t count) {
+    vec_store_first(to, value, count);
+}
+
+SPECIALIZED void vec_store_tail(real *to, vec value, int64_t count) {
+    if (__builtin_expect(count == LANES, true))
+        vec_store(to, value);
+    else
+        vec_store_part(to, value, count);
+}
+#endif
+
 /* For a loop with `left` values to go, which is mostly a whole vector or more. */
 SPECIALIZED vec vec_load_up_to(const real *from, int64_t left) {
     return left >= LANES ? vec_load(from) : vec_load_first(from, left);

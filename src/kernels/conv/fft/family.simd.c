@@ -13,7 +13,7 @@ static bool make_plan(conv_plan *plan) {
     fft_plan *own = PLAN_STATE(fft_plan, plan);
     if (!fft_plan_make(own, &plan->problem))
         return false;
-    plan->work.amount[WORK_CYCLE] = own->cycles;
+    plan->work = fft_work(own);
     plan->flops = flops_of(own);
     plan->scratch = plan->problem.pass == PASS_WEIGHT_GRAD ? fft_weight_grad_scratch(own)
                                                            : fft_image_scratch(own);

@@ -19,14 +19,15 @@ static int64_t tap_count(const fft_guard *guard) {
 
 bool fft_guard_init(fft_guard *guard, const fft_plan *plan, const fft_tables *tables,
                     const filter_summary *filter) {
-    *guard = (fft_guard){.plan = plan,
-                         .tables = tables,
-                         .filter = filter,
-                         .taps = fft_overlap(plan, &plan->filter, &(grid_place){0}, plan->box),
-                         .noise = fft_noise(plan, filter->concentration),
-                         .allowed = transform_range(filter->least_magnitude, filter->most_magnitude,
-                                                    16 * (double)plan->size),
-                         .fractional_filter = !filter->may_be_whole};
+    *guard =
+        (fft_guard){.plan = plan,
+                    .tables = tables,
+                    .filter = filter,
+                    .taps = fft_overlap(plan, &plan->filter, &(grid_place){0}, plan->box),
+                    .noise = fft_noise(plan, filter->all.concentration),
+                    .allowed = transform_range(filter->all.least_magnitude,
+                                               filter->all.most_magnitude, 16 * (double)plan->size),
+                    .fractional_filter = !filter->all.may_be_whole};
     guard->least_ratio = guard->noise / LOCAL_ERROR;
     for (int axis = 0; axis < AXES; axis++) {
         const range live = filter->live[axis];
@@ -36,7 +37,7 @@ bool fft_guard_init(fft_guard *guard, const fft_plan *plan, const fft_tables *ta
         /* Where the source has gaps, each result meets only a share of the filter. */
         guard->least_ratio *= (double)min_i64(plan->source.axis[axis].spacing, taps);
     }
-    return filter->finite && guard->allowed.most > 0 && guard->least_ratio < 1 &&
+    return filter->all.finite && guard->allowed.most > 0 && guard->least_ratio < 1 &&
            range_size(filter->live[AXIS_W]) > 0;
 }
 
@@ -133,8 +134,8 @@ static bool watch(const fft_guard *guard, fft_guard_seat *seat, fft_signal sourc
                   fft_levels *levels) {
     const fft_plan *plan = guard->plan;
     if (read == 0)
-        *levels =
-            (fft_levels){.whole = !guard->fractional_filter, .positive = !guard->filter->negative};
+        *levels = (fft_levels){.whole = !guard->fractional_filter,
+                               .positive = !guard->filter->all.negative};
     watch_levels(guard, source, levels);
     if (plan->reads > 1) {
         keep_larger(seat->spare.re, source.re, plan->size, read == 0);
@@ -162,11 +163,11 @@ static double error_of(const fft_guard *guard, const fft_levels *levels, double 
 }
 
 static bool rounds_to_exact(const fft_guard *guard, const fft_levels *levels) {
-    return levels->whole && error_of(guard, levels, guard->filter->most_magnitude) < 0.5;
+    return levels->whole && error_of(guard, levels, guard->filter->all.most_magnitude) < 0.5;
 }
 
 static bool is_all_zero(const fft_guard *guard, const fft_levels *levels) {
-    return levels->peak == 0 || guard->filter->most_magnitude == 0;
+    return levels->peak == 0 || guard->filter->all.most_magnitude == 0;
 }
 
 bool fft_guard_admit(const fft_guard *guard, fft_guard_seat *seat, fft_signal source, int64_t read,
@@ -193,7 +194,8 @@ static real least_result(const fft_guard *guard, const fft_convolution *one,
         least = error_of(guard, levels, sum) / RELATIVE_ERROR;
     }
     if (levels->whole)
-        least = fmax(least, WHOLE_LIMIT + error_of(guard, levels, guard->filter->most_magnitude));
+        least =
+            fmax(least, WHOLE_LIMIT + error_of(guard, levels, guard->filter->all.most_magnitude));
     return (real)least;
 }
 

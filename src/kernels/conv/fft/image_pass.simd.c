@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/conv/fft/guard.h"
+#include "kernels/simd/epilogue.h"
 #include "kernels/simd/shuffle.h"
 
 /* A slice takes further groups while their spectra fit this. */
@@ -17,7 +18,7 @@ typedef struct {
     range groups, writes; /* Of the slice. */
     const real *source, *weight;
     real *result;
-    epilogue epilogue;
+    vec_epilogue after;
     conv_damage *damage;
     fft_guard *guard;
 } image_job;
@@ -76,78 +77,45 @@ static void filter_tile(const void *context, int64_t tile, int seat) {
     fft_forward(&job->tables, spectrum);
 }
 
-/* What turns an inverse transform into results. */
-typedef struct {
-    real bias;
-    const real *addend;
-    bool relu;
-} finish;
-
-SPECIALIZED void emit_vector(real *result, const real *box, row_start at, int64_t i, finish how) {
-    vec values = vec_load(box + at.box + i) + how.bias;
-    if (how.addend)
-        values += vec_load(how.addend + at.tensor + i);
-    vec_store(result + at.tensor + i, how.relu ? vec_relu(values) : values);
-}
-
 /* The last vector steps back over the one before, to be whole. */
-SPECIALIZED void emit_vectors(real *result, const real *box, row_start start, int64_t width,
-                              finish how) {
-    for (int64_t i = 0; i < width - LANES; i += LANES)
-        emit_vector(result, box, start, i, how);
-    emit_vector(result, box, start, width - LANES, how);
+static void emit_vectors(real *result, const real *box, row_start at, int64_t width, real bias,
+                         vec_epilogue after) {
+    for (int64_t next = 0; next < width; next += LANES) {
+        const int64_t i = min_i64(next, width - LANES);
+        epilogue_store(&after, result, at.tensor + i, vec_load(box + at.box + i) + bias, LANES);
+    }
 }
 
-/* Channels last. Returns how many it wrote, which is all the whole vectors. */
-static int64_t emit_scattered(real *result, int64_t step, const real *box, int64_t width,
-                              finish how) {
+static void emit_values(real *result, const real *box, const box_overlap *overlap, row_start at,
+                        real bias, vec_epilogue after) {
+    const int64_t width = range_size(overlap->elements[AXIS_W]);
+    const int64_t box_step = overlap->box_step[AXIS_W], step = overlap->tensor_step[AXIS_W];
     int64_t done = 0;
-    for (; done + LANES <= width; done += LANES, result += LANES * step) {
-        vec values = vec_load(box + done) + how.bias;
-        if (how.relu)
-            values = vec_relu(values);
+    for (; box_step == 1 && !after.addend && done + LANES <= width; done += LANES) {
+        const vec values = epilogue_clamp(&after, vec_load(box + at.box + done) + bias);
         UNROLL
         for (int lane = 0; lane < LANES; lane++)
-            result[lane * step] = values[lane];
+            result[at.tensor + (done + lane) * step] = values[lane];
     }
-    return done;
-}
-
-static void emit_row(real *result, const real *box, const box_overlap *overlap, row_start start,
-                     finish how) {
-    const int64_t width = range_size(overlap->elements[AXIS_W]);
-    const int64_t box_step = overlap->box_step[AXIS_W], tensor_step = overlap->tensor_step[AXIS_W];
-    if (box_step == 1 && tensor_step == 1 && width >= LANES) {
-        if (how.addend || how.relu)
-            emit_vectors(result, box, start, width, how);
-        else
-            emit_vectors(result, box, start, width, (finish){.bias = how.bias});
-        return;
-    }
-    int64_t done = 0;
-    if (box_step == 1 && !how.addend)
-        done = emit_scattered(result + start.tensor, tensor_step, box + start.box, width, how);
-    for (int64_t i = done; i < width; i++) {
-        int64_t at = start.tensor + i * tensor_step;
-        real value = box[start.box + i * box_step] + how.bias;
-        if (how.addend)
-            value += how.addend[at];
-        result[at] = how.relu && value < 0 ? 0 : value;
-    }
+    for (; done < width; done++)
+        epilogue_put(&after, result, at.tensor + done * step, box[at.box + done * box_step] + bias);
 }
 
 static void emit_pair(const image_job *job, fft_signal signal, const box_overlap results[2],
                       int64_t channel) {
-    const real *bias = job->epilogue.bias;
-    const finish how = {.bias = bias ? bias[channel] : 0,
-                        .addend = job->epilogue.addend,
-                        .relu = job->epilogue.clamps};
+    const real bias = job->after.bias ? job->after.bias[channel] : 0;
     for (int half = 0; half < 2; half++) {
         box_overlap overlap = results[half];
+        const int64_t width = range_size(overlap.elements[AXIS_W]);
+        const real *box = half ? signal.im : signal.re;
         overlap.tensor += channel * job->plan->result.channel;
-        for (int64_t row = 0; row < overlap_rows(&overlap); row++)
-            emit_row(job->result, half ? signal.im : signal.re, &overlap,
-                     overlap_row(&overlap, row), how);
+        for (int64_t row = 0; row < overlap_rows(&overlap); row++) {
+            if (overlap.box_step[AXIS_W] == 1 && overlap.tensor_step[AXIS_W] == 1 && width >= LANES)
+                emit_vectors(job->result, box, overlap_row(&overlap, row), width, bias, job->after);
+            else
+                emit_values(job->result, box, &overlap, overlap_row(&overlap, row), bias,
+                            job->after);
+        }
     }
 }
 
@@ -248,8 +216,7 @@ static void convolve_pair(const pair_task *task, int64_t group) {
 /* The first pixels of a square: LANES positions of as many signals, `pitch` apart. */
 static void emit_square(const image_job *job, const real *box, int64_t pitch, int64_t at,
                         int64_t step, int64_t pixels, vec bias) {
-    const real *addend = job->epilogue.addend;
-    const vec least = vec_splat(job->epilogue.clamps ? 0 : -INFINITY);
+    const vec_epilogue after = job->after;
     real *result = job->result;
     vec square[LANES];
     UNROLL
@@ -258,12 +225,8 @@ static void emit_square(const image_job *job, const real *box, int64_t pitch, in
     vec_transpose(square);
     UNROLL
     for (int pixel = 0; pixel < LANES; pixel++, at += step) {
-        if (pixel >= pixels)
-            continue;
-        vec values = square[pixel] + bias;
-        if (addend)
-            values += vec_load(addend + at);
-        vec_store(result + at, vec_max(least, values));
+        if (pixel < pixels)
+            epilogue_store(&after, result, at, square[pixel] + bias, LANES);
     }
 }
 
@@ -272,8 +235,7 @@ static void emit_channels(const image_job *job, const real *boxes, const box_ove
                           int64_t channel) {
     const int64_t width = range_size(overlap->elements[AXIS_W]),
                   step = overlap->tensor_step[AXIS_W];
-    const real *biases = job->epilogue.bias;
-    const vec bias = biases ? vec_load(biases + channel) : vec_zero();
+    const vec bias = epilogue_biases(&job->after, channel, LANES);
     for (int64_t row = 0; row < overlap_rows(overlap); row++) {
         const row_start start = overlap_row(overlap, row);
         for (int64_t x = 0; x < width; x += LANES)
@@ -370,7 +332,7 @@ void fft_image_run(const fft_plan *plan, const conv_operands *operands, const wo
     job.source = flipped ? operands->output : operands->input;
     job.result = flipped ? operands->input : operands->output;
     job.weight = operands->weight;
-    job.epilogue = operands->epilogue;
+    job.after = vec_epilogue_of(&operands->epilogue);
     job.damage = &damage;
     job.guard = &guard;
     if (!damage.everywhere)

@@ -41,12 +41,14 @@ typedef struct {
     int64_t tile_reads, tile_writes, tile_pairs, pair_tiles;
     /* Or, with channels last and one in a group, LANES groups: a vector has a value of each. */
     int64_t tile_groups;
-    double cycles;
 } fft_plan;
 
 /* False if the filter is too long, or the grid too sparse. */
 #define fft_plan_make SIMD_NAME(fft_plan_make)
 bool fft_plan_make(fft_plan *plan, const conv_problem *problem);
+
+#define fft_work SIMD_NAME(fft_work)
+work_count fft_work(const fft_plan *plan);
 
 /* To gather a pair of boxes and transform them, or the reverse. */
 #define fft_pair_cycles SIMD_NAME(fft_pair_cycles)

@@ -11,7 +11,7 @@ enum {
     /* For the filters of one result channel, which are held together. */
     MAX_SPECTRA_BYTES = 512 << 20,
     /* The spectra that a tile sums into should stay in L2. */
-    TILE_SPECTRA_BYTES = 512 << 10,
+    TILE_SPECTRA_BYTES = L2_BYTES,
     /* The most that the signals of LANES groups may take, side by side. */
     SIDE_BY_SIDE_BYTES = 1200 << 10,
     /* Rows shorter than this are slow to copy, so boxes lean towards the last axis. */
@@ -141,35 +141,47 @@ static int64_t spectrum_bytes(const fft_plan *plan) {
     return fft_signal_values(plan->size) * (int64_t)sizeof(real);
 }
 
-/* A signal, a filter and the tables outgrow L2 at a quarter of its size. */
-static double cache_factor(const fft_plan *plan) {
-    return spectrum_bytes(plan) < (160 << 10) ? 1 : spectrum_bytes(plan) < (2 << 20) ? 1.2 : 1.6;
-}
-
 static double signal_vectors(const fft_plan *plan) {
-    return (double)plan->size * sizeof(real) / VEC_BYTES;
+    return (double)plan->size / LANES;
 }
 
-static double transform_cycles(const fft_plan *plan) {
-    double levels = __builtin_ctzll((uint64_t)plan->size);
-    return signal_vectors(plan) * (1.7 * levels + 4.5) * cache_factor(plan) + 100;
+static void count_transforms(work_count *work, const fft_plan *plan, double count) {
+    const double vectors = count * signal_vectors(plan),
+                 levels = __builtin_ctzll((uint64_t)plan->size);
+    const size_t bytes = (size_t)spectrum_bytes(plan);
+    work->amount[WORK_FFT_BUTTERFLY] += vectors * levels;
+    work->amount[WORK_FFT_SIGNAL] += count;
+    /* A signal, a filter and the tables outgrow a cache at about a quarter of its size. */
+    work->amount[WORK_FFT_SPILT] += vectors * levels *
+                                    (bytes < L2_BYTES / 3   ? 0
+                                     : bytes < L3_BYTES / 4 ? 1
+                                                            : 3);
 }
 
-static double product_cycles(const fft_plan *plan) {
-    /* The filters of many channels come from beyond L2. */
-    double filters = (double)(plan->tile_reads * plan->tile_writes) * (double)spectrum_bytes(plan);
-    bool streamed = plan->tile_reads * plan->tile_writes > 1 && filters > TILE_SPECTRA_BYTES;
-    return signal_vectors(plan) * (streamed ? 14 : 5 * cache_factor(plan));
+static void count_products(work_count *work, const fft_plan *plan, double count) {
+    const double filters =
+        (double)(plan->tile_reads * plan->tile_writes) * (double)spectrum_bytes(plan);
+    work->amount[WORK_FFT_PRODUCT] += count * signal_vectors(plan);
+    work->amount[WORK_L3_VECTOR] += filters > L2_BYTES ? 4 * count * signal_vectors(plan) : 0;
+}
+
+/* Gathering a pair of boxes and transforming them, or the reverse. */
+static void count_pairs(work_count *work, const fft_plan *plan, const lattice *image,
+                        double count) {
+    const lattice_axis *row = &image->axis[AXIS_W];
+    count_transforms(work, plan, count);
+    work->amount[WORK_PATCH_ROW] += 2 * count * (double)(plan->box[AXIS_D] * plan->box[AXIS_H]);
+    work->amount[WORK_FFT_MOVE] += 2 * count * signal_vectors(plan);
+    if (plan->tile_groups > 1)
+        work->amount[WORK_TRANSPOSE] += 2 * count * signal_vectors(plan);
+    else if (row->stride != 1 || row->spacing != 1)
+        work->amount[WORK_LONE_VALUE] += 2 * count * (double)plan->size / (double)row->spacing;
 }
 
 double fft_pair_cycles(const fft_plan *plan, const lattice *image) {
-    const lattice_axis *row = &image->axis[AXIS_W];
-    double rows = (double)(plan->box[AXIS_D] * plan->box[AXIS_H]);
-    double value = row->stride == 1 && row->spacing == 1 ? 3.0 * sizeof(real) / VEC_BYTES
-                                                         : 1.5 / (double)row->spacing;
-    if (plan->tile_groups > 1)
-        value = 6.0 * sizeof(real) / VEC_BYTES;
-    return transform_cycles(plan) + 2 * (rows * 25 + (double)plan->size * value + 100);
+    work_count work = {0};
+    count_pairs(&work, plan, image, 1);
+    return work_cycles(&work, VEC_BYTES);
 }
 
 static bool rows_are_pixels(const lattice *image) {
@@ -193,30 +205,53 @@ static void choose_channels(fft_plan *plan) {
     plan->tile_writes = min_i64(plan->writes, spectra);
 }
 
-/* Returns the cycles that go into preparing the filters, or into finishing them. */
+static double channel_tiles(const fft_plan *plan) {
+    return (double)plan->groups * (double)ceil_div(plan->reads, plan->tile_reads) *
+           (double)ceil_div(plan->writes, plan->tile_writes);
+}
+
+/* Of this many pairs, each in one tile's channels. */
+static work_count work_of_pairs(const fft_plan *plan, double count) {
+    const double reads = (double)plan->tile_reads, writes = (double)plan->tile_writes;
+    work_count work = {0};
+    count_pairs(&work, plan, &plan->source, count * reads);
+    count_pairs(&work, plan, &plan->result, count * writes);
+    count_products(&work, plan, count * reads * writes);
+    return work;
+}
+
+/* The tables, and preparing the filters or finishing them. */
+static void count_setup(work_count *work, const fft_plan *plan) {
+    const double times = plan->problem.pass == PASS_WEIGHT_GRAD ? (double)plan->pair_tiles : 1;
+    const double filters =
+        times * channel_tiles(plan) * (double)(plan->tile_reads * plan->tile_writes);
+    count_transforms(work, plan, filters);
+    work->amount[WORK_FFT_MOVE] += (2 * filters + 4) * signal_vectors(plan);
+    work->amount[WORK_STAGE] += 3;
+}
+
+work_count fft_work(const fft_plan *plan) {
+    work_count work = work_of_pairs(plan, (double)plan->pairs * channel_tiles(plan));
+    count_setup(&work, plan);
+    return work;
+}
+
+/* Returns its cycles, with more weight on those that few cores can share. */
 static double choose_tiles(fft_plan *plan) {
     choose_channels(plan);
-    double reads = (double)plan->tile_reads, writes = (double)plan->tile_writes;
-    double pair = reads * fft_pair_cycles(plan, &plan->source) +
-                  writes * fft_pair_cycles(plan, &plan->result) +
-                  reads * writes * product_cycles(plan);
-    double channel_tiles = (double)plan->groups * (double)ceil_div(plan->reads, plan->tile_reads) *
-                           (double)ceil_div(plan->writes, plan->tile_writes);
-    plan->cycles = pair * (double)plan->pairs * channel_tiles;
-    double tile = fmin(fmax(plan->cycles / WANTED_TILES, MIN_TILE_CYCLES), MAX_TILE_CYCLES);
+    const work_count one = work_of_pairs(plan, 1);
+    const double pair = work_cycles(&one, VEC_BYTES),
+                 all = pair * (double)plan->pairs * channel_tiles(plan);
+    const double tile = fmin(fmax(all / WANTED_TILES, MIN_TILE_CYCLES), MAX_TILE_CYCLES);
     plan->tile_pairs = (int64_t)(tile / pair) / plan->tile_groups + 1;
     if (plan->problem.pass == PASS_WEIGHT_GRAD &&
         pair * (double)plan->tile_groups < MAX_TILE_CYCLES)
         plan->tile_pairs = clamp_i64(plan->tile_pairs, MIN_SUMMED_PAIRS, MAX_SUMMED_PAIRS);
     plan->pair_tiles = ceil_div(plan->pairs, plan->tile_pairs);
-
-    double filters =
-        channel_tiles * reads * writes * (transform_cycles(plan) + product_cycles(plan));
-    double setup = 4000 + (double)plan->size / 2 + filters;
-    plan->cycles += setup;
-    if (plan->problem.pass == PASS_WEIGHT_GRAD)
-        plan->cycles += filters * (double)(plan->pair_tiles - 1);
-    return plan->groups > 1 ? 0 : setup;
+    work_count setup = {0};
+    count_setup(&setup, plan);
+    const bool shared = plan->groups > 1 || plan->problem.pass == PASS_WEIGHT_GRAD;
+    return all + work_cycles(&setup, VEC_BYTES) * (shared ? 1 : SETUP_WEIGHT);
 }
 
 /* Measured on tones, constants and spikes, whose errors gather in a few results. A long sum of
@@ -244,8 +279,7 @@ bool fft_plan_make(fft_plan *plan, const conv_problem *problem) {
         if (count_mul(spectrum_bytes(&trial), grid.reads) > MAX_SPECTRA_BYTES)
             break;
         choose_box(&trial, problem->batch);
-        double setup = choose_tiles(&trial);
-        double score = trial.cycles + (SETUP_WEIGHT - 1) * setup;
+        const double score = choose_tiles(&trial);
         if (score < best && trial.places <= MAX_POSITION / grid.groups / grid.writes) {
             best = score;
             *plan = trial;
@@ -253,6 +287,5 @@ bool fft_plan_make(fft_plan *plan, const conv_problem *problem) {
         if (trial.places == problem->batch)
             break;
     }
-    return best < INFINITY &&
-           plan->cycles <= fmax(MAX_CYCLES_FOR_A_FLOP * conv_flops(problem), AFFORDABLE_CYCLES);
+    return best <= fmax(MAX_CYCLES_FOR_A_FLOP * conv_flops(problem), AFFORDABLE_CYCLES);
 }

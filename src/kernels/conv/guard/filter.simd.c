@@ -64,12 +64,8 @@ static void find_live_box(const filter_bank *bank, range box[AXES]) {
     }
 }
 
-/* Channels with the same taps round the same way, and so may those with taps of one sign. Their
- * errors then add up instead of cancelling. */
-static bool rounds_alike(const filter_bank *bank, int64_t filter) {
+static bool repeats_taps(const filter_bank *bank, int64_t filter) {
     const dimension *within = bank->layout.within;
-    if (bank->of[filter].least == 0 || bank->of[filter].most == 0)
-        return true;
     const int64_t middle[AXES] = {within[AXIS_D].count / 2, within[AXIS_H].count / 2, 0};
     const real *row =
         bank->weight + layout_offset(&bank->layout, filter) + layout_point(&bank->layout, middle);
@@ -84,16 +80,15 @@ static bool rounds_alike(const filter_bank *bank, int64_t filter) {
     return repeats;
 }
 
-static void add_filter(filter_summary *summary, const filter_bank *bank, int64_t filter) {
-    const statistics *of = &bank->of[filter];
-    double concentration = statistics_concentration(of);
-    if (rounds_alike(bank, filter))
-        concentration = fmin(concentration * sqrt((double)bank->layout.within[SUMMED].count), 1);
-    summary->concentration = fmax(summary->concentration, concentration);
-    summary->least_magnitude = fmin(summary->least_magnitude, of->magnitude);
-    summary->most_magnitude = fmax(summary->most_magnitude, of->magnitude);
-    summary->negative |= of->least < 0;
-    summary->may_be_whole = summary->may_be_whole && statistics_may_be_whole(of);
+/* Channels with the same taps round the same way. A tensor made by repeating them shows it in any
+ * few of its filters. */
+static bool repeats_channels(const filter_bank *bank) {
+    enum { TRIED = 8 };
+    const int64_t filters = layout_channels(&bank->layout);
+    for (int64_t filter = 0; filter < filters; filter += ceil_div(filters, TRIED))
+        if (repeats_taps(bank, filter))
+            return true;
+    return false;
 }
 
 size_t filter_summary_bytes(const conv_problem *problem) {
@@ -107,19 +102,13 @@ filter_summary filter_summary_of(const conv_problem *problem, const real *weight
     bank.of = statistics_of(&bank.layout, weight, space->shared, space->team);
     if (team_stopped(space->team))
         return (filter_summary){0};
-    filter_summary summary = {.finite = true, .may_be_whole = true, .least_magnitude = INFINITY};
-    bool has_zero = false;
-    for (int64_t filter = 0; filter < layout_channels(&bank.layout); filter++) {
-        if (!isfinite(bank.of[filter].magnitude))
-            return (filter_summary){0};
-        if (bank.of[filter].magnitude == 0)
-            continue;
-        add_filter(&summary, &bank, filter);
-        has_zero |= bank.of[filter].has_zero;
-    }
+    const double channels = (double)bank.layout.within[SUMMED].count;
+    filter_summary summary = {.all = summary_of(bank.of, layout_channels(&bank.layout), channels)};
+    if (repeats_channels(&bank))
+        summary.all.concentration = fmin(summary.all.concentration * sqrt(channels), 1);
     for (int axis = 0; axis < AXES; axis++)
         summary.live[axis] = (range){0, problem->axis[axis].kernel};
-    if (has_zero)
+    if (summary.all.has_zero)
         find_live_box(&bank, summary.live);
     return summary;
 }

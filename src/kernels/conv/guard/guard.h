@@ -18,9 +18,7 @@
 
 /* Of all the filters of a forward pass or an input gradient. Those of zeros don't count. */
 typedef struct {
-    bool finite, negative, may_be_whole;
-    double least_magnitude, most_magnitude; /* 1-norms. */
-    double concentration;                   /* The largest. */
+    tensor_summary all;
     range live[AXES]; /* A box of taps, none of which is zero throughout a filter. May be empty. */
 } filter_summary;
 
@@ -63,6 +61,10 @@ void guard_image(const conv_problem *problem, const real *source, const filter_s
                  const transform_noise *noise, conv_damage *damage, const workspace *space);
 #define guard_image_bytes SIMD_NAME(guard_image_bytes)
 size_t guard_image_bytes(const conv_problem *problem);
+
+/* After the transform, gives exact sums of zero to the edges of the result that read nothing. */
+#define guard_clear_unread SIMD_NAME(guard_clear_unread)
+void guard_clear_unread(const conv_problem *problem, const conv_operands *operands, team *crew);
 
 /* A kernel's weight gradient, unguarded. */
 typedef struct {

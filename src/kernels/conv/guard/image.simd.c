@@ -3,6 +3,7 @@
  * enough beside the loudest. */
 #include "kernels/conv/guard/guard.h"
 #include "kernels/conv/part.h"
+#include "kernels/simd/epilogue.h"
 #include "kernels/simd/shuffle.h"
 #include "kernels/tiling.h"
 
@@ -159,6 +160,12 @@ static range span_of(const window_axis *axis, range positions, bool of_outputs) 
     return (range){begin, clamp_i64(last + 1, begin, axis->in)};
 }
 
+static range results_that_read(const conv_problem *problem, int index) {
+    const window_axis *axis = &problem->axis[index];
+    const bool forward = problem->pass == PASS_FORWARD;
+    return span_of(axis, (range){0, forward ? axis->in : axis->out}, !forward);
+}
+
 /* Only the ends of each phase can lack samples, unless the taps can step over the whole source. */
 static bool all_have_samples(const image_guard *self, int axis, range results) {
     const window_axis *window = &self->live[axis];
@@ -262,10 +269,14 @@ static range pixels_near(const image_guard *self, const range box[AXES]) {
 static bool band_is_safe(const image_guard *self, int64_t item, int64_t band) {
     range box[AXES];
     conv_band_box(self->damage, band, box);
-    bool all_read = true;
-    for (int axis = 0; axis < AXES; axis++)
-        all_read = all_read && all_have_samples(self, axis, box[axis]);
     const range near = pixels_near(self, box);
+    bool all_read = true;
+    for (int axis = 0; axis < AXES; axis++) {
+        const range reading = results_that_read(self->problem, axis);
+        box[axis].begin = clamp_i64(reading.begin, box[axis].begin, box[axis].end);
+        box[axis].end = clamp_i64(reading.end, box[axis].begin, box[axis].end);
+        all_read = all_read && all_have_samples(self, axis, box[axis]);
+    }
     for (int64_t group = 0; group < self->problem->groups; group++) {
         const real *peaks = self->peaks + (item * self->problem->groups + group) * self->pixels;
         const magnitude_range seen = range_of(peaks + near.begin, range_size(near));
@@ -297,11 +308,13 @@ size_t guard_image_bytes(const conv_problem *problem) {
 void guard_image(const conv_problem *problem, const real *source, const filter_summary *filter,
                  const transform_noise *noise, conv_damage *damage, const workspace *space) {
     image_guard self = describe_source(problem);
-    self.allowed = transform_range(filter->least_magnitude, filter->most_magnitude, noise->spread);
-    self.least_ratio = noise->share * (noise->of_2_norm ? filter->concentration : 1) / LOCAL_ERROR;
+    self.allowed =
+        transform_range(filter->all.least_magnitude, filter->all.most_magnitude, noise->spread);
+    self.least_ratio =
+        noise->share * (noise->of_2_norm ? filter->all.concentration : 1) / LOCAL_ERROR;
     const bool promises_more =
-        filter->most_magnitude > 0 && (filter->may_be_whole || !filter->negative);
-    if (!filter->finite || promises_more || self.least_ratio > 1 || self.allowed.most == 0 ||
+        filter->all.most_magnitude > 0 && (filter->all.may_be_whole || !filter->all.negative);
+    if (!filter->all.finite || promises_more || self.least_ratio > 1 || self.allowed.most == 0 ||
         range_size(filter->live[AXIS_W]) == 0) {
         damage->everywhere = true;
         return;
@@ -318,4 +331,52 @@ void guard_image(const conv_problem *problem, const real *source, const filter_s
     parallel_for(space->team, ceil_div(self.pieces, self.tile_pieces), measure_tile, &self);
     parallel_for(space->team, ceil_div(problem->batch * damage->bands, self.tile_bands), judge_tile,
                  &self);
+}
+
+static void clear_box(const image_box *box, real *image, const image_strides *strides,
+                      const epilogue *after) {
+    const vec_epilogue finish = vec_epilogue_of(after);
+    const image_box pixels = box_of_first_channel(box);
+    image_point pixel = box_first(&pixels);
+    do {
+        const int64_t offset = image_point_offset(strides, &pixel);
+        for (int64_t channel = 0; channel < box->channels.end; channel++)
+            epilogue_put(&finish, image, offset + channel * strides->channel,
+                         finish.bias ? finish.bias[channel] : 0);
+        epilogue_run_chain(after, image + offset, (pixel_rows){offset, 0, 1, 0, box->channels.end});
+    } while (box_next(&pixels, &pixel, BY_VALUE));
+}
+
+typedef struct {
+    const conv_problem *problem;
+    const conv_operands *operands;
+} unread_job;
+
+static void clear_item(const void *context, int64_t item, int seat) {
+    (void)seat;
+    const unread_job *job = context;
+    const conv_problem *problem = job->problem;
+    const bool forward = problem->pass == PASS_FORWARD;
+    const conv_extent result = conv_result_extent(problem);
+    for (int edge = 0; edge < 2 * AXES; edge++) {
+        image_box box = {
+            {item, item + 1},
+            {0, result.channels},
+            {{0, result.size[AXIS_D]}, {0, result.size[AXIS_H]}, {0, result.size[AXIS_W]}}};
+        const range reading = results_that_read(problem, edge / 2);
+        box.axis[edge / 2] =
+            edge % 2 ? (range){reading.end, result.size[edge / 2]} : (range){0, reading.begin};
+        if (box_pixels(&box) > 0)
+            clear_box(&box, forward ? job->operands->output : job->operands->input,
+                      forward ? &problem->output : &problem->input, &job->operands->epilogue);
+    }
+}
+
+void guard_clear_unread(const conv_problem *problem, const conv_operands *operands, team *crew) {
+    const conv_extent result = conv_result_extent(problem);
+    bool all_read = true;
+    for (int axis = 0; axis < AXES; axis++)
+        all_read &= range_size(results_that_read(problem, axis)) == result.size[axis];
+    if (!all_read)
+        parallel_for(crew, problem->batch, clear_item, &(unread_job){problem, operands});
 }

@@ -31,17 +31,17 @@ static inline real statistics_peak(const statistics *of) {
     return of->most > -of->least ? of->most : -of->least;
 }
 
-/* False if some value is certain to have a fraction. */
-static inline bool statistics_may_be_whole(const statistics *of) {
-    return floor(of->most) == of->most && floor(of->least) == of->least;
-}
+/* Of all the channels that aren't zero throughout. */
+typedef struct {
+    bool finite, negative, may_be_whole, has_zero;
+    double least_magnitude, most_magnitude; /* 1-norms. */
+    double concentration;                   /* The largest 2-norm over its 1-norm. */
+} tensor_summary;
 
-/* The 2-norm over the 1-norm, which is how far independent errors in a sum's terms cancel. */
-static inline double statistics_concentration(const statistics *of) {
-    double peak = statistics_peak(of);
-    bool squares_fit = peak * peak > REAL(MIN) / REAL(EPSILON) && isfinite(of->energy);
-    return squares_fit ? sqrt(of->energy) / of->magnitude : sqrt(peak / of->magnitude);
-}
+/* Values of one sign may be all alike, and then round the same way: that many errors add up instead
+ * of cancelling. */
+#define summary_of SIMD_NAME(summary_of)
+tensor_summary summary_of(const statistics *channels, int64_t count, double alike);
 
 static inline int64_t layout_channels(const channel_layout *of) {
     return max_i64(of->groups.count, 1) * max_i64(of->channels.count, 1);

@@ -269,3 +269,37 @@ bool tensor_is_finite(const channel_layout *layout, const real *values, team *cr
     parts[0].magnitude = 0; /* A job that is stopped skips tiles. */
     return isfinite(statistics_of(&whole, values, parts, crew)->magnitude);
 }
+
+/* False if some value is certain to have a fraction. */
+static bool statistics_may_be_whole(const statistics *of) {
+    return floor(of->most) == of->most && floor(of->least) == of->least;
+}
+
+/* The square of the 2-norm over the 1-norm, which is how far independent errors in a sum's terms
+ * cancel. */
+static double statistics_concentration(const statistics *of) {
+    double peak = statistics_peak(of);
+    bool squares_fit = peak * peak > REAL(MIN) / REAL(EPSILON) && isfinite(of->energy);
+    return squares_fit ? of->energy / of->magnitude / of->magnitude : peak / of->magnitude;
+}
+
+tensor_summary summary_of(const statistics *channels, int64_t count, double alike) {
+    tensor_summary all = {.finite = true, .may_be_whole = true, .least_magnitude = INFINITY};
+    for (const statistics *one = channels; one < channels + count; one++) {
+        if (one->magnitude == 0)
+            continue;
+        const double concentration =
+            statistics_concentration(one) * (one->least == 0 || one->most == 0 ? alike : 1);
+        all.finite &= isfinite(one->magnitude) != 0;
+        all.negative |= one->least < 0;
+        all.has_zero |= one->has_zero;
+        all.may_be_whole = all.may_be_whole && statistics_may_be_whole(one);
+        all.least_magnitude =
+            one->magnitude < all.least_magnitude ? one->magnitude : all.least_magnitude;
+        all.most_magnitude =
+            one->magnitude > all.most_magnitude ? one->magnitude : all.most_magnitude;
+        all.concentration = concentration > all.concentration ? concentration : all.concentration;
+    }
+    all.concentration = sqrt(fmin(all.concentration, 1));
+    return all;
+}

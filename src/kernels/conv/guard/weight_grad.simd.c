@@ -138,29 +138,6 @@ static void judge_tile(const void *context, int64_t tile, int seat) {
         self->unsafe[channel] = !channel_is_safe(self, channel, workspace_seat(self->space, seat));
 }
 
-/* Of all of one image's channels. */
-typedef struct {
-    bool finite, negative, may_be_whole;
-    double least_magnitude, most_magnitude, concentration;
-} image_summary;
-
-static image_summary summarize(const statistics *channels, int64_t count) {
-    image_summary all = {.finite = true, .may_be_whole = true, .least_magnitude = INFINITY};
-    for (const statistics *one = channels; one < channels + count; one++) {
-        if (one->magnitude == 0)
-            continue;
-        /* Values of one sign may be a constant, whose blocks all round the same way. */
-        const bool one_sign = one->least == 0 || one->most == 0;
-        all.finite &= isfinite(one->magnitude) != 0;
-        all.negative |= one->least < 0;
-        all.may_be_whole = all.may_be_whole && statistics_may_be_whole(one);
-        all.least_magnitude = fmin(all.least_magnitude, one->magnitude);
-        all.most_magnitude = fmax(all.most_magnitude, one->magnitude);
-        all.concentration = fmax(all.concentration, one_sign ? 1 : statistics_concentration(one));
-    }
-    return all;
-}
-
 /* With no negative values, a result must stand well above the noise. */
 static void mark_faint_results(const gradient_guard *self, double noise) {
     const conv_problem *problem = self->problem;
@@ -213,9 +190,9 @@ static bool try_transform(gradient_guard *self, const gradient_transform *transf
     const conv_problem *problem = self->problem;
     const transform_noise *noise = &transform->noise;
     const int64_t channels = problem->groups * problem->in_channels;
-    const image_summary input = summarize(self->inputs, channels);
-    const image_summary gradient =
-        summarize(self->gradients, problem->groups * problem->out_channels);
+    const tensor_summary input = summary_of(self->inputs, channels, 1);
+    const tensor_summary gradient =
+        summary_of(self->gradients, problem->groups * problem->out_channels, (double)MAX_POSITION);
     const bool some_product = input.most_magnitude > 0 && gradient.most_magnitude > 0;
     const bool keeps_sign = some_product && !input.negative && !gradient.negative;
     self->allowed =

@@ -1,7 +1,5 @@
 /* The forward pass and the input gradient: transform the source, multiply, collect the result. */
-#include "kernels/conv/winograd/fused.h"
 #include "kernels/conv/winograd/passes.h"
-#include "kernels/conv/winograd/seat.h"
 
 typedef struct {
     const winograd_plan *plan;

@@ -1,9 +1,8 @@
-#include "kernels/conv/winograd/cost.h"
-
+/* The work of a plan. */
 #include <math.h>
 
 #include "kernels/conv/winograd/filter.h"
-#include "kernels/conv/winograd/strip.h"
+#include "kernels/conv/winograd/image.h"
 
 static const double lanes = (double)VEC_BYTES / sizeof(real);
 

@@ -1,4 +1,6 @@
-#include "kernels/conv/winograd/fused.h"
+/* With few tiles, storing the transformed filter takes longer than multiplying by it. So its last
+ * axis is transformed here, in registers, on the way into the products. */
+#include "kernels/conv/winograd/filter.h"
 
 /* How the filter's value at each of a pass's points comes from the taps. At a plain point it is a
  * tap as it stands: the first at zero, the last at infinity, and a filter's only tap anywhere. */
@@ -25,45 +27,38 @@ typedef struct {
     prefetcher *ahead;
 } fused_pass;
 
-typedef struct {
-    vec at[2][TILE_ROWS];
-} register_tile;
-
 SPECIALIZED int point_count(pass_kind kind) {
     return kind == ONE_PLAIN ? 1 : 2;
 }
 
 SPECIALIZED void evaluate(pass_kind kind, const vec *taps, int64_t step, vec argument, vec square,
-                          vec values[2]) {
+                          vec values[2][PANEL_VECTORS], int v) {
     if (kind == ONE_PLAIN || kind == TWO_PLAIN) {
-        values[0] = taps[0];
-        values[1] = taps[kind == TWO_PLAIN ? step : 0];
+        values[0][v] = taps[0];
+        values[1][v] = taps[kind == TWO_PLAIN ? step : 0];
         return;
     }
     const vec even =
         kind == PAIR_OF_THREE_TAPS ? vec_fma(square, taps[2 * step], taps[0]) : taps[0];
     const vec odd = taps[step];
-    values[0] = vec_fma(argument, odd, even);
-    values[1] = vec_fma(-argument, odd, even);
+    values[0][v] = vec_fma(argument, odd, even);
+    values[1][v] = vec_fma(-argument, odd, even);
 }
 
-SPECIALIZED void add_channel(pass_shape shape, vec values[][2], const real *const samples[2],
-                             register_tile *sums) {
+SPECIALIZED void add_channel(pass_shape shape, vec values[2][PANEL_VECTORS],
+                             const real *const samples[2], register_tile sums[2]) {
     UNROLL
     for (int point = 0; point < point_count(shape.kind); point++) {
+        const real *rows[TILE_ROWS];
         UNROLL
-        for (int tile = 0; tile < shape.tiles; tile++) {
-            const vec sample = vec_splat(samples[point][tile * LANES]);
-            UNROLL
-            for (int v = 0; v < shape.vectors; v++) {
-                vec *sum = &sums->at[point][v * shape.tiles + tile];
-                *sum = fma_in_place(sample, values[v][point], *sum);
-            }
-        }
+        for (int tile = 0; tile < shape.tiles; tile++)
+            rows[tile] = samples[point] + (int64_t)tile * LANES;
+        tile_add_product(&sums[point], (tile_shape){shape.tiles, shape.vectors}, rows, 0,
+                         values[point]);
     }
 }
 
-SPECIALIZED void multiply(const fused_pass *pass, pass_shape shape, register_tile *sums) {
+SPECIALIZED void multiply(const fused_pass *pass, pass_shape shape, register_tile sums[2]) {
     const plane_product *product = pass->product;
     const int64_t channels = product->source_channels, step = pass->tap_step;
     const int64_t channel_step = pass->channel_step, vector_step = channels * channel_step;
@@ -83,21 +78,20 @@ SPECIALIZED void multiply(const fused_pass *pass, pass_shape shape, register_til
         }
         const real *const end = samples[0] + min_i64(channels - first, LANES);
         for (; samples[0] != end; samples[0]++, samples[1]++, taps += channel_step) {
-            vec values[PANEL_VECTORS][2];
+            vec values[2][PANEL_VECTORS];
             UNROLL
             for (int v = 0; v < shape.vectors; v++)
-                evaluate(shape.kind, taps + v * vector_step, step, argument, square, values[v]);
+                evaluate(shape.kind, taps + v * vector_step, step, argument, square, values, v);
             add_channel(shape, values, samples, sums);
         }
     }
 }
 
 SPECIALIZED void run_pass(const fused_pass *pass, pass_shape shape) {
-    register_tile sums;
-    UNROLL
-    for (int i = 0; i < shape.tiles * shape.vectors; i++)
-        sums.at[0][i] = sums.at[1][i] = vec_zero();
-    multiply(pass, shape, &sums);
+    register_tile sums[2];
+    tile_clear(&sums[0], (tile_shape){shape.tiles, shape.vectors});
+    tile_clear(&sums[1], (tile_shape){shape.tiles, shape.vectors});
+    multiply(pass, shape, sums);
     const planes result = pass->product->result;
     const bool accumulate = pass->product->accumulate;
     UNROLL
@@ -105,15 +99,14 @@ SPECIALIZED void run_pass(const fused_pass *pass, pass_shape shape) {
         UNROLL
         for (int v = 0; v < shape.vectors; v++) {
             vec *to = planes_at(result, pass->points[point], v, 0).start;
-            vec *from = sums.at[point] + v * shape.tiles;
             if (accumulate) {
                 UNROLL
                 for (int tile = 0; tile < shape.tiles; tile++)
-                    from[tile] += to[tile];
+                    sums[point].at[tile][v] += to[tile];
             }
             UNROLL
             for (int tile = 0; tile < shape.tiles; tile++)
-                to[tile] = from[tile];
+                to[tile] = sums[point].at[tile][v];
         }
     }
 }

@@ -2,7 +2,29 @@
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_IMAGE_H
 #define CONVD_KERNELS_CONV_WINOGRAD_IMAGE_H
 
-#include "kernels/conv/winograd/strip.h"
+#include "kernels/conv/winograd/pixels.h"
+#include "kernels/conv/winograd/plan.h"
+
+/* A box of pixels takes two thirds of L1, which leaves room for the lines that pass through. */
+enum { BOX_VECTORS = L1_BYTES * 5 / 8 / VEC_BYTES };
+
+/* Shorter rows would waste too much on their overlap, so 3-D strips may spill into L2. */
+enum { LEAST_COLUMNS = 20 };
+
+static inline int64_t most_columns(const winograd_plan *plan) {
+    const tile_axis *width = &plan->axis[AXIS_W];
+    return max_i64(max_i64(BOX_VECTORS / point_rows(plan), LEAST_COLUMNS),
+                   width->points * width->phases);
+}
+
+/* Enough for any strip of the plan. */
+static inline int64_t box_vectors(const winograd_plan *plan) {
+    return point_rows(plan) * (most_columns(plan) + 1);
+}
+
+static inline int64_t all_box_vectors(const winograd_plan *plan) {
+    return LINE_VECTORS * box_vectors(plan);
+}
 
 /* Some tiles of one group, in some vectors of the layers that a strip holds. */
 typedef struct {
@@ -31,7 +53,7 @@ void winograd_transform_image(const winograd_plan *plan, const image_side *side,
 
 typedef struct {
     real *values;
-    const struct epilogue *epilogue;
+    const epilogue *epilogue;
 } result_image;
 
 #define winograd_collect_image SIMD_NAME(winograd_collect_image)

@@ -2,8 +2,8 @@
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_MULTIPLY_H
 #define CONVD_KERNELS_CONV_WINOGRAD_MULTIPLY_H
 
+#include "kernels/gemm/tile.h"
 #include "kernels/geometry.h"
-#include "kernels/simd/vec.h"
 
 /* The register tile is some rows by a panel of result channels, and takes three quarters of the
  * registers. The panel is narrow, one or two cache lines, so that a panel's sums at all points stay
@@ -11,7 +11,7 @@
  * register, which limits those to eight. */
 enum {
     PANEL_VECTORS = VEC_REGISTERS == 32 && VEC_BYTES == 16 ? 4 : 2,
-    TILE_ROWS = VEC_REGISTERS * 3 / 4 / PANEL_VECTORS,
+    TILE_ROWS = TILE_SUMS / PANEL_VECTORS,
     CHANNEL_ROWS = TILE_ROWS < 8 ? TILE_ROWS : 8,
     MAX_CHUNK_CHANNELS = 128
 };

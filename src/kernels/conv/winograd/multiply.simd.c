@@ -18,48 +18,31 @@ SPECIALIZED int unrolled_steps(int rows, int vectors) {
     return rows > 6 || LANES < 8 ? 4 : 8; /* They must divide a vector's lanes. */
 }
 
-typedef vec register_tile[TILE_ROWS][PANEL_VECTORS];
-
-SPECIALIZED void clear_tile(register_tile sums, int rows, int vectors) {
-    UNROLL
-    for (int row = 0; row < rows; row++) {
-        UNROLL
-        for (int column = 0; column < vectors; column++)
-            sums[row][column] = vec_zero();
-    }
-}
-
-/* Adds the outer product of the values at `left` + `offsets` and one row of `right`. */
-SPECIALIZED void add_step(register_tile sums, int rows, int vectors, const real *left,
+/* `left` is a row's first value, and the others follow at `offsets`, or else a vector apart. */
+SPECIALIZED void add_step(register_tile *sums, tile_shape shape, const real *left,
                           const int64_t *offsets, const vec *right, int64_t right_column) {
-    vec columns[PANEL_VECTORS];
+    const real *rows[TILE_ROWS];
     UNROLL
-    for (int column = 0; column < vectors; column++)
-        columns[column] = right[column * right_column];
-    UNROLL
-    for (int row = 0; row < rows; row++) {
-        vec value = vec_splat(left[offsets ? offsets[row] : (int64_t)row * LANES]);
-        UNROLL
-        for (int column = 0; column < vectors; column++)
-            sums[row][column] = fma_in_place(value, columns[column], sums[row][column]);
-    }
+    for (int row = 0; row < shape.rows; row++)
+        rows[row] = left + (offsets ? offsets[row] : (int64_t)row * LANES);
+    tile_step(sums, shape, rows, 0, (const real *)right, right_column * LANES);
 }
 
-SPECIALIZED void store_tile(register_tile sums, int rows, int vectors, vec *to, int64_t to_column,
+SPECIALIZED void store_tile(register_tile *sums, tile_shape shape, vec *to, int64_t to_column,
                             bool accumulate) {
     if (accumulate) {
         UNROLL
-        for (int column = 0; column < vectors; column++) {
+        for (int column = 0; column < shape.vectors; column++) {
             UNROLL
-            for (int row = 0; row < rows; row++)
-                sums[row][column] += (to + column * to_column)[row];
+            for (int row = 0; row < shape.rows; row++)
+                sums->at[row][column] += (to + column * to_column)[row];
         }
     }
     UNROLL
-    for (int column = 0; column < vectors; column++) {
+    for (int column = 0; column < shape.vectors; column++) {
         UNROLL
-        for (int row = 0; row < rows; row++)
-            (to + column * to_column)[row] = sums[row][column];
+        for (int row = 0; row < shape.rows; row++)
+            (to + column * to_column)[row] = sums->at[row][column];
     }
 }
 
@@ -74,7 +57,8 @@ SPECIALIZED void multiply_rows(int rows, int vectors, const plane_product *produ
                                const vec *source, const vec *filter, vec *result,
                                const vec *upcoming) {
     register_tile sums;
-    clear_tile(sums, rows, vectors);
+    const tile_shape shape = {rows, vectors};
+    tile_clear(&sums, shape);
     int steps = unrolled_steps(rows, vectors);
     int64_t filter_column = product->filter.column;
     const vec *end = filter + product->source_channels;
@@ -85,13 +69,13 @@ SPECIALIZED void multiply_rows(int rows, int vectors, const plane_product *produ
         for (int lane = 0; lane < LANES; lane += steps) {
             UNROLL
             for (int step = 0; step < steps; step++)
-                add_step(sums, rows, vectors, (const real *)source + lane + step, NULL, filter++,
+                add_step(&sums, shape, (const real *)source + lane + step, NULL, filter++,
                          filter_column);
         }
     }
     for (const real *left = (const real *)source; filter != end; left++)
-        add_step(sums, rows, vectors, left, NULL, filter++, filter_column);
-    store_tile(sums, rows, vectors, result, product->result.column, product->accumulate);
+        add_step(&sums, shape, left, NULL, filter++, filter_column);
+    store_tile(&sums, shape, result, product->result.column, product->accumulate);
 }
 
 SPECIALIZED void multiply_tiles(int rows, int vectors, const plane_product *product, range tiles) {
@@ -110,19 +94,20 @@ SPECIALIZED void multiply_tiles(int rows, int vectors, const plane_product *prod
 SPECIALIZED void sum_rows(int rows, int vectors, const plane_product *product, const vec *source,
                           const int64_t *offsets, const vec *result, vec *filter) {
     register_tile sums;
-    clear_tile(sums, rows, vectors);
+    const tile_shape shape = {rows, vectors};
+    tile_clear(&sums, shape);
     int steps = unrolled_steps(rows, vectors) > 2 ? 4 : 2;
     int64_t result_column = product->result.column;
     const vec *end = result + product->tiles, *whole_end = result + (product->tiles & -steps);
     for (; result != whole_end; source += steps, result += steps) {
         UNROLL
         for (int step = 0; step < steps; step++)
-            add_step(sums, rows, vectors, (const real *)(source + step), offsets, result + step,
+            add_step(&sums, shape, (const real *)(source + step), offsets, result + step,
                      result_column);
     }
     while (result != end)
-        add_step(sums, rows, vectors, (const real *)source++, offsets, result++, result_column);
-    store_tile(sums, rows, vectors, filter, product->filter.column, false);
+        add_step(&sums, shape, (const real *)source++, offsets, result++, result_column);
+    store_tile(&sums, shape, filter, product->filter.column, false);
 }
 
 SPECIALIZED void sum_channels(int rows, int vectors, const plane_product *product, range channels) {

@@ -2,7 +2,7 @@
 #ifndef CONVD_KERNELS_CONV_WINOGRAD_PIXELS_H
 #define CONVD_KERNELS_CONV_WINOGRAD_PIXELS_H
 
-#include "kernels/simd/vec.h"
+#include "kernels/simd/epilogue.h"
 
 /* Where pixels are adjacent and channels are not, they are transposed a few at a time. On x86 that
  * is four: rows are often short, and loads and stores then do the moves between quarters. */
@@ -26,8 +26,7 @@ typedef struct {
 /* What happens to pixels on their way out, in this order. */
 typedef struct {
     vec bias[LINE_VECTORS];
-    const real *addend; /* Laid out as the destination, and apart from it; or NULL. */
-    bool relu;
+    vec_epilogue after; /* Its addend is laid out as the destination. */
 } pixel_finish;
 
 #define winograd_load_pixels SIMD_NAME(winograd_load_pixels)

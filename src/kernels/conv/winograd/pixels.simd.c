@@ -154,16 +154,16 @@ SPECIALIZED void store_vector(move_kind kind, const pixel_block *block, const ve
     UNROLL
     for (int i = 0; i < pixels_per_move(kind); i++)
         pixels[i] = staged[i * block->staged_pixel] + bias;
-    if (finish->addend) {
-        load_move(kind, finish->addend + offset, block->lane, block->lanes, addends);
+    if (finish->after.addend) {
+        load_move(kind, finish->after.addend + offset, block->lane, block->lanes, addends);
         UNROLL
         for (int i = 0; i < pixels_per_move(kind); i++)
             pixels[i] += addends[i];
     }
-    if (finish->relu) {
+    if (finish->after.clamps) {
         UNROLL
         for (int i = 0; i < pixels_per_move(kind); i++)
-            pixels[i] = vec_relu(pixels[i]);
+            pixels[i] = epilogue_clamp(&finish->after, pixels[i]);
     }
     store_move(kind, to + offset, block->lane, block->lanes, pixels);
 }
@@ -242,8 +242,8 @@ static void store_usual_rows(const pixel_block *block, const vec *staged, real *
     split_rows split = split_usual(block);
     if (split.squares.count)
         store_rows(MOVE_SQUARE, split.squares, staged, to, finish);
-    if (finish.addend)
-        finish.addend += split.rest_start;
+    if (finish.after.addend)
+        finish.after.addend += split.rest_start;
     if (split.rest.count)
         store_rows(MOVE_TRANSPOSED, split.rest, staged + split.rest_start, to + split.rest_start,
                    finish);

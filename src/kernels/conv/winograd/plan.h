@@ -68,12 +68,13 @@ bool winograd_plan_for(const conv_problem *problem, winograd_plan *plan);
 #define winograd_noise SIMD_NAME(winograd_noise)
 double winograd_noise(const winograd_plan *plan);
 
-/* Fills in all that doesn't depend on the size of a tile. */
-#define winograd_describe SIMD_NAME(winograd_describe)
-bool winograd_describe(const conv_problem *problem, winograd_plan *plan);
+#define winograd_work SIMD_NAME(winograd_work)
+work_count winograd_work(const winograd_plan *plan);
 
-#define winograd_set_points SIMD_NAME(winograd_set_points)
-void winograd_set_points(winograd_plan *plan, int index, int points);
+/* What two cores lose on top of that: to work done twice, to waiting, and to each other's caches.
+ */
+#define winograd_sharing_cycles SIMD_NAME(winograd_sharing_cycles)
+double winograd_sharing_cycles(const winograd_plan *plan);
 
 /* Rows of points along the width, in one tile. */
 static inline int64_t point_rows(const winograd_plan *plan) {

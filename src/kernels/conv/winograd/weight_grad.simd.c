@@ -2,8 +2,6 @@
  * collect those sums into taps. Blocks are added up as taps, which are far fewer than points and
  * round far less. */
 #include "kernels/conv/winograd/passes.h"
-#include "kernels/conv/winograd/seat.h"
-#include "kernels/conv/winograd/wave.h"
 
 typedef struct {
     const winograd_plan *plan;
