@@ -1,6 +1,12 @@
 #include "kernels/geometry.h"
 
 window_meetings window_meetings_at(const window_axis *axis, int64_t input) {
+    if (axis->stride == 1 && axis->dilation == 1) { /* The usual case needs no division. */
+        const int64_t at = input + axis->pad, first = max_i64(at - axis->kernel + 1, 0);
+        const int64_t count = min_i64(at + 1, axis->out) - first;
+        return count > 0 ? (window_meetings){count, first, at - first, 1, -1}
+                         : (window_meetings){0};
+    }
     int64_t common = greatest_common_divisor(axis->stride, axis->dilation);
     int64_t output_step = axis->dilation / common, tap_step = axis->stride / common;
     range outputs = window_outputs_over(axis, (range){input, input + 1});

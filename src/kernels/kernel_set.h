@@ -13,8 +13,6 @@ enum { CONV_FAMILIES = 5, POOLING_KERNELS = 7 };
 
 typedef struct {
     const conv_family *conv_families[CONV_FAMILIES];
-    /* Offered to the set of twice the width, whose vectors few channels would leave half empty. */
-    const conv_family *for_few_channels;
     bool (*weight_is_finite)(const conv_problem *problem, const void *weight, team *crew);
     void (*settle_padding)(const conv_problem *problem, const conv_operands *operands, team *crew);
     const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that supports a problem runs. */
@@ -23,8 +21,5 @@ typedef struct {
 
 /* The set that kernels_init chose. */
 const kernel_set *kernels_for(dtype type);
-
-/* AVX2's, if that set is AVX-512's and the build has both; or else NULL. */
-const kernel_set *kernels_of_half_width(dtype type);
 
 #endif

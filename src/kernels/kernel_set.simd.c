@@ -14,13 +14,10 @@ extern const conv_kernel SIMD_NAME(winograd_kernel);
 static conv_family igemm_family = {&SIMD_NAME(igemm_nhwc), &SIMD_NAME(igemm_nchw),
                                    &SIMD_NAME(igemm_weight_grad), NULL};
 static conv_family winograd_family = {&SIMD_NAME(winograd_kernel), NULL};
-static conv_family for_few_channels = {&SIMD_NAME(winograd_kernel), &SIMD_NAME(igemm_weight_grad),
-                                       NULL};
 
 const kernel_set SIMD_NAME(kernel_set) = {
     .conv_families = {&igemm_family, &SIMD_NAME(depthwise_family), &winograd_family,
                       &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
-    .for_few_channels = &for_few_channels,
     .weight_is_finite = guard_weight_is_finite,
     .settle_padding = guard_padding,
     .pooling = {&SIMD_NAME(pooling_sweep_channels), &SIMD_NAME(pooling_across_channels),

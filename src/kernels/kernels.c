@@ -46,17 +46,6 @@ isa kernels_isa(void) {
     return chosen->isa;
 }
 
-static const kernel_set *set_of(const compiled_isa *sets, dtype type) {
-    return type == DTYPE_F64 ? sets->f64 : sets->f32;
-}
-
 const kernel_set *kernels_for(dtype type) {
-    return set_of(chosen, type);
-}
-
-const kernel_set *kernels_of_half_width(dtype type) {
-    for (size_t i = 0; i < COUNT_OF(compiled) && chosen->isa == ISA_AVX512; i++)
-        if (compiled[i].isa == ISA_AVX2 && cpu_supports(ISA_AVX2))
-            return set_of(&compiled[i], type);
-    return NULL;
+    return type == DTYPE_F64 ? chosen->f64 : chosen->f32;
 }

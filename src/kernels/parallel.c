@@ -1,5 +1,7 @@
 #include "kernels/parallel.h"
 
+#include "base/arith.h"
+
 #if defined(__x86_64__)
 
 enum { FLUSH_BITS = 0x8040 }; /* Results, and operands. */
@@ -71,4 +73,19 @@ static void run_in_mode(const void *context, int64_t tile, int seat) {
 void parallel_for(team *crew, int64_t tiles, tile_function *function, const void *context) {
     const tile_call call = {function, context, control_register() & FLUSH_BITS};
     team_run(crew, tiles, run_in_mode, &call);
+}
+
+/* The first loop is the longer, and the second's tiles are spread evenly over it. */
+static void run_share_of_both(const void *context, int64_t tile, int seat) {
+    const tile_loop *loops = context;
+    const int64_t each = loops[0].tiles / max_i64(loops[1].tiles, 1);
+    loops[0].function(loops[0].context, tile, seat);
+    if (tile % each == 0 && tile / each < loops[1].tiles)
+        loops[1].function(loops[1].context, tile / each, seat);
+}
+
+void parallel_for_both(team *crew, tile_loop first, tile_loop second) {
+    const bool swaps = first.tiles < second.tiles;
+    const tile_loop loops[] = {swaps ? second : first, swaps ? first : second};
+    parallel_for(crew, loops[0].tiles, run_share_of_both, loops);
 }

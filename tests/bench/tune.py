@@ -20,7 +20,8 @@ from support.daemon import BUILD, ROOT
 TABLE = ROOT / "src/kernels/tuning.def"
 ROW = re.compile(r"WORK\((\w+), ([\d.]+), ([\d.]+)\)")
 TIMING = re.compile(r"^(\w) .(\S+) +([\d.]+) ms .* KiB(.*)$", re.MULTILINE)
-UNIT = "GEMM_PRODUCT"
+# One product of vectors in a full register tile, which keeps its cost of about half a cycle.
+UNIT = {"GEMM_PRODUCT": 1, "GEMM_OPERAND": 10 / 24}
 # How many timings' worth of pull each old cost has.
 PRIOR = 0.3
 
@@ -76,7 +77,7 @@ def fit(problems, old, unit):
     pull = PRIOR * np.eye(len(old))
     targets = np.concatenate([np.ones(len(shares)), pull.sum(1)])
     factors = nnls(np.vstack([shares, pull]), targets)[0]
-    return old * factors / factors[unit]
+    return old * factors * (unit @ old) / (unit @ (old * factors))
 
 
 def regret(problems, costs):
@@ -98,10 +99,10 @@ def main():
     layers = [x for name in ("layers", "other-layers") for x in load_layers(f"{name}.json")]
     layers = [x for x in layers if x.weight] + [random_layer(dice) for _ in range(options.layers)]
     problems = measure(layers, list(old), options)
-    fitted = fit(problems, costs, list(old).index(UNIT))
+    fitted = fit(problems, costs, np.array([UNIT.get(name, 0) for name in old]))
     print(f"auto loses {regret(problems, costs) - 1:.1%} to the fastest kernel with the old costs,")
     print(f"and {regret(problems, fitted) - 1:.1%} with the new, over {len(problems)} problems.")
-    new = dict(zip(old, fitted))
+    new = dict(zip(old, fitted)) | {"CYCLE": 1}
 
     def rewrite(row):
         cells = {2: row[2], 3: row[3], column: f"{float(f'{max(new[row[1]], 0.01):.2g}'):g}"}

@@ -8,10 +8,6 @@
 #include "kernels/kernel_set.h"
 #include "kernels/tiling.h"
 
-/* Costs count vectors of any width alike. One of 256 bits really takes from half as long as one of
- * 512 bits, on Zen 4, to as long. This is midway, since the choice mustn't depend on the processor.
- */
-#define HALF_WIDTH_COST_SHARE 0.75
 /* Transforms go through more scratch, which a job finds cold, and they round more. */
 #define TRANSFORM_HANDICAP 1.05
 
@@ -117,15 +113,13 @@ typedef struct {
     double best_cost;
 } kernel_search;
 
-static void search_among(kernel_search *search, const conv_kernel *const *kernels,
-                         double cost_share) {
+static void search_among(kernel_search *search, const conv_kernel *const *kernels) {
     for (const conv_kernel *const *each = kernels; *each; each++) {
         conv_plan plan;
         if (!may_run(*each, search->problem, search->algorithm) ||
             !try_kernel(&plan, search->problem, *each))
             continue;
-        const double cost =
-            plan.cycles * cost_share * (is_transform(*each) ? TRANSFORM_HANDICAP : 1);
+        const double cost = plan.cycles * (is_transform(*each) ? TRANSFORM_HANDICAP : 1);
         if (!search->best->kernel || cost < search->best_cost) {
             *search->best = plan;
             search->best_cost = cost;
@@ -135,12 +129,9 @@ static void search_among(kernel_search *search, const conv_kernel *const *kernel
 
 bool conv_plan_make(conv_plan *plan, const conv_problem *problem, conv_algorithm algorithm) {
     kernel_search search = {problem, algorithm, plan, INFINITY};
-    const kernel_set *half_width = kernels_of_half_width(problem->dtype);
     plan->kernel = NULL;
     for (int family = 0; family < CONV_FAMILIES; family++)
-        search_among(&search, *kernels_for(problem->dtype)->conv_families[family], 1);
-    if (half_width)
-        search_among(&search, *half_width->for_few_channels, HALF_WIDTH_COST_SHARE);
+        search_among(&search, *kernels_for(problem->dtype)->conv_families[family]);
     const bool any_sum_serves = algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_DIRECT;
     if (algorithm == ALGORITHM_REFERENCE ||
         (any_sum_serves && search.best_cost > conv_wasteful_cycles(problem)))

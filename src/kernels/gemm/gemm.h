@@ -15,7 +15,7 @@ enum {
     /* A block's depth, which also bounds a running float32 sum. */
     GEMM_DEPTH = 512,
     /* Each prefetcher gets a burst this often. */
-    BURST_STEPS = 32,
+    BURST_STEPS = 16,
     GEMM_PREFETCHERS = 2
 };
 
@@ -34,7 +34,8 @@ typedef struct {
 
     real *to;
     const int64_t *to_rows;
-    bool resumes; /* Adds to what `to` holds. */
+    int64_t to_ahead; /* From a tile's results to those that it prefetches, or 0. */
+    bool resumes;     /* Adds to what `to` holds. */
     /* Its addend is laid out as `to`. Its bias has a value for each column, or else each row. */
     vec_epilogue after;
     bool bias_by_row;

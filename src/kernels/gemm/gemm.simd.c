@@ -30,7 +30,7 @@ SPECIALIZED void multiply(const gemm_block *block, const int64_t row[], tile_sha
     while (step != end) {
         UNROLL
         for (int i = 0; i < GEMM_PREFETCHERS; i++)
-            if (block->ahead[i].run < block->ahead[i].runs)
+            if (block->ahead[i].runs > 0)
                 prefetch_burst(&block->ahead[i]);
         for (const gemm_step *pause = step + min_i64(end - step, BURST_STEPS); step != pause;
              step += 2) {
@@ -79,6 +79,17 @@ SPECIALIZED void store_rows(const register_tile *tile, tile_shape shape, real *t
     }
 }
 
+SPECIALIZED void prefetch_results(const gemm_block *block, const int64_t offsets[],
+                                  tile_shape shape) {
+    UNROLL
+    for (int i = 0; i < shape.rows; i++) {
+        UNROLL
+        for (int column = 0; column < shape.vectors * LANES; column += LINE_VALUES)
+            prefetch_to_write(bytes_after(block->to, (offsets[i] + block->to_ahead + column) *
+                                                         (int64_t)sizeof(real)));
+    }
+}
+
 /* The micro-kernel. Where the rows run out, it computes and stores the last more than once. */
 SPECIALIZED void run_tile(const gemm_block *block, int64_t first, tile_shape shape) {
     const int64_t last_lanes = block->columns - (int64_t)(shape.vectors - 1) * LANES;
@@ -88,6 +99,8 @@ SPECIALIZED void run_tile(const gemm_block *block, int64_t first, tile_shape sha
         row[i] = min_i64(first + i, block->rows - 1);
         offsets[i] = block->to_rows[row[i]];
     }
+    if (block->to_ahead && !block->resumes)
+        prefetch_results(block, offsets, shape);
     register_tile tile;
     multiply(block, row, shape, &tile);
     if (block->resumes)

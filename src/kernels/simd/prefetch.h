@@ -12,33 +12,33 @@ static inline const void *bytes_after(const void *address, int64_t bytes) {
 /* The prefetch queue, for data that is used as fast as memory supplies it. What comes next is
  * fetched into L2 in small bursts, between the products of what is in hand. */
 
-/* Evenly spaced runs of bytes. A zeroed one fetches nothing. */
+/* Evenly spaced runs of cache lines. A zeroed one fetches nothing. */
 typedef struct {
-    const char *start;
-    int64_t runs, run_bytes, stride;
-    int64_t burst_lines;
-    int64_t run, offset; /* How far it has come. */
+    const char *next;
+    int64_t runs, lines; /* That are left, and of the first of those. */
+    int64_t run_lines, gap, burst_lines;
 } prefetcher;
 
 static inline prefetcher prefetcher_over(const void *start, int64_t runs, int64_t run_bytes,
                                          int64_t stride, int64_t bursts) {
-    int64_t lines = runs * (ceil_div(run_bytes, CACHE_LINE) + 1);
-    return (prefetcher){start, runs, run_bytes, stride, .burst_lines = ceil_div(lines, bursts)};
+    const bool aligned = ((uintptr_t)start | (uintptr_t)stride) % CACHE_LINE == 0;
+    const int64_t lines = ceil_div(run_bytes, CACHE_LINE) + !aligned;
+    return (prefetcher){
+        start, runs, lines, lines, stride - lines * CACHE_LINE, ceil_div(runs * lines, bursts)};
 }
 
-/* A run that is not aligned ends in one line more. */
 static inline void prefetch_burst(prefetcher *ahead) {
-    int64_t run = ahead->run, offset = ahead->offset;
-    for (int64_t left = ahead->burst_lines; left > 0 && run < ahead->runs; left--) {
-        bool last = offset >= ahead->run_bytes;
-        __builtin_prefetch(
-            bytes_after(ahead->start, run * ahead->stride + (last ? ahead->run_bytes - 1 : offset)),
-            0, 2);
-        run += last;
-        offset = last ? 0 : offset + CACHE_LINE;
+    for (int64_t left = ahead->burst_lines; left > 0 && ahead->runs > 0;) {
+        const int64_t count = min_i64(left, ahead->lines);
+        const char *line = ahead->next;
+        for (int64_t i = 0; i < count; i++, line = bytes_after(line, CACHE_LINE))
+            __builtin_prefetch(line, 0, 2);
+        const bool ends_run = count == ahead->lines;
+        ahead->next = bytes_after(line, ends_run ? ahead->gap : 0);
+        ahead->runs -= ends_run;
+        ahead->lines = ends_run ? ahead->run_lines : ahead->lines - count;
+        left -= count;
     }
-    ahead->run = run;
-    ahead->offset = offset;
 }
 
 /* Also takes the line from any core that has read it, which after a plain prefetch the store would

@@ -324,7 +324,8 @@ void fft_image_run(const fft_plan *plan, const conv_operands *operands, const wo
     const bool flipped = problem->pass == PASS_INPUT_GRAD;
     workspace rest = *space;
     conv_damage damage = conv_damage_take(problem, &rest);
-    const filter_summary filter = filter_summary_of(problem, operands->weight, &rest);
+    const filter_summary filter =
+        filter_summary_of(problem, operands->weight, (tile_loop){0}, &rest);
     image_job job = job_take(&(arena){.base = rest.shared}, plan);
     fft_guard guard;
     damage.everywhere = !fft_guard_init(&guard, plan, &job.tables, &filter);

@@ -93,15 +93,17 @@ static bool repeats_channels(const filter_bank *bank) {
 
 size_t filter_summary_bytes(const conv_problem *problem) {
     const channel_layout layout = filter_layout(problem);
-    return statistics_bytes(&layout);
+    return size_round_up(statistics_bytes(&layout), CACHE_LINE);
 }
 
-filter_summary filter_summary_of(const conv_problem *problem, const real *weight,
+filter_summary filter_summary_of(const conv_problem *problem, const real *weight, tile_loop beside,
                                  const workspace *space) {
     filter_bank bank = {.layout = filter_layout(problem), .weight = weight};
-    bank.of = statistics_of(&bank.layout, weight, space->shared, space->team);
+    channel_scan scan;
+    parallel_for_both(space->team, scan_begin(&scan, &bank.layout, weight, space->shared), beside);
     if (team_stopped(space->team))
         return (filter_summary){0};
+    bank.of = scan_finish(&scan);
     const double channels = (double)bank.layout.within[SUMMED].count;
     filter_summary summary = {.all = summary_of(bank.of, layout_channels(&bank.layout), channels)};
     if (repeats_channels(&bank))

@@ -25,9 +25,9 @@ typedef struct {
 #define filter_summary_bytes SIMD_NAME(filter_summary_bytes)
 size_t filter_summary_bytes(const conv_problem *problem);
 
-/* Works in that much of the shared scratch. */
+/* Works in that much of the shared scratch, and runs the loop `beside` meanwhile. */
 #define filter_summary_of SIMD_NAME(filter_summary_of)
-filter_summary filter_summary_of(const conv_problem *problem, const real *weight,
+filter_summary filter_summary_of(const conv_problem *problem, const real *weight, tile_loop beside,
                                  const workspace *space);
 
 /* What a transform can take without overflow, and without losing bits to underflow. */
@@ -54,11 +54,12 @@ typedef struct {
     int64_t reach[AXES]; /* It mixes the windows of outputs up to this far apart. */
 } transform_noise;
 
-/* Marks what a forward pass or an input gradient must leave to the direct kernels. It uses the
- * shared scratch only while it runs. */
+/* Marks what a forward pass or an input gradient must leave to the direct kernels. `filter` may be
+ * NULL. It uses the shared scratch only while it runs. */
 #define guard_image SIMD_NAME(guard_image)
-void guard_image(const conv_problem *problem, const real *source, const filter_summary *filter,
-                 const transform_noise *noise, conv_damage *damage, const workspace *space);
+void guard_image(const conv_problem *problem, const conv_operands *operands,
+                 const filter_summary *filter, const transform_noise *noise, conv_damage *damage,
+                 const workspace *space);
 #define guard_image_bytes SIMD_NAME(guard_image_bytes)
 size_t guard_image_bytes(const conv_problem *problem);
 

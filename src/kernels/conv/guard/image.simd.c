@@ -302,33 +302,42 @@ static void judge_tile(const void *context, int64_t tile, int seat) {
 
 size_t guard_image_bytes(const conv_problem *problem) {
     const size_t images = size_mul((size_t)problem->batch, (size_t)problem->groups);
-    return size_mul(size_mul(images, (size_t)describe_source(problem).pixels), sizeof(real));
+    const size_t peaks = size_mul(images, (size_t)describe_source(problem).pixels);
+    return size_add(filter_summary_bytes(problem), size_mul(peaks, sizeof(real)));
 }
 
-void guard_image(const conv_problem *problem, const real *source, const filter_summary *filter,
-                 const transform_noise *noise, conv_damage *damage, const workspace *space) {
-    image_guard self = describe_source(problem);
-    self.allowed =
-        transform_range(filter->all.least_magnitude, filter->all.most_magnitude, noise->spread);
-    self.least_ratio =
-        noise->share * (noise->of_2_norm ? filter->all.concentration : 1) / LOCAL_ERROR;
-    const bool promises_more =
-        filter->all.most_magnitude > 0 && (filter->all.may_be_whole || !filter->all.negative);
-    if (!filter->all.finite || promises_more || self.least_ratio > 1 || self.allowed.most == 0 ||
-        range_size(filter->live[AXIS_W]) == 0) {
-        damage->everywhere = true;
-        return;
-    }
-    conv_part live = {.problem = *problem};
+/* False if the filter alone rules the transform out. */
+static bool take_filter(image_guard *self, const filter_summary *filter) {
+    const tensor_summary *all = &filter->all;
+    const transform_noise *noise = self->noise;
+    conv_part live = {.problem = *self->problem};
     for (int axis = 0; axis < AXES; axis++)
         conv_part_taps(&live, axis, filter->live[axis]);
-    memcpy(self.live, live.problem.axis, sizeof self.live);
-    self.source = source;
-    self.peaks = (real *)space->shared;
+    memcpy(self->live, live.problem.axis, sizeof self->live);
+    self->allowed = transform_range(all->least_magnitude, all->most_magnitude, noise->spread);
+    self->least_ratio = noise->share * (noise->of_2_norm ? all->concentration : 1) / LOCAL_ERROR;
+    const bool promises_more = all->most_magnitude > 0 && (all->may_be_whole || !all->negative);
+    return all->finite && !promises_more && self->least_ratio <= 1 && self->allowed.most > 0 &&
+           range_size(filter->live[AXIS_W]) > 0;
+}
+
+void guard_image(const conv_problem *problem, const conv_operands *operands,
+                 const filter_summary *filter, const transform_noise *noise, conv_damage *damage,
+                 const workspace *space) {
+    image_guard self = describe_source(problem);
+    self.source = self.forward ? operands->input : operands->output;
+    self.peaks = (real *)(space->shared + filter_summary_bytes(problem));
     self.noise = noise;
     self.damage = damage;
     self.tile_bands = ceil_div(TILE_VALUES, problem->groups * self.pixels / damage->bands + LANES);
-    parallel_for(space->team, ceil_div(self.pieces, self.tile_pieces), measure_tile, &self);
+    const tile_loop measuring = {ceil_div(self.pieces, self.tile_pieces), measure_tile, &self};
+    const filter_summary summary =
+        filter ? *filter : filter_summary_of(problem, operands->weight, measuring, space);
+    damage->everywhere = !take_filter(&self, &summary);
+    if (damage->everywhere)
+        return;
+    if (filter)
+        parallel_for(space->team, measuring.tiles, measure_tile, &self);
     parallel_for(space->team, ceil_div(problem->batch * damage->bands, self.tile_bands), judge_tile,
                  &self);
 }

@@ -68,11 +68,25 @@ channel_layout filter_layout(const conv_problem *problem);
 #define statistics_bytes SIMD_NAME(statistics_bytes)
 size_t statistics_bytes(const channel_layout *layout);
 
-/* Returns `memory`, which then starts with those of each channel. They mean nothing if the job was
- * stopped. */
-#define statistics_of SIMD_NAME(statistics_of)
-const statistics *statistics_of(const channel_layout *layout, const real *values, void *memory,
-                                team *crew);
+/* A channel is runs of adjacent values, one at each point of the `outer` dimensions. */
+typedef struct {
+    dimension groups, channels, outer[WITHIN_CHANNEL];
+    int rank;
+    int64_t first; /* The lowest offset. */
+    int64_t run, run_pieces, pieces;
+    int64_t tile_channels, channel_tiles, part_pieces, parts;
+    const real *values;
+    statistics *results; /* [part][channel] */
+} channel_scan;
+
+/* Gives the loop that takes the statistics, in `memory`. */
+#define scan_begin SIMD_NAME(scan_begin)
+tile_loop scan_begin(channel_scan *scan, const channel_layout *layout, const real *values,
+                     void *memory);
+
+/* Those of each channel, if the job wasn't stopped while that loop ran. */
+#define scan_finish SIMD_NAME(scan_finish)
+const statistics *scan_finish(const channel_scan *scan);
 
 /* Also false if the sum of the magnitudes overflows. */
 #define tensor_is_finite SIMD_NAME(tensor_is_finite)

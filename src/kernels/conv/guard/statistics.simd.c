@@ -9,24 +9,13 @@ enum {
     /* Longer runs are cut, to share them out and to keep the sums in `real` short. */
     RUN_VALUES = 1 << 12,
     SUMMED_RUNS = 1 << 8,
-    /* Channels whose runs are shorter are read side by side, this many vectors at a time. */
+    /* Channels whose runs are shorter are read side by side, with their totals in L1. */
     SHORT_RUN = 2 * LANES,
-    COLUMN_VECTORS = VEC_REGISTERS / 8,
-    COLUMN_VALUES = COLUMN_VECTORS * LANES
+    COLUMN_VALUES = 4096 / sizeof(real),
+    ROWS_AT_ONCE = 8
 };
 
-/* A channel is runs of adjacent values, one at each point of the `outer` dimensions. */
-typedef struct {
-    dimension groups, channels, outer[WITHIN_CHANNEL];
-    int rank;
-    int64_t first; /* The lowest offset. */
-    int64_t run, run_pieces, pieces;
-    int64_t tile_channels, channel_tiles, part_pieces, parts;
-    const real *values;
-    statistics *results; /* [part][channel] */
-} scan;
-
-static void insert_by_stride(scan *self, dimension one) {
+static void insert_by_stride(channel_scan *self, dimension one) {
     if (one.count <= 1 || one.stride == 0)
         return;
     if (one.stride < 0) {
@@ -41,7 +30,7 @@ static void insert_by_stride(scan *self, dimension one) {
 
 /* Joins the dimensions that continue one another. Those that continue a single value are the run.
  */
-static void join_dimensions(scan *self) {
+static void join_dimensions(channel_scan *self) {
     int kept = 0;
     self->run = 1;
     for (int i = 0; i < self->rank; i++) {
@@ -57,7 +46,7 @@ static void join_dimensions(scan *self) {
     self->rank = kept;
 }
 
-static void set_channels(scan *self, const channel_layout *layout) {
+static void set_channels(channel_scan *self, const channel_layout *layout) {
     const dimension one = {1, 0};
     self->groups = layout->groups.count > 1 ? layout->groups : one;
     self->channels = layout->channels.count > 1 ? layout->channels : one;
@@ -69,12 +58,12 @@ static void set_channels(scan *self, const channel_layout *layout) {
     }
 }
 
-static bool side_by_side(const scan *self) {
+static bool side_by_side(const channel_scan *self) {
     return self->run < SHORT_RUN && self->channels.stride == self->run;
 }
 
-static scan scan_of(const channel_layout *layout) {
-    scan self = {0};
+static channel_scan scan_of(const channel_layout *layout) {
+    channel_scan self = {0};
     set_channels(&self, layout);
     for (int i = 0; i < WITHIN_CHANNEL; i++)
         insert_by_stride(&self, layout->within[i]);
@@ -84,12 +73,14 @@ static scan scan_of(const channel_layout *layout) {
         self.pieces *= self.outer[i].count;
 
     const int64_t channels = layout_channels(layout), piece = min_i64(self.run, RUN_VALUES);
-    const int64_t least = side_by_side(&self) ? COLUMN_VALUES : 1;
+    const int64_t least = side_by_side(&self) ? COLUMN_VALUES / self.run : 1;
     self.tile_channels =
         min_i64(round_up(TILE_VALUES / (self.pieces * piece) + 1, least), channels);
     self.channel_tiles = ceil_div(channels, self.tile_channels);
-    self.part_pieces = max_i64(ceil_div(TILE_VALUES, self.tile_channels * piece),
-                               ceil_div(self.pieces, MAX_PARTS));
+    const int64_t values =
+        TILE_VALUES * (side_by_side(&self) ? 4 : 1); /* Their totals take long. */
+    self.part_pieces =
+        max_i64(ceil_div(values, self.tile_channels * piece), ceil_div(self.pieces, MAX_PARTS));
     self.parts = ceil_div(self.pieces, self.part_pieces);
     return self;
 }
@@ -99,7 +90,7 @@ typedef struct {
     int64_t offset, count, stride, length;
 } piece_row;
 
-static piece_row first_row(const scan *self, range pieces) {
+static piece_row first_row(const channel_scan *self, range pieces) {
     const int64_t start = pieces.begin % self->run_pieces * RUN_VALUES;
     piece_row row = {self->first + start, 1, 0, min_i64(self->run - start, RUN_VALUES)};
     int64_t index = pieces.begin / self->run_pieces;
@@ -155,41 +146,49 @@ static void scan_runs(const real *values, piece_row row, statistics *total) {
                      vec_largest(vec_max(even.most, odd.most)), vec_any(even.zero | odd.zero)});
 }
 
-SPECIALIZED void scan_columns(const real *values, piece_row row, int64_t width,
-                              lane_statistics *out) {
-    lane_statistics seen[COLUMN_VECTORS] = {0};
-    for (int64_t piece = 0; piece < row.count; piece++, values += row.stride) {
-        UNROLL
-        for (int64_t i = 0; i < COLUMN_VECTORS; i++)
-            if (i * LANES < width)
-                watch(&seen[i], values + i * LANES, width - i * LANES);
-    }
-    memcpy(out, seen, sizeof seen);
-}
-
-static void scan_side_by_side(const real *values, piece_row row, int64_t channels,
-                              statistics *totals) {
-    const int64_t columns = channels * row.length;
-    int64_t left = row.length;
-    for (int64_t first = 0; first < columns; first += COLUMN_VALUES) {
-        const int64_t width = min_i64(columns - first, COLUMN_VALUES);
-        lane_statistics seen[COLUMN_VECTORS];
-        if (width == COLUMN_VALUES)
-            scan_columns(values + first, row, COLUMN_VALUES, seen);
-        else
-            scan_columns(values + first, row, width, seen);
-        for (size_t i = 0; i < (size_t)width; i++) {
-            const lane_statistics *of = &seen[i / LANES];
-            const size_t lane = i % LANES;
-            merge(totals, (statistics){of->magnitude[lane], of->energy[lane], of->least[lane],
-                                       of->most[lane], of->zero[lane] != 0});
-            totals += --left == 0;
-            left = left ? left : row.length;
+/* A few rows at a time, so that each is read in order and the totals are seldom stored. */
+static void scan_columns(const real *values, piece_row row, int64_t width, lane_statistics *seen) {
+    memset(seen, 0, (size_t)ceil_div(width, LANES) * sizeof *seen);
+    for (int64_t first = 0; first < row.count; first += ROWS_AT_ONCE) {
+        const int64_t rows = min_i64(row.count - first, ROWS_AT_ONCE);
+        for (int64_t column = 0; column < width; column += LANES) {
+            const real *from = values + first * row.stride + column;
+            lane_statistics totals = seen[column / LANES];
+            if (rows == ROWS_AT_ONCE && width - column >= LANES) {
+                UNROLL
+                for (int i = 0; i < ROWS_AT_ONCE; i++)
+                    watch(&totals, from + i * row.stride, LANES);
+            } else {
+                for (int64_t i = 0; i < rows; i++)
+                    watch(&totals, from + i * row.stride, width - column);
+            }
+            seen[column / LANES] = totals;
         }
     }
 }
 
-static void scan_channels(const scan *self, piece_row row, range channels, statistics *totals) {
+static void scan_side_by_side(const real *values, piece_row row, int64_t channels,
+                              statistics *totals) {
+    const int64_t at_once = COLUMN_VALUES / row.length;
+    for (int64_t first = 0; first < channels; first += at_once) {
+        const int64_t count = min_i64(channels - first, at_once);
+        lane_statistics seen[COLUMN_VALUES / LANES];
+        scan_columns(values + first * row.length, row, count * row.length, seen);
+        for (size_t i = 0, channel = 0; channel < (size_t)count; channel++) {
+            statistics total = totals[first + (int64_t)channel];
+            for (const size_t end = i + (size_t)row.length; i < end; i++) {
+                const lane_statistics *of = &seen[i / LANES];
+                const size_t lane = i % LANES;
+                merge(&total, (statistics){of->magnitude[lane], of->energy[lane], of->least[lane],
+                                           of->most[lane], of->zero[lane] != 0});
+            }
+            totals[first + (int64_t)channel] = total;
+        }
+    }
+}
+
+static void scan_channels(const channel_scan *self, piece_row row, range channels,
+                          statistics *totals) {
     while (range_size(channels) > 0) {
         const int64_t group = channels.begin / self->channels.count;
         const int64_t first = channels.begin % self->channels.count;
@@ -207,7 +206,7 @@ static void scan_channels(const scan *self, piece_row row, range channels, stati
 
 static void scan_tile(const void *context, int64_t tile, int seat) {
     (void)seat;
-    const scan *self = context;
+    const channel_scan *self = context;
     const int64_t all = self->groups.count * self->channels.count;
     const int64_t part = tile / self->channel_tiles;
     const range channels = range_piece(tile % self->channel_tiles, self->tile_channels, all);
@@ -249,25 +248,30 @@ size_t statistics_bytes(const channel_layout *layout) {
     return size_mul(count, sizeof(statistics));
 }
 
-const statistics *statistics_of(const channel_layout *layout, const real *values, void *memory,
-                                team *crew) {
-    scan self = scan_of(layout);
-    self.values = values;
-    self.results = memory;
-    parallel_for(crew, self.parts * self.channel_tiles, scan_tile, &self);
-    const int64_t channels = layout_channels(layout);
-    for (int64_t part = 1; part < self.parts && !team_stopped(crew); part++)
+tile_loop scan_begin(channel_scan *scan, const channel_layout *layout, const real *values,
+                     void *memory) {
+    *scan = scan_of(layout);
+    scan->values = values;
+    scan->results = memory;
+    return (tile_loop){scan->parts * scan->channel_tiles, scan_tile, scan};
+}
+
+const statistics *scan_finish(const channel_scan *scan) {
+    const int64_t channels = scan->groups.count * scan->channels.count;
+    for (int64_t part = 1; part < scan->parts; part++)
         for (int64_t channel = 0; channel < channels; channel++)
-            merge(&self.results[channel], self.results[part * channels + channel]);
-    return self.results;
+            merge(&scan->results[channel], scan->results[part * channels + channel]);
+    return scan->results;
 }
 
 bool tensor_is_finite(const channel_layout *layout, const real *values, team *crew) {
     channel_layout whole = {.within = {[SUMMED + 1] = layout->groups, layout->channels}};
     memcpy(whole.within, layout->within, (SUMMED + 1) * sizeof(dimension));
     statistics parts[MAX_PARTS];
-    parts[0].magnitude = 0; /* A job that is stopped skips tiles. */
-    return isfinite(statistics_of(&whole, values, parts, crew)->magnitude);
+    channel_scan scan;
+    const tile_loop loop = scan_begin(&scan, &whole, values, parts);
+    parallel_for(crew, loop.tiles, loop.function, loop.context);
+    return team_stopped(crew) || isfinite(scan_finish(&scan)->magnitude);
 }
 
 /* False if some value is certain to have a fraction. */

@@ -5,8 +5,6 @@
 
 enum {
     SEGMENT_VALUES = 64,
-    /* Loud values in a segment that may serve no new tap, before the search moves on. */
-    VAIN_TRIES = 2,
     TILE_CHANNELS = 64,
     /* A prime, which scatters the order of the segments. */
     SCATTER = 1000003
@@ -77,7 +75,8 @@ static void search_segment(tap_search *search, const image_point *segment) {
                         (columns.begin + columns.end) / 2};
     const real *row =
         search->input + image_offset(&problem->input, segment->item, 0, at[AXIS_D], at[AXIS_H], 0);
-    int tries = VAIN_TRIES;
+    /* Loud values that may serve few new taps before the search moves on. Each meets one phase. */
+    int64_t tries = problem->axis[AXIS_W].stride + 1;
     for (int64_t left = range_size(columns); left > 0 && tries > 0 && search->taps_left > 0;
          left--) {
         if (fabs(row[at[AXIS_W] * problem->input.axis[AXIS_W]]) >= search->loud) {
@@ -242,11 +241,14 @@ void guard_weight_grad(const conv_problem *problem, const conv_operands *operand
     const workspace rest = workspace_after(space, memory.bytes);
     gradient_guard self = {
         .problem = problem, .operands = operands, .space = &rest, .unsafe = memory.unsafe};
-    self.gradients =
-        statistics_of(&memory.gradient_layout, operands->output, memory.gradients, space->team);
-    self.inputs = statistics_of(&memory.input_layout, operands->input, memory.inputs, space->team);
+    channel_scan inputs, gradients;
+    parallel_for_both(
+        space->team, scan_begin(&inputs, &memory.input_layout, operands->input, memory.inputs),
+        scan_begin(&gradients, &memory.gradient_layout, operands->output, memory.gradients));
     if (team_stopped(space->team))
         return;
+    self.inputs = scan_finish(&inputs);
+    self.gradients = scan_finish(&gradients);
     const workspace beside_marks = workspace_after(space, conv_damage_bytes(problem));
     if (try_transform(&self, transform))
         repair_channels(&self, &beside_marks);

@@ -247,29 +247,6 @@ static void multiply_nchw(unit *self, const real *patch_values) {
     }
 }
 
-/* The next channels of this box, in this group or the next, or else the first of a box that follows
- * it in memory. */
-static prefetcher source_prefetcher(const unit *self, const real *source) {
-    const conv_view *phase = &self->phase;
-    const int64_t left = phase->channels - self->channels.end, columns = range_size(self->columns);
-    const bool nhwc = self->job->plan->nhwc;
-    const int64_t bursts = gemm_bursts(nhwc ? self->pixel_count : columns,
-                                       nhwc ? columns : self->pixel_count, self->block.depth);
-    int64_t offset = self->channels.end * phase->source.channel;
-    for (int dim = 0; dim < DIMS && left == 0 && self->group == phase->groups - 1; dim++)
-        if (self->job->plan->boxes.along[dim] > 1)
-            offset = -self->group * phase->source.group +
-                     self->job->plan->boxes.size[dim] *
-                         min_i64(phase->dim[dim].stride, phase->dim[dim].in) *
-                         phase->source.dim[dim];
-    if (left == 0 && (self->columns.end < phase->columns * phase->phases ||
-                      self->phase_index < self->job->plan->phases - 1))
-        return (prefetcher){0};
-    return patch_prefetcher(&self->patch, bytes_after(source, offset * (int64_t)sizeof(real)),
-                            left > 0 ? min_i64(left, self->patch.channels) : self->patch.channels,
-                            bursts);
-}
-
 /* The bias, and all the rest if the sums go straight to the target. */
 static vec_epilogue last_block_epilogue(const unit *self) {
     vec_epilogue after = vec_epilogue_of(self->job->epilogue);
@@ -285,7 +262,6 @@ static void multiply_block(unit *self, const real *source) {
         patch_fill(&self->patch, source + self->channels.begin * self->phase.source.channel,
                    range_size(self->channels), self->memory.patch);
     self->block.depth = range_size(self->channels) * dim_box_count(&self->taps);
-    self->ahead[1] = source_prefetcher(self, source);
     (self->job->plan->nhwc ? multiply_nhwc : multiply_nchw)(self, values);
     self->block.resumes = true;
 }
@@ -368,6 +344,19 @@ static void list_columns(const unit *self) {
     }
 }
 
+/* The processor foresees writes along a few rows, as they are channels last, while those are near.
+ */
+static int64_t results_ahead(const unit *self) {
+    const igemm_plan *plan = self->job->plan;
+    if (plan->buffered)
+        return 0;
+    if (!plan->nhwc)
+        return gemm_panel_width(self->pixel_count);
+    const bool far =
+        plan->units * plan->pixels * plan->columns > (int64_t)(L3_BYTES / sizeof(real));
+    return far ? GEMM_ROWS * self->phase.target.dim[DIM_W] : 0;
+}
+
 static void aim_block(unit *self) {
     const igemm_plan *plan = self->job->plan;
     const unit_memory *memory = &self->memory;
@@ -378,6 +367,7 @@ static void aim_block(unit *self) {
         .rows = rows,
         .to = self->job->target + self->target + (plan->nhwc ? memory->target_columns[0] : 0),
         .to_rows = plan->nhwc ? memory->target_pixels : memory->target_columns,
+        .to_ahead = results_ahead(self),
         .bias_by_row = !plan->nhwc,
         .ahead = self->ahead};
     if (plan->buffered) {

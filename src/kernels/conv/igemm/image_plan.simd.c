@@ -32,6 +32,14 @@ static int64_t box_pixels_for(const igemm_plan *plan, const conv_view *largest, 
     return round_up(ceil_div(pixels, boxes), GEMM_ROWS);
 }
 
+/* A channels-first source takes a cache line for each term, or a panel's width of them. */
+static int64_t block_depth(const igemm_plan *plan) {
+    if (!plan->nhwc)
+        return L1_BYTES / sizeof(real) / GEMM_WIDTH < GEMM_DEPTH / 2 ? GEMM_DEPTH / 4
+                                                                     : GEMM_DEPTH / 2;
+    return plan->view.source.channel == 1 ? GEMM_DEPTH : GEMM_DEPTH / 2;
+}
+
 static bool is_one_run(const box_grid *boxes, const view_strides *target) {
     int64_t run = 1;
     for (int dim = DIM_W; dim >= 0; run *= boxes->size[dim--])
@@ -102,6 +110,9 @@ static work_count work_of(const igemm_plan *plan, const conv_view *largest) {
                                     plan->nhwc ? PATCH_FOR_TERMS : PATCH_FOR_VECTORS);
     patch_count(&work, &one,
                 live * units * column_blocks * (double)view->channels * (double)cut.taps.count);
+    if (plan->nhwc && view->source.channel != 1)
+        work.amount[WORK_IGEMM_PLANE_READ] =
+            units * depth * (double)pixels * (double)ceil_div(plan->columns, plan->width) / LANES;
     count_weights(plan, largest, live, &work);
     count_results(plan, largest, units * (double)pixels * (double)plan->columns, &work);
     return work;
@@ -115,8 +126,7 @@ static work_count cut_into_units(igemm_plan *plan, const conv_view *largest, int
     const dim_box first = box_grid_piece(&plan->boxes, 0);
     plan->pixels = dim_box_count(&first);
     plan->units = count_mul(plan->boxes.count, count_mul(plan->view.groups, plan->phases));
-    plan->depth =
-        min_i64(terms, plan->nhwc && largest->source.channel == 1 ? GEMM_DEPTH : GEMM_DEPTH / 2);
+    plan->depth = min_i64(terms, block_depth(plan));
     plan->chained = terms > (int64_t)CHAIN_BLOCKS * GEMM_DEPTH / 4;
     plan->buffered = plan->chained || needs_buffer(plan, largest);
     plan->packs_ahead = plan->nhwc && (plan->boxes.count > 2 || plan->phases > 1);

@@ -48,8 +48,7 @@ static scratch_size scratch_of(const winograd_plan *plan, const conv_problem *pr
     if (problem->pass == PASS_WEIGHT_GRAD)
         return guard_weight_grad_scratch(problem, winograd_weight_grad_scratch(plan));
     scratch_size size = winograd_correlate_scratch(plan);
-    size.shared =
-        max_size(size.shared, max_size(filter_summary_bytes(problem), guard_image_bytes(problem)));
+    size.shared = max_size(size.shared, guard_image_bytes(problem));
     size.shared = size_add(size.shared, conv_damage_bytes(problem));
     return size;
 }
@@ -70,11 +69,8 @@ static void run_image_pass(const winograd_plan *plan, const conv_problem *proble
     workspace rest = *space;
     conv_damage damage = conv_damage_take(problem, &rest);
     const char *packed = operands->packed;
-    const filter_summary filter = packed ? *(const filter_summary *)packed
-                                         : filter_summary_of(problem, operands->weight, &rest);
     const transform_noise noise = noise_of(plan);
-    guard_image(problem, problem->pass == PASS_FORWARD ? operands->input : operands->output,
-                &filter, &noise, &damage, &rest);
+    guard_image(problem, operands, operands->packed, &noise, &damage, &rest);
     conv_operands given = *operands;
     given.packed = packed ? packed + SUMMARY_BYTES : NULL;
     if (!damage.everywhere &&
@@ -110,14 +106,14 @@ static conv_packing packing_of(const winograd_plan *plan) {
 }
 
 static void pack(const conv_plan *plan, const void *weight, void *packed, const workspace *space) {
-    *(filter_summary *)packed = filter_summary_of(&plan->problem, weight, space);
+    *(filter_summary *)packed = filter_summary_of(&plan->problem, weight, (tile_loop){0}, space);
     winograd_pack(PLAN_STATE(const winograd_plan, plan), weight,
                   (vec *)((char *)packed + SUMMARY_BYTES), space);
 }
 
 /* It reads both operands, each in a stage or two of its own. */
 static void count_guard(work_count *work, const conv_problem *problem) {
-    work->amount[WORK_STAGE] += 4;
+    work->amount[WORK_STAGE] += 3;
     for (conv_problem other = *problem; (other.pass = (other.pass + 1) % 3) != problem->pass;) {
         const conv_extent read = conv_result_extent(&other);
         work->amount[WORK_GUARD_VECTOR] += (double)conv_extent_values(&read) / LANES;
