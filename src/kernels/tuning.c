@@ -6,7 +6,7 @@ const char *const work_names[WORK_KINDS] = {
 #undef WORK
 };
 
-static const double cycles_each[WORK_KINDS][2] = {
+double work_costs[WORK_KINDS][2] = {
 #define WORK(name, narrow, wide) {narrow, wide},
 #include "kernels/tuning.def"
 #undef WORK
@@ -15,6 +15,6 @@ static const double cycles_each[WORK_KINDS][2] = {
 double work_cycles(const work_count *counted, int vector_bytes) {
     double cycles = 0;
     for (int kind = 0; kind < WORK_KINDS; kind++)
-        cycles += counted->amount[kind] * cycles_each[kind][vector_bytes == 64];
+        cycles += counted->amount[kind] * work_costs[kind][vector_bytes == 64];
     return cycles;
 }

@@ -24,6 +24,9 @@ typedef struct {
 /* On one core, for a kernel with vectors of this size. */
 double work_cycles(const work_count *counted, int vector_bytes);
 
+/* For the tool that fits the costs, which disturbs them to time other plans than the chosen ones.
+ */
 extern const char *const work_names[WORK_KINDS];
+extern double work_costs[WORK_KINDS][2];
 
 #endif

@@ -3,11 +3,12 @@
  *
  *     kernel_time n=8 c=64 k=64 in=56,56 kernel=3 pad=1 [stride=1] [dilation=1] [groups=1]
  *         [pass=fiw] [threads=1] [ms=200] [only=NAME] [last=0] [in_last=..] [packed=0] [f64=0]
- *         [check=0] [avx2=0] [within=1000] [work=0]
+ *         [check=0] [avx2=0] [within=1000] [work=0] [plans=1] [served=0]
  *
  * c and k count all groups. packed=1 also fuses an addend and a relu, as a stored model does.
  * check=1 prints the error against the reference on centred data, and check=2 on positive data.
- * within=N leaves out kernels whose cost is over N times the least, and work=1 lists their work. */
+ * within=N leaves out kernels whose cost is over N times the least, work=1 lists their work,
+ * and plans=N times up to N plans of each. served=1 leaves the caches as a request would. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -66,6 +67,22 @@ static conv_problem problem_from_arguments(conv_pass pass) {
     return problem;
 }
 
+/* As the daemon does between jobs: one thread sends the result, and receives the operands. */
+static void pass_through_caches(const conv_case *test, const case_tensor *result) {
+    static char socket[2 * MIB];
+    for (conv_pass writer = 0; writer <= PASS_WEIGHT_GRAD; writer++) {
+        const bool written = writer == test->problem.pass;
+        const guarded *memory = &(written ? result : &test->tensors[writer])->memory;
+        for (size_t done = 0; done < memory->bytes; done += sizeof socket) {
+            const size_t bytes = min_size(memory->bytes - done, sizeof socket);
+            memcpy(socket, memory->data + done, bytes);
+            __asm__ volatile("" : : "r"(socket) : "memory");
+            if (!written)
+                memcpy(memory->data + done, socket, bytes);
+        }
+    }
+}
+
 static double best_seconds(const conv_plan *plan, const conv_case *test, const case_tensor *result,
                            pool *workers, double budget) {
     conv_operands operands = conv_case_operands(test, result);
@@ -76,8 +93,11 @@ static double best_seconds(const conv_plan *plan, const conv_case *test, const c
         conv_pack(plan, operands.weight, packed.data, &opened.space);
         operands.packed = packed.data;
     }
+    conv_run(plan, &operands, &opened.space); /* Faults the scratch in. */
     double best = INFINITY, until = clock_now() + budget;
     do {
+        if (argument("served", 0))
+            pass_through_caches(test, result);
         double start = clock_now();
         conv_run(plan, &operands, &opened.space);
         best = fmin(best, clock_now() - start);
@@ -104,6 +124,29 @@ static void time_plan(const conv_plan *plan, bool chosen, const conv_case *test,
     guarded_free(&result.memory);
 }
 
+/* Those that the same kernel would make if its costs were a few times too high or too low. */
+static void time_other_plans(const conv_plan *usual, const conv_case *test, pool *workers) {
+    enum { MOST_PLANS = 16, TRIES = 200 };
+    double costs[WORK_KINDS][2], seen[MOST_PLANS] = {usual->cycles};
+    const int64_t wanted = min_i64(argument("plans", 1), MOST_PLANS);
+    rng random = {1};
+    memcpy(costs, work_costs, sizeof costs);
+    for (int tried = 0, count = 1; tried < TRIES && count < wanted; tried++) {
+        for (int i = 0; i < 2 * WORK_KINDS; i++)
+            work_costs[i / 2][i % 2] *= exp(6 * (random_unit(&random) - 0.5));
+        conv_plan plan;
+        bool is_new = conv_plan_with(&plan, &usual->problem, usual->kernel);
+        memcpy(work_costs, costs, sizeof costs);
+        plan.cycles = work_cycles(&plan.work, usual->kernel->vector_bytes);
+        for (int i = 0; i < count; i++)
+            is_new &= plan.cycles != seen[i];
+        if (is_new && plan.cycles < 1.3 * usual->cycles) {
+            seen[count++] = plan.cycles;
+            time_plan(&plan, false, test, workers);
+        }
+    }
+}
+
 static void time_kernels(const conv_case *test, pool *workers) {
     const char *only = text_argument("only", "");
     conv_plan chosen, plan;
@@ -113,11 +156,15 @@ static void time_kernels(const conv_case *test, pool *workers) {
         return;
     }
     const kernel_set *kernels = kernels_for(test->problem.dtype);
-    for (int family = 0; family < CONV_FAMILIES; family++)
-        for (const conv_kernel *const *each = *kernels->conv_families[family]; *each; each++)
-            if (strstr((*each)->name, only) && conv_plan_with(&plan, &test->problem, *each) &&
-                plan.cycles <= chosen.cycles * (double)argument("within", 1000))
-                time_plan(&plan, *each == chosen.kernel, test, workers);
+    for (int family = 0; family < CONV_FAMILIES; family++) {
+        for (const conv_kernel *const *each = *kernels->conv_families[family]; *each; each++) {
+            if (!strstr((*each)->name, only) || !conv_plan_with(&plan, &test->problem, *each) ||
+                plan.cycles > chosen.cycles * (double)argument("within", 1000))
+                continue;
+            time_plan(&plan, *each == chosen.kernel, test, workers);
+            time_other_plans(&plan, test, workers);
+        }
+    }
 }
 
 static void time_pass(conv_pass pass, pool *workers) {

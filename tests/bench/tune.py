@@ -22,8 +22,10 @@ ROW = re.compile(r"WORK\((\w+), ([\d.]+), ([\d.]+)\)")
 TIMING = re.compile(r"^(\w) .(\S+) +([\d.]+) ms .* KiB(.*)$", re.MULTILINE)
 # One product of vectors in a full register tile, which keeps its cost of about half a cycle.
 UNIT = {"GEMM_PRODUCT": 1, "GEMM_OPERAND": 10 / 24}
-# How many timings' worth of pull each old cost has.
-PRIOR = 0.3
+# The pull of each old cost, beside that of one timing.
+PRIOR = 2
+# An error that all the plans of one problem share changes no choice, so the rest counts for more.
+CONTRAST = 2
 
 
 def random_layer(dice):
@@ -61,7 +63,7 @@ def measure(layers, names, options):
     problems = defaultdict(list)
     for index, layer in enumerate(layers):
         for last in (0, 1):
-            flags = f"last={last} avx2={int(options.narrow)} threads=2 ms=6 within=3 work=1".split()
+            flags = f"last={last} avx2={int(options.narrow)} threads=2 ms=8 within=2 work=1 plans=5 served=1".split()
             command = [BUILD / "tests/bench/kernel_time", *arguments_of(layer), *flags]
             for found in TIMING.finditer(subprocess.check_output(command, text=True)):
                 work = dict(word.split("=") for word in found[4].split())
@@ -72,11 +74,13 @@ def measure(layers, names, options):
 
 
 def fit(problems, old, unit):
-    rates = np.array([amounts / time for timings in problems for time, amounts in timings])
-    shares = rates * old / np.median(rates @ old)
+    rates = [np.array([amounts / time for time, amounts in timings]) for timings in problems]
+    scale = old / np.median(np.vstack(rates) @ old)
+    shares = np.vstack(rates) * scale
+    contrasts = CONTRAST * np.vstack([each - each.mean(0) for each in rates]) * scale
     pull = PRIOR * np.eye(len(old))
-    targets = np.concatenate([np.ones(len(shares)), pull.sum(1)])
-    factors = nnls(np.vstack([shares, pull]), targets)[0]
+    targets = np.concatenate([np.ones(len(shares)), np.zeros(len(shares)), pull.sum(1)])
+    factors = nnls(np.vstack([shares, contrasts, pull]), targets)[0]
     return old * factors * (unit @ old) / (unit @ (old * factors))
 
 

@@ -12,8 +12,6 @@ static const double lanes = (double)VEC_BYTES / sizeof(real);
 /* Fused products fetch the weights in short bursts, and wait less for them. */
 #define FUSED_WAIT_SHARE 0.5
 
-#define FIRST_TOUCH_CYCLES 4.0
-
 /* Fewer sums than this in a register tile wait on the multipliers' latency. */
 enum { BUSY_SUMS = 8 };
 
@@ -90,6 +88,8 @@ static double image_values(const winograd_plan *plan, const image_side *side) {
 /* These vectors are each written once and read `reads` times, and `live` are in use at once. */
 static void count_traffic(work_count *total, double vectors, double reads, double live) {
     double missed = vectors * miss_rate(live) * TRAFFIC_SCALE;
+    const double past_l2 = fmin(1, fmax(0, live * VEC_BYTES / (double)(4 * L2_BYTES) - 0.25));
+    total->amount[WORK_WINOGRAD_L2_MISS] += vectors * (1 + reads) * past_l2 * TRAFFIC_SCALE;
     total->amount[WORK_WINOGRAD_L3_WRITE] += missed;
     total->amount[WORK_WINOGRAD_L3_READ] += missed * reads;
 }
@@ -152,7 +152,19 @@ static void count_products(work_count *total, const winograd_plan *plan) {
     total->amount[WORK_WINOGRAD_PRODUCT] =
         products * fmax(1, BUSY_SUMS / (tile_rows * panel_vectors));
     total->amount[WORK_WINOGRAD_OPERAND] = products * (1 / tile_rows + 1 / panel_vectors);
+    total->amount[WORK_WINOGRAD_CALL] = products / (double)rows / (double)steps / panel_vectors;
     total->amount[WORK_WINOGRAD_SUM] = products / (double)steps;
+}
+
+/* What two cores lose to work done twice, to waiting, and to each other's caches. */
+static void count_sharing(work_count *total, const winograd_plan *plan) {
+    total->amount[WORK_STAGE] = 1 + plan->keeps_filter;
+    if (plan->groups > 1 || plan->blocks > 1)
+        return;
+    const int64_t pieces = plan->panels * layer_strips(&plan->result);
+    count_image(total, plan, &plan->source);
+    for (int kind = 0; kind < WORK_KINDS && pieces % 2; kind++)
+        total->amount[kind] *= (double)(pieces + 1) / (double)pieces;
 }
 
 work_count winograd_work(const winograd_plan *plan) {
@@ -166,26 +178,6 @@ work_count winograd_work(const winograd_plan *plan) {
     count_tensor(&total, image_values(plan, &plan->result), 1);
     count_tensor(&total, filter_lines(plan) * lanes * (double)staged_taps(plan),
                  fuses_filter(plan) ? FUSED_WAIT_SHARE : 1);
+    count_sharing(&total, plan);
     return total;
-}
-
-/* A job's scratch starts out in memory or in another core's cache. */
-static double first_touch_cycles(const winograd_plan *plan) {
-    double block = (double)plan->points * (double)plan->block_tiles *
-                   (double)(side_vectors(&plan->source) + PANEL_VECTORS);
-    double kept = plan->keeps_filter ? live_vectors(plan) : 0;
-    return 2 * (block + kept) * TRAFFIC_SCALE * FIRST_TOUCH_CYCLES;
-}
-
-static double lone_block_cycles(const winograd_plan *plan) {
-    if (plan->panels * layer_strips(&plan->result) == 1)
-        return plan->cycles;
-    work_count again = {0};
-    count_image(&again, plan, &plan->source);
-    return work_cycles(&again, VEC_BYTES);
-}
-
-double winograd_sharing_cycles(const winograd_plan *plan) {
-    bool lone_block = plan->groups == 1 && plan->blocks == 1;
-    return first_touch_cycles(plan) + (lone_block ? lone_block_cycles(plan) : 0);
 }

@@ -57,7 +57,7 @@ typedef struct {
     /* The filter is transformed once for all blocks. Otherwise each block transforms it as it goes,
      * and the transform, many times the size of the weights, never leaves the cache. */
     bool keeps_filter;
-    double cycles, sharing_cycles;
+    double cycles;
 } winograd_plan;
 
 /* False if no transform fits the problem. */
@@ -70,11 +70,6 @@ double winograd_noise(const winograd_plan *plan);
 
 #define winograd_work SIMD_NAME(winograd_work)
 work_count winograd_work(const winograd_plan *plan);
-
-/* What two cores lose on top of that: to work done twice, to waiting, and to each other's caches.
- */
-#define winograd_sharing_cycles SIMD_NAME(winograd_sharing_cycles)
-double winograd_sharing_cycles(const winograd_plan *plan);
 
 /* Rows of points along the width, in one tile. */
 static inline int64_t point_rows(const winograd_plan *plan) {

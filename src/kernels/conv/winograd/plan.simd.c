@@ -234,8 +234,7 @@ static void consider(winograd_plan *candidate, winograd_plan *best) {
         return;
     const work_count work = winograd_work(candidate);
     candidate->cycles = work_cycles(&work, VEC_BYTES);
-    candidate->sharing_cycles = winograd_sharing_cycles(candidate);
-    if (candidate->cycles + candidate->sharing_cycles < best->cycles + best->sharing_cycles)
+    if (candidate->cycles < best->cycles)
         *best = *candidate;
 }
 
