@@ -20,6 +20,7 @@ from support.daemon import BUILD, ROOT
 TABLE = ROOT / "src/kernels/tuning.def"
 ROW = re.compile(r"WORK\((\w+), ([\d.]+), ([\d.]+)\)")
 TIMING = re.compile(r"^(\w) .(\S+) +([\d.]+) ms .* KiB(.*)$", re.MULTILINE)
+METHOD = "threads=2 ms=8 within=2 work=1 plans=5 served=1"
 # One product of vectors in a full register tile, which keeps its cost of about half a cycle.
 UNIT = {"GEMM_PRODUCT": 1, "GEMM_OPERAND": 10 / 24}
 # The pull of each old cost, beside that of one timing.
@@ -63,7 +64,7 @@ def measure(layers, names, options):
     problems = defaultdict(list)
     for index, layer in enumerate(layers):
         for last in (0, 1):
-            flags = f"last={last} avx2={int(options.narrow)} threads=2 ms=8 within=2 work=1 plans=5 served=1".split()
+            flags = f"last={last} avx2={int(options.narrow)} {METHOD}".split()
             command = [BUILD / "tests/bench/kernel_time", *arguments_of(layer), *flags]
             for found in TIMING.finditer(subprocess.check_output(command, text=True)):
                 work = dict(word.split("=") for word in found[4].split())
