@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "base/arith.h"
-#include "base/decimal.h"
 #include "base/text.h"
 
 const char *const log_level_names[LEVEL_COUNT] = {"debug", "info", "warn", "error"};
@@ -76,7 +75,10 @@ static void put_escaped(line *out, const char *value) {
 
 static void put_value(line *out, const log_field *field) {
     if (!field->text) {
-        put(out, decimal_text(field->number).text);
+        char text[32];
+        snprintf(text, sizeof text, "%.*f", field->number == (double)(int64_t)field->number ? 0 : 3,
+                 field->number);
+        put(out, text);
         return;
     }
     bool bare = sink.format == LOG_AS_TEXT && field->text[0] && !strpbrk(field->text, " =\"");
@@ -95,10 +97,10 @@ static void put_time(line *out) {
         second = now.tv_sec;
         strftime(text, sizeof text, "%FT%T.", gmtime_r(&second, &(struct tm){0}));
     }
-    long milliseconds = now.tv_nsec / 1000000;
+    char fraction[32];
+    snprintf(fraction, sizeof fraction, "%03ldZ", now.tv_nsec / 1000000);
     put(out, text);
-    put(out, decimal_text((double)(1000 + milliseconds)).text + 1);
-    put(out, "Z");
+    put(out, fraction);
 }
 
 static void compose(line *out, log_level level, const char *message, const log_field *fields,

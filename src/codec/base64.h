@@ -1,4 +1,5 @@
-/* Base64, in the standard or the URL-safe alphabet, without its padding. */
+/* Base64, in the standard or the URL-safe alphabet, without its padding. Jobs take over twice as
+ * long with GnuTLS's or Nettle's decoder. */
 #ifndef CONVD_CODEC_BASE64_H
 #define CONVD_CODEC_BASE64_H
 

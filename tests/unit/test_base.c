@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "base/decimal.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "support/unit.h"
@@ -37,18 +36,9 @@ static void the_nearest_name_ignores_letter_case(void **state) {
     assert_int_equal(search.distance, 1);
 }
 
-static void decimals_are_whole_or_have_three_places(void **state) {
-    (void)state;
-    assert_string_equal(decimal_text(0).text, "0");
-    assert_string_equal(decimal_text(0x1p62).text, "4611686018427387904");
-    assert_string_equal(decimal_text(12.0346).text, "12.035");
-    assert_string_equal(decimal_text(9.9996).text, "10.000");
-    assert_string_equal(decimal_text(-1e-9).text, "0");
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(sizes_saturate),
-                                       cmocka_unit_test(decimals_are_whole_or_have_three_places),
+
                                        cmocka_unit_test(error_text_is_always_utf8),
                                        cmocka_unit_test(the_nearest_name_ignores_letter_case)};
     return cmocka_run_group_tests(tests, NULL, NULL);

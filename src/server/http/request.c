@@ -10,7 +10,6 @@
 
 #include "base/arena.h"
 #include "base/clock.h"
-#include "base/decimal.h"
 #include "base/log.h"
 #include "codec/text_buffer.h"
 #include "device/device.h"
@@ -45,7 +44,7 @@ static void choose_id(request *req) {
     if (given && is_sane_id(given))
         snprintf(req->id, sizeof req->id, "%s", given);
     else
-        stpcpy(stpcpy(req->id, id_prefix), decimal_text((double)++serial).text);
+        snprintf(req->id, sizeof req->id, "%s%" PRIu64, id_prefix, ++serial);
 }
 
 /* A client that takes the daemon for a proxy sends the whole URL (RFC 9112, 3.2.2). */

@@ -4,7 +4,6 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
-#include "base/decimal.h"
 #include "device/heap.h"
 #include "server/http/cancellation.h"
 #include "server/http/response_stream.h"
@@ -250,8 +249,8 @@ static void finish_whole(job_run *run) {
     count_reader(run);
     team_times times;
     job_run_times(run, &times);
-    reply_header(run->req, "Server-Timing", "queue;dur=%s, compute;dur=%s",
-                 decimal_text(times.queue * 1e3).text, decimal_text(times.compute * 1e3).text);
+    reply_header(run->req, "Server-Timing", "queue;dur=%.3f, compute;dur=%.3f", times.queue * 1e3,
+                 times.compute * 1e3);
 }
 
 bool pipeline_run(request *req, error *err) {
