@@ -1,4 +1,4 @@
-"""Rewrites api/openapi.json and the tables of docs/ops.md from a daemon's op table.
+"""Rewrites api/openapi.json, docs/ops.md and the Python op methods from a daemon's op table.
 
 Usage: generate.py PATH_OF_CONVD
 """
@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import openapi
+import python_methods
 import reference
 from schemas import Json
 
@@ -48,6 +49,7 @@ def generated_files(address: str) -> dict[Path, str]:
     return {
         ROOT / "api/openapi.json": format_json(openapi.document(ops, version)) + "\n",
         page: reference.rewrite(page.read_text(), ops),
+        ROOT / "clients/python/src/convd/_functional.py": python_methods.module(ops),
     }
 
 

@@ -1,7 +1,7 @@
 .PHONY: generate
 
 # The daemon embeds the document, so it is linked again afterwards.
-generate: $(BUILD)/convd ## Rewrite api/openapi.json and the op reference from the op table
+generate: $(BUILD)/convd ## Rewrite the OpenAPI document, the op reference and the Python methods from the op table
 	$(PYTHON) api/generate.py $<
 	@$(MAKE) --no-print-directory $<
 

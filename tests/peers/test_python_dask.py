@@ -164,7 +164,9 @@ def test_mistakes_show_before_anything_is_computed(client):
         functions.max_pool2d(x, 2, padding=[[0, 0], [0, 3]])
     with pytest.raises(convd.RequestError, match="output_padding must be less"):
         functions.conv_transpose2d(x, np.ones((3, 1, 3, 3)), output_padding=1)
-    with pytest.raises(ValueError, match=r"grad_output must be \[2, 4, 6, 6\]"):
+    with pytest.raises(ValueError, match="batch of 3, not 2"):
+        functions.conv2d_backward(da.ones((3, 4, 6, 6)), x, np.ones((4, 3, 3, 3)))
+    with pytest.raises(convd.RequestError, match="grad_output"):
         functions.conv2d_backward(da.ones((2, 4, 8, 8)), x, np.ones((4, 3, 3, 3)))
     with pytest.raises(ValueError, match="needs a layout"):
         functions.conv2d(x, np.ones((3, 3)))
@@ -202,3 +204,37 @@ def test_no_integer_is_rounded_in_any_block(client):
     times = da.from_array(np.array([[1, 2, 1700000001, 1700000002]]), (1, 2))
     lazy = convd.dask.Functions([client]).conv_transpose1d(times, np.float32([[[1, -1]]]))
     assert lazy.compute().tolist() == [[1, 1, 1699999999, 1, -1700000002]]
+
+
+@pytest.mark.parametrize(
+    ("values", "weight", "bias"),
+    [
+        (np.int32([1, 2, 2**24 + 1, 3]), np.float32([1, -1]), None),
+        (np.int16([1, 2, 2049, 3]), np.float16([1, -1]), None),
+        (np.float32([1, 2, 1, 3]), np.int32([2**24 + 1, 1]), None),
+        (np.float32([1, 2, 1, 3]), np.float32([1, 1]), np.int32([2**24 + 1])),
+        (np.float32([1, 2, 1, 3]), np.float32([1, 1 + 2**-23]), np.float64([0])),
+        (np.uint8([1, 2, 255, 3]), np.int32([1, -1]).astype("f4"), np.int32([7])),
+    ],
+)
+@pytest.mark.parametrize("op", ["conv1d", "conv_transpose1d"])
+def test_all_blocks_run_in_the_dtype_of_the_whole_job(client, op, values, weight, bias):
+    x, weight = values.reshape(1, 1, -1), weight.reshape(1, 1, -1)
+    lazy = getattr(convd.dask.Functions([client]), op)(da.from_array(x, 2), weight, bias)
+    expected = getattr(client, op)(x, weight, bias)
+    assert {block.compute().dtype for block in lazy.blocks.ravel()} == {lazy.dtype, expected.dtype}
+    assert lazy.dtype == expected.dtype and lazy.compute().tolist() == expected.tolist()
+
+
+def test_an_integer_that_float64_would_round_needs_a_dtype(client):
+    functions, x = convd.dask.Functions([client]), da.from_array(np.int64([2**60, 2**53 + 1]), 1)
+    assert functions.max_pool1d(x[:1], 1).compute().tolist() == [2**60]
+    with pytest.raises(ValueError, match="float64 would round"):
+        functions.max_pool1d(x, 1).compute()
+    assert functions.max_pool1d(x, 1, dtype="float64").compute().tolist() == [2**60, 2**53]
+
+
+def test_one_item_serves_every_axis(client):
+    x = np.arange(36.0).reshape(6, 6)
+    lazy = convd.dask.Functions([client]).max_pool2d(da.from_array(x, 3), [3], (2,), [1])
+    assert lazy.compute().tolist() == client.max_pool2d(x, 3, 2, 1).tolist()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._functional import Tensor
+from ._calls import Tensor
 from ._safetensors import Array
 
 # Every float type holds the integers up to this one.

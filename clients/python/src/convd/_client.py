@@ -11,8 +11,9 @@ import numpy as np
 
 from . import _arrays, _safetensors
 from ._bundle import Bundle
+from ._calls import Inputs, Tensor, TensorList, map_tensors
 from ._errors import TransportError
-from ._functional import Functional, Inputs, Tensor
+from ._functional import Functional
 from ._graph import Graph
 from ._json import plain
 from ._safetensors import Array, File
@@ -144,7 +145,25 @@ class Client(Functional[Array]):
     def _run(
         self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str] | None
     ) -> dict[str, Array]:
+        if outputs and any(isinstance(value, TensorList) for value in inputs.values()):
+            return self._run_as_graph(op, inputs, params, outputs)
         return self.run(op, inputs, **params, outputs=outputs)
+
+    def _run_as_graph(
+        self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str]
+    ) -> dict[str, Array]:
+        """A step of a graph can name several tensors as one input."""
+        tensors: dict[str, Tensor] = {}
+
+        def name_of(value: Tensor) -> str:
+            name = f"tensor_{len(tensors)}"
+            tensors[name] = value
+            return name
+
+        names = {k: map_tensors(name_of, v) for k, v in inputs.items() if v is not None}
+        step = {"op": op, "inputs": names, "params": {**params, "dtype": None}}
+        graph = {"steps": [step | {"outputs": {n: n for n in outputs}}], "outputs": outputs}
+        return self.run_graph(graph, tensors, dtype=params.get("dtype"))
 
     def _compute(
         self,

@@ -1,308 +1,1342 @@
 """The ops as calls that read like torch.nn.functional.
 
-A param left as None takes the daemon's default, which is PyTorch's. Keywords beyond PyTorch's
-(layout, weight_layout, padding_mode, flip, dtype, algorithm, input_shape, ...) go to the daemon
-as they are. `T` is what a call gives: an array from a client, a value's name from a graph.
+`make generate` writes this file from the op table.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, Literal, TypeVar, overload
+# fmt: off
+# ruff: noqa: F401
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, cast, overload
 
-from numpy.typing import ArrayLike
-
-T = TypeVar("T")
-
-# Values, or the name of a stored tensor ("bundle/tensor").
-Tensor = ArrayLike | str
-PerAxis = int | Sequence[int]
-Padding = int | str | Sequence[int] | Sequence[Sequence[int]]
-
-Inputs = Mapping[str, Tensor | None]
-# Takes an op, its inputs, its params, and the outputs to compute (None for all).
-Apply = Callable[[str, Inputs, Mapping[str, Any], Sequence[str] | None], Mapping[str, T]]
+from ._calls import Caller, Inputs, Padding, PerAxis, T, Tensor, tensor_list
 
 
-class _Op(Generic[T]):
-    def __init__(self, apply: Apply[T], name: str):
-        self._apply = apply
-        self._name = name
+class Functional(Caller[T]):
+    """Has a call for every op, under the op's own name.
 
-    def __repr__(self) -> str:
-        return f"<convd op {self._name}>"
+    A param left as None takes the daemon's default, which is PyTorch's. Further keywords, such as
+    `dtype` and `algorithm`, go to the daemon as they are.
+    """
 
-    def _one(self, inputs: Inputs, params: Mapping[str, Any], output: str = "output") -> T:
-        return self._apply(self._name, inputs, params, [output])[output]
+    def conv1d(self, input: Tensor, weight: Tensor, bias: Tensor | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, groups: int | None = None,
+            padding_mode: str | None = None, *, flip: bool | None = None, layout: str | None = None,
+            weight_layout: str | None = None, **params: Any) -> T:
+        """Convolution, as cross-correlation.
 
-    def _maximum(self, input: Tensor, params: Mapping[str, Any], indices: bool) -> T | tuple[T, T]:
-        if not indices:
-            return self._one({"input": input}, params)
-        outputs = self._apply(self._name, {"input": input}, params, ["output", "indices"])
-        return outputs["output"], outputs["indices"]
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        weight: [output channels, input channels / groups, spatial...], or only the spatial axes
+            of one filter for every channel.
+        bias: A value for each output channel.
+        stride: The step between windows. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        padding_mode: What the padding holds. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'zeros'.
+        flip: Reverses the filter, for a true convolution instead of a cross-correlation.
+            Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `oiw`, `oihw` or `oidhw`.
 
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "weight": weight, "bias": bias}
+        params |= {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups,
+                "padding_mode": padding_mode, "flip": flip, "layout": layout,
+                "weight_layout": weight_layout}
+        return self._one("conv1d", inputs, params, "output")
 
-class Conv(_Op[T]):
-    def __call__(
-        self,
-        input: Tensor,
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: PerAxis | None = None,
-        padding: Padding | None = None,
-        dilation: PerAxis | None = None,
-        groups: int | None = None,
-        **params: Any,
-    ) -> T:
-        """Cross-correlates `input` with `weight`, which is (out, in / groups, *kernel)."""
-        params.update(stride=stride, padding=padding, dilation=dilation, groups=groups)
-        return self._one({"input": input, "weight": weight, "bias": bias}, params)
+    def conv2d(self, input: Tensor, weight: Tensor, bias: Tensor | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, groups: int | None = None,
+            padding_mode: str | None = None, *, flip: bool | None = None, layout: str | None = None,
+            weight_layout: str | None = None, **params: Any) -> T:
+        """Convolution, as cross-correlation.
 
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        weight: [output channels, input channels / groups, spatial...], or only the spatial axes
+            of one filter for every channel.
+        bias: A value for each output channel.
+        stride: The step between windows. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        padding_mode: What the padding holds. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'zeros'.
+        flip: Reverses the filter, for a true convolution instead of a cross-correlation.
+            Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `oiw`, `oihw` or `oidhw`.
 
-class ConvTranspose(_Op[T]):
-    def __call__(
-        self,
-        input: Tensor,
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: PerAxis | None = None,
-        padding: Padding | None = None,
-        output_padding: PerAxis | None = None,
-        groups: int | None = None,
-        dilation: PerAxis | None = None,
-        **params: Any,
-    ) -> T:
-        """The adjoint of a convolution. `weight` is (in, out / groups, *kernel)."""
-        params.update(stride=stride, padding=padding, output_padding=output_padding)
-        params.update(groups=groups, dilation=dilation)
-        return self._one({"input": input, "weight": weight, "bias": bias}, params)
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "weight": weight, "bias": bias}
+        params |= {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups,
+                "padding_mode": padding_mode, "flip": flip, "layout": layout,
+                "weight_layout": weight_layout}
+        return self._one("conv2d", inputs, params, "output")
 
+    def conv3d(self, input: Tensor, weight: Tensor, bias: Tensor | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, groups: int | None = None,
+            padding_mode: str | None = None, *, flip: bool | None = None, layout: str | None = None,
+            weight_layout: str | None = None, **params: Any) -> T:
+        """Convolution, as cross-correlation.
 
-class ConvBackward(_Op[T]):
-    def __call__(
-        self,
-        grad_output: Tensor,
-        input: Tensor | None = None,
-        weight: Tensor | None = None,
-        *,
-        outputs: Sequence[str] | None = None,
-        **params: Any,
-    ) -> Mapping[str, T]:
-        """Gives grad_input, grad_weight and grad_bias by name: `outputs`, or all that it can."""
-        inputs = {"grad_output": grad_output, "input": input, "weight": weight}
-        return self._apply(self._name, inputs, params, outputs)
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        weight: [output channels, input channels / groups, spatial...], or only the spatial axes
+            of one filter for every channel.
+        bias: A value for each output channel.
+        stride: The step between windows. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        padding_mode: What the padding holds. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'zeros'.
+        flip: Reverses the filter, for a true convolution instead of a cross-correlation.
+            Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `oiw`, `oihw` or `oidhw`.
 
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "weight": weight, "bias": bias}
+        params |= {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups,
+                "padding_mode": padding_mode, "flip": flip, "layout": layout,
+                "weight_layout": weight_layout}
+        return self._one("conv3d", inputs, params, "output")
 
-class MaxPool(_Op[T]):
+    def conv1d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            weight: Tensor | None = None, bias: Tensor | None = None, *,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, groups: int | None = None,
+            padding_mode: str | None = None, flip: bool | None = None, layout: str | None = None,
+            weight_layout: str | None = None, input_shape: Sequence[int] | None = None,
+            weight_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None,
+            **params: Any) -> Mapping[str, T]:
+        """The gradients of a convolution: by default, all that the inputs allow.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        weight: The forward op's weight.
+        bias: The forward op's bias, which is only checked.
+        stride: The step between windows. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        padding_mode: What the padding holds. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'zeros'.
+        flip: Reverses the filter, for a true convolution instead of a cross-correlation.
+            Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `oiw`, `oihw` or `oidhw`.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+        weight_shape: The weight's shape, in place of `weight` when its values aren't needed.
+
+        Gives grad_input: Needs `weight`, and `input` or `input_shape`.
+        Gives grad_weight: Needs `input`, and `weight` or `weight_shape`.
+        Gives grad_bias: Needs only `grad_output`.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "weight": weight,
+                "bias": bias}
+        params |= {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups,
+                "padding_mode": padding_mode, "flip": flip, "layout": layout,
+                "weight_layout": weight_layout, "input_shape": input_shape,
+                "weight_shape": weight_shape}
+        return self._apply("conv1d_backward", inputs, params, outputs)
+
+    def conv2d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            weight: Tensor | None = None, bias: Tensor | None = None, *,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, groups: int | None = None,
+            padding_mode: str | None = None, flip: bool | None = None, layout: str | None = None,
+            weight_layout: str | None = None, input_shape: Sequence[int] | None = None,
+            weight_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None,
+            **params: Any) -> Mapping[str, T]:
+        """The gradients of a convolution: by default, all that the inputs allow.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        weight: The forward op's weight.
+        bias: The forward op's bias, which is only checked.
+        stride: The step between windows. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        padding_mode: What the padding holds. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'zeros'.
+        flip: Reverses the filter, for a true convolution instead of a cross-correlation.
+            Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `oiw`, `oihw` or `oidhw`.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+        weight_shape: The weight's shape, in place of `weight` when its values aren't needed.
+
+        Gives grad_input: Needs `weight`, and `input` or `input_shape`.
+        Gives grad_weight: Needs `input`, and `weight` or `weight_shape`.
+        Gives grad_bias: Needs only `grad_output`.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "weight": weight,
+                "bias": bias}
+        params |= {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups,
+                "padding_mode": padding_mode, "flip": flip, "layout": layout,
+                "weight_layout": weight_layout, "input_shape": input_shape,
+                "weight_shape": weight_shape}
+        return self._apply("conv2d_backward", inputs, params, outputs)
+
+    def conv3d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            weight: Tensor | None = None, bias: Tensor | None = None, *,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, groups: int | None = None,
+            padding_mode: str | None = None, flip: bool | None = None, layout: str | None = None,
+            weight_layout: str | None = None, input_shape: Sequence[int] | None = None,
+            weight_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None,
+            **params: Any) -> Mapping[str, T]:
+        """The gradients of a convolution: by default, all that the inputs allow.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        weight: The forward op's weight.
+        bias: The forward op's bias, which is only checked.
+        stride: The step between windows. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        padding_mode: What the padding holds. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'zeros'.
+        flip: Reverses the filter, for a true convolution instead of a cross-correlation.
+            Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `oiw`, `oihw` or `oidhw`.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+        weight_shape: The weight's shape, in place of `weight` when its values aren't needed.
+
+        Gives grad_input: Needs `weight`, and `input` or `input_shape`.
+        Gives grad_weight: Needs `input`, and `weight` or `weight_shape`.
+        Gives grad_bias: Needs only `grad_output`.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "weight": weight,
+                "bias": bias}
+        params |= {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups,
+                "padding_mode": padding_mode, "flip": flip, "layout": layout,
+                "weight_layout": weight_layout, "input_shape": input_shape,
+                "weight_shape": weight_shape}
+        return self._apply("conv3d_backward", inputs, params, outputs)
+
+    def conv_transpose1d(self, input: Tensor, weight: Tensor, bias: Tensor | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            output_padding: PerAxis | None = None, groups: int | None = None,
+            dilation: PerAxis | None = None, *, layout: str | None = None,
+            weight_layout: str | None = None, **params: Any) -> T:
+        """Transposed convolution: the adjoint of a convolution with the same params.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        weight: [input channels, output channels / groups, spatial...].
+        bias: A value for each output channel.
+        stride: The step between windows. Default: 1.
+        padding: What is cut from before and after each spatial axis of the output. Words: valid,
+            same, same_upper, same_lower. Default: 0.
+        output_padding: Extends the output's end; less than `stride` or `dilation`. Default: 0.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `iow`, `iohw` or `iodhw`.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "weight": weight, "bias": bias}
+        params |= {"stride": stride, "padding": padding, "output_padding": output_padding,
+                "groups": groups, "dilation": dilation, "layout": layout,
+                "weight_layout": weight_layout}
+        return self._one("conv_transpose1d", inputs, params, "output")
+
+    def conv_transpose2d(self, input: Tensor, weight: Tensor, bias: Tensor | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            output_padding: PerAxis | None = None, groups: int | None = None,
+            dilation: PerAxis | None = None, *, layout: str | None = None,
+            weight_layout: str | None = None, **params: Any) -> T:
+        """Transposed convolution: the adjoint of a convolution with the same params.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        weight: [input channels, output channels / groups, spatial...].
+        bias: A value for each output channel.
+        stride: The step between windows. Default: 1.
+        padding: What is cut from before and after each spatial axis of the output. Words: valid,
+            same, same_upper, same_lower. Default: 0.
+        output_padding: Extends the output's end; less than `stride` or `dilation`. Default: 0.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `iow`, `iohw` or `iodhw`.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "weight": weight, "bias": bias}
+        params |= {"stride": stride, "padding": padding, "output_padding": output_padding,
+                "groups": groups, "dilation": dilation, "layout": layout,
+                "weight_layout": weight_layout}
+        return self._one("conv_transpose2d", inputs, params, "output")
+
+    def conv_transpose3d(self, input: Tensor, weight: Tensor, bias: Tensor | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            output_padding: PerAxis | None = None, groups: int | None = None,
+            dilation: PerAxis | None = None, *, layout: str | None = None,
+            weight_layout: str | None = None, **params: Any) -> T:
+        """Transposed convolution: the adjoint of a convolution with the same params.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        weight: [input channels, output channels / groups, spatial...].
+        bias: A value for each output channel.
+        stride: The step between windows. Default: 1.
+        padding: What is cut from before and after each spatial axis of the output. Words: valid,
+            same, same_upper, same_lower. Default: 0.
+        output_padding: Extends the output's end; less than `stride` or `dilation`. Default: 0.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `iow`, `iohw` or `iodhw`.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "weight": weight, "bias": bias}
+        params |= {"stride": stride, "padding": padding, "output_padding": output_padding,
+                "groups": groups, "dilation": dilation, "layout": layout,
+                "weight_layout": weight_layout}
+        return self._one("conv_transpose3d", inputs, params, "output")
+
+    def conv_transpose1d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            weight: Tensor | None = None, bias: Tensor | None = None, *,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            output_padding: PerAxis | None = None, dilation: PerAxis | None = None,
+            groups: int | None = None, layout: str | None = None, weight_layout: str | None = None,
+            input_shape: Sequence[int] | None = None, weight_shape: Sequence[int] | None = None,
+            outputs: Sequence[str] | None = None, **params: Any) -> Mapping[str, T]:
+        """The gradients of a transposed convolution: by default, all that the inputs allow.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        weight: The forward op's weight.
+        bias: The forward op's bias, which is only checked.
+        stride: The step between windows. Default: 1.
+        padding: What is cut from before and after each spatial axis of the output. Words: valid,
+            same, same_upper, same_lower. Default: 0.
+        output_padding: Extends the output's end; less than `stride` or `dilation`. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `iow`, `iohw` or `iodhw`.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+        weight_shape: The weight's shape, in place of `weight` when its values aren't needed.
+
+        Gives grad_input: Needs `weight`, and `input` or `input_shape`.
+        Gives grad_weight: Needs `input`, and `weight` or `weight_shape`.
+        Gives grad_bias: Needs only `grad_output`.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "weight": weight,
+                "bias": bias}
+        params |= {"stride": stride, "padding": padding, "output_padding": output_padding,
+                "dilation": dilation, "groups": groups, "layout": layout,
+                "weight_layout": weight_layout, "input_shape": input_shape,
+                "weight_shape": weight_shape}
+        return self._apply("conv_transpose1d_backward", inputs, params, outputs)
+
+    def conv_transpose2d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            weight: Tensor | None = None, bias: Tensor | None = None, *,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            output_padding: PerAxis | None = None, dilation: PerAxis | None = None,
+            groups: int | None = None, layout: str | None = None, weight_layout: str | None = None,
+            input_shape: Sequence[int] | None = None, weight_shape: Sequence[int] | None = None,
+            outputs: Sequence[str] | None = None, **params: Any) -> Mapping[str, T]:
+        """The gradients of a transposed convolution: by default, all that the inputs allow.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        weight: The forward op's weight.
+        bias: The forward op's bias, which is only checked.
+        stride: The step between windows. Default: 1.
+        padding: What is cut from before and after each spatial axis of the output. Words: valid,
+            same, same_upper, same_lower. Default: 0.
+        output_padding: Extends the output's end; less than `stride` or `dilation`. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `iow`, `iohw` or `iodhw`.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+        weight_shape: The weight's shape, in place of `weight` when its values aren't needed.
+
+        Gives grad_input: Needs `weight`, and `input` or `input_shape`.
+        Gives grad_weight: Needs `input`, and `weight` or `weight_shape`.
+        Gives grad_bias: Needs only `grad_output`.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "weight": weight,
+                "bias": bias}
+        params |= {"stride": stride, "padding": padding, "output_padding": output_padding,
+                "dilation": dilation, "groups": groups, "layout": layout,
+                "weight_layout": weight_layout, "input_shape": input_shape,
+                "weight_shape": weight_shape}
+        return self._apply("conv_transpose2d_backward", inputs, params, outputs)
+
+    def conv_transpose3d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            weight: Tensor | None = None, bias: Tensor | None = None, *,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            output_padding: PerAxis | None = None, dilation: PerAxis | None = None,
+            groups: int | None = None, layout: str | None = None, weight_layout: str | None = None,
+            input_shape: Sequence[int] | None = None, weight_shape: Sequence[int] | None = None,
+            outputs: Sequence[str] | None = None, **params: Any) -> Mapping[str, T]:
+        """The gradients of a transposed convolution: by default, all that the inputs allow.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        weight: The forward op's weight.
+        bias: The forward op's bias, which is only checked.
+        stride: The step between windows. Default: 1.
+        padding: What is cut from before and after each spatial axis of the output. Words: valid,
+            same, same_upper, same_lower. Default: 0.
+        output_padding: Extends the output's end; less than `stride` or `dilation`. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        groups: Splits the channels into groups that don't mix. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        weight_layout: The order of the weight's axes: `o` and `i` for the output and input
+            channels, and `w`, `hw` or `dhw`. By default `iow`, `iohw` or `iodhw`.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+        weight_shape: The weight's shape, in place of `weight` when its values aren't needed.
+
+        Gives grad_input: Needs `weight`, and `input` or `input_shape`.
+        Gives grad_weight: Needs `input`, and `weight` or `weight_shape`.
+        Gives grad_bias: Needs only `grad_output`.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "weight": weight,
+                "bias": bias}
+        params |= {"stride": stride, "padding": padding, "output_padding": output_padding,
+                "dilation": dilation, "groups": groups, "layout": layout,
+                "weight_layout": weight_layout, "input_shape": input_shape,
+                "weight_shape": weight_shape}
+        return self._apply("conv_transpose3d_backward", inputs, params, outputs)
+
     @overload
-    def __call__(
-        self,
-        input: Tensor,
-        kernel_size: PerAxis,
-        stride: PerAxis | None = None,
-        padding: Padding | None = None,
-        dilation: PerAxis | None = None,
-        ceil_mode: bool | None = None,
-        return_indices: Literal[False] = False,
-        **params: Any,
-    ) -> T: ...
+    def max_pool1d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: Literal[False] = False, *,
+            layout: str | None = None, **params: Any) -> T: ...
 
     @overload
-    def __call__(
-        self,
-        input: Tensor,
-        kernel_size: PerAxis,
-        *window: Padding | None,
-        return_indices: Literal[True],
-        **params: Any,
-    ) -> tuple[T, T]: ...
+    def max_pool1d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, *, return_indices: Literal[True],
+            layout: str | None = None, **params: Any) -> tuple[T, T]: ...
 
-    def __call__(  # type: ignore[misc]  # The second overload abridges the window's params.
-        self,
-        input: Tensor,
-        kernel_size: PerAxis,
-        stride: PerAxis | None = None,
-        padding: Padding | None = None,
-        dilation: PerAxis | None = None,
-        ceil_mode: bool | None = None,
-        return_indices: bool = False,
-        **params: Any,
-    ) -> T | tuple[T, T]:
-        """The largest value in each window and, if asked, where it lies."""
-        params.update(kernel_size=kernel_size, stride=stride, padding=padding)
-        params.update(dilation=dilation, ceil_mode=ceil_mode)
-        return self._maximum(input, params, return_indices)
+    def max_pool1d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: bool = False, *,
+            layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+        """The maximum of each window.
 
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
 
-class AvgPool(_Op[T]):
-    def __call__(
-        self,
-        input: Tensor,
-        kernel_size: PerAxis,
-        stride: PerAxis | None = None,
-        padding: Padding | None = None,
-        ceil_mode: bool | None = None,
-        count_include_pad: bool | None = None,
-        divisor_override: int | None = None,
-        **params: Any,
-    ) -> T:
-        """The mean of each window."""
-        params.update(kernel_size=kernel_size, stride=stride, padding=padding, ceil_mode=ceil_mode)
-        params.update(count_include_pad=count_include_pad, divisor_override=divisor_override)
-        return self._one({"input": input}, params)
-
-
-class AdaptiveMaxPool(_Op[T]):
-    @overload
-    def __call__(
-        self,
-        input: Tensor,
-        output_size: PerAxis,
-        return_indices: Literal[False] = False,
-        **params: Any,
-    ) -> T: ...
+        Gives output: The result, in the input's layout.
+        Gives indices: Where each maximum is, as an offset in one channel's spatial block.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "layout": layout}
+        return self._one_or_two("max_pool1d", inputs, params, "output", "indices", return_indices)
 
     @overload
-    def __call__(
-        self, input: Tensor, output_size: PerAxis, return_indices: Literal[True], **params: Any
-    ) -> tuple[T, T]: ...
+    def max_pool2d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: Literal[False] = False, *,
+            layout: str | None = None, **params: Any) -> T: ...
 
-    def __call__(
-        self, input: Tensor, output_size: PerAxis, return_indices: bool = False, **params: Any
-    ) -> T | tuple[T, T]:
-        """Max pooling with the windows that give `output_size`."""
-        return self._maximum(input, {"output_size": output_size, **params}, return_indices)
+    @overload
+    def max_pool2d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, *, return_indices: Literal[True],
+            layout: str | None = None, **params: Any) -> tuple[T, T]: ...
 
+    def max_pool2d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: bool = False, *,
+            layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+        """The maximum of each window.
 
-class AdaptiveAvgPool(_Op[T]):
-    def __call__(self, input: Tensor, output_size: PerAxis, **params: Any) -> T:
-        """Average pooling with the windows that give `output_size`."""
-        return self._one({"input": input}, {"output_size": output_size, **params})
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
 
+        Gives output: The result, in the input's layout.
+        Gives indices: Where each maximum is, as an offset in one channel's spatial block.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "layout": layout}
+        return self._one_or_two("max_pool2d", inputs, params, "output", "indices", return_indices)
 
-class PoolBackward(_Op[T]):
-    def __call__(
-        self,
-        grad_output: Tensor,
-        input: Tensor | None = None,
-        indices: Tensor | None = None,
-        **params: Any,
-    ) -> T:
-        """The input's gradient. Takes the forward's params, and `input_shape` for `input`."""
-        inputs = {"grad_output": grad_output, "input": input, "indices": indices}
-        return self._one(inputs, params, "grad_input")
+    @overload
+    def max_pool3d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: Literal[False] = False, *,
+            layout: str | None = None, **params: Any) -> T: ...
 
+    @overload
+    def max_pool3d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, *, return_indices: Literal[True],
+            layout: str | None = None, **params: Any) -> tuple[T, T]: ...
 
-class MaxPoolDoubleBackward(_Op[T]):
-    def __call__(
-        self,
-        grad_grad_input: Tensor,
-        input: Tensor | None = None,
-        indices: Tensor | None = None,
-        **params: Any,
-    ) -> T:
-        """Gathers `grad_grad_input` from where the maxima lie."""
-        inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices}
-        return self._one(inputs, params, "grad_grad_output")
+    def max_pool3d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: bool = False, *,
+            layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+        """The maximum of each window.
 
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
 
-class Functional(Generic[T]):
-    """Has a call for every op, under the op's own name."""
+        Gives output: The result, in the input's layout.
+        Gives indices: Where each maximum is, as an offset in one channel's spatial block.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "layout": layout}
+        return self._one_or_two("max_pool3d", inputs, params, "output", "indices", return_indices)
 
-    def __init__(self, apply: Apply[T]):
-        self._apply = apply
-        OpT = TypeVar("OpT")
+    def max_pool1d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: bool | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
+        """The gradient of max pooling. It needs `input` or `indices`.
 
-        def ranks(kind: Callable[[Apply[T], str], OpT], name: str) -> tuple[OpT, OpT, OpT]:
-            one, two, three = (kind(apply, name.replace("N", rank)) for rank in "123")
-            return one, two, three
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        indices: The forward op's indices, followed in preference to `input`.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
 
-        self.conv1d, self.conv2d, self.conv3d = ranks(Conv[T], "convNd")
-        self.conv1d_backward, self.conv2d_backward, self.conv3d_backward = ranks(
-            ConvBackward[T], "convNd_backward"
-        )
-        self.conv_transpose1d, self.conv_transpose2d, self.conv_transpose3d = ranks(
-            ConvTranspose[T], "conv_transposeNd"
-        )
-        (
-            self.conv_transpose1d_backward,
-            self.conv_transpose2d_backward,
-            self.conv_transpose3d_backward,
-        ) = ranks(ConvBackward[T], "conv_transposeNd_backward")
-        self.max_pool1d, self.max_pool2d, self.max_pool3d = ranks(MaxPool[T], "max_poolNd")
-        self.max_pool1d_backward, self.max_pool2d_backward, self.max_pool3d_backward = ranks(
-            PoolBackward[T], "max_poolNd_backward"
-        )
-        (
-            self.max_pool1d_double_backward,
-            self.max_pool2d_double_backward,
-            self.max_pool3d_double_backward,
-        ) = ranks(MaxPoolDoubleBackward[T], "max_poolNd_double_backward")
-        self.avg_pool1d, self.avg_pool2d, self.avg_pool3d = ranks(AvgPool[T], "avg_poolNd")
-        self.avg_pool1d_backward, self.avg_pool2d_backward, self.avg_pool3d_backward = ranks(
-            PoolBackward[T], "avg_poolNd_backward"
-        )
-        self.adaptive_max_pool1d, self.adaptive_max_pool2d, self.adaptive_max_pool3d = ranks(
-            AdaptiveMaxPool[T], "adaptive_max_poolNd"
-        )
-        (
-            self.adaptive_max_pool1d_backward,
-            self.adaptive_max_pool2d_backward,
-            self.adaptive_max_pool3d_backward,
-        ) = ranks(PoolBackward[T], "adaptive_max_poolNd_backward")
-        self.adaptive_avg_pool1d, self.adaptive_avg_pool2d, self.adaptive_avg_pool3d = ranks(
-            AdaptiveAvgPool[T], "adaptive_avg_poolNd"
-        )
-        (
-            self.adaptive_avg_pool1d_backward,
-            self.adaptive_avg_pool2d_backward,
-            self.adaptive_avg_pool3d_backward,
-        ) = ranks(PoolBackward[T], "adaptive_avg_poolNd_backward")
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
+                "layout": layout, "input_shape": input_shape}
+        return self._one("max_pool1d_backward", inputs, params, "grad_input")
 
-    def pad(
-        self,
-        input: Tensor,
-        pad: Sequence[int],
-        mode: str | None = None,
-        value: float | None = None,
-        **params: Any,
-    ) -> T:
-        """`pad` holds before and after for each axis, last axis first."""
-        params.update(pad=pad, mode=mode, value=value)
-        return self._one("pad", {"input": input}, params)
+    def max_pool2d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: bool | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
+        """The gradient of max pooling. It needs `input` or `indices`.
 
-    def pad_backward(
-        self, grad_output: Tensor, pad: Sequence[int], mode: str | None = None, **params: Any
-    ) -> T:
-        params.update(pad=pad, mode=mode)
-        return self._one("pad_backward", {"grad_output": grad_output}, params, "grad_input")
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        indices: The forward op's indices, followed in preference to `input`.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
 
-    def im2col(self, input: Tensor, kernel_size: PerAxis, **params: Any) -> T:
-        """PyTorch's unfold, on 1 to 3 spatial axes. Takes stride, padding and dilation."""
-        return self._one("im2col", {"input": input}, {"kernel_size": kernel_size, **params})
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
+                "layout": layout, "input_shape": input_shape}
+        return self._one("max_pool2d_backward", inputs, params, "grad_input")
 
-    def col2im(
-        self, input: Tensor, output_size: Sequence[int], kernel_size: PerAxis, **params: Any
-    ) -> T:
-        """PyTorch's fold, on 1 to 3 spatial axes. Takes stride, padding and dilation."""
-        params.update(output_size=output_size, kernel_size=kernel_size)
-        return self._one("col2im", {"input": input}, params)
+    def max_pool3d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: bool | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
+        """The gradient of max pooling. It needs `input` or `indices`.
 
-    def gemm(self, a: Tensor, b: Tensor, c: Tensor | None = None, **params: Any) -> T:
-        """alpha * a @ b + beta * c. Also takes trans_a and trans_b."""
-        return self._one("gemm", {"a": a, "b": b, "c": c}, params)
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        indices: The forward op's indices, followed in preference to `input`.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
+                "layout": layout, "input_shape": input_shape}
+        return self._one("max_pool3d_backward", inputs, params, "grad_input")
+
+    def max_pool1d_double_backward(self, grad_grad_input: Tensor, input: Tensor | None = None,
+            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: bool | None = None,
+            layout: str | None = None, **params: Any) -> T:
+        """The gradient of max pooling's gradient. It needs `input` or `indices`.
+
+        grad_grad_input: The gradient of `grad_input`.
+        input: The forward op's input.
+        indices: The forward op's indices, followed in preference to `input`.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_grad_output: The gradient of `grad_output`.
+        """
+        inputs: Inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
+                "layout": layout}
+        return self._one("max_pool1d_double_backward", inputs, params, "grad_grad_output")
+
+    def max_pool2d_double_backward(self, grad_grad_input: Tensor, input: Tensor | None = None,
+            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: bool | None = None,
+            layout: str | None = None, **params: Any) -> T:
+        """The gradient of max pooling's gradient. It needs `input` or `indices`.
+
+        grad_grad_input: The gradient of `grad_input`.
+        input: The forward op's input.
+        indices: The forward op's indices, followed in preference to `input`.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_grad_output: The gradient of `grad_output`.
+        """
+        inputs: Inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
+                "layout": layout}
+        return self._one("max_pool2d_double_backward", inputs, params, "grad_grad_output")
+
+    def max_pool3d_double_backward(self, grad_grad_input: Tensor, input: Tensor | None = None,
+            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            ceil_mode: bool | None = None, return_indices: bool | None = None,
+            layout: str | None = None, **params: Any) -> T:
+        """The gradient of max pooling's gradient. It needs `input` or `indices`.
+
+        grad_grad_input: The gradient of `grad_input`.
+        input: The forward op's input.
+        indices: The forward op's indices, followed in preference to `input`.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_grad_output: The gradient of `grad_output`.
+        """
+        inputs: Inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
+                "layout": layout}
+        return self._one("max_pool3d_double_backward", inputs, params, "grad_grad_output")
+
+    def avg_pool1d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, ceil_mode: bool | None = None,
+            count_include_pad: bool | None = None, divisor_override: int | None = None, *,
+            dilation: PerAxis | None = None, layout: str | None = None, **params: Any) -> T:
+        """The average of each window.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        count_include_pad: Whether the divisor counts padding. Default: True.
+        divisor_override: The divisor of every window, if given. Not 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "ceil_mode": ceil_mode, "count_include_pad": count_include_pad,
+                "divisor_override": divisor_override, "dilation": dilation, "layout": layout}
+        return self._one("avg_pool1d", inputs, params, "output")
+
+    def avg_pool2d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, ceil_mode: bool | None = None,
+            count_include_pad: bool | None = None, divisor_override: int | None = None, *,
+            dilation: PerAxis | None = None, layout: str | None = None, **params: Any) -> T:
+        """The average of each window.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        count_include_pad: Whether the divisor counts padding. Default: True.
+        divisor_override: The divisor of every window, if given. Not 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "ceil_mode": ceil_mode, "count_include_pad": count_include_pad,
+                "divisor_override": divisor_override, "dilation": dilation, "layout": layout}
+        return self._one("avg_pool2d", inputs, params, "output")
+
+    def avg_pool3d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: Padding | None = None, ceil_mode: bool | None = None,
+            count_include_pad: bool | None = None, divisor_override: int | None = None, *,
+            dilation: PerAxis | None = None, layout: str | None = None, **params: Any) -> T:
+        """The average of each window.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        count_include_pad: Whether the divisor counts padding. Default: True.
+        divisor_override: The divisor of every window, if given. Not 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "ceil_mode": ceil_mode, "count_include_pad": count_include_pad,
+                "divisor_override": divisor_override, "dilation": dilation, "layout": layout}
+        return self._one("avg_pool3d", inputs, params, "output")
+
+    def avg_pool1d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
+            kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            count_include_pad: bool | None = None, divisor_override: int | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
+        """The gradient of average pooling. It needs `input` or `input_shape`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        count_include_pad: Whether the divisor counts padding. Default: True.
+        divisor_override: The divisor of every window, if given. Not 0.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode,
+                "count_include_pad": count_include_pad, "divisor_override": divisor_override,
+                "layout": layout, "input_shape": input_shape}
+        return self._one("avg_pool1d_backward", inputs, params, "grad_input")
+
+    def avg_pool2d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
+            kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            count_include_pad: bool | None = None, divisor_override: int | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
+        """The gradient of average pooling. It needs `input` or `input_shape`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        count_include_pad: Whether the divisor counts padding. Default: True.
+        divisor_override: The divisor of every window, if given. Not 0.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode,
+                "count_include_pad": count_include_pad, "divisor_override": divisor_override,
+                "layout": layout, "input_shape": input_shape}
+        return self._one("avg_pool2d_backward", inputs, params, "grad_input")
+
+    def avg_pool3d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
+            kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            count_include_pad: bool | None = None, divisor_override: int | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
+        """The gradient of average pooling. It needs `input` or `input_shape`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        count_include_pad: Whether the divisor counts padding. Default: True.
+        divisor_override: The divisor of every window, if given. Not 0.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode,
+                "count_include_pad": count_include_pad, "divisor_override": divisor_override,
+                "layout": layout, "input_shape": input_shape}
+        return self._one("avg_pool3d_backward", inputs, params, "grad_input")
+
+    def adaptive_avg_pool1d(self, input: Tensor, output_size: PerAxis, *, layout: str | None = None,
+            **params: Any) -> T:
+        """The average of each window, with windows chosen to give an output size.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        output_size: The output's spatial size. A null item keeps the input's.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"output_size": output_size, "layout": layout}
+        return self._one("adaptive_avg_pool1d", inputs, params, "output")
+
+    def adaptive_avg_pool2d(self, input: Tensor, output_size: PerAxis, *, layout: str | None = None,
+            **params: Any) -> T:
+        """The average of each window, with windows chosen to give an output size.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        output_size: The output's spatial size. A null item keeps the input's.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"output_size": output_size, "layout": layout}
+        return self._one("adaptive_avg_pool2d", inputs, params, "output")
+
+    def adaptive_avg_pool3d(self, input: Tensor, output_size: PerAxis, *, layout: str | None = None,
+            **params: Any) -> T:
+        """The average of each window, with windows chosen to give an output size.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        output_size: The output's spatial size. A null item keeps the input's.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"output_size": output_size, "layout": layout}
+        return self._one("adaptive_avg_pool3d", inputs, params, "output")
+
+    def adaptive_avg_pool1d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
+            output_size: PerAxis | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+        """The gradient of adaptive average pooling. It needs `input` or `input_shape`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        output_size: The forward op's; by default `grad_output`'s.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"output_size": output_size, "layout": layout, "input_shape": input_shape}
+        return self._one("adaptive_avg_pool1d_backward", inputs, params, "grad_input")
+
+    def adaptive_avg_pool2d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
+            output_size: PerAxis | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+        """The gradient of adaptive average pooling. It needs `input` or `input_shape`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        output_size: The forward op's; by default `grad_output`'s.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"output_size": output_size, "layout": layout, "input_shape": input_shape}
+        return self._one("adaptive_avg_pool2d_backward", inputs, params, "grad_input")
+
+    def adaptive_avg_pool3d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
+            output_size: PerAxis | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+        """The gradient of adaptive average pooling. It needs `input` or `input_shape`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        output_size: The forward op's; by default `grad_output`'s.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"output_size": output_size, "layout": layout, "input_shape": input_shape}
+        return self._one("adaptive_avg_pool3d_backward", inputs, params, "grad_input")
+
+    @overload
+    def adaptive_max_pool1d(self, input: Tensor, output_size: PerAxis,
+            return_indices: Literal[False] = False, *, layout: str | None = None,
+            **params: Any) -> T: ...
+
+    @overload
+    def adaptive_max_pool1d(self, input: Tensor, output_size: PerAxis,
+            return_indices: Literal[True], *, layout: str | None = None,
+            **params: Any) -> tuple[T, T]: ...
+
+    def adaptive_max_pool1d(self, input: Tensor, output_size: PerAxis, return_indices: bool = False,
+            *, layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+        """The maximum of each window, with windows chosen to give an output size.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        output_size: The output's spatial size. A null item keeps the input's.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        Gives indices: Where each maximum is, as an offset in one channel's spatial block.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"output_size": output_size, "layout": layout}
+        return self._one_or_two("adaptive_max_pool1d", inputs, params, "output", "indices",
+                return_indices)
+
+    @overload
+    def adaptive_max_pool2d(self, input: Tensor, output_size: PerAxis,
+            return_indices: Literal[False] = False, *, layout: str | None = None,
+            **params: Any) -> T: ...
+
+    @overload
+    def adaptive_max_pool2d(self, input: Tensor, output_size: PerAxis,
+            return_indices: Literal[True], *, layout: str | None = None,
+            **params: Any) -> tuple[T, T]: ...
+
+    def adaptive_max_pool2d(self, input: Tensor, output_size: PerAxis, return_indices: bool = False,
+            *, layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+        """The maximum of each window, with windows chosen to give an output size.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        output_size: The output's spatial size. A null item keeps the input's.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        Gives indices: Where each maximum is, as an offset in one channel's spatial block.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"output_size": output_size, "layout": layout}
+        return self._one_or_two("adaptive_max_pool2d", inputs, params, "output", "indices",
+                return_indices)
+
+    @overload
+    def adaptive_max_pool3d(self, input: Tensor, output_size: PerAxis,
+            return_indices: Literal[False] = False, *, layout: str | None = None,
+            **params: Any) -> T: ...
+
+    @overload
+    def adaptive_max_pool3d(self, input: Tensor, output_size: PerAxis,
+            return_indices: Literal[True], *, layout: str | None = None,
+            **params: Any) -> tuple[T, T]: ...
+
+    def adaptive_max_pool3d(self, input: Tensor, output_size: PerAxis, return_indices: bool = False,
+            *, layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+        """The maximum of each window, with windows chosen to give an output size.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        output_size: The output's spatial size. A null item keeps the input's.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        Gives indices: Where each maximum is, as an offset in one channel's spatial block.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"output_size": output_size, "layout": layout}
+        return self._one_or_two("adaptive_max_pool3d", inputs, params, "output", "indices",
+                return_indices)
+
+    def adaptive_max_pool1d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            indices: Tensor | None = None, *, output_size: PerAxis | None = None,
+            return_indices: bool | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+        """The gradient of adaptive max pooling. It needs `input` or `indices`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        indices: The forward op's indices, followed in preference to `input`.
+        output_size: The forward op's; by default `grad_output`'s.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
+        params |= {"output_size": output_size, "return_indices": return_indices, "layout": layout,
+                "input_shape": input_shape}
+        return self._one("adaptive_max_pool1d_backward", inputs, params, "grad_input")
+
+    def adaptive_max_pool2d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            indices: Tensor | None = None, *, output_size: PerAxis | None = None,
+            return_indices: bool | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+        """The gradient of adaptive max pooling. It needs `input` or `indices`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        indices: The forward op's indices, followed in preference to `input`.
+        output_size: The forward op's; by default `grad_output`'s.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
+        params |= {"output_size": output_size, "return_indices": return_indices, "layout": layout,
+                "input_shape": input_shape}
+        return self._one("adaptive_max_pool2d_backward", inputs, params, "grad_input")
+
+    def adaptive_max_pool3d_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            indices: Tensor | None = None, *, output_size: PerAxis | None = None,
+            return_indices: bool | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+        """The gradient of adaptive max pooling. It needs `input` or `indices`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        indices: The forward op's indices, followed in preference to `input`.
+        output_size: The forward op's; by default `grad_output`'s.
+        return_indices: Whether the forward op also returns `indices`. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
+        params |= {"output_size": output_size, "return_indices": return_indices, "layout": layout,
+                "input_shape": input_shape}
+        return self._one("adaptive_max_pool3d_backward", inputs, params, "grad_input")
+
+    def pad(self, input: Tensor, pad: Sequence[int], mode: str | None = None,
+            value: float | None = None, **params: Any) -> T:
+        """Pads or crops the trailing axes of a tensor of any rank.
+
+        input: Any tensor.
+        pad: The amounts before and after each axis, last axis first. A negative amount crops.
+        mode: What the padding holds. Words: constant, zeros, reflect, replicate, circular,
+            symmetric. Default: 'constant'.
+        value: The fill value of the mode `constant`. Default: 0.
+
+        Gives output: The padded tensor.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"pad": pad, "mode": mode, "value": value}
+        return self._one("pad", inputs, params, "output")
+
+    def pad_backward(self, grad_output: Tensor, pad: Sequence[int], mode: str | None = None,
+            value: float | None = None, **params: Any) -> T:
+        """The gradient of padding: each element sums the gradients of its copies.
+
+        grad_output: The gradient of the padded tensor.
+        pad: The amounts before and after each axis, last axis first. A negative amount crops.
+        mode: What the padding holds. Words: constant, zeros, reflect, replicate, circular,
+            symmetric. Default: 'constant'.
+        value: The fill value of the mode `constant`. Default: 0.
+
+        Gives grad_input: The gradient of the tensor that was padded.
+        """
+        inputs: Inputs = {"grad_output": grad_output}
+        params |= {"pad": pad, "mode": mode, "value": value}
+        return self._one("pad_backward", inputs, params, "grad_input")
+
+    def im2col(self, input: Tensor, kernel_size: PerAxis, dilation: PerAxis | None = None,
+            padding: Padding | None = None, stride: PerAxis | None = None, **params: Any) -> T:
+        """Copies each window of an image into a column, as `unfold` does.
+
+        input: [batch, channels, 1 to 3 spatial axes].
+        kernel_size: The window's size.
+        dilation: The step between a window's elements. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        stride: The step between windows. Default: 1.
+
+        Gives output: [batch, channels * kernel elements, windows].
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"kernel_size": kernel_size, "dilation": dilation, "padding": padding,
+                "stride": stride}
+        return self._one("im2col", inputs, params, "output")
+
+    def col2im(self, input: Tensor, output_size: Sequence[int], kernel_size: PerAxis,
+            dilation: PerAxis | None = None, padding: Padding | None = None,
+            stride: PerAxis | None = None, **params: Any) -> T:
+        """Sums columns back into the windows of an image, as `fold` does.
+
+        input: [batch, channels * kernel elements, windows].
+        output_size: The image's spatial size, whose length is the number of spatial axes.
+        kernel_size: The window's size.
+        dilation: The step between a window's elements. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        stride: The step between windows. Default: 1.
+
+        Gives output: [batch, channels, `output_size`...].
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"output_size": output_size, "kernel_size": kernel_size, "dilation": dilation,
+                "padding": padding, "stride": stride}
+        return self._one("col2im", inputs, params, "output")
+
+    def gemm(self, a: Tensor, b: Tensor, c: Tensor | None = None, trans_a: bool | None = None,
+            trans_b: bool | None = None, alpha: float | None = None, beta: float | None = None,
+            **params: Any) -> T:
+        """The matrix product `alpha * a @ b + beta * c`.
+
+        a: [..., rows, depth]. Leading axes broadcast with `b`'s.
+        b: [..., depth, columns].
+        c: Broadcast to the product's shape.
+        trans_a: Swaps the last two axes of `a`. Default: False.
+        trans_b: Swaps the last two axes of `b`. Default: False.
+        alpha: Scales the product. Default: 1.
+        beta: Scales `c`. With 0, `c` is not read. Default: 1.
+
+        Gives output: [..., rows, columns].
+        """
+        inputs: Inputs = {"a": a, "b": b, "c": c}
+        params |= {"trans_a": trans_a, "trans_b": trans_b, "alpha": alpha, "beta": beta}
+        return self._one("gemm", inputs, params, "output")
 
     def relu(self, input: Tensor, **params: Any) -> T:
-        return self._one("relu", {"input": input}, params)
+        """Replaces negative values with 0, and keeps NaN.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("relu", inputs, params, "output")
 
     def relu_backward(self, grad_output: Tensor, input: Tensor, **params: Any) -> T:
-        inputs = {"grad_output": grad_output, "input": input}
+        """The gradient of relu: 0 where `input` is at most 0, and `grad_output` elsewhere.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input, or its output.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
         return self._one("relu_backward", inputs, params, "grad_input")
 
-    def add(self, input: Tensor, other: Tensor, **params: Any) -> T:
-        """input + alpha * other."""
-        return self._one("add", {"input": input, "other": other}, params)
+    def add(self, input: Tensor, other: Tensor, alpha: float | None = None, **params: Any) -> T:
+        """The sum `input + alpha * other`, broadcast as in NumPy.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+        alpha: Scales `other`. Default: 1.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        params |= {"alpha": alpha}
+        return self._one("add", inputs, params, "output")
 
     def reshape(self, input: Tensor, shape: Sequence[int], **params: Any) -> T:
-        return self._one("reshape", {"input": input}, {"shape": shape, **params})
+        """The same values, in row-major order, under another shape.
 
-    def _one(self, op: str, inputs: Inputs, params: Mapping[str, Any], output: str = "output") -> T:
-        return self._apply(op, inputs, params, [output])[output]
+        input: Any tensor.
+        shape: The new shape. One size may be -1, to be inferred.
+
+        Gives output: Of the new shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"shape": shape}
+        return self._one("reshape", inputs, params, "output")

@@ -1,9 +1,11 @@
 """Builds graphs: several ops that run in one request."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
-from ._functional import Functional, Inputs
+from ._calls import Inputs, each_tensor
+from ._functional import Functional
 from ._json import plain
 
 
@@ -33,21 +35,28 @@ class Graph(Functional[str]):
     def to_dict(self) -> dict[str, Any]:
         """The graph as the daemon reads it."""
 
-        def named(values: Mapping[str, str]) -> dict[str, str]:
-            return {key: self._renamed.get(value, value) for key, value in values.items()}
+        def renamed(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(renamed, value))
+            return self._renamed.get(value, value)
+
+        def named(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: renamed(value) for key, value in values.items()}
 
         steps = [
             {**step, "inputs": named(step["inputs"]), "outputs": named(step["outputs"])}
             for step in self._steps
         ]
-        return {"steps": steps, "outputs": [self._renamed.get(v, v) for v in self._outputs]}
+        return {"steps": steps, "outputs": renamed(self._outputs)}
 
     def _record(
         self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str] | None
     ) -> dict[str, str]:
         for key, value in inputs.items():
-            if not isinstance(value, str | None):
-                raise TypeError(f"in a graph, {key} is a name, not {type(value).__name__}")
+            for item in each_tensor(value):
+                if not isinstance(item, str | Real | None):
+                    kind = type(item).__name__
+                    raise TypeError(f"in a graph, {key} is a name or a number, not {kind}")
         if outputs is None:
             raise TypeError(f"in a graph, {op} needs its outputs named: outputs=[...]")
         values = {output: f"{op}_{len(self._steps)}.{output}" for output in outputs}

@@ -15,8 +15,9 @@ from torch.autograd.forward_ad import unpack_dual
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from ._arrays import standalone
+from ._calls import Inputs, each_tensor, map_tensors
 from ._client import Client
-from ._functional import Functional, Inputs
+from ._functional import Functional
 
 __all__ = ["Functions"]
 
@@ -37,7 +38,7 @@ class Functions(Functional[Tensor]):
         given = {name: value for name, value in inputs.items() if value is not None}
         _refuse_unseen_use(op, given)
         call = _Call(self._client, op, params)
-        tracked = [v for v in given.values() if isinstance(v, Tensor) and v.requires_grad]
+        tracked = [tensor for tensor in _tensors_of(given) if tensor.requires_grad]
         if not (tracked and torch.is_grad_enabled()):
             return call.run(given, outputs)
         if op.endswith("backward") or not op.startswith(_DIFFERENTIABLE):
@@ -53,6 +54,11 @@ class Functions(Functional[Tensor]):
         return {"output": _Linear.apply(_Map(call), _adjoint(call, source.shape), source)}
 
 
+def _tensors_of(inputs: Mapping[str, Any]) -> list[Tensor]:
+    values = (item for value in inputs.values() for item in each_tensor(value))
+    return [value for value in values if isinstance(value, Tensor)]
+
+
 def _refuse_unseen_use(op: str, inputs: Mapping[str, Any]) -> None:
     """PyTorch can't see into the daemon, and would take a result for a constant."""
     if torch.jit.is_tracing() or get_proxy_mode() is not None:  # type: ignore[attr-defined]
@@ -60,8 +66,7 @@ def _refuse_unseen_use(op: str, inputs: Mapping[str, Any]) -> None:
             f"{op} runs on a daemon, which can't be traced: a trace would hold this one result. "
             "Trace a model that uses torch.nn.functional."
         )
-    tensors = (value for value in inputs.values() if isinstance(value, Tensor))
-    if any(unpack_dual(tensor).tangent is not None for tensor in tensors):
+    if any(unpack_dual(tensor).tangent is not None for tensor in _tensors_of(inputs)):
         raise NotImplementedError(f"{op} has no forward-mode gradient here")
 
 
@@ -72,15 +77,15 @@ class _Call:
     params: Mapping[str, Any]
 
     def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None) -> dict[str, Tensor]:
-        tensors = [v for name, v in inputs.items() if isinstance(v, Tensor) and name != "indices"]
+        tensors = _tensors_of({**inputs, "indices": None})
         params = dict(self.params)
         if params.get("dtype") is not None:
             params["dtype"] = str(params["dtype"]).removeprefix("torch.")
         elif tensors and all(tensor.dtype == torch.bfloat16 for tensor in tensors):
             params["dtype"] = "bfloat16"
-        arrays = {name: _to_numpy(value) for name, value in inputs.items()}
+        arrays = {name: map_tensors(_to_numpy, value) for name, value in inputs.items()}
         results = {}
-        for name, array in self.client.run(self.op, arrays, **params, outputs=outputs).items():
+        for name, array in self.client._run(self.op, arrays, params, outputs).items():
             narrow = params.get("dtype") == "bfloat16" and name != "indices"
             results[name] = torch.from_numpy(array).to(
                 tensors[0].device if tensors else None, torch.bfloat16 if narrow else None

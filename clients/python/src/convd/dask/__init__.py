@@ -9,8 +9,9 @@ from typing import Any
 
 import dask.array as da
 
+from .._calls import Inputs
 from .._client import Client
-from .._functional import Functional, Inputs
+from .._functional import Functional
 from ._job import Job
 from ._replicas import Replicas
 
@@ -32,4 +33,4 @@ class Functions(Functional[da.Array]):
     def _run(
         self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str] | None
     ) -> dict[str, da.Array]:
-        return Job(self._replicas, op, inputs, params).results(outputs)
+        return Job(self._replicas, op, inputs, params, outputs).results()

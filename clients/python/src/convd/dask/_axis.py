@@ -5,7 +5,7 @@ transposed one's output. The "narrow" side has one element for each window.
 """
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,50 +60,7 @@ def spans(chunks: Sequence[int]) -> list[Span]:
     return list(itertools.pairwise(itertools.accumulate(chunks, initial=0)))
 
 
-def per_axis(params: Mapping[str, Any], name: str, default: Any, rank: int) -> list[Any]:
-    value = params.get(name, default)
-    values = value if isinstance(value, list) else [value] * rank
-    if len(values) != rank:
-        raise ValueError(f"{name} needs one value or {rank}, but got {value}")
-    return values
-
-
-def sliding(size: int, reach: int, stride: int, padding: Any, ceil_mode: bool) -> Axis:
-    """The axis of a convolution or pooling whose input has this size."""
-    before, after = _pair(padding, size, reach, stride)
-    slack = before + size + after - reach
-    windows = slack // stride + 1
-    sized_by_word = str(padding).lower().startswith(("same", "preserve"))
-    if ceil_mode and not sized_by_word and slack % stride and windows * stride < before + size:
-        windows += 1
-    return Axis(size, windows, reach, stride, (before, after))
-
-
-def transposed(windows: int, reach: int, stride: int, padding: Any, extra: int) -> Axis:
-    """The axis of a transposed convolution whose input has this many elements."""
-    before, after = _pair(padding, windows * stride, reach, stride)
-    same = str(padding).lower().startswith("same")
-    size = windows * stride if same else (windows - 1) * stride + reach - before - after + extra
-    return Axis(size, windows, reach, stride, (before, after))
-
-
-def _pair(padding: Any, size: int, reach: int, stride: int) -> Span:
-    if isinstance(padding, int):
-        return padding, padding
-    if not isinstance(padding, str):
-        before, after = padding
-        return before, after
-    word = padding.lower()
-    windows = size if word == "preserve" else -(-size // stride)
-    total = max((windows - 1) * stride + reach - size, 0)
-    lower = total - total // 2, total // 2
-    words = {"valid": (0, 0), "full": (reach - 1, reach - 1), "causal": (reach - 1, 0)}
-    words |= {
-        "same": lower[::-1],
-        "same_upper": lower[::-1],
-        "same_lower": lower,
-        "preserve": lower,
-    }
-    if word not in words:
-        raise ValueError(f"padding must be numbers or one of {', '.join(words)}, not {padding!r}")
-    return words[word]
+def per_axis(value: Any, rank: int) -> list[int]:
+    """The items of a param that the daemon has accepted."""
+    values = value if isinstance(value, list) else [value]
+    return list(map(int, values * rank if len(values) == 1 else values))

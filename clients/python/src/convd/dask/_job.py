@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from .._functional import Inputs
+from .._calls import Inputs
 from .._safetensors import Array
 from . import _tiles
 from ._axis import Block, spans
@@ -17,10 +17,6 @@ from ._split import Split
 
 # What a window that lies wholly in the padding gives.
 _EMPTY_WINDOW = {("max_pool", "output"): -np.inf, ("max_pool", "indices"): -1}
-
-
-def _numpy_dtype(planned: Mapping[str, str]) -> str:
-    return planned["dtype"].replace("bfloat16", "float32")
 
 
 @dataclass(frozen=True)
@@ -54,19 +50,19 @@ class _BlockCall:
 class Job(Split):
     """Makes the tasks, and joins their results."""
 
-    def results(self, outputs: Sequence[str] | None) -> dict[str, da.Array]:
-        wanted = list(outputs or self._possible_gradients())
+    def results(self) -> dict[str, da.Array]:
         # Summed here, because the halos of a transposed convolution would count twice.
-        by_block = [name for name in wanted if name != "grad_bias"]
+        by_block = [name for name in self.outputs if name != "grad_bias"]
         compute = self._run_blocks if self.reads_data else self._read_only_padding
         results = compute(by_block) if by_block else {}
-        if "grad_bias" in wanted:
-            results["grad_bias"] = self._bias_gradient([r.dtype for r in results.values()])
+        if "grad_bias" in self.outputs:
+            results["grad_bias"] = self._bias_gradient()
         return results
 
-    def _possible_gradients(self) -> list[str]:
-        needs = {"grad_input": "weight", "grad_weight": "input", "grad_bias": "grad_output"}
-        return [name for name, need in needs.items() if need in self.arrays | self.references]
+    def _dtype_of(self, output: str) -> str:
+        return (
+            "int64" if output == "indices" else self.params["dtype"].replace("bfloat16", "float32")
+        )
 
     def _block_call(self, turn: int, position: Sequence[int], outputs: Sequence[str]) -> _BlockCall:
         blocks = [each[index] for each, index in zip(self.blocks, position[2:])]
@@ -93,10 +89,9 @@ class Job(Split):
             for name, array in self.activations().items()
         }
         positions = _tiles.positions(self.tilings["input"])
-        # A bad param fails now. Only the uncut job shows its padding, and only a block its size.
+        # A block that is too large fails now.
         first_tiles = {name: [each[0] for each in array.chunks] for name, array in tiled.items()}
-        plan = self._plan(first_tiles, self._block_call(0, positions[0], outputs).params)
-        self._plan_empty_batch(outputs)
+        self.plan(first_tiles, self._block_call(0, positions[0], outputs).params)
         name, tasks = _tiles.fresh_name(self.op), {}
         for turn, position in enumerate(positions):
             keys = [
@@ -105,17 +100,10 @@ class Job(Split):
             ]
             tasks[(name, *position)] = (self._block_call(turn, position, outputs), *keys)
         calls = _tiles.array_of(name, tasks, list(tiled.values()), self.tilings["input"], object)
-        return {name: self._collect(calls, name, _numpy_dtype(plan[name])) for name in outputs}
+        return {name: self._collect(calls, name) for name in outputs}
 
-    def _plan(self, shapes: Mapping[str, Sequence[int]], params: Mapping[str, Any]) -> Any:
-        outlines = {
-            name: np.broadcast_to(np.zeros((), self.arrays[name].dtype), shape)
-            for name, shape in shapes.items()
-        }
-        inputs: Inputs = {**outlines, **self.references}
-        return self.replicas.call(0, lambda c: c.plan(self.op, inputs, **params))["outputs"]
-
-    def _collect(self, calls: da.Array, output: str, dtype: str) -> da.Array:
+    def _collect(self, calls: da.Array, output: str) -> da.Array:
+        dtype = self._dtype_of(output)
         name, pick = _tiles.fresh_name(output), operator.itemgetter(output)
         positions = _tiles.positions(self.tilings["input"])
         picks = [(pick, (calls.name, *position)) for position in positions]
@@ -134,8 +122,8 @@ class Job(Split):
     def _read_only_padding(self, outputs: Sequence[str]) -> dict[str, da.Array]:
         """No result depends on the input's values, so no block is sent."""
         results = {}
-        for output, planned in self._plan_empty_batch(outputs).items():
-            dtype = _numpy_dtype(planned)
+        for output in outputs:
+            dtype = self._dtype_of(output)
             if output == "grad_weight":
                 results[output] = da.zeros(self.weight_shape, dtype=dtype)
                 continue
@@ -144,17 +132,6 @@ class Job(Split):
             value = _EMPTY_WINDOW.get((self.family, output), 0)
             results[output] = self._finish(da.full(shape, value, dtype=dtype), output)
         return results
-
-    def _plan_empty_batch(self, outputs: Sequence[str]) -> Any:
-        """Has the daemon check the uncut job, which without a batch passes no limit."""
-        shapes = {name: (0, *array.shape[1:]) for name, array in self.activations().items()}
-        params = self.params | {"layout": "channels_first", "outputs": outputs}
-        if self.borders:
-            params["padding"] = 0
-        if self.backward:
-            sizes = [axis.windows if self.transposed else axis.size for axis in self.axes]
-            params["input_shape"] = [0, self.channels["input"], *sizes]
-        return self._plan({n: shapes.get(n, a.shape) for n, a in self.arrays.items()}, params)
 
     def _finish(self, whole: da.Array, output: str) -> da.Array:
         if output == "grad_input":
@@ -189,9 +166,9 @@ class Job(Split):
             gradient = gradient.rechunk(self.input_chunks)
         return self.input_form.from_standard(gradient)
 
-    def _bias_gradient(self, dtypes: Sequence[Any]) -> da.Array:
+    def _bias_gradient(self) -> da.Array:
         gradient = self.arrays["grad_output"]
         axes = (0, *range(2, gradient.ndim)) if "o" in self.filter else None
-        dtype = dtypes[0] if dtypes else np.result_type(gradient.dtype, np.float32)
+        dtype = self._dtype_of("grad_bias")
         total: da.Array = gradient.sum(axes, dtype=np.float64).reshape(-1).astype(dtype)
         return total

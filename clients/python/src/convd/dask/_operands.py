@@ -1,11 +1,50 @@
 """Brings activations and weights into one form, whatever their layout."""
 
+import functools
 from typing import Any
 
 import dask.array as da
+import numpy as np
+
+from .._arrays import unmasked
+from .._safetensors import Array
 
 _FIRST = ("channels_first", "ncw", "ncl", "nchw", "ncdhw")
 _LAST = ("channels_last", "nwc", "nlc", "nhwc", "ndhwc")
+
+
+def lazy(name: str, value: Any, exact: bool) -> da.Array:
+    """Each chunk is checked as it is read, since cutting and joining blocks would drop a mask.
+    With `exact`, it may hold no integer that float64 would round."""
+    if isinstance(value, list | tuple | np.ndarray):
+        value = unmasked(name, value)
+    array = da.asanyarray(value)
+    meta = np.empty((0,) * array.ndim, array.dtype)
+    checked: da.Array = array.map_blocks(functools.partial(_checked, name, exact), meta=meta)
+    return checked
+
+
+def _checked(name: str, exact: bool, chunk: Any) -> Array:
+    values = unmasked(name, chunk)
+    if exact and largest_integer(values) > 2**53:
+        with np.errstate(invalid="ignore"):
+            if (values.astype(np.float64).astype(values.dtype) != values).any():
+                raise ValueError(
+                    f"{name} has an integer that float64 would round; a dtype allows that"
+                )
+    return values
+
+
+def largest_integer(value: Any) -> int:
+    """A bound on an integer operand's magnitudes: by its values if they are at hand. Else 0."""
+    array = (
+        np.asarray(value) if isinstance(value, list | tuple | np.ndarray) else da.asanyarray(value)
+    )
+    if array.dtype.kind not in "iu":
+        return 0
+    if isinstance(array, np.ndarray):
+        return max(int(array.max(initial=0)), -int(array.min(initial=0)))
+    return int(np.iinfo(array.dtype).max)
 
 
 class Form:

@@ -1,41 +1,39 @@
 """Where one op on Dask arrays is cut."""
 
-import functools
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from .._arrays import unmasked
-from .._functional import Inputs
+from .._calls import Inputs
 from .._json import plain
 from .._safetensors import Array
-from . import _axis, _tiles
+from . import _tiles
 from ._axis import Axis, Block, Span, per_axis, spans
-from ._operands import Form, filter_sizes
+from ._operands import Form, filter_sizes, largest_integer, lazy
 from ._replicas import Replicas
 
+# Each float type holds every integer up to this one.
+_EXACT_UP_TO = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
+
 _SPLITTABLE = re.compile(r"(conv|conv_transpose|max_pool|avg_pool)([123])d(_backward)?")
-
-
-def _lazy(name: str, value: Any) -> da.Array:
-    """Cutting and joining blocks would drop a mask, so each chunk is checked as it is read."""
-    if isinstance(value, list | tuple | np.ndarray):
-        value = unmasked(name, value)
-    array = da.asanyarray(value)
-    meta = np.empty((0,) * array.ndim, array.dtype)
-    checked: da.Array = array.map_blocks(functools.partial(unmasked, name), meta=meta)
-    return checked
 
 
 class Split:
     """Checks an op's operands and cuts it into blocks, with batch and channels first."""
 
-    def __init__(self, replicas: Replicas, op: str, inputs: Inputs, params: Mapping[str, Any]):
+    def __init__(
+        self,
+        replicas: Replicas,
+        op: str,
+        inputs: Inputs,
+        params: Mapping[str, Any],
+        outputs: Sequence[str] | None,
+    ):
         match = _SPLITTABLE.fullmatch(op)
         if not match or inputs.get("indices") is not None:
             raise NotImplementedError(f"{op} can't be split{' by its indices' if match else ''}")
@@ -44,15 +42,19 @@ class Split:
         self.transposed, self.pooling = self.family == "conv_transpose", "pool" in self.family
         self.references = {n: v for n, v in inputs.items() if isinstance(v, str)}
         given = {n: v for n, v in inputs.items() if not isinstance(v, str | None)}
-        self.arrays: dict[str, da.Array] = {name: _lazy(name, v) for name, v in given.items()}
-        # Blocks must agree on a dtype before any value is known, and none may round an integer.
-        if any(a.dtype.kind in "iu" and a.dtype.itemsize >= 4 for a in self.activations().values()):
-            self.params.setdefault("dtype", "float64")
+        exact = "dtype" not in self.params
+        self.arrays: dict[str, da.Array] = {n: lazy(n, v, exact) for n, v in given.items()}
+        self.outputs = list(outputs or self._possible_gradients())
         self.weight_shape = [] if self.pooling else self._shape_of("weight")
         self.filter = {} if self.pooling else self._filter_sizes()
         self._standardise()
-        self.axes = self._resolve_axes()
-        self._check_grad_output()
+        result, padding = self._plan_uncut()
+        # Left to themselves, only the blocks that hold a large integer would be widened.
+        dtype = result["dtype"]
+        if exact and max(map(largest_integer, given.values())) > _EXACT_UP_TO[dtype]:
+            dtype = "float64"
+        self.params["dtype"] = dtype
+        self.axes = self._resolve_axes(result["shape"], padding)
         self.borders = self._add_borders()
         # A long stride can step over a short axis, and leave nothing but padding to read.
         self.reads_data = all(axis.meets_data() for axis in self.axes)
@@ -61,6 +63,34 @@ class Split:
         self.batches = max((spans(a.chunks[0]) for a in self.activations().values()), key=len)
         names = "input", "grad_input", "output", "grad_output", "indices"
         self.tilings = {name: self._tiling(name) for name in names}
+
+    def _possible_gradients(self) -> list[str]:
+        needs = {"grad_input": "weight", "grad_weight": "input", "grad_bias": "grad_output"}
+        return [name for name, need in needs.items() if need in self.arrays | self.references]
+
+    def plan(self, shapes: Mapping[str, Sequence[int]], params: Mapping[str, Any]) -> Any:
+        outlines = {
+            name: np.broadcast_to(np.zeros((), self.arrays[name].dtype), shape)
+            for name, shape in shapes.items()
+        }
+        inputs: Inputs = {**outlines, **self.references}
+        return self.replicas.call(0, lambda client: client.plan(self.op, inputs, **params))
+
+    def _plan_uncut(self) -> tuple[Any, Any]:
+        """Has the daemon check and resolve the whole job, which without a batch passes no limit.
+        Gives the dtype and shape of a result, and the padding."""
+        result = self.outputs[0] if self.backward else "output"
+        shapes = {name: (0, *array.shape[1:]) for name, array in self.activations().items()}
+        params = self.params | {
+            "layout": "channels_first",
+            "outputs": sorted({result, *self.outputs}),
+        }
+        if self.backward:
+            params["input_shape"] = [0, self.channels["input"], *self.sizes]
+            if (batch := self.arrays["grad_output"].shape[0]) != self.batch:
+                raise ValueError(f"grad_output has a batch of {batch}, not {self.batch}")
+        plan = self.plan({n: shapes.get(n, a.shape) for n, a in self.arrays.items()}, params)
+        return plan["outputs"][result], plan["padding"]
 
     def _take_bias(self) -> da.Array | None:
         """For where blocks can't add it: a transposed convolution's overlap."""
@@ -104,35 +134,18 @@ class Split:
             self.arrays[name] = form.to_standard(array) if form else array.rechunk(-1)
         self.input_chunks = self.arrays["input"].chunks if "input" in self.arrays else None
 
-    def _resolve_axes(self) -> list[Axis]:
-        def setting(name: str, default: Any) -> list[Any]:
-            return per_axis(self.params, name, default, self.rank)
+    def _resolve_axes(self, shape: Sequence[int], padding: Any) -> list[Axis]:
+        def setting(name: str, default: Any) -> list[int]:
+            return per_axis(self.params.get(name, default), self.rank)
 
         letters = "dhw"[-self.rank :]
         kernel = setting("kernel_size", 1) if self.pooling else [self.filter[x] for x in letters]
-        strides, dilations = (
-            setting("stride", kernel if self.pooling else 1),
-            setting("dilation", 1),
-        )
-        if min(*kernel, *strides, *dilations) < 1:
-            raise ValueError("the kernel's size, stride and dilation must be positive")
-        reaches = [dilation * (size - 1) + 1 for size, dilation in zip(kernel, dilations)]
-        common = self.sizes, reaches, strides, setting("padding", 0)
-        if self.transposed:
-            axes = list(map(_axis.transposed, *common, setting("output_padding", 0)))
-        else:
-            axes = list(map(_axis.sliding, *common, setting("ceil_mode", False)))
-        if any(min(axis.padding) < 0 for axis in axes):
-            raise ValueError(f"padding can't be negative, but is {self.params['padding']}")
-        if any(min(axis.size, axis.windows) < 1 for axis in axes):
-            raise ValueError(f"no window of {reaches} fits an input of {self.sizes} so padded")
-        return axes
-
-    def _check_grad_output(self) -> None:
-        sizes = [axis.size if self.transposed else axis.windows for axis in self.axes]
-        due = [self.batch, self.channels["output"], *sizes]
-        if self.backward and (given := list(self.arrays["grad_output"].shape)) != due:
-            raise ValueError(f"grad_output must be {due}, batch and channels first, not {given}")
+        strides = setting("stride", kernel if self.pooling else 1)
+        reaches = [step * (size - 1) + 1 for size, step in zip(kernel, setting("dilation", 1))]
+        results = (self.arrays["grad_output"].shape if self.backward else shape)[2:]
+        wide, narrow = (results, self.sizes) if self.transposed else (self.sizes, results)
+        paddings = [(before, after) for before, after in padding]
+        return list(map(Axis, wide, narrow, reaches, strides, paddings))
 
     def _add_borders(self) -> dict[int, tuple[Array, Array]]:
         """A padding mode reads far ends of the array, so it is applied before the cutting."""

@@ -96,12 +96,6 @@ _SOURCES: dict[str, Callable[[Array, int], Array]] = {
 
 def border_sources(mode: str, size: int, padding: Span) -> tuple[Array, Array]:
     """Which elements a padding mode repeats before an axis, and after it."""
-    if mode not in _SOURCES:
-        raise ValueError(
-            f"padding_mode must be zeros or one of {', '.join(_SOURCES)}, not {mode!r}"
-        )
-    if mode != "replicate" and max(padding) > size - (mode == "reflect"):
-        raise ValueError(f"{mode} padding of {max(padding)} is too wide for an axis of {size}")
     before, after = np.arange(-padding[0], 0), np.arange(size, size + padding[1])
     return _SOURCES[mode](before, size), _SOURCES[mode](after, size)
 
