@@ -3,12 +3,13 @@
  *
  *     kernel_time n=8 c=64 k=64 in=56,56 kernel=3 pad=1 [stride=1] [dilation=1] [groups=1]
  *         [pass=fiw] [threads=1] [ms=200] [only=NAME] [last=0] [in_last=..] [packed=0] [f64=0]
- *         [check=0] [avx2=0] [within=1000] [work=0] [plans=1] [served=0]
+ *         [check=0] [avx2=0] [within=1000] [work=0] [plans=1] [served=0] [zeros=0]
  *
  * c and k count all groups. packed=1 also fuses an addend and a relu, as a stored model does.
  * check=1 prints the error against the reference on centred data, and check=2 on positive data.
  * within=N leaves out kernels whose cost is over N times the least, work=1 lists their work,
- * and plans=N times up to N plans of each. served=1 leaves the caches as a request would. */
+ * and plans=N times up to N plans of each. served=1 leaves the caches as a request would, and
+ * zeros=N makes N% of the data zero. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,7 +17,7 @@
 #include "base/clock.h"
 #include "kernels/kernel_set.h"
 #include "kernels/kernels.h"
-#include "support/conv_case.h"
+#include "support/conv_data.h"
 
 static char **arguments;
 
@@ -173,6 +174,7 @@ static void time_pass(conv_pass pass, pool *workers) {
     value_kind kind = argument("check", 0) == 2 ? VALUES_POSITIVE : VALUES_CENTRED;
     conv_case test = conv_case_create(&problem, kind, &random);
     conv_case_add_epilogue(&test, argument("packed", 0), kind, &random);
+    conv_case_add_zeros(&test, (double)argument("zeros", 0) / 100, &random);
     conv_plan reference;
     if (argument("check", 0) && conv_plan_make(&reference, &problem, ALGORITHM_REFERENCE))
         best_seconds(&reference, &test, &test.tensors[pass], workers, 0);

@@ -221,6 +221,10 @@ static const rare_layer rare_layers[] = {
     {PASS_INPUT_GRAD, LAST, 3, 2, 7, 6, {17, 13}, {5, 3}, 2},
     {PASS_FORWARD, LAST, 1, 1, 530, 9, {4, 5}, {3, 3}, 1},
     {PASS_INPUT_GRAD, FIRST, 2, 1, 9, 530, {3, 3}, {3, 3}, 2},
+    /* Wide enough to skip zeros: an odd panel and a part of one, short runs, and several blocks. */
+    {PASS_FORWARD, LAST, 1, 1, 100, 250, {7, 5}, {1, 1}, 1},
+    {PASS_FORWARD, LAST, 1, 1, 70, 192, {7, 8}, {3, 3}, 2},
+    {PASS_FORWARD, LAST, 1, 2, 700, 128, {3, 3}, {1, 1}, 1},
     /* So few of Winograd's tiles that its filter stays in registers. */
     {PASS_FORWARD, FIRST, 1, 1, 70, 75, {7, 7}, {3, 3}, 1},
     {PASS_INPUT_GRAD, LAST, 1, 1, 40, 70, {8, 9}, {3, 3}, 1},

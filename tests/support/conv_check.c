@@ -179,6 +179,8 @@ static void check_tame(harness *run, rng *random) {
         conv_case_add_epilogue(&run->test, one_in(random, 2), run->kind, random);
     if (one_in(random, 3))
         conv_case_add_chain(&run->test);
+    if (run->kind != VALUES_FLAT && (one_in(random, 3) || run->test.problem.out_channels >= 64))
+        conv_case_add_zeros(&run->test, 0.5 + random_unit(random) / 2, random);
     /* In a deep layer, one NaN could reach every sum and hide the drift. */
     if (one_in(random, 5) && run->kind != VALUES_FLAT)
         spoil_one_value(&run->test, random);

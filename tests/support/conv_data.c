@@ -138,6 +138,14 @@ void conv_case_make_awkward(const conv_case *test, rng *random) {
     fill(conv_case_filter(test), filter, random);
 }
 
+void conv_case_add_zeros(const conv_case *test, double share, rng *random) {
+    const case_tensor *data = conv_case_data(test);
+    for (int64_t index = 0; share > 0 && index < conv_extent_values(&data->extent); index++)
+        if (random_unit(random) < share)
+            scalar_store(data->origin, data->dtype, case_tensor_offset(data, index),
+                         index % 2 ? 0.0 : -0.0);
+}
+
 static char *value_at(const case_tensor *tensor, int64_t index) {
     return (char *)tensor->origin +
            case_tensor_offset(tensor, index) * (int64_t)dtype_size(tensor->dtype);

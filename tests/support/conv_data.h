@@ -11,6 +11,9 @@ const case_tensor *conv_case_filter(const conv_case *test);
 
 void conv_case_make_awkward(const conv_case *test, rng *random);
 
+/* Makes this share of the data zeros of either sign, as a ReLU or its gradient would. */
+void conv_case_add_zeros(const conv_case *test, double share, rng *random);
+
 /* For tensors of one problem. */
 void case_tensor_copy_first_item(const case_tensor *to, const case_tensor *from);
 bool case_tensor_same_first_item(const case_tensor *a, const case_tensor *b);

@@ -181,14 +181,15 @@ void conv_run(const conv_plan *plan, const conv_operands *operands, const worksp
     const kernel_set *kernels = kernels_for(problem->dtype);
     const bool exact = plan->kernel == &conv_reference_kernel;
     const float_mode before = flush_subnormals(exact ? DTYPE_F64 : problem->dtype);
-    /* A transform hands a filter that isn't finite to the direct kernels. */
     const bool *packed_finite = operands->packed;
-    const bool spoilt =
-        !is_transform(plan->kernel) && meets_padding(problem) &&
-        (problem->pass == PASS_WEIGHT_GRAD ||
-         !(packed_finite ? *packed_finite
-                         : kernels->weight_is_finite(problem, operands->weight, space->team)));
+    /* A transform hands a filter that isn't finite to the direct kernels. */
+    const bool padded = !is_transform(plan->kernel) && meets_padding(problem);
     conv_operands own = *operands;
+    own.finite_weight = packed_finite
+                            ? *packed_finite
+                            : padded && problem->pass != PASS_WEIGHT_GRAD &&
+                                  kernels->weight_is_finite(problem, operands->weight, space->team);
+    const bool spoilt = padded && !own.finite_weight;
     own.packed = packed_finite ? (const char *)operands->packed + PACKED_HEADER : NULL;
     if (!plan->runs_chain || spoilt)
         own.epilogue.chain = NULL;

@@ -40,6 +40,8 @@ typedef struct {
     void *input, *weight, *output;
     epilogue epilogue;  /* For the image that the pass writes. PASS_WEIGHT_GRAD has none. */
     const void *packed; /* What the kernel's `pack` made of `weight`, or NULL. Same bytes out. */
+    bool
+        finite_weight; /* Known to be so, which conv_run sets. Products with zero may be skipped. */
 } conv_operands;
 
 typedef enum {

@@ -1,5 +1,7 @@
 #include "kernels/gemm/gemm.h"
 
+#include "kernels/gemm/finish.h"
+
 /* A narrower tile takes more rows, as far as there are registers for their addresses. */
 enum { NARROW_ROWS = 8, LEAST_ROWS = 4, BUSY_SUMS = 8 };
 
@@ -40,45 +42,6 @@ SPECIALIZED void multiply(const gemm_block *block, const int64_t row[], tile_sha
     }
 }
 
-SPECIALIZED void add_rows(register_tile *tile, tile_shape shape, const real *values,
-                          const int64_t offsets[], int64_t last_lanes) {
-    UNROLL
-    for (int i = 0; i < shape.rows; i++) {
-        UNROLL
-        for (int v = 0; v < shape.vectors; v++) {
-            const real *from = values + offsets[i] + (int64_t)v * LANES;
-            tile->at[i][v] +=
-                v + 1 < shape.vectors ? vec_load(from) : vec_load_first(from, last_lanes);
-        }
-    }
-}
-
-SPECIALIZED void add_bias(const gemm_block *block, const int64_t row[], tile_shape shape,
-                          int64_t last_lanes, register_tile *tile) {
-    if (!block->bias_by_row) {
-        add_rows(tile, shape, block->after.bias, (const int64_t[NARROW_ROWS]){0}, last_lanes);
-        return;
-    }
-    UNROLL
-    for (int i = 0; i < shape.rows; i++) {
-        UNROLL
-        for (int v = 0; v < shape.vectors; v++)
-            tile->at[i][v] += block->after.bias[row[i]];
-    }
-}
-
-SPECIALIZED void store_rows(const register_tile *tile, tile_shape shape, real *to,
-                            const int64_t offsets[], int64_t last_lanes) {
-    const int last = shape.vectors - 1;
-    UNROLL
-    for (int i = 0; i < shape.rows; i++) {
-        UNROLL
-        for (int v = 0; v < last; v++)
-            vec_store(to + offsets[i] + (int64_t)v * LANES, tile->at[i][v]);
-        vec_store_tail(to + offsets[i] + (int64_t)last * LANES, tile->at[i][last], last_lanes);
-    }
-}
-
 SPECIALIZED void prefetch_results(const gemm_block *block, const int64_t offsets[],
                                   tile_shape shape) {
     UNROLL
@@ -92,7 +55,6 @@ SPECIALIZED void prefetch_results(const gemm_block *block, const int64_t offsets
 
 /* The micro-kernel. Where the rows run out, it computes and stores the last more than once. */
 SPECIALIZED void run_tile(const gemm_block *block, int64_t first, tile_shape shape) {
-    const int64_t last_lanes = block->columns - (int64_t)(shape.vectors - 1) * LANES;
     int64_t row[NARROW_ROWS], offsets[NARROW_ROWS];
     UNROLL
     for (int i = 0; i < shape.rows; i++) {
@@ -103,20 +65,7 @@ SPECIALIZED void run_tile(const gemm_block *block, int64_t first, tile_shape sha
         prefetch_results(block, offsets, shape);
     register_tile tile;
     multiply(block, row, shape, &tile);
-    if (block->resumes)
-        add_rows(&tile, shape, block->to, offsets, last_lanes);
-    if (block->after.bias)
-        add_bias(block, row, shape, last_lanes, &tile);
-    if (block->after.addend)
-        add_rows(&tile, shape, block->after.addend, offsets, last_lanes);
-    if (block->after.clamps) {
-        UNROLL
-        for (int i = 0; i < shape.rows * shape.vectors; i++) {
-            vec *sum = &tile.at[i / shape.vectors][i % shape.vectors];
-            *sum = epilogue_clamp(&block->after, *sum);
-        }
-    }
-    store_rows(&tile, shape, block->to, offsets, last_lanes);
+    tile_finish(block, row, offsets, shape, &tile);
 }
 
 /* Of the tile that starts with `left` rows to go. The sizes add up to almost any count. */

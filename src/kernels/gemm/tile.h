@@ -7,7 +7,7 @@
 #include "kernels/simd/vec.h"
 
 /* The sums take three quarters of the registers. */
-enum { TILE_SUMS = VEC_REGISTERS * 3 / 4, MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 4 };
+enum { TILE_SUMS = VEC_REGISTERS * 3 / 4, MAX_TILE_ROWS = 12, MAX_TILE_VECTORS = 8 };
 
 typedef struct {
     int rows, vectors;

@@ -1,6 +1,7 @@
 /* The forward pass and the input gradient. Each unit walks through its K blocks: it fills a patch,
  * and multiplies that by the weights, a panel at a time. */
 #include "kernels/conv/igemm/image_plan.h"
+#include "kernels/gemm/sparse.h"
 #include "sched/long_tile.h"
 
 /* A tile dwarfs the cost of handing it out, and there are enough for workers to finish together. */
@@ -11,14 +12,15 @@ typedef struct {
     const workspace *space;
     conv_view view; /* Its filter is `weight`. */
     const real *source, *weight;
-    bool packed;
+    bool packed, skips_zeros;
     real *target;
     const epilogue *epilogue;
     int64_t block_columns, blocks, tile_units;
 } image_job;
 
 typedef struct {
-    real *patch, *panel, *sums, *totals, *biases;
+    real *patch, *panel, *sums, *totals, *biases, *partial;
+    uint64_t *masks;
     patch_run *runs;
     gemm_step *steps;
     int64_t *patch_pixels, *patch_taps, *filter_taps, *filter_columns;
@@ -34,6 +36,11 @@ static int64_t sums_rows(const igemm_plan *plan) {
     return plan->nhwc ? plan->pixels : plan->most_columns;
 }
 
+static bool may_skip_zeros(const igemm_plan *plan) {
+    return plan->nhwc && plan->width == GEMM_WIDTH && plan->view.source.channel == 1 &&
+           plan->columns >= LEAST_SPARSE_WIDTH;
+}
+
 static unit_memory lay_out(const igemm_plan *plan, arena *from) {
     const int64_t sums = plan->buffered ? sums_rows(plan) * sums_pitch(plan) : 0;
     unit_memory memory;
@@ -47,6 +54,10 @@ static unit_memory lay_out(const igemm_plan *plan, arena *from) {
     memory.sum_rows = take_offsets(from, sums_rows(plan));
     memory.biases = take_reals(from, plan->most_columns);
     memory.panel = take_reals(from, plan->nhwc ? plan->depth * plan->width : 0);
+    memory.masks = arena_take(
+        from, (size_t)(may_skip_zeros(plan) ? gemm_mask_count(plan->pixels, plan->depth) : 0) *
+                  sizeof(uint64_t));
+    memory.partial = take_reals(from, may_skip_zeros(plan) ? (plan->pixels + 1) * SPARSE_WIDTH : 0);
     memory.sums = take_reals(from, sums);
     memory.totals = take_reals(from, plan->chained ? sums : 0);
     memory.patch = take_reals(from, patch_capacity(plan->pixels, plan->depth) + LANES);
@@ -179,6 +190,12 @@ static const real *weights_at(const unit *self, int64_t channel, int64_t column)
                                                dim_box_start(&self->taps, filter->dim)));
 }
 
+static bool weights_fit_l2(const conv_view *view) {
+    const dim_box taps = view_taps(view);
+    return view->channels * dim_box_count(&taps) * view->columns <=
+           (int64_t)(L2_BYTES / 4 / sizeof(real));
+}
+
 /* For this many columns of a K block, if the weights are too many to be in L2 already. */
 static prefetcher weights_prefetcher(const unit *self, int64_t channel, range columns,
                                      int64_t bursts) {
@@ -186,10 +203,8 @@ static prefetcher weights_prefetcher(const unit *self, int64_t channel, range co
     const view_strides *filter = &view->filter;
     const dim_box taps = view_taps(view);
     const int64_t channels = range_size(self->channels), size = sizeof(real);
-    const bool cached =
-        view->channels * dim_box_count(&taps) * view->columns * size <= (int64_t)L2_BYTES / 4;
-    if (cached || channel >= view->channels || dim_box_count(&self->taps) < dim_box_count(&taps) ||
-        view->joins_phases)
+    if (weights_fit_l2(view) || channel >= view->channels ||
+        dim_box_count(&self->taps) < dim_box_count(&taps) || view->joins_phases)
         return (prefetcher){0};
     const real *first = bytes_after(self->job->weight, size * (self->group * filter->group +
                                                                channel * filter->channel +
@@ -212,10 +227,36 @@ static gemm_block block_from_column(const unit *self, int64_t column) {
     return block;
 }
 
+/* Returns how many of the unit's columns it did, which is none unless the patch has many zeros. */
+static int64_t multiply_sparse(const unit *self, const real *patch_values) {
+    const view_strides *filter = &self->phase.filter;
+    const gemm_sparsity zeros = {.run = range_size(self->channels),
+                                 .right_step = filter->channel,
+                                 .panel_step = filter->column * GEMM_WIDTH,
+                                 .prefetches = !weights_fit_l2(&self->job->view),
+                                 .masks = self->memory.masks,
+                                 .partial = self->memory.partial};
+    const int64_t count = range_size(self->columns) / LEAST_SPARSE_WIDTH * LEAST_SPARSE_WIDTH;
+    gemm_block block = self->block;
+    block.left = patch_values;
+    if (count == 0 || !self->patch.channels_last || zeros.run < LANES ||
+        !gemm_find_zeros(&block, &zeros))
+        return 0;
+    for (int64_t done = 0; done < count; done += SPARSE_WIDTH) {
+        block = block_from_column(self, done);
+        block.left = patch_values;
+        block.right = weights_at(self, self->channels.begin, self->columns.begin + done);
+        block.columns = min_i64(count - done, SPARSE_WIDTH);
+        gemm_multiply_sparse(&block, &zeros);
+    }
+    return count;
+}
+
 static void multiply_nhwc(unit *self, const real *patch_values) {
     const int64_t width = self->job->plan->width, count = range_size(self->columns);
     const int64_t bursts = gemm_bursts(self->pixel_count, 1, self->block.depth);
-    for (int64_t done = 0; done < count; done += width) {
+    for (int64_t done = self->job->skips_zeros ? multiply_sparse(self, patch_values) : 0;
+         done < count; done += width) {
         gemm_block block = block_from_column(self, done);
         block.left = patch_values;
         block.right = weights_at(self, self->channels.begin, self->columns.begin + done);
@@ -250,7 +291,7 @@ static void multiply_nchw(unit *self, const real *patch_values) {
 /* The bias, and all the rest if the sums go straight to the target. */
 static vec_epilogue last_block_epilogue(const unit *self) {
     vec_epilogue after = vec_epilogue_of(self->job->epilogue);
-    after.bias = after.bias ? self->memory.biases : NULL;
+    after.bias = after.bias || may_skip_zeros(self->job->plan) ? self->memory.biases : NULL;
     if (self->job->plan->buffered)
         return (vec_epilogue){.bias = after.bias};
     after.addend = after.addend ? after.addend + (self->block.to - self->job->target) : NULL;
@@ -338,7 +379,7 @@ static void list_columns(const unit *self) {
     for (int64_t i = 0; i < range_size(self->columns); i++) {
         memory->filter_columns[i] = column * phase->filter.column + within * phase->filter_phase;
         memory->target_columns[i] = column * phase->target.column + within * phase->target_phase;
-        memory->biases[i] = bias ? bias[self->group * phase->columns + column] : 0;
+        memory->biases[i] = bias ? bias[self->group * phase->columns + column] + 0 : 0;
         column += ++within == phase->phases;
         within = within == phase->phases ? 0 : within;
     }
@@ -470,8 +511,11 @@ static void share_out(image_job *job, int seats) {
     const double worthwhile = fmin(plan->unit_cycles / LEAST_TILE_CYCLES, (double)plan->columns);
     int64_t wanted = seats > 1 ? ceil_div((int64_t)TILES_FOR_A_SEAT * seats, plan->units) : 1;
     wanted = clamp_i64((int64_t)worthwhile, 1, wanted);
-    job->block_columns =
-        min_i64(round_up(ceil_div(plan->columns, wanted), plan->width), plan->most_columns);
+    job->block_columns = min_i64(
+        round_up(ceil_div(plan->columns, wanted),
+                 job->skips_zeros && plan->columns >= (int64_t)seats * SPARSE_WIDTH ? SPARSE_WIDTH
+                                                                                    : plan->width),
+        plan->most_columns);
     job->blocks = ceil_div(plan->columns, job->block_columns);
     const double share = plan->unit_cycles * (double)plan->units / (4 * TILES_FOR_A_SEAT * seats);
     const double cycles = fmin(fmax(share, LEAST_TILE_CYCLES), USUAL_TILE_CYCLES);
@@ -493,6 +537,7 @@ static void run(const conv_plan *plan, const conv_operands *operands, const work
         pack(plan, operands->weight, space->shared, space);
         job.weight = (const real *)space->shared;
     }
+    job.skips_zeros = job.packed && operands->finite_weight && may_skip_zeros(own);
     if (job.packed)
         job.view.filter = packed_strides(own);
     share_out(&job, team_seats(space->team));
