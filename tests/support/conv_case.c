@@ -20,6 +20,7 @@ static const layer_kind layer_kinds[] = {
     {2, 40, 40, 0, 1, 6, 1200},   /* Dilated 3-tap. */
     {1, 300, 300, 0, 1, 1, 60},   /* Deep 3-tap. */
     {2, 90, 400, 4, 2, 2, 50},    /* Large weights on few pixels. */
+    {1, 24, 24, 20, 1, 3, 300},   /* A vocoder's. */
     {1, 40, 40, 7, 2, 1, 900},    /* Larger and strided. */
     {2, 300, 150, 1, 2, 1, 900},  /* Pointwise. */
     {1, 1400, 1400, 1, 1, 1, 80}, /* Deep pointwise. */

@@ -116,7 +116,8 @@ static double live_vectors(const winograd_plan *plan) {
     double vectors = filter_lines(plan);
     for (const tile_axis *axis = plan->axis; axis < plan->axis + AXES; axis++)
         vectors *= (double)(is_folded(plan) ? axis->points
-                                            : axis->kernel + (axis->outputs - 1) * axis->phases);
+                                            : axis->kernel + (axis->outputs - 1) * axis->phases *
+                                                                 axis->segments);
     return vectors;
 }
 

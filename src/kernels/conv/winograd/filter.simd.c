@@ -165,6 +165,8 @@ static void view_phase(filter_transform *filter, int64_t layer, vec *staged) {
     const winograd_plan *plan = filter->plan;
     int64_t phase[AXES];
     filter_phase(plan, layer, phase);
+    if (plan->axis[AXIS_W].segments > 1)
+        phase[AXIS_W] = layer * plan->axis[AXIS_W].taps;
     filter_view view = {.start = staged, .line = 1};
     for (int index = AXES - 1; index >= 0; view.line *= staged_length(plan, index--)) {
         const tile_axis *axis = &plan->axis[index];

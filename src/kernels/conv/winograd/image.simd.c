@@ -127,6 +127,8 @@ static strip strip_at(const winograd_plan *plan, const image_side *side, int64_t
                       int64_t first_layer, range tiles) {
     strip part = {.side = side, .item = tiles.begin, .group = group};
     split_phase(side->phases, first_layer, part.start);
+    if (plan->axis[AXIS_W].segments > 1)
+        part.start[AXIS_W] = first_layer * plan->axis[AXIS_W].taps * plan->axis[AXIS_W].dilation;
     for (int axis = AXES - 1; axis >= 0; axis--) {
         const tile_axis *tiling = &plan->axis[axis];
         int64_t index = part.item % tiling->tiles;

@@ -3,7 +3,8 @@
  * Every pass is put as one dense correlation of a `source` image with a filter, giving a `result`
  * image. The input gradient has the images swapped and the filter reversed. A stride of s splits
  * the filter into s phases, each of every s-th tap, and the forward pass's input likewise: the
- * phases then count as further channels. A dilation of d interleaves d dense images.
+ * phases then count as further channels. So do the segments of a row of taps that is too long for
+ * one transform. A dilation of d interleaves d dense images.
  *
  * All transforms work on vectors of channels. Between them, each point of a tile is one matrix
  * product of tiles by source channels by result channels. Those are cut into blocks of tiles,
@@ -19,6 +20,7 @@
 typedef struct {
     int points, taps, outputs; /* n, r and m of F(m, r). */
     int64_t kernel, phases;    /* Late phases may have a tap fewer than `taps`. */
+    int64_t segments;          /* Only without any stride. The last may have a tap fewer. */
     int64_t dilation;
     int64_t length; /* Of the dense result. */
     int64_t tiles;  /* Tile i is number i / dilation of dense image i % dilation. */

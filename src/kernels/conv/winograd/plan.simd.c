@@ -8,6 +8,8 @@
 
 /* These bound the scratch that holds one chunk of the filter, and one strip of an image. */
 enum { MAX_TAPS = 512, MAX_PHASES = 16 };
+/* A longer row is cut into segments of up to this many taps, which leave a tile most outputs. */
+enum { SEGMENT_TAPS = 6, LONGEST_WHOLE_ROW = 8 };
 
 static range clipped(int64_t begin, int64_t count, int64_t size) {
     int64_t first = clamp_i64(begin, 0, size);
@@ -35,7 +37,8 @@ static void describe_backward_axis(const window_axis *window, int index, winogra
     plan->source.origin[index] = first;
     plan->source.phases[index] = 1;
     plan->source.valid[index] =
-        clipped(first, axis->length + (axis->taps - 1) * axis->dilation, window->out);
+        clipped(first, axis->length + (ceil_div(axis->kernel, axis->phases) - 1) * axis->dilation,
+                window->out);
     plan->result.origin[index] = base + first * axis->phases;
     plan->result.phases[index] = axis->phases;
     plan->result.valid[index] = (range){0, window->in};
@@ -66,12 +69,25 @@ static filter_side describe_filter(const conv_problem *problem) {
     return filter;
 }
 
+static int64_t segments_of(const conv_problem *problem, int axis) {
+    const int64_t kernel = problem->axis[axis].kernel;
+    if (axis != AXIS_W || kernel <= LONGEST_WHOLE_ROW || kernel > MAX_TAPS)
+        return 1;
+    for (const window_axis *window = problem->axis; window < problem->axis + AXES; window++)
+        if (window->stride > 1)
+            return 1;
+    for (int64_t taps = SEGMENT_TAPS; taps > 2; taps--)
+        if (round_up(kernel, taps) - kernel <= 1)
+            return ceil_div(kernel, taps);
+    return 1;
+}
+
 static bool has_transform(const conv_problem *problem) {
     bool strided = false, dilated = false, overlapping = false;
     for (int axis = 0; axis < AXES; axis++) {
         const window_axis *window = &problem->axis[axis];
         if (window->stride > min_i64(window->kernel, MAX_PHASES) ||
-            window->kernel > (MAX_POINTS - 1) * window->stride)
+            window->kernel > (MAX_POINTS - 1) * window->stride * segments_of(problem, axis))
             return false;
         strided |= window->stride > 1;
         dilated |= window->dilation > 1 && window->kernel > 1;
@@ -91,10 +107,12 @@ static bool describe(const conv_problem *problem, winograd_plan *plan) {
                             .groups = problem->groups};
     for (int axis = 0; axis < AXES; axis++) {
         const window_axis *window = &problem->axis[axis];
-        plan->axis[axis] = (tile_axis){.taps = (int)ceil_div(window->kernel, window->stride),
-                                       .kernel = window->kernel,
-                                       .phases = window->stride,
-                                       .dilation = window->kernel > 1 ? window->dilation : 1};
+        plan->axis[axis] = (tile_axis){
+            .taps = (int)ceil_div(window->kernel, window->stride * segments_of(problem, axis)),
+            .segments = segments_of(problem, axis),
+            .kernel = window->kernel,
+            .phases = window->stride,
+            .dilation = window->kernel > 1 ? window->dilation : 1};
         if (backward)
             describe_backward_axis(window, axis, plan);
         else
@@ -103,6 +121,7 @@ static bool describe(const conv_problem *problem, winograd_plan *plan) {
     describe_side(backward ? &plan->result : &plan->source, &problem->input, problem->in_channels);
     describe_side(backward ? &plan->source : &plan->result, &problem->output,
                   problem->out_channels);
+    plan->source.layers *= plan->axis[AXIS_W].segments;
     plan->panels = ceil_div(plan->result.layer_vectors, PANEL_VECTORS);
     return true;
 }
