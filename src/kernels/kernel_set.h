@@ -3,20 +3,18 @@
 #define CONVD_KERNELS_KERNEL_SET_H
 
 #include "kernels/conv/conv.h"
-#include "kernels/pool/bands.h"
 #include "kernels/pool/kernel.h"
 
 /* Ends with NULL. */
 typedef const conv_kernel *const conv_family[];
 
-enum { CONV_FAMILIES = 5, POOLING_KERNELS = 7 };
+enum { CONV_FAMILIES = 5, POOLING_KERNELS = 4 };
 
 typedef struct {
     const conv_family *conv_families[CONV_FAMILIES];
     bool (*weight_is_finite)(const conv_problem *problem, const void *weight, team *crew);
     void (*settle_padding)(const conv_problem *problem, const conv_operands *operands, team *crew);
-    const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that supports a problem runs. */
-    const pooling_band_kernel *pooling_bands;
+    const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that plans a problem runs. */
 } kernel_set;
 
 /* The set that kernels_init chose. */

@@ -5,10 +5,8 @@
 
 extern conv_family SIMD_NAME(depthwise_family), SIMD_NAME(fft_family), SIMD_NAME(gemm_family);
 
-extern const pooling_kernel SIMD_NAME(pooling_sweep_channels), SIMD_NAME(pooling_across_channels),
-    SIMD_NAME(pooling_sweep), SIMD_NAME(pooling_across_planes), SIMD_NAME(pooling_across_outputs),
-    SIMD_NAME(pooling_within_window), SIMD_NAME(pooling_spread);
-extern const pooling_band_kernel SIMD_NAME(pooling_bands);
+extern const pooling_kernel SIMD_NAME(pooling_global), SIMD_NAME(pooling_nchw),
+    SIMD_NAME(pooling_nhwc), SIMD_NAME(pooling_separable);
 
 extern const conv_kernel SIMD_NAME(winograd_kernel);
 static conv_family igemm_family = {&SIMD_NAME(igemm_nhwc), &SIMD_NAME(igemm_nchw),
@@ -20,9 +18,6 @@ const kernel_set SIMD_NAME(kernel_set) = {
                       &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
     .weight_is_finite = guard_weight_is_finite,
     .settle_padding = guard_padding,
-    .pooling = {&SIMD_NAME(pooling_sweep_channels), &SIMD_NAME(pooling_across_channels),
-                &SIMD_NAME(pooling_sweep), &SIMD_NAME(pooling_across_planes),
-                &SIMD_NAME(pooling_across_outputs), &SIMD_NAME(pooling_within_window),
-                &SIMD_NAME(pooling_spread)},
-    .pooling_bands = &SIMD_NAME(pooling_bands),
+    .pooling = {&SIMD_NAME(pooling_global), &SIMD_NAME(pooling_nchw), &SIMD_NAME(pooling_nhwc),
+                &SIMD_NAME(pooling_separable)},
 };

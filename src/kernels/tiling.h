@@ -41,6 +41,10 @@ static inline int64_t box_pixels(const image_box *part) {
            range_size(part->axis[AXIS_W]);
 }
 
+static inline int64_t box_values(const image_box *part) {
+    return range_size(part->items) * range_size(part->channels) * box_pixels(part);
+}
+
 static inline void box_sizes(const image_box *part, int64_t size[AXES]) {
     for (int axis = 0; axis < AXES; axis++)
         size[axis] = range_size(part->axis[axis]);

@@ -74,7 +74,7 @@ ENDLESS = {
     ),
     "gemm": ({"a": ones(16, 1, 64, 1024), "b": ones(1024, 1024, 4)}, {}),
     "avg_pool1d": ({"input": ones(2**21)}, {"kernel_size": 2**20, "stride": 1}),
-    "max_pool2d": ({"input": ones(4096, 2048)}, {"kernel_size": 1024, "stride": 1}),
+    "max_pool1d": ({"input": ones(2**21)}, {"kernel_size": 2**20, "stride": 1}),
 }
 
 

@@ -8,20 +8,19 @@
 
 typedef enum {
     POOLING_MAX,         /* Writes `output`, `indices` or both, from `input`. */
-    POOLING_MAX_GRAD,    /* Writes `input` from `output`, following `indices` or else `selector`. */
-    POOLING_MAX_GATHER,  /* Writes `output` from `input`, following `indices` or else `selector`. */
+    POOLING_MAX_GRAD,    /* Writes `input` from `output`, at `indices` or `selector`'s maxima. */
+    POOLING_MAX_GATHER,  /* Writes `output` from `input`, at `indices` or `selector`'s maxima. */
     POOLING_AVERAGE,     /* Writes `output` from `input`. */
     POOLING_AVERAGE_GRAD /* Writes `input` from `output`. */
 } pooling_pass;
 
-/* Named as the forward pass sees it, whichever pass runs. Every count is at least 1. For now, all
- * tensors are whole and have one layout, `indices` has the strides of `output`, and `selector`
- * those of `input`. */
+/* Named as the forward pass sees it, whichever pass runs. Every count is at least 1. The layouts of
+ * the tensors are independent, and each may be a part of a larger one. */
 typedef struct {
     pooling_pass pass;
     dtype dtype;       /* DTYPE_F32 or DTYPE_F64. */
     bool adaptive;     /* Windows follow from `in` and `out` alone, each below 2^31. */
-    bool with_indices; /* The pass may write `indices`, or else reads them and no `selector`. */
+    bool with_indices; /* POOLING_MAX may write `indices`; the others read them, not `selector`. */
     int64_t batch, channels;
     window_axis axis[AXES];
     image_strides input, output, indices, selector;
@@ -30,10 +29,6 @@ typedef struct {
     int64_t pad_after[AXES];
     bool count_include_pad;
     int64_t divisor_override; /* 0 for none. */
-
-    /* The kernels' own. */
-    bool reference;
-    range part[AXES];
 } pooling_problem;
 
 /* What is written points at the first value of the part; what is read, at its tensor's first. */
@@ -45,20 +40,29 @@ typedef struct {
 
 typedef struct pooling_kernel pooling_kernel;
 
-/* How one kernel does one problem. It depends on the problem alone, never on the team, and holds no
- * pointer into itself, so it can be copied and shared. */
+/* One kernel's share of a plan. */
 typedef struct {
     const pooling_kernel *kernel;
     pooling_problem problem;
-    image_tiling tiles;   /* Of the tensor that the pass writes. */
+    image_tiling tiles; /* Of the tensor that it writes. */
+    scratch_size scratch;
+} pooling_stage;
+
+/* It depends on the problem alone, never on the team, and holds no pointer into itself, so it can
+ * be copied and shared. */
+typedef struct {
+    pooling_stage argmax; /* Finds the indices in `selector`. It has no kernel if none is read. */
+    pooling_stage result;
+    image_tiling groups;  /* The planes whose indices are found at once. */
     scratch_size scratch; /* For any part. */
 } pooling_plan;
 
 /* Takes constant time. `reference` asks for plain loops that accumulate in float64. */
 void pooling_plan_make(pooling_plan *plan, const pooling_problem *problem, bool reference);
 
-/* Writes a part of the result, or all of it if `part` is NULL. The indices of POOLING_MAX_GRAD
- * needn't have been checked: it skips a stray one, and returns true only if it met none. */
+/* Writes all of the result if `part` is NULL, or else a box that would be contiguous if the result
+ * were a whole tensor. The indices of POOLING_MAX_GRAD needn't have been checked: it skips a stray
+ * one, and returns true only if it met none. */
 bool pooling_run(const pooling_plan *plan, const image_box *part, const pooling_operands *operands,
                  const workspace *space);
 

@@ -1,18 +1,11 @@
-#include "kernels/pool/window.h"
+/* Which positions a window holds, forward and backward. */
+#include <math.h>
 
-static pooling_window fixed_window(const pooling_problem *problem, int axis, int64_t output) {
-    const window_axis *along = &problem->axis[axis];
-    int64_t start = window_position(along, output, 0);
-    bool whole = start >= 0 && window_position(along, output, along->kernel - 1) < along->in;
-    range taps = whole ? (range){0, along->kernel} : window_taps(along, output);
-    int64_t counted = range_size(taps);
-    if (!whole && problem->count_include_pad)
-        counted = range_size(steps_inside(start + along->pad, along->dilation, along->kernel,
-                                          along->pad + along->in + problem->pad_after[axis]));
-    progression inputs = {.first = range_size(taps) > 0 ? start + taps.begin * along->dilation : 0,
-                          .step = range_size(taps) > 1 ? along->dilation : 1,
-                          .count = range_size(taps)};
-    return (pooling_window){inputs, (double)max_i64(counted, 1)};
+#include "kernels/pool/kernel.h"
+
+/* From a window's first tap to its last. */
+static int64_t reach_of(const window_axis *along) {
+    return (along->kernel - 1) * along->dilation;
 }
 
 /* The positions among `to` that overlap these among `from`, when both span the same length. */
@@ -20,102 +13,134 @@ static range rescale(range positions, int64_t from, int64_t to) {
     return (range){positions.begin * to / from, ceil_div(positions.end * to, from)};
 }
 
-pooling_window pooling_window_at(const pooling_problem *problem, int axis, int64_t output) {
-    pooling_window window;
-    if (problem->adaptive) {
-        const window_axis *along = &problem->axis[axis];
-        range inputs = rescale((range){output, output + 1}, along->out, along->in);
-        window =
-            (pooling_window){{inputs.begin, 1, range_size(inputs)}, (double)range_size(inputs)};
-    } else {
-        window = fixed_window(problem, axis, output);
+static progression inputs_of(const window_axis *along, int64_t output) {
+    const int64_t start = window_position(along, output, 0);
+    if (start >= 0 && start + reach_of(along) < along->in)
+        return (progression){start, along->dilation, along->kernel};
+    const range taps = window_taps(along, output);
+    return (progression){start + taps.begin * along->dilation, along->dilation, range_size(taps)};
+}
+
+progression pooling_window(const pooling_problem *problem, int axis, int64_t written) {
+    const window_axis *along = &problem->axis[axis];
+    if (problem->adaptive || (pooling_is_backward(problem) && along->dilation == 1)) {
+        const range read = pooling_read_range(problem, axis, (range){written, written + 1});
+        return (progression){read.begin, 1, range_size(read)};
     }
+    if (!pooling_is_backward(problem))
+        return inputs_of(along, written);
+    const window_meetings met = window_meetings_at(along, written);
+    const int64_t step = along->dilation / greatest_common_divisor(along->stride, along->dilation);
+    return (progression){met.output, step, met.count};
+}
+
+double pooling_divisor(const pooling_problem *problem, int axis, int64_t output) {
+    window_axis along = problem->axis[axis];
     if (problem->divisor_override)
-        window.divisor = axis == AXIS_W ? (double)problem->divisor_override : 1;
-    return window;
-}
-
-void pooling_windows(pooling_window *windows, const pooling_problem *problem, int axis,
-                     range outputs) {
-    for (int64_t output = outputs.begin; output < outputs.end; output++)
-        *windows++ = pooling_window_at(problem, axis, output);
-}
-
-static range outputs_over(const pooling_problem *problem, int axis, range inputs) {
-    const window_axis *along = &problem->axis[axis];
-    return problem->adaptive ? rescale(inputs, along->in, along->out)
-                             : window_outputs_over(along, inputs);
-}
-
-progression pooling_outputs_holding(const pooling_problem *problem, int axis, int64_t input) {
-    if (problem->adaptive || problem->axis[axis].dilation == 1) {
-        range outputs = outputs_over(problem, axis, (range){input, input + 1});
-        return (progression){outputs.begin, 1, range_size(outputs)};
+        return axis == AXIS_W ? (double)problem->divisor_override : 1;
+    if (problem->adaptive)
+        return (double)range_size(rescale((range){output, output + 1}, along.out, along.in));
+    if (problem->count_include_pad) {
+        along.in += along.pad + problem->pad_after[axis];
+        along.pad = 0;
     }
-    window_meetings met = window_meetings_at(&problem->axis[axis], input);
-    return (progression){met.output, met.output_step, met.count};
+    return (double)max_i64(inputs_of(&along, output).count, 1);
 }
 
-int64_t pooling_window_length(const pooling_problem *problem, int axis) {
+range pooling_inputs_under(const pooling_problem *problem, int axis, range outputs) {
     const window_axis *along = &problem->axis[axis];
-    return min_i64(problem->adaptive ? along->in / along->out + 2 : along->kernel, along->in);
+    if (problem->adaptive)
+        return rescale(outputs, along->out, along->in);
+    const int64_t first = clamp_i64(window_position(along, outputs.begin, 0), 0, along->in - 1);
+    const int64_t last = window_position(along, outputs.end - 1, along->kernel - 1);
+    return (range){first, clamp_i64(last + 1, first + 1, along->in)};
 }
 
 range pooling_read_range(const pooling_problem *problem, int axis, range written) {
     const window_axis *along = &problem->axis[axis];
-    if (pooling_writes_input(problem))
-        return outputs_over(problem, axis, written);
-    if (problem->adaptive)
-        return rescale(written, along->out, along->in);
-    int64_t first = clamp_i64(window_position(along, written.begin, 0), 0, along->in - 1);
-    int64_t last = window_position(along, written.end - 1, along->kernel - 1);
-    return (range){first, clamp_i64(last + 1, first, along->in)};
+    if (!pooling_is_backward(problem))
+        return pooling_inputs_under(problem, axis, written);
+    return problem->adaptive ? rescale(written, along->in, along->out)
+                             : window_outputs_over(along, written);
+}
+
+int64_t pooling_shared_length(const pooling_problem *problem, int axis) {
+    const window_axis *along = &problem->axis[axis];
+    return problem->adaptive ? 1 : min_i64(reach_of(along) + 1 - along->stride, along->in);
 }
 
 int64_t pooling_read_length(const pooling_problem *problem, int axis, int64_t written) {
     const window_axis *along = &problem->axis[axis];
-    int64_t reach = (along->kernel - 1) * along->dilation;
-    if (pooling_writes_input(problem))
+    if (pooling_is_backward(problem))
         return min_i64(problem->adaptive ? written * along->out / along->in + 2
-                                         : (written - 1 + reach) / along->stride + 1,
+                                         : (written - 1 + reach_of(along)) / along->stride + 1,
                        along->out);
     return min_i64(problem->adaptive ? written * along->in / along->out + 2
-                                     : (written - 1) * along->stride + reach + 1,
+                                     : (written - 1) * along->stride + reach_of(along) + 1,
                    along->in);
 }
 
 int64_t pooling_taps(const pooling_problem *problem, int axis) {
-    if (!pooling_writes_input(problem))
-        return pooling_window_length(problem, axis);
-    int64_t outputs = pooling_read_length(problem, axis, 1);
-    return problem->adaptive ? outputs : min_i64(outputs, problem->axis[axis].kernel);
-}
-
-int64_t pooling_rows(const pooling_problem *problem) {
-    return pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H);
+    const int64_t length = pooling_read_length(problem, axis, 1);
+    return problem->adaptive ? length : min_i64(length, problem->axis[axis].kernel);
 }
 
 int64_t pooling_terms(const pooling_problem *problem) {
-    return pooling_rows(problem) * pooling_taps(problem, AXIS_W);
+    return pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H) *
+           pooling_taps(problem, AXIS_W);
 }
 
-int64_t pooling_separable_work(const pooling_problem *problem) {
-    const window_axis *down = &problem->axis[AXIS_H];
-    int64_t rows = pooling_taps(problem, AXIS_H), new_rows = rows;
-    if (!problem->adaptive && down->dilation == 1 && down->out > 1)
-        new_rows = pooling_writes_input(problem) ? 1 : min_i64(rows, down->stride);
-    return pooling_taps(problem, AXIS_D) * (new_rows * pooling_taps(problem, AXIS_W) + rows);
+double pooling_overlap(const pooling_problem *problem) {
+    double overlap = 1;
+    for (const window_axis *along = problem->axis; along < problem->axis + AXES; along++)
+        if (!problem->adaptive)
+            overlap *= (double)min_i64(along->kernel, along->in) * (double)along->out /
+                       (double)max_i64(along->in, along->out);
+    return overlap;
 }
 
-static bool has_no_empty_window(const window_axis *along) {
-    return along->dilation == 1 && along->pad < along->kernel &&
-           window_position(along, along->out - 1, 0) < along->in;
+pooling_interior pooling_interior_of(const pooling_problem *problem, int axis) {
+    const window_axis *along = &problem->axis[axis];
+    const int64_t reach = reach_of(along);
+    const range whole = steps_inside(-along->pad, along->stride, along->out, along->in - reach);
+    if (problem->adaptive || range_size(whole) == 0)
+        return (pooling_interior){.period = 1};
+    if (!pooling_is_backward(problem))
+        return (pooling_interior){whole, 1, along->stride};
+    const int64_t first = window_position(along, whole.begin, along->kernel - 1);
+    const int64_t end = max_i64(window_position(along, whole.end - 1, 0) + 1, first);
+    return (pooling_interior){{first, end}, along->stride, 1};
 }
 
-bool pooling_has_square_windows(const pooling_problem *problem) {
-    const window_axis *axis = problem->axis;
-    return !problem->adaptive && !pooling_writes_input(problem) &&
-           axis[AXIS_H].kernel == axis[AXIS_W].kernel &&
-           axis[AXIS_H].stride == axis[AXIS_W].stride && has_no_empty_window(&axis[AXIS_D]) &&
-           has_no_empty_window(&axis[AXIS_H]) && has_no_empty_window(&axis[AXIS_W]);
+bool pooling_relist(const pooling_tile *tile, int axis, range written) {
+    const pooling_interior interior = pooling_interior_of(tile->job->problem, axis);
+    int64_t back = 0;
+    if (written.begin >= interior.positions.begin && written.end <= interior.positions.end)
+        back = (written.begin - interior.positions.begin) / interior.period * interior.period;
+    range *const listed = (range *)tile->scratch + axis;
+    const range before = *listed, now = {written.begin - back, written.end - back};
+    *listed = now;
+    return before.begin != now.begin || before.end != now.end;
+}
+
+bool pooling_is_flat(const pooling_problem *problem, const image_strides *strides) {
+    const image_strides indices = pooling_index_strides(problem);
+    for (int axis = AXIS_D; axis < AXIS_W; axis++)
+        if (problem->axis[axis].in > 1 &&
+            strides->axis[axis] != count_mul(indices.axis[axis], strides->axis[AXIS_W]))
+            return false;
+    return true;
+}
+
+image_box pooling_written_box(const pooling_problem *problem) {
+    image_box box = {.items.end = problem->batch, .channels.end = problem->channels};
+    for (int axis = 0; axis < AXES; axis++)
+        box.axis[axis].end =
+            pooling_is_backward(problem) ? problem->axis[axis].in : problem->axis[axis].out;
+    return box;
+}
+
+int64_t pooling_tile_values(const pooling_problem *problem) {
+    const double reads = (double)pooling_terms(problem) / fmax(pooling_overlap(problem), 1);
+    return max_i64((int64_t)(POOLING_TILE_VALUES / fmax(reads, 1)), 1);
 }
