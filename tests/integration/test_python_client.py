@@ -100,8 +100,10 @@ def test_no_python_integer_is_rounded(client):
     assert client.add(np.float16([0]), [2049]).tolist() == [2049]
     assert client.relu([2**40, 1e9 + 1]).dtype == np.float32
     assert client.relu([2**24 + 1], dtype="float32").tolist() == [2**24]
-    with pytest.raises(ValueError, match="float64 would round"):
-        client.relu([2**53 + 1])
+    assert client.relu([0.5, np.int64(2**24 + 1)]).tolist() == [0.5, 2**24 + 1]
+    for values in [2**53 + 1], [0.5, np.int64(2**53 + 1)], [np.float32(0.5), 2**53 + 1]:
+        with pytest.raises(ValueError, match="float64 would round"):
+            client.relu(values)
     client.put_bundle("python-times", {"times": times, "small": [1]})
     stored = client.get_bundle("python-times")
     assert (stored["times"].tolist(), stored["small"].dtype) == (times, np.float32)

@@ -44,6 +44,8 @@ def for_job(values: Mapping[str, Tensor], asked: Any) -> dict[str, Array]:
     numbers = [name for name in values if not is_typed(values[name]) and name != "indices"]
     dtype: Any = np.float64
     if asked is None:
+        for name in arrays.keys() - numbers:
+            _check_mixed_list(name, values[name], arrays[name])
         dtype = _implied([a for name, a in arrays.items() if name not in (*numbers, "indices")])
         for name in numbers:
             dtype = _holding_integers(name, values[name], arrays[name], dtype)
@@ -54,6 +56,7 @@ def standalone(name: str, value: Any) -> Array:
     """Python numbers become float32, or float64 if that would round an integer."""
     array = unmasked(name, value)
     if is_typed(value) or name == "indices":
+        _check_mixed_list(name, value, array)
         return array
     return _rounded(name, array, _holding_integers(name, value, array, np.float32))
 
@@ -65,15 +68,26 @@ def _implied(typed: list[Array]) -> Any:
 
 
 def _holding_integers(name: str, value: Any, array: Array, dtype: Any) -> Any:
-    """`dtype`, or float64 if that would round one of the Python integers in `value`."""
+    """`dtype`, or float64 if that would round one of the integers in `value`."""
     if array.dtype.kind not in "iuf" or not (large := abs(array) > _ALWAYS_EXACT).any():
         return dtype
-    integers = [each for each in np.asarray(value, object)[large] if type(each) is int]
+    items = np.asarray(value, object)[large]
+    integers = [int(each) for each in items if isinstance(each, int | np.integer)]
     wide = np.array(integers, np.float64)
     if wide.tolist() != integers:
         raise ValueError(f"{name} has an integer that float64 would round; a dtype allows that")
     with np.errstate(over="ignore"):
         return dtype if (wide.astype(dtype) == wide).all() else np.float64
+
+
+def _check_mixed_list(name: str, value: Any, array: Array) -> None:
+    """NumPy makes float64 of a list of floats and integers, even if that rounds one."""
+    if (
+        isinstance(value, list | tuple)
+        and array.dtype == np.float64
+        and (abs(array) >= 2**53).any()
+    ):
+        _holding_integers(name, value, array, np.float64)
 
 
 def _rounded(name: str, array: Array, dtype: Any) -> Array:
