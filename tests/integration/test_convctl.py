@@ -264,3 +264,12 @@ def test_the_manual_has_every_command_and_option(ctl):
         assert re.search(rf"^\.B[IR]? {name}\b", manual, re.MULTILINE), name
     for option in re.findall(r"--[a-z-]+", options):
         assert option in manual
+
+
+def test_the_listing_says_which_files_are_not_loaded(start_daemon, tmp_path):
+    (tmp_path / "broken.safetensors").write_text("junk")
+    url = start_daemon("--data-dir", tmp_path).url
+    convctl(url, "bundle", "put", "good", "w=[1]")
+    _, broken, good = convctl(url, "bundle", "list").stdout.splitlines()
+    assert "damaged: it is not a file with a safetensors header" in broken
+    assert good.startswith("good") and good.endswith("ready")

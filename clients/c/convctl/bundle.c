@@ -15,12 +15,14 @@ int command_bundle_list(const invocation *call) {
     }
     size_t index;
     json_t *bundle, *bundles = json_object_get(answer_parse(json), "bundles");
-    printf("%-32s %-7s %8s %14s\n", "NAME", "KIND", "TENSORS", "BYTES");
+    printf("%-32s %-7s %8s %14s  %s\n", "NAME", "KIND", "TENSORS", "BYTES", "STATE");
     json_array_foreach(bundles, index, bundle) {
-        terminal_print("%-32s %-7s %8zu %14.0f\n", member_text(bundle, "name"),
+        const char *detail = member_text(bundle, "detail");
+        terminal_print("%-32s %-7s %8zu %14.0f  %s%s%s\n", member_text(bundle, "name"),
                        json_is_true(json_object_get(bundle, "model")) ? "model" : "tensors",
                        json_object_size(json_object_get(bundle, "tensors")),
-                       json_number_value(json_object_get(bundle, "bytes")));
+                       json_number_value(json_object_get(bundle, "bytes")),
+                       member_text(bundle, "state"), detail[0] ? ": " : "", detail);
     }
     return EXIT_SUCCESS;
 }
