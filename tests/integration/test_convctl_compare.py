@@ -269,3 +269,10 @@ def test_json_without_a_dtype_is_judged_as_float32(daemon, tmp_path):
         (tmp_path / "y.json").write_text(json.dumps([3000, last]))
         job = "conv1d", "input=[1000,0.1]", "weight=[3]", "-r", "y.json"
         convctl(daemon.url, "compare", *job, cwd=tmp_path, status=status)
+
+
+def test_a_kernel_that_rounds_its_integers_fails(compare):
+    job = {"input": np.int64([1700000001, 1700000002, 1700000004]), "weight": np.float32([-1, 1])}
+    compare("conv1d", job, {"output": np.float32([1, 2])})
+    assert failures(compare("conv1d", job, {"output": np.float32([0, 0])}, status=3)) == 2
+    compare("conv1d", job, {"output": np.float32([0, 0])}, dtype="float32")

@@ -80,6 +80,7 @@ int command_compare(const invocation *call) {
     claims all = {0};
     for (size_t i = 0; i < given; i++)
         read_claims(&all, split_assignment(call->line->given[OPTION_RESULT].values[i]));
+    dtype least = order_widen_for_integers(wanted, DTYPE_F32);
     ask_for_reference(wanted, &all);
     const convd_job *job = order_job(wanted, call->client, false);
     convd_result *reference;
@@ -87,7 +88,7 @@ int command_compare(const invocation *call) {
     bool agrees = true;
     for (const claim *each = all.items; each < all.items + all.count; each++) {
         const convd_tensor *exact = counterpart(reference, each->tensor.name);
-        agrees &= verdict_print(call, wanted, claimed_tensor(each, wanted, exact), exact);
+        agrees &= verdict_print(call, wanted, claimed_tensor(each, wanted, exact), exact, least);
     }
     convd_result_free(reference);
     free(all.items);

@@ -53,6 +53,9 @@ void order_set_alpha(order *self, alpha_role role);
 /* Has an op compute the named outputs, unless the order itself says which it wants. */
 void order_ask_for(order *self, const char *const *outputs, size_t count);
 
+/* `type`, or float64 if the order names no dtype and `type` would round one of its integers. */
+dtype order_widen_for_integers(const order *self, dtype type);
+
 /* The daemon's plan, as text to free. */
 char *order_plan(order *self, convd_client *client);
 

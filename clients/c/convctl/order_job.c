@@ -87,6 +87,14 @@ static dtype holding_integers(const wire_tensor *tensor, dtype type) {
     return type;
 }
 
+dtype order_widen_for_integers(const order *self, dtype type) {
+    for (const order_input *input = self->inputs; input && !order_has(self, "dtype");
+         input = input->next)
+        if (!is_indices(&input->tensor))
+            type = holding_integers(&input->tensor, type);
+    return type;
+}
+
 /* A job's JSON data without a dtype is read in the job's. */
 static dtype dtype_for_untyped(order *self, convd_client *client) {
     const order_input *input = self->inputs;
@@ -94,11 +102,7 @@ static dtype dtype_for_untyped(order *self, convd_client *client) {
         input = input->next;
     if (!input || !self->target)
         return DTYPE_NONE;
-    dtype type = planned_dtype(self, client);
-    for (input = self->inputs; input && !order_has(self, "dtype"); input = input->next)
-        if (!is_indices(&input->tensor))
-            type = holding_integers(&input->tensor, type);
-    return type;
+    return order_widen_for_integers(self, planned_dtype(self, client));
 }
 
 static dtype dtype_to_send(const wire_tensor *tensor, dtype untyped) {

@@ -12,7 +12,8 @@ typedef struct {
     tensor_info output;
     const double *claimed, *exact;
     size_t count;
-    dtype type;       /* The claim's. JSON without one counts as float32. */
+    dtype type; /* The claim's. JSON without one counts as float32. */
+    dtype least;
     double tolerance; /* Of --tolerance, or NaN. */
     double magnitude; /* The reference's largest finite one. */
     error_bound bound;
@@ -45,7 +46,7 @@ static double allowed_at(const comparison *of, size_t index) {
         return of->tolerance * of->magnitude;
     if (!dtype_is_float(of->type))
         return 0;
-    dtype compute = of->type == DTYPE_F64 && of->output.dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
+    dtype compute = of->type == DTYPE_F64 && of->output.dtype == DTYPE_F64 ? DTYPE_F64 : of->least;
     return error_bound_at(&of->bound, index, exact, compute) + rounding(of->type, exact) +
            rounding(of->output.dtype, exact);
 }
@@ -119,7 +120,7 @@ static double largest_finite(const double *values, size_t count) {
 }
 
 bool verdict_print(const invocation *call, const order *job, wire_tensor claim,
-                   const convd_tensor *reference) {
+                   const convd_tensor *reference, dtype least) {
     wire_tensor exact = wire_tensor_of(reference);
     claim.name = exact.name;
     if (!shape_equal(&claim.shape, &exact.shape)) {
@@ -132,6 +133,7 @@ bool verdict_print(const invocation *call, const order *job, wire_tensor claim,
                      .exact = tensor_values(&exact, DTYPE_F64),
                      .count = convd_tensor_count(reference),
                      .type = claim.dtype == DTYPE_NONE ? DTYPE_F32 : claim.dtype,
+                     .least = least,
                      .tolerance = option_number(call->line, OPTION_TOLERANCE, 0, NAN)};
     of.magnitude = largest_finite(of.exact, of.count);
     findings found = measure(&of);
