@@ -54,12 +54,12 @@ struct pool {
     struct team_list queue;       /* Leaders that want a seat, soonest due first. */
     struct team_list open_stages; /* Teams whose stage workers may join. */
     int *free_seats, free_count;
-    int *last_cpus;   /* On which each seat was last taken. */
-    int long_leaders; /* Those that have outlasted a turn while others waited. */
+    int *last_cpus; /* On which each seat was last taken. */
     bool closing;
 
     /* Changed under the lock, and read without it between tiles and while spinning. */
     atomic_int waiting;
+    atomic_int long_leaders; /* Those that have outlasted a turn while others waited. */
     atomic_uint offers;
     atomic_int leaders; /* Teams between team_enter and team_leave. */
     _Atomic double expecting_until;

@@ -8,6 +8,9 @@
 
 /* How long a leader keeps its seat while others wait. */
 #define TURN_SECONDS 2e-3
+/* About the most that a job too small to be queued takes, with its thread switches. A turn grows by
+ * this for each that waits, or a crowd of them would leave a long job almost nothing. */
+#define TINY_JOB_SECONDS 150e-6
 /* A leader that is this overdue gets the next seat, whoever else is running. */
 #define OVERDUE_SECONDS 10e-3
 /* How often a job that computes asks whether its client is still there. */
@@ -151,11 +154,15 @@ void team_leave(team *self) {
     pthread_mutex_unlock(&self->pool->lock);
 }
 
+static double turn_seconds(const pool *workers) {
+    return TURN_SECONDS + TINY_JOB_SECONDS * fmax(workers->waiting - workers->long_leaders, 0);
+}
+
 void team_between_tiles(team *self) {
     pool *workers = self->pool;
     double now = clock_now();
     stop_if_unwanted(self, now);
-    if (workers->waiting == 0 || now - self->seated < TURN_SECONDS)
+    if (workers->waiting == 0 || now - self->seated < turn_seconds(workers))
         return;
     pthread_mutex_lock(&workers->lock);
     workers->long_leaders += !self->is_long;
