@@ -6,12 +6,12 @@
 BENCH_PYTHON = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(TEST_ENV) \
     MALLOC_TRIM_THRESHOLD_=8589934592 MALLOC_MMAP_THRESHOLD_=8589934592 \
     KMP_BLOCKTIME=5 GOMP_SPINCOUNT=100000 PYTHONPATH=tests:clients/python/src \
-    $(PEERS_BIN)/python
+    $$(tests/bench/peers-env.sh)/bin/python
 
 bench: ## Time layers, networks and the wire beside the peers, and draw docs/performance.svg
-	@$(MAKE) --no-print-directory bench-layers BENCH_ARGS='--chart docs/performance.svg'
+	@$(MAKE) --no-print-directory bench-layers
 	@$(MAKE) --no-print-directory bench-awkward
-	@$(MAKE) --no-print-directory bench-networks
+	@$(MAKE) --no-print-directory bench-networks BENCH_ARGS='--chart docs/performance.svg'
 	@$(MAKE) --no-print-directory bench-wire
 	@$(MAKE) --no-print-directory bench-overload
 

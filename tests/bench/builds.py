@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import runpy
 from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
@@ -10,9 +11,11 @@ import convd
 import numpy as np
 from bench.contenders import ConvdJob, load_layers, race, timed
 from bench.layers import DIRECTIONS, TABLES
-from bench.networks import EXAMPLE, NETWORKS
 from bench.report import milliseconds, print_head, print_row
-from support.daemon import Daemon
+from support.daemon import ROOT, Daemon
+
+EXAMPLE = runpy.run_path(str(ROOT / "clients/python/examples/resnet18.py"))
+NETWORKS = {"ResNet-18": "timm/resnet18.a1_in1k", "ResNet-50": "timm/resnet50.a1_in1k"}
 
 
 def race_pair(ours, other, options):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import scipy.fft
 import scipy.signal
 import torch
+from bench import engines
 from support import wire
 
 # How long a peer's threads may go on spinning after its turn; bench.mk sets it for OpenMP.
@@ -112,8 +112,8 @@ def onnx_node(layer):
     return onnx.helper.make_node("ConvTranspose", ["x", "w"], ["y"], **attributes)
 
 
-def onnx_forward(layer, threads):
-    """The weights are constants of the model, so ONNX Runtime packs them before it is timed."""
+def onnx_model(layer):
+    """The weights are constants of the model, so an engine packs them before it is timed."""
     describe = onnx.helper.make_tensor_value_info
     weights = [onnx.numpy_helper.from_array(layer.tensors["weight"], "w")] if layer.weight else []
     graph = onnx.helper.make_graph(
@@ -124,12 +124,7 @@ def onnx_forward(layer, threads):
         weights,
     )
     opsets = [onnx.helper.make_opsetid("", 17)]
-    model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=9)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return lambda: session.run(None, {"x": layer.tensors["input"]})
+    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
 
 
 def scipy_passes(layer, convolve, threads):
@@ -154,7 +149,9 @@ def scipy_passes(layer, convolve, threads):
 def peers(layer, direction, threads):
     found = {"PyTorch": (torch_forward if direction == "forward" else torch_backward)(layer)}
     if direction == "forward":
-        found["ONNX Runtime"] = onnx_forward(layer, threads)
+        given = onnx_model(layer), layer.tensors["input"], threads
+        found["ONNX Runtime"] = engines.onnx_runtime_runner(*given)
+        found["OpenVINO"] = engines.openvino_runner(*given)
     per_channel = layer.weight and layer.weight[:2] == [layer.input[1], 1]
     if per_channel and not {"stride", "dilation"} & layer.params.keys():
         for convolve in (scipy.signal.fftconvolve, scipy.signal.oaconvolve):

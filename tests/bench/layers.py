@@ -6,14 +6,11 @@ import math
 import os
 import re
 import subprocess
-from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-import onnxruntime
 import scipy
 import torch
-from bench import chart
 from bench.contenders import (
     ConvdJob,
     check_against_torch,
@@ -24,7 +21,8 @@ from bench.contenders import (
     torch_backward,
     torch_forward,
 )
-from bench.report import milliseconds, print_head, print_row
+from bench.engines import VERSIONS
+from bench.report import describe_machine, milliseconds, print_head, print_row
 from support.daemon import BUILD, Daemon
 
 DIRECTIONS = ("forward", "backward")
@@ -51,13 +49,8 @@ class Bench:
         self.peak_gflops, self.peak_gbps = map(float, peaks.split())
 
     def describe_machine(self):
-        cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        print(
-            f"{cpu[1] if cpu else os.uname().machine}, {self.isa}, {self.threads} threads; "
-            f"measured peaks {self.peak_gflops:.0f} GFLOP/s and {self.peak_gbps:.0f} GB/s. "
-            f"PyTorch {torch.__version__}, ONNX Runtime {onnxruntime.__version__}, "
-            f"SciPy {scipy.__version__}."
-        )
+        peaks = f"Measured peaks: {self.peak_gflops:.0f} GFLOP/s and {self.peak_gbps:.0f} GB/s."
+        print(describe_machine(self.daemon), peaks, VERSIONS, f"SciPy {scipy.__version__}.")
 
     def layers(self, table="layers"):
         return [x for x in load_layers(TABLES[table][1]) if re.search(self.options.only, x.name)]
@@ -105,14 +98,6 @@ class Bench:
             ]
             figures += [geometric_mean(r[1] for r in rows.values()), min(rows.values())[0]]
             print_row(kind, *(f"{figure:.2f}x" for figure in figures))
-        return results
-
-    def draw(self, results):
-        ratios = {}
-        for (_, name, direction), (ratio, _) in results.items():
-            ratios.setdefault(name, {})[direction] = ratio
-        title = f"Speed against the fastest peer ({self.isa}, {self.threads} threads)"
-        self.options.chart.write_text(chart.draw(ratios, title))
 
     def speed_of(self, variant, usual):
         best = race({"variant": variant, "usual": usual}, self.options.rounds)
@@ -191,7 +176,6 @@ def main():
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--isa", default="auto", help="caps convd alone")
     parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--chart", type=Path, help="where to draw the first table")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.set_grad_enabled(False)
@@ -199,9 +183,7 @@ def main():
         bench = Bench(daemon, options)
         bench.describe_machine()
         for table in (x for x in TABLES if x in options.parts):
-            results = bench.against_peers(table)
-            if table == "layers" and options.chart:
-                bench.draw(results)
+            bench.against_peers(table)
         if "variants" in options.parts:
             bench.variants()
         if "growth" in options.parts:

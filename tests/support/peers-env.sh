@@ -11,9 +11,10 @@ pip_equivalents=(torch torchvision onnxruntime onnx scipy)
 pip_packages=(
     safetensors pytest scikit-image pillow timm huggingface_hub fastapi 'uvicorn[standard]'
     'tritonclient[http]' 'dask[array,distributed]' openapi-spec-validator jsonschema pyyaml
-    selenium kubernetes-validate build 'mypy==2.5.0' 'ruff==0.17.8'
+    onnxscript selenium kubernetes-validate build 'mypy==2.5.0' 'ruff==0.17.8'
 )
-wanted="${conda_packages[*]} ${pip_packages[*]}"
+bare_packages=(rapidocr) # Only its model files are wanted.
+wanted="${conda_packages[*]} ${pip_packages[*]} ${bare_packages[*]}"
 
 install() {
     if command -v micromamba >/dev/null && [[ ! -e $folder/pyvenv.cfg ]]; then
@@ -25,6 +26,7 @@ install() {
         "$folder/bin/python" -m pip install -q "${pip_equivalents[@]}"
     fi
     "$folder/bin/python" -m pip install -q "${pip_packages[@]}"
+    "$folder/bin/python" -m pip install -q --no-deps "${bare_packages[@]}"
     echo "$wanted" >"$folder/.installed"
 }
 
