@@ -137,6 +137,10 @@ def test_with_alpha_makes_it_a_channel(through, ctl):
 def test_a_result_that_rounding_would_flatten_is_refused(ctl, through, tmp_path):
     job = "run", "relu", "input=[[0,0.2,1]]", "-o", "y.png"
     assert "--normalize" in ctl(*job, status=1).stderr
+    assert (
+        "--normalize"
+        in ctl("run", "add", "input=[[-0.4,1]]", "other=0", "-o", "y.png", status=1).stderr
+    )
     assert list(tmp_path.iterdir()) == []
     ctl(*job, "--normalize")
     assert decode((tmp_path / "y.png").read_bytes()).ravel().tolist() == [0, 51, 255]

@@ -124,8 +124,8 @@ static levels choose_levels(const convd_tensor *tensor, const char *path, image_
     levels range = finite_range(tensor);
     if (style.normalize)
         return range;
-    if (!style.from_image && range.low >= 0 && range.high <= 1)
-        fail("%s: all of %s is within 0 to 1, which as samples would be black; give --normalize "
+    if (!style.from_image && range.low >= -1 && range.high <= 1)
+        fail("%s: all of %s is within -1 to 1, which as samples would be black; give --normalize "
              "to stretch it",
              path, tensor->name);
     return (levels){0, style.deep ? UINT16_MAX : UINT8_MAX};
