@@ -85,7 +85,7 @@ int pool_busy_seats(pool *workers);
 bool check_stop_reason(error_code reason, error *err);
 
 /* Stops a job that is no longer wanted, and lets one that is due have a turn in the seat. */
-void team_between_tiles(team *job);
+void team_between_tiles(team *self);
 
 /* Runs one of the stage's tiles; false if none is left or the job was stopped. */
 static inline bool stage_run_tile(team *job, int seat) {
