@@ -50,6 +50,8 @@ static conv_problem problem_from_arguments(conv_pass pass) {
                             .in_channels = argument("c", 1) / groups,
                             .out_channels = argument("k", 1) / groups,
                             .axis = {UNIT_AXIS, UNIT_AXIS, UNIT_AXIS}};
+    problem.hints =
+        (argument("packed", 0) ? HINT_PACKED : 0) | (argument("zeros", 0) ? HINT_RECTIFIED : 0);
     int rank = 1;
     for (const char *letter = text_argument("in", ""); *letter; letter++)
         rank += *letter == ',' && rank < AXES;

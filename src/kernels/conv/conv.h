@@ -23,6 +23,12 @@ typedef struct {
     int64_t out_channel, in_channel, axis[AXES];
 } filter_strides;
 
+/* What a layer of a network can expect. They sway only the choice of a plan. */
+enum {
+    HINT_PACKED = 1,   /* Its weights are packed beforehand. */
+    HINT_RECTIFIED = 2 /* The image that it reads has the zeros of a ReLU. */
+};
+
 /* Named as the forward pass sees it, whichever pass runs. Every count is at least 1. The layouts of
  * `input` and `output` are independent, and either may be a part of a larger tensor. */
 typedef struct {
@@ -33,6 +39,7 @@ typedef struct {
     window_axis axis[AXES];
     image_strides input, output;
     filter_strides weight;
+    uint64_t hints;
 } conv_problem;
 
 /* Aligned only to their element. A pass writes all of its result, and only reads the other two. */

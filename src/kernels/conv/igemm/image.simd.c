@@ -1,7 +1,6 @@
 /* The forward pass and the input gradient. Each unit walks through its K blocks: it fills a patch,
  * and multiplies that by the weights, a panel at a time. */
 #include "kernels/conv/igemm/image_plan.h"
-#include "kernels/gemm/sparse.h"
 #include "sched/long_tile.h"
 
 /* A tile dwarfs the cost of handing it out, and there are enough for workers to finish together. */
@@ -34,11 +33,6 @@ static int64_t sums_pitch(const igemm_plan *plan) {
 
 static int64_t sums_rows(const igemm_plan *plan) {
     return plan->nhwc ? plan->pixels : plan->most_columns;
-}
-
-static bool may_skip_zeros(const igemm_plan *plan) {
-    return plan->nhwc && plan->width == GEMM_WIDTH && plan->view.source.channel == 1 &&
-           plan->columns >= LEAST_SPARSE_WIDTH;
 }
 
 static unit_memory lay_out(const igemm_plan *plan, arena *from) {
@@ -505,17 +499,32 @@ static void run_tile(const void *context, int64_t tile, int seat) {
             run_unit(&self);
 }
 
+/* In columns, for the worker that finishes last. Skipping zeros pays most in pairs of panels. */
+static double longest_share(const image_job *job, int64_t block_columns, int seats) {
+    const int64_t blocks = job->plan->units * ceil_div(job->plan->columns, block_columns);
+    const int64_t lone = job->plan->expects_zeros ? block_columns % SPARSE_WIDTH : 0;
+    return (double)ceil_div(blocks, seats) * ((double)block_columns + (double)lone / 4);
+}
+
 /* How the columns are cut changes no sum, so it may follow the number of workers. */
-static void share_out(image_job *job, int seats) {
+static int64_t block_columns_for(const image_job *job, int seats) {
+    enum { WIDER_CHOICES = 3 };
     const igemm_plan *plan = job->plan;
     const double worthwhile = fmin(plan->unit_cycles / LEAST_TILE_CYCLES, (double)plan->columns);
     int64_t wanted = seats > 1 ? ceil_div((int64_t)TILES_FOR_A_SEAT * seats, plan->units) : 1;
     wanted = clamp_i64((int64_t)worthwhile, 1, wanted);
-    job->block_columns = min_i64(
-        round_up(ceil_div(plan->columns, wanted),
-                 job->skips_zeros && plan->columns >= (int64_t)seats * SPARSE_WIDTH ? SPARSE_WIDTH
-                                                                                    : plan->width),
-        plan->most_columns);
+    int64_t best =
+        min_i64(round_up(ceil_div(plan->columns, wanted), plan->width), plan->most_columns);
+    const int64_t most = min_i64(best + WIDER_CHOICES * plan->width, plan->most_columns);
+    for (int64_t columns = best; columns <= most; columns += plan->width)
+        if (longest_share(job, columns, seats) < longest_share(job, best, seats))
+            best = columns;
+    return best;
+}
+
+static void share_out(image_job *job, int seats) {
+    const igemm_plan *plan = job->plan;
+    job->block_columns = block_columns_for(job, seats);
     job->blocks = ceil_div(plan->columns, job->block_columns);
     const double share = plan->unit_cycles * (double)plan->units / (4 * TILES_FOR_A_SEAT * seats);
     const double cycles = fmin(fmax(share, LEAST_TILE_CYCLES), USUAL_TILE_CYCLES);

@@ -4,6 +4,7 @@
 #define CONVD_KERNELS_CONV_IGEMM_IMAGE_PLAN_H
 
 #include "kernels/conv/igemm/igemm.h"
+#include "kernels/gemm/sparse.h"
 
 /* Further K blocks are added up apart, since a long chain of equal terms drifts in float32. */
 enum { CHAIN_BLOCKS = 256 };
@@ -19,8 +20,14 @@ typedef struct {
     int64_t group_weights;       /* Packed values. */
     bool packs_ahead;       /* Or else each unit packs what it needs, unless they come packed. */
     bool buffered, chained; /* Sums go through scratch, and are longer than one chain. */
+    bool packed_once, expects_zeros; /* From the problem's hints. */
     double unit_cycles;
 } igemm_plan;
+
+static inline bool may_skip_zeros(const igemm_plan *plan) {
+    return plan->nhwc && plan->width == GEMM_WIDTH && plan->view.source.channel == 1 &&
+           plan->columns >= LEAST_SPARSE_WIDTH;
+}
 
 /* Fills in the plan's state, work and packing. */
 #define igemm_plan_image SIMD_NAME(igemm_plan_image)

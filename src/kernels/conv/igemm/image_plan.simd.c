@@ -10,6 +10,9 @@ enum {
     BLOCK_PRODUCTS = 1 << 22
 };
 
+/* The time of products that skip a ReLU's zeros, to that of dense ones. */
+#define RECTIFIED_SHARE 0.7
+
 static double weight_values(const igemm_plan *plan) {
     const dim_box taps = view_taps(&plan->view);
     return (double)plan->view.channels * (double)dim_box_count(&taps) * (double)plan->view.columns;
@@ -62,7 +65,7 @@ static void count_weights(const igemm_plan *plan, const conv_view *largest, doub
                  boxes = (double)plan->boxes.count;
     const bool spills = weight_values(plan) * sizeof(real) > L2_BYTES;
     work->amount[WORK_L3_VECTOR] += weights / LANES * (spills ? boxes * live : 1);
-    if (!plan->nhwc)
+    if (!plan->nhwc || plan->packed_once)
         return;
     const int64_t taps = dim_box_count(&all_taps);
     const bool whole_taps = plan->packs_ahead || (plan->phases == 1 && live == 1);
@@ -98,9 +101,10 @@ static work_count work_of(const igemm_plan *plan, const conv_view *largest) {
     const double blocks = ceil(fmax(depth, 1) / (double)plan->depth);
     const int64_t pixels = ceil_div(dim_box_count(&all_pixels), plan->boxes.count);
     const double column_blocks = (double)ceil_div(plan->columns, plan->most_columns);
-    work_count work = {.amount[WORK_STAGE] = 1 + plan->packs_ahead};
+    work_count work = {.amount[WORK_STAGE] = 1 + (plan->packs_ahead && !plan->packed_once)};
     gemm_count(&work, units, plan->nhwc ? pixels : plan->columns,
-               plan->nhwc ? plan->columns : pixels, depth, blocks);
+               plan->nhwc ? plan->columns : pixels,
+               depth * (plan->expects_zeros ? RECTIFIED_SHARE : 1), blocks);
     work.amount[WORK_IGEMM_UNIT] = units * column_blocks;
 
     const depth_blocks cut = depth_blocks_of(largest, &taps, plan->depth);
@@ -143,13 +147,17 @@ bool igemm_plan_image(conv_plan *plan, bool nhwc) {
         return false;
     igemm_plan *own = PLAN_STATE(igemm_plan, plan);
     conv_view *view = &own->view;
-    *own = (igemm_plan){.view = view_of(&plan->problem), .nhwc = nhwc};
+    *own = (igemm_plan){.view = view_of(&plan->problem),
+                        .nhwc = nhwc,
+                        .packed_once = plan->problem.hints & HINT_PACKED};
     view->joins_phases =
         !nhwc && view->transposed && view->dim[DIM_W].stride > 1 && view->dim[DIM_W].dilation == 1;
     const conv_view largest = view_largest_phase(view);
     own->phases = view_phase_count(view);
     own->columns = view->columns * largest.phases;
     own->width = nhwc ? gemm_panel_width(own->columns) : GEMM_ROWS;
+    own->expects_zeros =
+        (plan->problem.hints & HINT_RECTIFIED) && own->packed_once && may_skip_zeros(own);
     plan->work = cut_into_units(own, &largest, INT64_MAX);
     if (view_is_mostly_padding(&largest)) {
         igemm_plan small = *own;

@@ -128,8 +128,10 @@ static void count_filter(work_count *total, const winograd_plan *plan) {
         double kept = live_vectors(plan);
         total->amount[WORK_WINOGRAD_KEPT] += kept * TRAFFIC_SCALE;
         count_traffic(total, kept, (double)plan->blocks, kept);
+        if (plan->packed_once)
+            return;
     }
-    double taps = lines * (double)staged_taps(plan);
+    double taps = plan->packed_once ? 0 : lines * (double)staged_taps(plan);
     total->amount[WORK_WINOGRAD_TAP] += taps;
     total->amount[WORK_WINOGRAD_LONE_VALUE] += is_folded(plan) ? taps * lanes : 0;
     lines *= (double)(plan->source.layers * plan->result.layers);
@@ -159,7 +161,7 @@ static void count_products(work_count *total, const winograd_plan *plan) {
 
 /* What two cores lose to work done twice, to waiting, and to each other's caches. */
 static void count_sharing(work_count *total, const winograd_plan *plan) {
-    total->amount[WORK_STAGE] = 1 + plan->keeps_filter;
+    total->amount[WORK_STAGE] = 1 + (plan->keeps_filter && !plan->packed_once);
     if (plan->groups > 1 || plan->blocks > 1)
         return;
     const int64_t pieces = plan->panels * layer_strips(&plan->result);

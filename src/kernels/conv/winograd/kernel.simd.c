@@ -116,7 +116,8 @@ static void count_guard(work_count *work, const conv_problem *problem) {
     work->amount[WORK_STAGE] += 3;
     for (conv_problem other = *problem; (other.pass = (other.pass + 1) % 3) != problem->pass;) {
         const conv_extent read = conv_result_extent(&other);
-        work->amount[WORK_GUARD_VECTOR] += (double)conv_extent_values(&read) / LANES;
+        if (other.pass != PASS_WEIGHT_GRAD || !(problem->hints & HINT_PACKED))
+            work->amount[WORK_GUARD_VECTOR] += (double)conv_extent_values(&read) / LANES;
     }
 }
 

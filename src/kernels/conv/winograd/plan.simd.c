@@ -104,7 +104,8 @@ static bool describe(const conv_problem *problem, winograd_plan *plan) {
     *plan = (winograd_plan){.pass = problem->pass,
                             .filter = describe_filter(problem),
                             .batch = problem->batch,
-                            .groups = problem->groups};
+                            .groups = problem->groups,
+                            .packed_once = problem->hints & HINT_PACKED};
     for (int axis = 0; axis < AXES; axis++) {
         const window_axis *window = &problem->axis[axis];
         plan->axis[axis] = (tile_axis){
