@@ -128,3 +128,16 @@ def test_only_reference_and_float64_keep_subnormal_products(daemon):
     assert daemon.run("conv1d", inputs, dtype="float64")["output"] == float(exact)
     assert daemon.run("conv1d", inputs)["output"] in (0, exact)
     assert daemon.run("relu", {"input": inputs["input"]})["output"].all()
+
+
+@pytest.mark.parametrize("rectified", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "filters"), [((2, 64, 28, 28), (64, 64, 3, 3)), ((2, 1, 200, 200), (1, 1, 25, 25))]
+)
+def test_the_guard_lets_ordinary_data_through(daemon, shape, filters, rectified):
+    """A row that it had sent to the direct kernels would have their very bytes."""
+    x = np.maximum(noise(*shape), 0 if rectified else -np.inf)
+    inputs = {"input": x, "weight": noise(*filters)}
+    (direct,) = daemon.run("conv2d", inputs, algorithm="direct").values()
+    same = run_transform(daemon, "conv2d", inputs) == direct
+    assert same.mean((1, 3)).max() < 0.5

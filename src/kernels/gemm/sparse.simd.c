@@ -135,7 +135,7 @@ static void aim_prefetchers(const gemm_block *block, const gemm_sparsity *zeros,
 
 SPECIALIZED void run_groups(const gemm_block *block, const gemm_sparsity *zeros, int vectors) {
     const int64_t words = word_count(block, zeros),
-                  at_once = L1_BYTES / VEC_BYTES / MASK_BITS / (size_t)vectors;
+                  at_once = (int64_t)L1_BYTES / VEC_BYTES / MASK_BITS / vectors;
     for (int64_t first = 0; first < words; first += at_once) {
         word_group group = {first, min_i64(words - first, at_once),
                             .is_last = first + at_once >= words};
