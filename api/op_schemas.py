@@ -53,8 +53,17 @@ def members(entries: list[Json], schemas: list[Json]) -> Json:
     return record(required, optional)
 
 
+def input_schema(op: Json) -> Json:
+    """The items of a list are named NAME.0, NAME.1 and so on."""
+    lists = [port["name"] for port in op["inputs"] if port.get("list")]
+    ports = [p | {"name": p["name"] + ".0"} if p["name"] in lists else p for p in op["inputs"]]
+    items = {rf"^{name}\.[1-9][0-9]*$": ref("Tensor") for name in lists}
+    schema = members(ports, [ref("Tensor") for _ in ports])
+    return schema | ({"patternProperties": items} if items else {})
+
+
 def job_schema(op: Json) -> Json:
-    inputs = members(op["inputs"], [ref("Tensor") for _ in op["inputs"]])
+    inputs = input_schema(op)
     params = members(op["params"], [param_schema(op, param) for param in op["params"]])
     if "required" in params:
         return record({"inputs": inputs, "params": params})

@@ -37,6 +37,8 @@ def row(entry: Json, role: str, kind: str, default: str) -> str:
 
 
 def tensor_type(port: Json) -> str:
+    if port.get("list"):
+        return "[list](#lists-of-tensors) of tensors"
     return f"{port['dtype']} tensor" if "dtype" in port else "tensor"
 
 

@@ -110,20 +110,22 @@ STEP_PLAN = {
     "flops": described(NUMBER, "Textbook operations, two for a multiply-add."),
 }
 PLACE = {"memory_bytes": NUMBER, "device": described(STRING, "Where it runs: cpu or cuda:N.")}
+KERNEL = {"kernel": described(STRING, "The code that runs it. The names may change.")}
 DEVICE_MEMORY = {"device_memory_bytes": NUMBER}
 JOBS = {
     "Job": record({"inputs": map_of(nullable(ref("Tensor")))}, {"params": OBJECT}),
     "PlanJob": record({"inputs": map_of(nullable(ref("PlanTensor")))}, {"params": OBJECT}),
     "Result": record({"outputs": map_of(ref("Output"))}),
-    "Plan": record({**STEP_PLAN, **PLACE}, DEVICE_MEMORY),
+    "Plan": record({**STEP_PLAN, **KERNEL, **PLACE}, DEVICE_MEMORY),
 }
 
 STEP = record(
     {
         "op": ref("OpName"),
         "inputs": described(
-            map_of(nullable(STRING)),
-            "Each is a request's tensor, an earlier step's output, or `bundle/tensor`.",
+            map_of(nullable(any_of(STRING, NUMBER, list_of(any_of(STRING, NUMBER))))),
+            "Each is a request's tensor, an earlier step's output, `bundle/tensor` or a number; "
+            "or a list of those, where the op takes several.",
         ),
         "outputs": described(map_of(nullable(STRING)), "The names that the results get."),
     },
@@ -133,6 +135,9 @@ GRAPH_PARAMS = record({}, {"dtype": one_word(FLOAT_DTYPES)})
 PLANNED_STEP = record(
     {"op": ref("OpName"), **STEP_PLAN},
     {
+        **KERNEL,
+        "device": PLACE["device"],
+        "unused": described(BOOLEAN, "No output depends on it, so it doesn't run."),
         "fused_into": described(COUNT, "The step that does this one's work."),
         "kept_as": described(STRING, "The layout in which the result passes to later steps."),
     },
@@ -193,7 +198,9 @@ SERVICE = {
         {
             "name": ref("OpName"),
             "summary": STRING,
-            "inputs": list_of(record({**NAMED, "required": BOOLEAN}, {"dtype": STRING})),
+            "inputs": list_of(
+                record({**NAMED, "required": BOOLEAN}, {"dtype": STRING, "list": BOOLEAN})
+            ),
             "params": list_of(PARAM),
             "outputs": list_of(record({**NAMED, "default": BOOLEAN}, {"dtype": STRING})),
             "example": ref("Job"),

@@ -37,13 +37,14 @@ test-integration: all ## Test the real daemon; PYTEST_ARGS narrows the run
 	$(TEST_ENV) $(PYTHON) -m pytest $(INTEGRATION_TESTS) $(PYTEST_ARGS)
 
 THREAD_UNIT_TESTS := $(patsubst %,$(BUILD)/tests/unit/test_%.run,pool queue)
-THREAD_TESTS := $(patsubst %,tests/integration/test_%.py,concurrency overload)
+THREAD_TESTS := $(patsubst %,tests/integration/test_%.py,concurrency executables overload)
 test-threads: $(BUILD)/convd $(THREAD_UNIT_TESTS) ## Run the concurrent tests, for SANITIZE=thread
 	$(TEST_ENV) $(PYTHON) -m pytest $(THREAD_TESTS) $(PYTEST_ARGS)
 
 # The kernels alone, with no library but libc, for instruction sets that this processor lacks.
 HARNESS_SOURCES := $(addprefix src/base/,cpu.c error.c text.c) src/kernels/geometry.c \
     $(addprefix src/kernels/,kernels.c kernel_set.simd.c parallel.c tiling.c tuning.c) \
+    src/kernels/elementwise/kernels.simd.c \
     $(call sources_in,src/tensor src/sched $(addprefix src/kernels/,conv gemm pool simd) tests/cross) \
     $(addprefix tests/support/,conv_bounds.c conv_case.c conv_check.c conv_data.c guarded.c pooling_check.c)
 

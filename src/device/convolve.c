@@ -10,12 +10,12 @@ enum { INPUT, WEIGHT, OUTPUT, TENSORS };
 
 typedef struct {
     shape grid, staged_grid;
-    device_view given;
+    tensor_view given;
     element_padding padding; /* From the given tensor to the library's. */
     void *staged;            /* The given values, where they need no copy. */
 } operand;
 
-static operand operand_of(shape grid, device_view given) {
+static operand operand_of(shape grid, tensor_view given) {
     operand made = {grid, grid, given, .padding = {.mode = PAD_CONSTANT}};
     for (int axis = 0; axis < IMAGE_RANK; axis++)
         made.padding.axis[axis].size = grid.dim[axis];
@@ -36,18 +36,19 @@ static void list_operands(const conv_problem *problem, const conv_operands *give
         operand_of((shape){IMAGE_RANK,
                            {out_channels, problem->in_channels, axis[AXIS_D].kernel,
                             axis[AXIS_H].kernel, axis[AXIS_W].kernel}},
-                   (device_view){given->weight,
-                                 {strides->out_channel, strides->in_channel, strides->axis[AXIS_D],
-                                  strides->axis[AXIS_H], strides->axis[AXIS_W]}});
+                   (tensor_view){given->weight,
+                                 {{strides->out_channel, strides->in_channel, strides->axis[AXIS_D],
+                                   strides->axis[AXIS_H], strides->axis[AXIS_W]}}});
 }
 
 static bool needs_copy(const operand *tensor) {
-    device_view dense = view_dense(NULL, &tensor->grid);
+    tensor_view dense = view_dense(NULL, &tensor->grid);
     bool differs = false;
     for (int axis = 0; axis < IMAGE_RANK; axis++) {
         const pad_axis *padding = &tensor->padding.axis[axis];
         differs |= padding->before != 0 || padding->after != 0;
-        differs |= tensor->grid.dim[axis] > 1 && tensor->given.stride[axis] != dense.stride[axis];
+        differs |=
+            tensor->grid.dim[axis] > 1 && tensor->given.strides.of[axis] != dense.strides.of[axis];
     }
     return differs;
 }
@@ -56,7 +57,7 @@ static void stage(device_work *work, dtype type, operand *tensor, bool is_read) 
     tensor->staged = tensor->given.values;
     if (!needs_copy(tensor))
         return;
-    device_view copy = work_take(work, type, &tensor->staged_grid);
+    tensor_view copy = work_take(work, type, &tensor->staged_grid);
     tensor->staged = copy.values;
     if (is_read)
         work_compute(work, type,
@@ -79,17 +80,17 @@ static void unstage(device_work *work, dtype type, const operand *tensor) {
 
 /* For a weight gradient, the filter is the output's gradient. Padding shows only where it isn't
  * finite, and the library may skip only the padding that `split` leaves to it. */
-static device_view sum_filters(device_work *work, const conv_problem *split,
+static tensor_view sum_filters(device_work *work, const conv_problem *split,
                                const operand tensors[TENSORS]) {
     const window_axis *axis = split->axis;
     if (split->pass == PASS_INPUT_GRAD ||
         !(axis[AXIS_D].pad || axis[AXIS_H].pad || axis[AXIS_W].pad))
-        return (device_view){0};
+        return (tensor_view){0};
     bool forward = split->pass == PASS_FORWARD;
     const operand *filter = &tensors[forward ? WEIGHT : OUTPUT];
     int64_t items = forward ? 1 : split->batch, channels = split->groups * split->out_channels;
-    device_view sums = {.values = work_take(work, split->dtype, &(shape){1, {channels}}).values};
-    sums.stride[forward ? IMAGE_CHANNEL : IMAGE_ITEM] = 1;
+    tensor_view sums = {.values = work_take(work, split->dtype, &(shape){1, {channels}}).values};
+    sums.strides.of[forward ? IMAGE_CHANNEL : IMAGE_ITEM] = 1;
     channel_sum_problem sum = {split->dtype, items, channels,
                                shape_count(&filter->grid) / items / channels};
     work_channel_sum(work, &sum, filter->staged, sums.values);
@@ -97,7 +98,7 @@ static device_view sum_filters(device_work *work, const conv_problem *split,
 }
 
 static void repair(device_work *work, const conv_problem *problem, const operand tensors[TENSORS],
-                   int written, device_view filter_sums) {
+                   int written, tensor_view filter_sums) {
     static const element_op ops[TENSORS] = {ELEMENT_REPAIR_INPUT, ELEMENT_REPAIR_WEIGHT,
                                             ELEMENT_REPAIR_OUTPUT};
     element_task task = {ops[written],
@@ -119,7 +120,8 @@ static void call_library(device_work *work, const conv_problem *split,
     if (!work->unsupported && library_conv_describe(split, work->may_transform, &conv))
         choice = device_choose(&conv);
     work->unsupported |= !choice.found;
-    work->transforms |= choice.transforms;
+    if (choice.transforms)
+        work->algorithm = ALGORITHM_WINOGRAD;
     void *scratch = work_take_bytes(work, choice.workspace_bytes);
     conv_operands staged = {tensors[INPUT].staged, tensors[WEIGHT].staged,
                             .output = tensors[OUTPUT].staged};

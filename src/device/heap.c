@@ -7,7 +7,7 @@ struct heap_block {
     heap_block *next; /* In order of offset. */
     size_t offset, bytes;
     size_t holders;
-    heap_key key;
+    uint64_t key;
     bool filled;
 };
 
@@ -56,10 +56,9 @@ size_t heap_cost(size_t bytes) {
     return size_round_up(max_size(bytes, 1), DEVICE_ALIGNMENT);
 }
 
-static heap_block *find_filled(const heap_key *key) {
-    for (heap_block *block = heap.first; block && key->version; block = block->next)
-        if (block->filled && block->key.version == key->version &&
-            block->key.tensor == key->tensor && block->key.dtype == key->dtype)
+static heap_block *find_filled(uint64_t key) {
+    for (heap_block *block = heap.first; block && key; block = block->next)
+        if (block->filled && block->key == key)
             return block;
     return NULL;
 }
@@ -87,7 +86,9 @@ static void let_go(heap_claim *claims, size_t count) {
 
 static bool grant(heap_claim *claims, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        heap_block *block = find_filled(&claims[i].key);
+        if (claims[i].bytes == 0)
+            continue;
+        heap_block *block = find_filled(claims[i].key);
         if (!block && !(block = take_first_gap(&claims[i]))) {
             let_go(claims, i);
             sweep(false);
@@ -105,7 +106,7 @@ static bool grant(heap_claim *claims, size_t count) {
 bool heap_acquire(heap_claim *claims, size_t count) {
     pthread_mutex_lock(&heap.lock);
     bool granted = grant(claims, count);
-    if (!granted) /* The stored tensors that lay idle have now made way. */
+    if (!granted) /* The constants that lay idle have now made way. */
         granted = grant(claims, count);
     pthread_mutex_unlock(&heap.lock);
     return granted;
@@ -113,7 +114,7 @@ bool heap_acquire(heap_claim *claims, size_t count) {
 
 void heap_mark_filled(const heap_claim *claim) {
     pthread_mutex_lock(&heap.lock);
-    claim->block->filled = claim->key.version != 0;
+    claim->block->filled = claim->key != 0;
     pthread_mutex_unlock(&heap.lock);
 }
 

@@ -1,5 +1,5 @@
 /* The budget of device memory. It is allocated once, at start, and handed out here, so a job that
- * is admitted can't run out. Stored tensors stay in whatever room jobs leave. Thread-safe. */
+ * is admitted can't run out. Constants stay in whatever room jobs leave. Thread-safe. */
 #ifndef CONVD_DEVICE_HEAP_H
 #define CONVD_DEVICE_HEAP_H
 
@@ -10,16 +10,9 @@ enum { DEVICE_ALIGNMENT = 256 };
 
 typedef struct heap_block heap_block;
 
-/* What a block holds: one tensor of one bundle version, in one dtype. */
 typedef struct {
-    uint64_t version; /* 0 for contents that are not worth keeping. */
-    const void *tensor;
-    int dtype;
-} heap_key;
-
-typedef struct {
-    size_t bytes;
-    heap_key key;
+    size_t bytes; /* With 0, it is passed over. */
+    uint64_t key; /* Names contents that are worth keeping; or 0. */
 
     heap_block *block;
     void *address;

@@ -1,29 +1,21 @@
 /* Batches of matrix products, for a library that takes one stride from matrix to matrix. */
-#include <string.h>
-
 #include "device/work.h"
 
-static device_view view_of(const broadcast *tensor) {
-    device_view view = {.values = (void *)tensor->values};
-    memcpy(view.stride, tensor->strides, sizeof view.stride);
-    return view;
-}
-
 /* Finds that stride. A factor that repeats along only some axes is written out in full. */
-static const void *evenly_spaced(device_work *work, dtype type, const broadcast *factor,
+static const void *evenly_spaced(device_work *work, dtype type, const tensor_view *factor,
                                  const shape *result, int64_t matrix_size, int64_t *stride) {
     shape full = *result;
     full.dim[--full.rank - 1] = matrix_size;
     bool repeats = false, varies = false;
     for (int axis = 0; axis < full.rank - 1; axis++) {
-        repeats |= factor->strides[axis] == 0 && full.dim[axis] > 1;
-        varies |= factor->strides[axis] != 0;
+        repeats |= factor->strides.of[axis] == 0 && full.dim[axis] > 1;
+        varies |= factor->strides.of[axis] != 0;
     }
     *stride = varies ? matrix_size : 0;
     if (!repeats || !varies)
         return factor->values;
-    device_view source = view_of(factor), copy = work_take(work, type, &full);
-    source.stride[full.rank - 1] = 1;
+    tensor_view source = *factor, copy = work_take(work, type, &full);
+    source.strides.of[full.rank - 1] = 1;
     work_copy(work, type, &full, copy, source);
     return copy.values;
 }
@@ -36,8 +28,9 @@ void work_matmul(device_work *work, const matmul_problem *problem, const shape *
                      (element_task){ELEMENT_SUM,
                                     .grid = *result,
                                     view_dense(target, result),
-                                    {adds ? view_of(&problem->c) : (device_view){0}},
+                                    {adds ? problem->c : (tensor_view){0}},
                                     .sum = {.scale = {problem->beta}}});
+    work->algorithm = ALGORITHM_GEMM;
     if (!multiplies)
         return;
     int64_t rows = result->dim[result->rank - 2], columns = result->dim[result->rank - 1];

@@ -38,7 +38,7 @@ static void write_input(device_work *work, element_op op, const pooling_problem 
     task.target = view_image(operands->input, &problem->input);
     task.source[0] = view_image(operands->output, &problem->output);
     if (op == ELEMENT_MAX_SCATTER) {
-        work_copy(work, problem->dtype, &task.grid, task.target, (device_view){0});
+        work_copy(work, problem->dtype, &task.grid, task.target, (tensor_view){0});
         task.grid.rank = IMAGE_SPACE;
     }
     work_compute(work, problem->dtype, task);
@@ -79,6 +79,6 @@ void work_find_stray_index(device_work *work, const pooling_problem *problem,
     element_task task = task_of(ELEMENT_STRAY_INDEX, problem, indices);
     task.grid = (shape){1, {shape_count(&grid)}};
     task.target = view_dense(found, &one);
-    work_copy(work, DTYPE_F64, &one, task.target, (device_view){0}); /* The same bits as 0. */
+    work_copy(work, DTYPE_F64, &one, task.target, (tensor_view){0}); /* The same bits as 0. */
     work_compute(work, problem->dtype, task);
 }

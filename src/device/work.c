@@ -1,7 +1,5 @@
 #include "device/work.h"
 
-#include <string.h>
-
 #include "device/heap.h"
 
 /* Enough threads for one channel to fill a GPU, and few enough for one to sum what they found. */
@@ -18,7 +16,7 @@ void *work_take_bytes(device_work *work, size_t bytes) {
     return region ? region : device_placeholder();
 }
 
-device_view work_take(device_work *work, dtype type, const shape *tensor) {
+tensor_view work_take(device_work *work, dtype type, const shape *tensor) {
     work->unsupported |= !device_can_hold(tensor);
     return view_dense(work_take_bytes(work, shape_bytes(tensor, type)), tensor);
 }
@@ -30,24 +28,15 @@ void work_compute(device_work *work, dtype type, element_task task) {
         gpu_driver->compute(work->queue, &task);
 }
 
-device_view view_dense(const void *values, const shape *tensor) {
-    device_view view = {.values = (void *)values};
-    shape_strides(tensor, view.stride);
-    return view;
+tensor_view view_dense(const void *values, const shape *tensor) {
+    return (tensor_view){(void *)values, strides_dense(tensor, ROW_MAJOR)};
 }
 
-device_view view_broadcast(const void *values, const shape *own, int rank) {
-    device_view view = {.values = (void *)values};
-    broadcast repeated = broadcast_of(values, own, rank);
-    memcpy(view.stride, repeated.strides, sizeof view.stride);
-    return view;
-}
-
-device_view view_image(const void *values, const image_strides *strides) {
+tensor_view view_image(const void *values, const image_strides *strides) {
     const int64_t *axis = strides->axis;
-    return (device_view){
+    return (tensor_view){
         (void *)values,
-        {strides->batch, strides->channel, axis[AXIS_D], axis[AXIS_H], axis[AXIS_W]}};
+        {{strides->batch, strides->channel, axis[AXIS_D], axis[AXIS_H], axis[AXIS_W]}}};
 }
 
 shape windows_input_grid(int64_t batch, int64_t channels, const window_axis axis[AXES]) {
@@ -60,8 +49,8 @@ shape windows_output_grid(int64_t batch, int64_t channels, const window_axis axi
                    {batch, channels, axis[AXIS_D].out, axis[AXIS_H].out, axis[AXIS_W].out}};
 }
 
-void work_copy(device_work *work, dtype type, const shape *grid, device_view target,
-               device_view source) {
+void work_copy(device_work *work, dtype type, const shape *grid, tensor_view target,
+               tensor_view source) {
     work_compute(
         work, type,
         (element_task){ELEMENT_SUM, .grid = *grid, target, {source}, .sum = {.scale = {1}}});

@@ -15,7 +15,9 @@ typedef struct {
     arena scratch;
     size_t scratch_bytes; /* On a lane: what was measured. */
     bool may_transform;
-    bool transforms, unsupported; /* What was found. */
+    /* What was found. */
+    bool unsupported;
+    conv_algorithm algorithm; /* Unless it only sums products. */
 } device_work;
 
 /* The library is asked again on a lane, and after an error of its own it may answer otherwise. The
@@ -34,19 +36,17 @@ static inline bool device_can_hold(const shape *tensor) {
 
 void *work_take_bytes(device_work *work, size_t bytes);
 /* Scratch for a dense tensor. */
-device_view work_take(device_work *work, dtype type, const shape *tensor);
+tensor_view work_take(device_work *work, dtype type, const shape *tensor);
 
 /* Fills in the task's dtype, and runs it. */
 void work_compute(device_work *work, dtype type, element_task task);
 
-device_view view_dense(const void *values, const shape *tensor);
-/* Aligned with the last of `rank` axes, and repeated along those that it lacks. */
-device_view view_broadcast(const void *values, const shape *own, int rank);
-device_view view_image(const void *values, const image_strides *strides);
+tensor_view view_dense(const void *values, const shape *tensor);
+tensor_view view_image(const void *values, const image_strides *strides);
 
 /* With a source that has no values, it writes zeros. */
-void work_copy(device_work *work, dtype type, const shape *grid, device_view target,
-               device_view source);
+void work_copy(device_work *work, dtype type, const shape *grid, tensor_view target,
+               tensor_view source);
 
 void work_pad(device_work *work, const pad_problem *problem, const void *input, void *padded);
 void work_fold(device_work *work, const pad_problem *problem, const void *padded, void *input);

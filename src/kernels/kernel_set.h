@@ -3,6 +3,7 @@
 #define CONVD_KERNELS_KERNEL_SET_H
 
 #include "kernels/conv/conv.h"
+#include "kernels/elementwise/kernel.h"
 #include "kernels/pool/kernel.h"
 
 /* Ends with NULL. */
@@ -15,6 +16,7 @@ typedef struct {
     bool (*weight_is_finite)(const conv_problem *problem, const void *weight, team *crew);
     void (*settle_padding)(const conv_problem *problem, const conv_operands *operands, team *crew);
     const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that plans a problem runs. */
+    elementwise_kernel *const *elementwise; /* For each elementwise_function. */
 } kernel_set;
 
 /* The set that kernels_init chose. */

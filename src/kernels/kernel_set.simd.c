@@ -13,7 +13,10 @@ static conv_family igemm_family = {&SIMD_NAME(igemm_nhwc), &SIMD_NAME(igemm_nchw
                                    &SIMD_NAME(igemm_weight_grad), NULL};
 static conv_family winograd_family = {&SIMD_NAME(winograd_kernel), NULL};
 
+extern elementwise_kernel *const SIMD_NAME(elementwise_kernels)[];
+
 const kernel_set SIMD_NAME(kernel_set) = {
+    .elementwise = SIMD_NAME(elementwise_kernels),
     .conv_families = {&igemm_family, &SIMD_NAME(depthwise_family), &winograd_family,
                       &SIMD_NAME(fft_family), &SIMD_NAME(gemm_family)},
     .weight_is_finite = guard_weight_is_finite,

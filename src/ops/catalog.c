@@ -16,6 +16,8 @@ static json_t *describe_ports(const op_port *ports, int count, bool inputs) {
     for (const op_port *port = ports; port < ports + count; port++) {
         json_t *entry = json_with(json_object(), "name", json_string(port->name));
         entry = json_with(entry, inputs ? "required" : "default", json_boolean(!port->optional));
+        if (port->is_list)
+            entry = json_with(entry, "list", json_true());
         if (port->is_index)
             entry = json_with(entry, "dtype", json_string(dtype_name(DTYPE_I64)));
         list = json_plus(list, json_with(entry, "description", json_string(port->about)));
@@ -62,10 +64,10 @@ static shape example_shape(const char *pattern, int axes) {
 }
 
 /* Small integers in no obvious order, so that the result can be checked by hand. */
-static json_t *example_tensor(const shape *of, int slot) {
+static json_t *example_tensor(const shape *of, int slot, int least) {
     json_t *data = json_array();
     for (int64_t i = 0; i < shape_count(of); i++)
-        data = json_plus(data, json_integer((i * (3 + slot) + slot) % 7 - 2));
+        data = json_plus(data, json_integer((i * (3 + slot) + slot) % 7 + least));
     return json_with(json_with(json_object(), "shape", json_integers(of->dim, of->rank)), "data",
                      data);
 }
@@ -73,11 +75,14 @@ static json_t *example_tensor(const shape *of, int slot) {
 static json_t *example(const op_def *op) {
     const op_family *family = op->family;
     json_t *inputs = json_object();
-    for (int slot = 0; slot < op_input_count(op); slot++) {
-        if (!family->inputs[slot].example)
+    int ports = op_input_count(op);
+    for (int slot = 0; slot < ports + family->inputs[ports - 1].is_list; slot++) {
+        const char *pattern = op_input_port(op, slot)->example;
+        if (!pattern)
             continue;
-        shape size = example_shape(family->inputs[slot].example, op->axes);
-        inputs = json_with(inputs, family->inputs[slot].name, example_tensor(&size, slot));
+        shape size = example_shape(pattern, op->axes);
+        inputs = json_with(inputs, op_input_name(op, slot).text,
+                           example_tensor(&size, slot, pattern[0] == '+' ? 1 : -2));
     }
     return json_with(json_with(json_object(), "inputs", inputs), "params",
                      json_loads(family->example_params ? family->example_params : "{}", 0, NULL));

@@ -1,5 +1,7 @@
 /* Finds an op's inputs, params and outputs by name, and says what an unknown name may have meant.
  */
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -45,6 +47,13 @@ static const char *const synonyms[][2] = {
     {"pool_size", "kernel_size"},
     {"data_format", "layout"},
     {"padding_out", "output_padding"},
+    {"axis", "dim"},
+    {"epsilon", "eps"},
+    {"scale", "weight"},
+    {"gamma", "weight"},
+    {"beta", "bias"},
+    {"mean", "running_mean"},
+    {"var", "running_var"},
     {"transpose_a", "trans_a"},
     {"transpose_b", "trans_b"},
 };
@@ -64,9 +73,9 @@ const param_def *op_param_at(const op_def *op, int index) {
 /* NULL past the last. */
 static const char *name_at(const op_def *op, name_kind kind, int index) {
     if (kind == KIND_INPUT)
-        return index < STEP_INPUTS ? op->family->inputs[index].name : NULL;
+        return index < MAX_INPUT_PORTS ? op->family->inputs[index].name : NULL;
     if (kind == KIND_OUTPUT)
-        return index < STEP_OUTPUTS ? op->family->outputs[index].name : NULL;
+        return index < MAX_OUTPUT_PORTS ? op->family->outputs[index].name : NULL;
     const param_def *def = op_param_at(op, index);
     return def ? def->name : NULL;
 }
@@ -147,8 +156,50 @@ int op_output_count(const op_def *op) {
     return count_names(op, KIND_OUTPUT);
 }
 
+const op_port *op_input_port(const op_def *op, int slot) {
+    return &op->family->inputs[min_i64(slot, op_input_count(op) - 1)];
+}
+
+const op_port *op_output_port(const op_def *op, int slot) {
+    return &op->family->outputs[min_i64(slot, op_output_count(op) - 1)];
+}
+
+static slot_name name_of(const op_port *ports, const op_port *port, int slot) {
+    slot_name name;
+    if (port->is_list)
+        snprintf(name.text, sizeof name.text, "%s.%td", port->name, slot - (port - ports));
+    else
+        snprintf(name.text, sizeof name.text, "%s", port->name);
+    return name;
+}
+
+slot_name op_input_name(const op_def *op, int slot) {
+    return name_of(op->family->inputs, op_input_port(op, slot), slot);
+}
+
+slot_name op_output_name(const op_def *op, int slot) {
+    return name_of(op->family->outputs, op_output_port(op, slot), slot);
+}
+
+/* -1 unless the name is that of an item of the op's list. */
+static int find_list_item(const op_def *op, const char *name) {
+    const char *dot = strrchr(name, '.');
+    int last = op_input_count(op) - 1;
+    if (!dot || last < 0 || !op->family->inputs[last].is_list)
+        return -1;
+    long item = strtol(dot + 1, NULL, 10);
+    int slot = item >= 0 && item < MAX_LIST_ITEMS ? last + (int)item : last;
+    return strcmp(op_input_name(op, slot).text, name) == 0 ? slot : -1;
+}
+
 int op_input_slot(const op_def *op, const char *name, error *err) {
-    return look_up(op, KIND_INPUT, name, err);
+    int item = find_list_item(op, name);
+    return item >= 0 ? item : look_up(op, KIND_INPUT, name, err);
+}
+
+bool op_names_list(const op_def *op, int slot, const char *name) {
+    const op_port *port = op_input_port(op, slot);
+    return port->is_list && strcmp(name, port->name) == 0;
 }
 
 int op_output_slot(const op_def *op, const char *name, error *err) {

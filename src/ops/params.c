@@ -1,4 +1,5 @@
-/* Gathers an op's params from the body, the multipart fields and the query string. */
+/* Sets an op's params, or gathers them from the body, the multipart fields and the query. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -39,33 +40,79 @@ static bool same_value(const param_value *a, const param_value *b) {
            memcmp(a->items, b->items, (size_t)items * sizeof a->items[0]) == 0;
 }
 
-static bool keep(param_set *params, const param_value *value, error *err) {
-    if (!value->def)
-        return true;
-    param_value *earlier = (param_value *)param_find(params, value->def);
-    if (!earlier) {
-        params->values[params->count++] = *value;
-        return true;
-    }
-    if (!same_value(earlier, value))
-        return FAIL_PARAM(err, value->def, "%s is given twice, with different values",
-                          value->def->name);
-    /* A list's length has yet to be checked. */
-    if (value->count != PARAM_SCALAR)
-        *earlier = *value;
+static bool add(param_set *params, memory_region *memory, const param_value *value, error *err) {
+    param_value *kept = region_take(memory, 1, sizeof *kept, err);
+    if (!kept)
+        return false;
+    *kept = *value;
+    kept->next = params->first;
+    params->first = kept;
     return true;
 }
 
-static bool read_pair(param_set *params, const op_def *op, query_pair pair, error *err) {
+bool param_set_integers(param_set *params, memory_region *memory, const op_def *op,
+                        const char *name, const int64_t *items, int count, error *err) {
+    const param_def *def = op_param(op, name, err);
+    if (!def)
+        return false;
+    if (count > MAX_PARAM_ITEMS)
+        return FAIL_PARAM(err, def, "%s may have %d integers, but has %d", name, MAX_PARAM_ITEMS,
+                          count);
+    param_value value = {def, def->type == PARAM_PADDING ? count / 2 : count,
+                         .word = def->type == PARAM_BOOLEAN && items[0] != 0};
+    for (int i = 0; i < count; i++) {
+        value.items[i] = items[i];
+        if (items[i] < def->least || items[i] > MAX_POSITION)
+            return FAIL_PARAM(err, def,
+                              "%s must be from %" PRId64 " to %" PRId64 ", but is %" PRId64, name,
+                              def->least, MAX_POSITION, items[i]);
+    }
+    return add(params, memory, &value, err);
+}
+
+bool param_set_number(param_set *params, memory_region *memory, const op_def *op, const char *name,
+                      double number, error *err) {
+    const param_def *def = op_param(op, name, err);
+    return def && add(params, memory, &(param_value){def, PARAM_SCALAR, .number = number}, err);
+}
+
+bool param_set_word(param_set *params, memory_region *memory, const op_def *op, const char *name,
+                    const char *word, error *err) {
+    const param_def *def = op_param(op, name, err);
+    param_value value;
+    return def && param_read_text(&value, op, def, word, err) && add(params, memory, &value, err);
+}
+
+typedef struct {
+    param_set *params;
+    memory_region *memory;
+    const op_def *op;
+} gathering;
+
+static bool keep(const gathering *into, const param_value *value, error *err) {
+    if (!value->def)
+        return true;
+    const param_value *earlier = param_find(into->params, value->def);
+    if (earlier && !same_value(earlier, value))
+        return FAIL_PARAM(err, value->def, "%s is given twice, with different values",
+                          value->def->name);
+    /* A list takes the place of one value, since its length has yet to be checked. */
+    return (earlier && earlier->count >= value->count) ||
+           add(into->params, into->memory, value, err);
+}
+
+static bool read_pair(const gathering *into, query_pair pair, error *err) {
+    const op_def *op = into->op;
     if (op_input_slot(op, pair.key, NULL) >= 0)
         return true;
     const param_def *def = op_param(op, pair.key, err);
     param_value value;
-    return def && param_read_text(&value, op, def, pair.value, err) && keep(params, &value, err);
+    return def && param_read_text(&value, op, def, pair.value, err) && keep(into, &value, err);
 }
 
-static bool read_member(param_set *params, const op_def *op, const char *name, json_t *given,
-                        bool holds_text, error *err) {
+static bool read_member(const gathering *into, const char *name, json_t *given, bool holds_text,
+                        error *err) {
+    const op_def *op = into->op;
     const param_def *def = op_param(op, name, err);
     if (!def)
         return false;
@@ -80,32 +127,34 @@ static bool read_member(param_set *params, const op_def *op, const char *name, j
     } else {
         ok = param_read_json(&value, op, def, given, err);
     }
-    return ok && keep(params, &value, err);
+    return ok && keep(into, &value, err);
 }
 
-bool params_read(param_set *out, const op_def *op, const param_sources *sources, error *err) {
-    out->count = 0;
+bool params_read(param_set *out, memory_region *memory, const op_def *op,
+                 const param_sources *sources, error *err) {
+    *out = (param_set){0};
+    const gathering into = {out, memory, op};
     const char *name;
     json_t *given;
     json_object_foreach(sources->object, name, given) {
-        if (!read_member(out, op, name, given, sources->object_holds_text, err))
+        if (!read_member(&into, name, given, sources->object_holds_text, err))
             return false;
     }
     json_object_foreach(sources->fields, name, given) {
-        if (!read_pair(out, op, (query_pair){name, json_string_value(given)}, err))
+        if (!read_pair(&into, (query_pair){name, json_string_value(given)}, err))
             return false;
     }
     for (size_t i = 0; i < sources->query_count; i++)
-        if (!read_pair(out, op, sources->query[i], err))
+        if (!read_pair(&into, sources->query[i], err))
             return false;
     return true;
 }
 
 const param_value *param_find(const param_set *params, const param_def *def) {
-    for (int i = 0; i < params->count; i++)
-        if (params->values[i].def == def)
-            return &params->values[i];
-    return NULL;
+    const param_value *value = params->first;
+    while (value && value->def != def)
+        value = value->next;
+    return value;
 }
 
 int param_choice(const param_set *params, const param_def *def) {

@@ -2,7 +2,16 @@
 #ifndef CONVD_OPS_PARAMS_H
 #define CONVD_OPS_PARAMS_H
 
-#include "ops/job.h"
+#include <jansson.h>
+
+#include "base/region.h"
+#include "ops/catalog.h"
+#include "tensor/shape.h"
+
+/* A decoded pair of the query string. */
+typedef struct {
+    const char *key, *value;
+} query_pair;
 
 typedef enum {
     PARAM_BOOLEAN,
@@ -36,22 +45,39 @@ typedef struct {
     const param_word *words;  /* Ends with a NULL text. */
 } param_def;
 
-enum { MAX_PARAMS = 14, MAX_PARAM_ITEMS = 2 * MAX_RANK, PARAM_SCALAR = -1, PARAM_NULL_ITEM = -1 };
+/* For an op's own list of params. */
+#define NUMBER_PARAM(param_name, value, about_text) \
+    (&(const param_def){.name = (param_name),       \
+                        .type = PARAM_NUMBER,       \
+                        .about = (about_text),      \
+                        .default_json = #value,     \
+                        .fallback = (value)})
 
-typedef struct {
+enum { MAX_PARAMS = 12, MAX_PARAM_ITEMS = 2 * MAX_RANK, PARAM_SCALAR = -1, PARAM_NULL_ITEM = -1 };
+
+typedef struct param_value {
     const param_def *def;
     int count; /* Items in a list, or PARAM_SCALAR, where one value fills every item. */
     int word;  /* A word's value, a dtype, or a bit for each output. 0 for padding in numbers. */
     double number;
     int64_t items[MAX_PARAM_ITEMS]; /* Padding takes two for each axis. */
     char letters[MAX_RANK];
+    const struct param_value *next; /* In its set. */
 } param_value;
 
-/* The params that were given. */
+/* The params that were given. It starts zeroed, and its copies share their values. */
 typedef struct {
-    int count;
-    param_value values[MAX_PARAMS];
+    const param_value *first;
 } param_set;
+
+/* These give a param of `op` a value that is held in `memory`, and refuse one that is out of its
+ * range. A boolean is an integer, and padding takes a before and an after for each axis. */
+bool param_set_integers(param_set *params, memory_region *memory, const op_def *op,
+                        const char *name, const int64_t *items, int count, error *err);
+bool param_set_number(param_set *params, memory_region *memory, const op_def *op, const char *name,
+                      double number, error *err);
+bool param_set_word(param_set *params, memory_region *memory, const op_def *op, const char *name,
+                    const char *word, error *err);
 
 /* Any of them may be absent. Pairs and fields that name an input are left to the caller. */
 typedef struct {
@@ -62,7 +88,8 @@ typedef struct {
     size_t query_count;
 } param_sources;
 
-bool params_read(param_set *out, const op_def *op, const param_sources *sources, error *err);
+bool params_read(param_set *out, memory_region *memory, const op_def *op,
+                 const param_sources *sources, error *err);
 
 /* These read one param, from a query's text or from JSON. Null, which means "not given", leaves
  * `out->def` NULL. `op` may be NULL, but for PARAM_OUTPUTS. */

@@ -28,14 +28,23 @@ bool shape_from_param(const param_value *value, shape *out, error *err) {
     return true;
 }
 
+bool axis_from_param(const step *self, const param_def *def, int rank, int *axis, error *err) {
+    int64_t given = param_integer(&self->params, def);
+    if (given < -rank || given >= rank)
+        return FAIL_PARAM(err, def,
+                          "%s must be from %d to %d for a tensor of rank %d, but is %" PRId64,
+                          def->name, -rank, rank - 1, rank, given);
+    *axis = (int)floor_mod(given, rank);
+    return true;
+}
+
 bool check_input_shape(const step *self, int input, const shape *expected, const char *source,
                        error *err) {
-    const step_input *given = &self->inputs[input];
-    if (!given->given || shape_equal(&given->shape, expected))
+    if (!step_has_input(self, input) || shape_equal(&self->inputs[input].shape, expected))
         return true;
     return FAIL_SHAPE(err, self, input, "%s must have the shape %s, %s, but has %s",
-                      self->op->family->inputs[input].name, shape_text(expected).text, source,
-                      shape_text(&given->shape).text);
+                      op_input_name(self->op, input).text, shape_text(expected).text, source,
+                      shape_text(&self->inputs[input].shape).text);
 }
 
 bool shape_broadcast(const shape *a, const shape *b, shape *out) {

@@ -62,9 +62,10 @@ bool bundle_charge(bundle *made, error *err) {
     if (fits) {
         made->cost = cost;
         owner->version_bytes += cost;
-        packed_make_room(owner);
     }
     pthread_mutex_unlock(&owner->lock);
+    if (fits)
+        spare_make_room(owner);
     return fits;
 }
 
@@ -120,11 +121,8 @@ static bool parse(bundle *made, error *err) {
     message_options options = {.content_type = "application/x-safetensors",
                                .ignore_metadata_params = true,
                                .keep_opaque = true};
-    if (!message_parse(&made->contents, bundle_file(made), &options, err) ||
-        !check_format(&made->contents, err) || !safetensors_check_sizes(&made->contents, err))
-        return false;
-    made->packed = calloc(made->contents.tensor_count + 1, sizeof(packed_weights *));
-    return made->packed || FAIL_OUT_OF_MEMORY(err);
+    return message_parse(&made->contents, bundle_file(made), &options, err) &&
+           check_format(&made->contents, err) && safetensors_check_sizes(&made->contents, err);
 }
 
 static bundle *with_standard_header(const bundle *given, error *err) {
@@ -168,11 +166,7 @@ bundle *bundle_hold(bundle *version) {
 void bundle_release(bundle *held) {
     if (!held || atomic_fetch_sub(&held->holders, 1) > 1)
         return;
-    pthread_mutex_lock(&held->owner->lock);
-    packed_drop_all(held);
-    pthread_mutex_unlock(&held->owner->lock);
     message_free(&held->contents);
-    free(held->packed);
     free(held->allocation);
     refund(held->owner, held->cost);
     free(held);

@@ -6,8 +6,9 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "base/arena.h"
 #include "store/folder.h"
-#include "store/packed.h"
+#include "store/store.h"
 
 typedef struct {
     size_t total, header; /* Bytes in a safetensors file, and how many of them precede its data. */
@@ -24,7 +25,6 @@ struct bundle {
     char *file; /* Within `allocation`, placed so that the first tensor is aligned. */
     file_sizes sizes;
     message contents;
-    packed_weights **packed; /* A list for each tensor, newest first. Under the store's `lock`. */
 };
 
 /* What came of the last look at a name's file. */
@@ -48,6 +48,7 @@ struct store {
     char *folder;
     bool on_demand;
     size_t max_bytes;
+    store_cache cache;
 
     pthread_mutex_t lock; /* Guards all below, and is never held while a file is touched. */
     pthread_cond_t room_freed, unclaimed;
@@ -56,7 +57,7 @@ struct store {
     size_t entry_count;
     size_t current_bytes; /* Of the versions in the registry. */
     size_t version_bytes; /* Of those, those being made, and old ones that are still held. */
-    size_t packed_bytes;
+    size_t cache_bytes;
 };
 
 /* bundle.c. A version is allocated, given its header, parsed, charged, given its data and sealed.
@@ -74,8 +75,6 @@ bool bundle_charge(bundle *made, error *err);
 void bundle_seal(bundle *filled);
 /* Takes NULL. */
 bundle *bundle_hold(bundle *version);
-/* For free(). Aligned to CACHE_LINE, and on huge pages if it is large. */
-void *allocate_lasting(size_t bytes);
 
 /* compose.c */
 
@@ -113,10 +112,10 @@ bool store_refresh_all(store *bundles, error *err);
 bool store_reclaim(store *bundles);
 bool fail_no_bundle(const char *name, error *err);
 
-/* packed.c. Both need `lock`. */
+/* spare.c. Call them without `lock`. */
 
-void packed_drop_all(bundle *version);
-/* Drops packed weights until the store is within its budget, or has none left. */
-void packed_make_room(store *bundles);
+/* Has the cache give way until the store is within its budget, or the cache has nothing left. */
+void spare_make_room(store *bundles);
+void spare_forget(store *bundles, const bundle *replaced);
 
 #endif

@@ -95,12 +95,10 @@ void registry_set(store *bundles, registry_entry *entry, bundle *version, const 
     entry->current = bundle_hold(version);
     entry->file = *file;
     bundles->current_bytes += version ? version->cost : 0;
-    if (before) {
-        bundles->current_bytes -= before->cost;
-        if (before != version)
-            packed_drop_all(before);
-    }
+    bundles->current_bytes -= before ? before->cost : 0;
     pthread_mutex_unlock(&bundles->lock);
+    if (before && before != version)
+        spare_forget(bundles, before);
     bundle_release(before);
 }
 

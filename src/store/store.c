@@ -60,7 +60,7 @@ void store_close(store *bundles) {
 
 size_t store_bytes_in_use(store *bundles) {
     pthread_mutex_lock(&bundles->lock);
-    size_t bytes = bundles->version_bytes + bundles->packed_bytes;
+    size_t bytes = bundles->version_bytes + bundles->cache_bytes;
     pthread_mutex_unlock(&bundles->lock);
     return bytes;
 }

@@ -27,7 +27,30 @@ store *store_open(const store_options *options, error *err);
 /* Every bundle must have been released. Takes NULL. */
 void store_close(store *bundles);
 
+/* The cache's included. */
 size_t store_bytes_in_use(store *bundles);
+
+/* A cache of what is made from bundles may take the part of the budget that they leave free. The
+ * store calls these with no lock held. */
+typedef struct {
+    /* Gives back some room. False if it has none, or with `only_idle` none that is out of use. */
+    bool (*evict)(void *context, bool only_idle);
+    /* The version with this serial is no longer current. */
+    void (*forget)(void *context, uint64_t serial);
+    void *context;
+} store_cache;
+
+/* Call it while no other thread uses the store. */
+void store_set_cache(store *bundles, store_cache cache);
+
+/* False if there is no room. */
+bool store_take_spare(store *bundles, size_t bytes);
+void store_return_spare(store *bundles, size_t bytes);
+
+bool store_is_current(store *bundles, const char *name, uint64_t serial);
+
+/* For free(). Aligned to CACHE_LINE, and on huge pages if it is large. */
+void *allocate_lasting(size_t bytes);
 
 /* ERR_INVALID_PARAM unless a bundle may have this name. */
 bool store_check_name(const char *name, error *err);

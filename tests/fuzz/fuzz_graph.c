@@ -1,7 +1,8 @@
 /* Plans a graph, and runs it if it is small. If the first line starts with "model", the body is
  * stored and run as one. Otherwise it is a request, and the line, if any, is its ?dtype=. */
 #include "fuzz/jobs.h"
-#include "ops/graph/model.h"
+#include "graph/cache.h"
+#include "graph/model.h"
 #include "store/store.h"
 
 #define LARGEST_MEMORY (2 * MIB)
@@ -30,8 +31,8 @@ static bool put(store *bundles, const char *name, span body, error *err) {
     return true;
 }
 
-static bool plan_and_run(const char *model, const job_request *request, error *err) {
-    job *planned = job_plan_graph(model, request, err);
+static bool plan_and_run(const job_request *request, error *err) {
+    job *planned = job_plan(request, err);
     if (!planned)
         return false;
     require_description(planned);
@@ -44,19 +45,23 @@ static bool plan_and_run(const char *model, const job_request *request, error *e
     return ok;
 }
 
-static void try_request(store *bundles, const char *model, span body, const char *type) {
+static void try_request(store *bundles, graph_cache *cache, const char *model, span body,
+                        const char *type) {
     error err;
     message parsed;
     if (parse(&parsed, body, &err)) {
-        for (int plan_only = 0; plan_only < 2; plan_only++) {
-            job_request request = {.message = &parsed,
+        /* The second run finds the first one's executable and constants. */
+        for (int round = 0; round < 3; round++) {
+            job_request request = {.model = model,
+                                   .cache = cache,
+                                   .message = &parsed,
                                    .query = &(query_pair){"dtype", type},
                                    .query_count = type[0] != '\0',
                                    .store = bundles,
                                    .seats = 1,
                                    .stream = true,
-                                   .plan_only = plan_only};
-            if (!plan_and_run(model, &request, &err))
+                                   .plan_only = round == 2};
+            if (!plan_and_run(&request, &err))
                 require_refusal(&err);
         }
     }
@@ -69,11 +74,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     span body = take_first_line(data, size, line);
     error err;
     store *bundles = store_open(&(store_options){.max_bytes = GIB}, &err);
-    require(bundles && put(bundles, "net", span_of(stored_text), &err), "it can start");
+    graph_cache *cache = bundles ? graph_cache_create(bundles) : NULL;
+    require(cache && put(bundles, "net", span_of(stored_text), &err), "it can start");
     if (!span_starts_with(span_of(line), "model"))
-        try_request(bundles, NULL, body, line);
+        try_request(bundles, cache, NULL, body, line);
     else if (put(bundles, "model", body, &err))
-        try_request(bundles, "model", span_of(request_text), "");
+        try_request(bundles, cache, "model", span_of(request_text), "");
+    graph_cache_free(cache);
     store_close(bundles);
     return 0;
 }

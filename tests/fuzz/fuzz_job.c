@@ -50,9 +50,9 @@ typedef struct {
     char *values; /* NULL unless it ran. */
 } outcome;
 
-static outcome try_job(const op_def *op, const job_request *request) {
+static outcome try_job(const job_request *request) {
     error err;
-    outcome out = {job_plan_op(op, request, &err), new_team(), NULL};
+    outcome out = {job_plan(request, &err), new_team(), NULL};
     if (!out.planned) {
         require_refusal(&err);
         return out;
@@ -92,7 +92,7 @@ static void require_close(const tensor_info *output, const char *values, const c
     }
 }
 
-static void check_against_reference(const op_def *op, job_request request, outcome fast) {
+static void check_against_reference(job_request request, outcome fast) {
     query_pair pairs[MOST_PAIRS + 1] = {{"algorithm", "reference"}};
     size_t count = 1;
     for (size_t i = 0; i < request.query_count; i++)
@@ -101,7 +101,7 @@ static void check_against_reference(const op_def *op, job_request request, outco
     json_object_del(request.message->params, "algorithm");
     request.query = pairs;
     request.query_count = count;
-    outcome plain = try_job(op, &request);
+    outcome plain = try_job(&request);
     const job_summary *summary = job_summarize(fast.planned);
     for (size_t i = 0, offset = 0; plain.values && i < summary->output_count; i++) {
         const tensor_info *output = &summary->outputs[i];
@@ -113,18 +113,19 @@ static void check_against_reference(const op_def *op, job_request request, outco
 
 static void fuzz_op(const op_def *op, char *query, message *parsed) {
     query_pair pairs[MOST_PAIRS];
-    job_request request = {.message = parsed,
+    job_request request = {.op = op,
+                           .message = parsed,
                            .query = pairs,
                            .query_count = split_query(query, pairs),
                            .seats = 1,
                            .stream = true,
                            .plan_only = true};
-    outcome_free(try_job(op, &request));
+    outcome_free(try_job(&request));
     request.plan_only = false;
     bool is_tame = invent_values(parsed);
-    outcome ran = try_job(op, &request);
+    outcome ran = try_job(&request);
     if (ran.values && is_tame && (strstr(op_name(op), "conv") || strstr(op_name(op), "pool")))
-        check_against_reference(op, request, ran);
+        check_against_reference(request, ran);
     outcome_free(ran);
 }
 

@@ -4,8 +4,8 @@
 
 #include "base/arith.h"
 #include "fuzz/fuzz.h"
+#include "jobs/job.h"
 #include "kernels/kernels.h"
-#include "ops/job.h"
 
 /* Call it before planning. */
 static inline pool *start_workers(void) {

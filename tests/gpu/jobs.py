@@ -106,7 +106,8 @@ def elementwise(draw):
         [
             ("relu", inputs, {}),
             ("add", inputs | other, {"alpha": -1.5}),
-            ("reshape", inputs, {"shape": [-1]}),
+            ("mul", inputs | other, {}),
+            ("sigmoid", inputs, {}),
         ]
     )
 
@@ -117,7 +118,7 @@ def forward_job(draw):
 
 def backward_jobs(draw, op, inputs, params, results):
     """The jobs for the gradients of one that gave these results."""
-    if op in ("gemm", "add", "reshape"):
+    if op in ("gemm", "add", "mul", "sigmoid"):
         return
     gradient = {"grad_output": draw.values(results["output"].shape, spoil=0.1)}
     yield f"{op}_backward", gradient | ({} if op == "pad" else inputs), params

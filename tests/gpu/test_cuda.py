@@ -167,12 +167,28 @@ def test_a_models_weights_cross_once_and_its_intermediates_never(start_gpu, star
     )
 
 
-def test_a_graph_runs_on_the_cpu_if_any_of_it_must(gpu):
-    steps = [step("relu", "x", "r"), step("im2col", "r", "y", kernel_size=2)]
-    shapes = {"x": (1, 1, 4)}
-    assert graphs.plan(gpu, shapes, steps[:1], ["r"])["device"] == "cuda:1"
-    assert graphs.plan(gpu, shapes, steps[:1], ["r"], "?dtype=float16")["device"] == "cpu"
-    assert graphs.plan(gpu, shapes, steps, ["y"])["device"] == "cpu"
+def test_a_step_that_the_gpu_lacks_runs_on_the_cpu(gpu, start_daemon):
+    norm = {"input": "c", "running_mean": "b", "running_var": "v"}
+    steps = [
+        step("conv2d", {"input": "x", "weight": "w"}, "c", padding=1),
+        step("batch_norm", norm, "n"),
+        step("sigmoid", "n", "s"),
+        step("cat", {"tensors": ["s", "x"]}, "j", dim=1),
+        step("mul", {"input": "j", "other": 3}, "m"),
+        step("im2col", "m", "columns", kernel_size=2),
+        step("gemm", {"a": "columns", "b": "head", "c": "v"}, "p"),
+        step("relu", "p", "y"),
+    ]
+    tensors = {"x": values(2, 16, 5, 5), "w": values(16, 16, 3, 3), "b": values(16)}
+    tensors |= {"v": values(16) ** 2, "head": values(16, 16)}
+    shapes = {name: array.shape for name, array in tensors.items()}
+    planned = graphs.plan(gpu, shapes, steps, ["y", "s"])
+    places = [each.get("device", "fused")[:3] for each in planned["steps"]]
+    assert places == ["cud", "fus", "cud", "cpu", "cud", "cpu", "cud", "fus"]
+    assert graphs.plan(gpu, shapes, steps, ["y"], "?dtype=float16")["device"] == "cpu"
+    expected = graphs.run(start_daemon(program=MOCK), tensors, steps, ["y", "s"])
+    actual = graphs.run(gpu, tensors, steps, ["y", "s"])
+    assert not [name for name in expected if differs(actual[name], expected[name])]
 
 
 def test_an_index_out_of_range_is_refused(gpu):
@@ -229,7 +245,7 @@ def test_a_job_fails_if_the_library_withdraws_its_algorithm(start_gpu):
     daemon = start_gpu(fault="fickle")
     steps = [step("conv1d", {"input": "h0", "weight": "w"}, "y", stride=7)]
     steps += [step("conv1d", {"input": f"h{i}", "weight": "w"}, f"h{i + 1}") for i in range(3000)]
-    body = graphs.body({"h0": values(4000), "w": values(2)}, steps, ["y"])
+    body = graphs.body({"h0": values(4000), "w": values(2)}, steps, ["y", "h3000"])
     assert graphs.refusal(daemon.post("/v1/graph", body, graphs.BINARY)) == (500, "internal")
     assert "could not run conv1d" in daemon.log()
 

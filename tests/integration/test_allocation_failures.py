@@ -33,7 +33,13 @@ STEPS = [
         "params": {"padding": [1, 1]},
         "outputs": {"output": "h"},
     },
-    {"op": "relu", "inputs": {"input": "h"}, "outputs": {"output": "y"}},
+    {
+        "op": "batch_norm",
+        "inputs": {"input": "h", "running_mean": "net/half", "running_var": "net/half"},
+        "outputs": {"output": "n"},
+    },
+    {"op": "mul", "inputs": {"input": "n", "other": 2}, "outputs": {"output": "m"}},
+    {"op": "cat", "inputs": {"tensors": ["m", "x"]}, "outputs": {"output": "y"}},
 ]
 GRAPH = {"steps": STEPS, "outputs": ["y"]}
 SMALL = {"x": ramp(1, 8, 4, 4)}
@@ -46,6 +52,7 @@ def as_json(**fields):
 FORM = form(input=npy(ramp(4, 4)), weight=b"[[1,2]]", stride=b"2", params=b'{"padding":"same"}')
 GRAPH_BODY = as_json(inputs={"x": SMALL["x"].tolist()}, graph=GRAPH)
 MODEL = wire.pack({"weight": TENSORS["weight"]}, metadata={"graph": json.dumps(GRAPH)})
+NET = wire.pack({**TENSORS, "half": np.ones(8, np.float16)})
 COPY = as_json(inputs={"a": [1], "b": {"ref": "net/weight"}}, graph=GRAPH)
 STREAMED = as_json(inputs={"input": [1]}, params={"pad": [0, 33 << 18]})
 INFERENCE = as_json(
@@ -87,7 +94,7 @@ def fallible(tmp_path):
     flags = "--data-dir", tmp_path / "bundles", "--threads", 2
     environment = {"FAULT_FILE": tmp_path / "state"}
     with Daemon(*flags, env=environment, program="tests/convd-fallible") as daemon:
-        for name, body in [("net", wire.pack(TENSORS)), ("model", MODEL)]:
+        for name, body in [("net", NET), ("model", MODEL)]:
             assert daemon.request("PUT", f"/v1/bundles/{name}", body).status == 201
         yield daemon, state
     assert state[BLOCKS] == 0, "the daemon exited without freeing all that it allocated"
@@ -126,8 +133,12 @@ def gist(reply):
     return reply.body.replace(reply.headers.get("ETag", "").strip('"').encode(), b"")
 
 
-@pytest.mark.parametrize("name", REQUESTS)
-def test_each_allocation_of_a_request(fallible, name):
+@pytest.mark.parametrize(
+    ("name", "compiles"),
+    [*((name, False) for name in REQUESTS), ("reference", True), ("graph", True), ("model", True)],
+)
+def test_each_allocation_of_a_request(fallible, name, compiles):
+    """A new version of the bundle has a request compile again, and make its constants."""
     daemon, state = fallible
     client = Client(daemon, state, *REQUESTS[name])
     client.ask()
@@ -135,6 +146,8 @@ def test_each_allocation_of_a_request(fallible, name):
     assert right.status == (422 if name == "refused" else 200), right.body
     refusals = 0
     for failing in itertools.count(1):
+        if compiles:
+            assert daemon.request("PUT", "/v1/bundles/net", NET).status == 200
         reply, reached = client.ask(failing)
         if reply.status == 503:
             assert reply.headers["Retry-After"] == "1"

@@ -1,8 +1,10 @@
 """Whatever a graph fuses, reorders or overwrites, it gives what its steps give as separate jobs."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
-from support.graphs import plan, put, run, step
+from support.graphs import BINARY, body, plan, put, run, step
 
 TOLERANCE = {"float64": 1e-11, "float32": 1e-4, "float16": 4e-3}
 
@@ -38,7 +40,12 @@ class RandomGraph:
 
     def apply(self, op, inputs, outputs=("output",), **params):
         op = op.replace("N", str(self.axes))
-        arrays = {port: self.values[name] for port, name in inputs.items()}
+        arrays = {}
+        for port, given in inputs.items():
+            if isinstance(given, list):
+                arrays |= {f"{port}.{i}": self.values[name] for i, name in enumerate(given)}
+            else:
+                arrays[port] = self.values.get(given, np.array(given)).astype(self.dtype)
         results = self.daemon.run(op, arrays, outputs=list(outputs), **params)
         names = {port: f"s{len(self.steps)}.{port}" for port in outputs}
         self.values.update({name: results[port] for port, name in names.items()})
@@ -69,10 +76,36 @@ class RandomGraph:
     def rectify(self, image):
         return self.apply("relu", {"input": image})
 
-    def add(self, image):
+    def squash(self, image):
+        return self.apply("sigmoid", {"input": image})
+
+    def like(self, image):
         shape = self.values[image].shape
-        pair = [image, self.pick([n for n in self.images if self.values[n].shape == shape])]
-        first, second = self.random.permutation(pair)
+        return self.pick([name for name in self.images if self.values[name].shape == shape])
+
+    def scale(self, image):
+        other = self.pick([0.5, None, self.like(image)])
+        other = other or self.given(self.image_shape([], self.channels(image), 1))
+        return self.apply("mul", {"input": image, "other": other})
+
+    def normalise(self, image):
+        if self.values[image].ndim < self.axes + 2:
+            return self.squash(image)
+        ports = ["running_mean", "running_var", *self.pick([["weight", "bias"], ["bias"], []])]
+        inputs = {port: self.given([self.channels(image)]) for port in ports}
+        self.values[inputs["running_var"]][:] **= 2
+        return self.apply("batch_norm", {"input": image, **inputs}, eps=0.5, **self.layout)
+
+    def join(self, image):
+        channels = -1 if self.last else -1 - self.axes
+        dim = self.pick([channels, channels, channels, 0, -1, -2])
+        if self.values[image].shape[dim] > 50:
+            return self.pool(image)
+        others = [self.like(image) for _ in range(self.pick([1, 1, 2]))]
+        return self.apply("cat", {"tensors": [*others, image][:: self.pick([1, -1])]}, dim=dim)
+
+    def add(self, image):
+        first, second = self.random.permutation([image, self.like(image)])
         return self.apply("add", {"input": first, "other": second}, alpha=self.pick([1, 1, 1, -2]))
 
     def shift(self, image):
@@ -101,6 +134,7 @@ class RandomGraph:
 
     def grow(self):
         usual = [self.convolve] * 4 + [self.rectify] * 3 + [self.add] * 3 + [self.shift, self.pool]
+        usual += [self.convolve, self.squash, self.scale, self.normalise, self.join] * 2
         action = self.pick([*usual, self.pick([self.filter, self.reshape, self.differentiate])])
         self.images.append(action(self.pick(self.images[-1:] * 4 + self.images[-4:])))
 
@@ -113,8 +147,8 @@ def assert_close(actual, expected, tolerance):
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_random_graphs_match_separate_jobs(daemon, dtype):
-    fused = reordered = 0
-    for seed in range(30):
+    fused, reordered, in_place = Counter(), 0, 0
+    for seed in range(40):
         graph = RandomGraph(daemon, [seed, np.dtype(dtype).itemsize], dtype)
         for _ in range(14):
             graph.grow()
@@ -125,9 +159,30 @@ def test_random_graphs_match_separate_jobs(daemon, dtype):
                 assert_close(results[name], graph.values[name], TOLERANCE[dtype])
         shapes = {name: array.shape for name, array in graph.inputs.items()}
         steps = plan(daemon, shapes, graph.steps, made[-1:], f"?dtype={dtype}")["steps"]
-        fused += sum("fused_into" in each for each in steps)
+        fused.update(each["op"] for each in steps if "fused_into" in each)
+        in_place += sum((each["op"], each.get("kernel")) == ("cat", "none") for each in steps)
         reordered += sum("kept_as" in each for each in steps)
-    assert min(fused, reordered) >= 5
+    fusable = {"relu"} if dtype == "float16" else {"relu", "add", "mul", "sigmoid", "batch_norm"}
+    assert fused.keys() == fusable
+    assert min(fused.total(), reordered, in_place) >= 3
+
+
+def test_random_models_give_the_bytes_of_inline_graphs(start_daemon):
+    """One daemon has room for their constants, and the other for little but the bundle."""
+    roomy, tight = start_daemon(), start_daemon("--max-store", "400K")
+    for seed in range(25):
+        graph = RandomGraph(roomy, seed, "float32")
+        for _ in range(12):
+            graph.grow()
+        outputs, weights = graph.images[-2:], dict(graph.inputs)
+        image = {"in0": weights.pop("in0")}
+        inline = run(roomy, graph.inputs, graph.steps, outputs)
+        for daemon in (roomy, tight):
+            if put(daemon, "net", weights, graph.steps, outputs).status == 507:
+                continue
+            for _ in range(2):
+                stored = daemon.post("/v1/graph/net", body(image), BINARY).tensors()
+                assert all(stored[name].tobytes() == inline[name].tobytes() for name in outputs)
 
 
 def test_fusion_spans_slabs(daemon):
@@ -148,6 +203,64 @@ def test_fusion_spans_slabs(daemon):
     assert np.array_equal(run(daemon, tensors, steps[:-1], ["y"])["y"], expected)
     columns = run(daemon, tensors, steps, ["columns"])["columns"]
     assert np.array_equal(columns, expected.max(2, keepdims=True))
+
+
+def test_parts_that_span_slabs_are_written_in_place(daemon):
+    """Each part is too large for one slab, and has a chain or a pool that must find its place."""
+    x = np.random.default_rng(0).integers(-9, 9, (1, 1, 520, 512)).astype("f4")
+    spread = np.arange(-8, 8, dtype="f4").reshape(16, 1, 1, 1)
+    steps = [
+        step("conv2d", {"input": "x", "weight": "spread"}, "h"),
+        step("mul", {"input": "h", "other": "scales"}, "a"),
+        step("avg_pool2d", "a", "b", kernel_size=1, divisor_override=-2),
+        step("cat", {"tensors": ["a", "b"]}, "joined", dim=1),
+        step("conv2d", {"input": "joined", "weight": "mix"}, "y"),
+    ]
+    mix = np.arange(32, dtype="f4").reshape(1, 32, 1, 1)
+    tensors = {"x": x, "spread": spread, "scales": spread[:, 0] + 1, "mix": mix}
+    planned = plan(daemon, {name: each.shape for name, each in tensors.items()}, steps, ["y"])
+    assert (planned["steps"][1]["fused_into"], planned["steps"][3]["kernel"]) == (0, "none")
+    factors = (spread * (spread + 1)).ravel()
+    gain = np.concatenate([factors, factors / -2]) @ mix.ravel()
+    assert np.array_equal(run(daemon, tensors, steps, ["y"])["y"], x * gain)
+
+
+@pytest.mark.parametrize(
+    ("op", "weight", "params", "folds"),
+    [
+        ("conv2d", (6, 2, 3, 3), {"groups": 2, "padding": 1}, True),
+        ("conv2d", (3, 3, 4, 6), {"weight_layout": "hwio", "flip": True}, True),
+        ("conv2d", (3, 3), {"layout": "NCHW"}, False),
+        ("conv_transpose2d", (4, 6, 2, 2), {"stride": 2}, True),
+        ("conv_transpose2d", (4, 1, 2, 2), {"groups": 4}, True),
+        ("conv_transpose2d", (4, 3, 2, 2), {"groups": 2}, False),
+        ("gemm", (6, 4), {"trans_b": True}, True),
+        ("gemm", (4, 6), {}, True),
+        ("gemm", (4, 6), {"alpha": 2}, False),
+    ],
+)
+@pytest.mark.parametrize("with_bias", [False, True])
+def test_a_batch_norm_folds_where_it_can(daemon, op, weight, params, folds, with_bias):
+    random = np.random.default_rng(0)
+    names = ("a", "b", "c") if op == "gemm" else ("input", "weight", "bias")
+    shapes = (5, 4) if op == "gemm" else (2, 4, 5, 5), weight
+    linear = {name: random.standard_normal(shape) for name, shape in zip(names, shapes)}
+    channels = daemon.run(op, linear, **params)["output"].shape[1]
+    if with_bias:
+        linear[names[2]] = random.standard_normal(1 if "layout" in params else channels)
+    sums = daemon.run(op, linear, **params)["output"]
+    mean, variance, gain, shift = random.uniform(0.5, 2, (4, channels, *[1] * (sums.ndim - 2)))
+    statistics = {"mean": mean, "variance": variance, "gain": gain, "shift": shift}
+    tensors = linear | {name: each.ravel() for name, each in statistics.items()}
+    ports = dict(zip(["running_mean", "running_var", "weight", "bias"], statistics))
+    steps = [
+        step(op, {name: name for name in linear}, "h", **params),
+        step("batch_norm", {"input": "h", **ports}, "y", eps=0.25),
+    ]
+    expected = (sums - mean) / np.sqrt(variance + 0.25) * gain + shift
+    assert_close(run(daemon, tensors, steps, ["y"])["y"], expected, 1e-12)
+    planned = plan(daemon, {name: each.shape for name, each in tensors.items()}, steps, ["y"])
+    assert ("fused_into" in planned["steps"][1]) == folds
 
 
 def test_a_16_bit_graph_rounds_after_each_step(daemon):

@@ -103,6 +103,13 @@ UNPOOL = step("max_pool2d_backward", {"grad_output": "x", "indices": "x"}, {"gra
         ([RELU, conv("y", "x", "z", stride=0)], 422, "[1].params.stride", "stride"),
         ([RELU, step("reshape", "y", "z", shape=[3])], 422, "[1].params.shape", "[2,2]"),
         ([RELU, step("relu", "y", "z", dtype="float64")], 422, "[1].params.dtype", "float32"),
+        ([RELU, step("cat", {"tensors": "y"}, "z")], 422, "[1].inputs.tensors", "list"),
+        ([RELU, step("cat", {"tensors": ["y", "yy"]}, "z")], 422, "[1].inputs.tensors.1", '"y"'),
+        ([RELU, step("cat", {"tensors": ["y", 1]}, "z")], 422, "[1].inputs.tensors.1", "size"),
+        ([RELU, step("cat", {"tensors": ["y"]}, "z", dim=2)], 422, "[1].params.dim", "-2 to 1"),
+        ([RELU, step("cat", {"tensors.1": "y"}, "z")], 422, "[1].inputs.tensors.0", "missing"),
+        ([RELU, add("y", 1e39, "z")], 422, "[1].inputs.other", "float32"),
+        ([RELU, add("y", 2**53 + 1, "z")], 422, "[1].inputs.other", "rounded"),
         ([POOL, step("relu", "i", "y")], 422, "[1].inputs.input", "holds indices"),
         ([UNPOOL], 422, "[0].inputs.indices", "holds values"),
     ],
@@ -177,6 +184,44 @@ def test_a_plan_shows_fusion_and_layouts(daemon):
     assert (fourth["algorithm"], fourth["kept_as"]) == ("direct", "channels_last")
     wanted = plan(daemon, shapes, steps, ["y", "a", "sum"])["steps"]
     assert [each.get("fused_into") for each in wanted] == [None, None, None, None, 3, None, None]
+
+
+def test_a_plan_names_kernels_and_what_does_not_run(daemon):
+    steps = [
+        conv("x", "w", "a", algorithm="gemm"),
+        step("sigmoid", "a", "gate"),
+        add("gate", "a0", "sum"),
+        step("max_pool2d", "sum", "pooled", kernel_size=1, algorithm="reference"),
+        step("relu", "x", "forgotten"),
+        step("cat", {"tensors": ["sum", "pooled"]}, "joined", dim=1),
+        step("cat", {"tensors": ["joined", "x"]}, "again", dim=1),
+        conv("again", "last", "y", algorithm="reference"),
+    ]
+    steps.insert(0, conv("x", "w", "a0", algorithm="gemm"))
+    shapes = {"x": (2, 16, 8, 8), "w": (16, 16, 1, 1), "last": (1, 48, 1, 1)}
+    planned = plan(daemon, shapes, steps, ["y"])["steps"]
+    assert [each.get("fused_into") for each in planned[:4]] == [None, None, 1, 1]
+    assert [each["op"] for each in planned if each.get("unused")] == ["relu"]
+    kernels = [each.get("kernel") for each in planned]
+    assert kernels[:4] + kernels[7:] == ["openblas", "openblas", None, None, "cat", "reference"]
+
+
+def test_cat_takes_no_memory_for_parts_that_are_written_in_place(daemon):
+    steps = [conv("x", "w", "a"), conv("x", "w", "b"), step("relu", "b", "r")]
+    steps += [step("cat", {"tensors": ["a", "r"]}, "j", dim=1), conv("j", "last", "y")]
+    shapes = {"x": (2, 1, 256, 256), "w": (16, 1, 1, 1), "last": (1, 32, 1, 1)}
+    planned = plan(daemon, shapes, steps, ["y"])
+    assert planned["steps"][3]["kernel"] == "none"
+    assert 16 * MIB <= planned["memory_bytes"] < 22 * MIB
+
+
+def test_a_step_takes_a_plain_number(daemon):
+    half = post(daemon, [step("mul", {"input": "x", "other": 0.5}, "y")]).tensors()["y"]
+    assert (half.dtype, half.tolist()) == (np.float32, [[0.5, -1], [1.5, 2]])
+    exact = post(daemon, [add(2**24 + 1, "x", "y")]).tensors()["y"]
+    assert (exact.dtype, exact[0, 0]) == (np.float64, 2**24 + 2)
+    narrow = run(daemon, {"x": np.float16([1])}, [add("x", 0.1, "y")], ["y"])["y"]
+    assert narrow == np.float16(1) + np.float16(0.1)
 
 
 def test_memory_is_reused(daemon):

@@ -136,7 +136,7 @@ def test_large_listings_and_plans_count_against_the_budget(start_daemon):
         assert daemon.get("/v1/bundles").status == 200
         assert daemon.request("PUT", f"/v1/bundles/{name}", many).status == 201
     assert_problem(daemon.get("/v1/bundles"), 413, "too_large", "the reply", "--max-memory")
-    model = json.loads(relu_chain(400, 1))["graph"]
+    model = json.loads(relu_chain(750, 1))["graph"]
     assert daemon.request("PUT", "/v1/bundles/model", {"graph": model}).status == 201
     wait_for_metric(daemon, "memory_in_use_bytes", 0)
     with RawClient(daemon) as stalled:
@@ -151,7 +151,7 @@ def test_large_listings_and_plans_count_against_the_budget(start_daemon):
 def test_a_request_that_could_never_fit_is_not_told_to_retry(start_daemon, route):
     daemon = start_daemon("--max-memory", "4M", "--threads", 1)
     statuses = set()
-    for steps in range(300, 900, 50):
+    for steps in range(300, 4097, 200):
         graph = json.dumps(json.loads(relu_chain(steps, 1))["graph"]).encode()
         body = form(graph=graph, h0=npy(np.zeros(MIB // 8, np.float32)))
         statuses.add(daemon.request(*route.split(), body, FORM_HEADERS).status)

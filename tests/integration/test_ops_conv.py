@@ -247,6 +247,7 @@ def test_the_plan_gives_padding_flops_and_the_algorithm(daemon):
         "outputs": {"output": {"dtype": "float16", "shape": [2, 6, 4, 5]}},
         "padding": [[0, 1], [1, 1]],
         "algorithm": "gemm",
+        "kernel": "openblas",
         "flops": 2 * (2 * 6 * 4 * 5) * (2 * 3 * 3),
         "device": "cpu",
     }

@@ -53,7 +53,10 @@ LARGE = {
     "gemm": lambda: ({"a": COLUMN, "b": ROW, "c": ROW}, {}, COLUMN * ROW + ROW),
     "add": lambda: ({"input": COLUMN, "other": ROW}, {}, COLUMN + ROW),
     "relu": lambda: ({"input": square()}, {"dtype": "float64"}, np.maximum(square(), 0)),
-    "reshape": lambda: ({"input": square()}, {"dtype": "float64", "shape": [-1]}, square()),
+    "cat": lambda: ({"tensors.0": square(), "tensors.1": COLUMN}, {"dim": 1},
+                    np.hstack([square(), COLUMN])),
+    "batch_norm": lambda: ({"input": square(), "running_mean": ROW[0], "running_var": ROW[0] * 0},
+                           {"eps": 4}, COLUMN.repeat(SIDE, 1) / 2),
 }
 # fmt: on
 

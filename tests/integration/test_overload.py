@@ -133,26 +133,24 @@ def test_a_waiting_job_holds_only_its_body_and_leaves_room_to_start(start_daemon
     assert metrics(daemon)["queue_depth"] == metrics(daemon)["jobs_shed_total"] == 1
 
 
-def test_a_known_model_is_planned_only_when_its_turn_comes(start_daemon, connect):
-    """The plan of a long graph is charged to the budget."""
+def test_jobs_that_wait_share_their_models_executable(start_daemon, connect):
+    """That of so long a graph would be charged to the budget."""
     daemon = start_daemon("--threads", 1)
     tensors = {"w": ramp(4, 4, 128, 128)}
     steps = [graphs.step("conv2d", {"input": "x", "weight": "w"}, "h0", algorithm="reference")]
-    steps += [graphs.step("relu", f"h{i}", f"h{i + 1}") for i in range(500)]
-    graphs.put(daemon, "net", tensors, steps, ["h500"])
+    steps += [graphs.step("relu", f"h{i}", f"h{i + 1}") for i in range(2000)]
+    graphs.put(daemon, "net", tensors, steps, ["h2000"])
     body = wire.pack({"x": ramp(1, 4, 400, 400)})
     running = connect(daemon).post(body, "/v1/graph/net")
     wait_for_metric(daemon, "queue_depth", 1)
-    wait_until(lambda: metrics(daemon)["memory_in_use_bytes"] > len(body) + 2 * MIB)
+    wait_until(lambda: metrics(daemon)["memory_in_use_bytes"] > len(body) + MIB)
     before = metrics(daemon)["memory_in_use_bytes"]
     waiting = [connect(daemon).post(body, "/v1/graph/net") for _ in range(4)]
     wait_for_metric(daemon, "queue_depth", 5)
     assert metrics(daemon)["memory_in_use_bytes"] - before < 4 * (len(body) + MIB / 2)
-    graphs.put(daemon, "net", tensors, [graphs.step("relu", "x", "y")], ["y"])
-    assert daemon.post("/v1/graph/net", body).status == 200
-    running.close()
-    assert all(client.reply().tensors()["y"].shape == (1, 4, 400, 400) for client in waiting)
-    assert metrics(daemon)["jobs_cancelled_total"] == 1
+    for client in (running, *waiting):
+        client.close()
+    wait_for_metric(daemon, "memory_in_use_bytes", 0)
 
 
 def test_the_drain_finishes_or_answers_jobs_that_wait(start_daemon, connect):

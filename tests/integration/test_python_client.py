@@ -52,6 +52,8 @@ def test_every_op_has_a_call_that_runs_its_example(client, daemon):
         inputs = {name: wire.from_json(value) for name, value in example["inputs"].items()}
         if "indices" in inputs:
             inputs["indices"] = inputs["indices"].astype(np.int64)
+        if "tensors.0" in inputs:
+            inputs = {"tensors": list(inputs.values())}
         result = getattr(client, op)(**inputs, **example.get("params", {}))
         results = result.values() if isinstance(result, dict) else result
         results = [result] if isinstance(result, np.ndarray) else results

@@ -17,7 +17,8 @@ JOB_COUNTS = {
     **{f"{pool}{each}": 30 if "adaptive" in pool else 70 for pool in POOLS for each in PASSES},
     **{f"max_pool{rank}d_double_backward": 30 for rank in (1, 2, 3)},
     **dict.fromkeys(["pad", "pad_backward", "im2col", "col2im", "gemm"], 80),
-    **dict.fromkeys(["relu", "relu_backward", "add", "reshape"], 30),
+    **dict.fromkeys(["relu", "relu_backward", "sigmoid", "add", "mul", "reshape"], 30),
+    **dict.fromkeys(["cat", "batch_norm"], 60),
 }
 ROUND = int(os.environ.get("SWEEP_ROUND", "0"))
 MOST_REPORTED = 5

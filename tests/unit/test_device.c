@@ -87,7 +87,7 @@ static void claims_are_granted_together_or_not_at_all(void **state) {
     heap_close();
 }
 
-static bool is_kept(heap_key key) {
+static bool is_kept(uint64_t key) {
     heap_claim claim = {UNIT, key, .filled = false};
     assert_true(heap_acquire(&claim, 1));
     heap_release(&claim, 1);
@@ -97,7 +97,7 @@ static bool is_kept(heap_key key) {
 static void stored_tensors_stay_until_their_room_is_needed(void **state) {
     (void)state;
     heap_open(memory, sizeof memory);
-    heap_key key = {1, memory, DTYPE_F32};
+    uint64_t key = 1;
     assert_false(is_kept(key));
     heap_claim claims[] = {{.bytes = 3 * UNIT}, {UNIT, .key = key}};
     assert_true(heap_acquire(claims, 2));
@@ -105,8 +105,7 @@ static void stored_tensors_stay_until_their_room_is_needed(void **state) {
     heap_mark_filled(&claims[1]);
     heap_release(claims, 2);
     assert_true(is_kept(key));
-    assert_false(is_kept((heap_key){2, memory, DTYPE_F32}));
-    assert_false(is_kept((heap_key){1, memory, DTYPE_F64}));
+    assert_false(is_kept(2));
 
     /* They fit only if the kept tensor moves out of the middle. */
     heap_claim whole[] = {{UNIT, .key = key}, {.bytes = 7 * UNIT}};

@@ -6,7 +6,7 @@
 
 #include "kernels/kernels.h"
 #include "kernels/scalar.h"
-#include "ops/op.h"
+#include "ops/family/batch_norm.h"
 #include "support/guarded.h"
 #include "support/random.h"
 #include "support/unit.h"
@@ -24,10 +24,12 @@ slab_cut __wrap_slab_cut_make(const shape *grid, size_t element_size, bool costl
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
+enum { MOST_INPUTS = 5 };
+
 /* Each op is tried with its backward op, whose shapes follow from it. */
 typedef struct {
     const char *op, *params;
-    shape inputs[STEP_INPUTS]; /* Rank 0 leaves one out. */
+    shape inputs[MOST_INPUTS]; /* Rank 0 leaves one out. */
 } slab_case;
 
 static const slab_case cases[] = {
@@ -84,8 +86,13 @@ static const slab_case cases[] = {
     {"col2im", "{'kernel_size':[2,3],'dilation':[2,1],'output_size':[5,6]}", {{3, {2, 12, 12}}}},
     {"gemm", "{'trans_b':true,'beta':2}", {{4, {2, 1, 5, 4}}, {3, {3, 6, 4}}, {2, {5, 1}}}},
     {"gemm", "{'trans_a':true,'algorithm':'reference'}", {{2, {4, 5}}, {3, {3, 4, 6}}, {1, {6}}}},
+    {"gemm", "{'trans_a':true}", {{2, {4, 5}}, {2, {4, 6}}, {1, {6}}}},
+    {"gemm", "{'trans_b':true}", {{3, {3, 5, 4}}, {2, {6, 4}}, {3, {3, 5, 6}}}},
+    {"gemm", "{'alpha':2,'beta':3}", {{3, {3, 5, 4}}, {2, {4, 6}}, {3, {3, 1, 6}}}},
     {"add", "{'alpha':3}", {{4, {2, 1, 4, 5}}, {3, {3, 1, 5}}}},
-    {"reshape", "{'shape':[4,-1]}", {{2, {6, 10}}}},
+    {"cat", "{'dim':1}", {{3, {2, 3, 5}}, {3, {2, 1, 5}}, {3, {2, 4, 5}}}},
+    {"batch_norm", "{}", {{3, {2, 4, 5}}, {1, {4}}, {1, {4}}, {1, {4}}, {1, {4}}}},
+    {"batch_norm", "{'layout':'NWC'}", {{3, {2, 4, 5}}, {1, {5}}, {1, {5}}}},
 };
 
 static json_t *parse_params(const char *quoted) {
@@ -98,49 +105,63 @@ static json_t *parse_params(const char *quoted) {
     return params;
 }
 
-static step *plan(const op_def *op, json_t *params, const shape inputs[STEP_INPUTS]) {
-    const shape *given[STEP_INPUTS];
-    for (int slot = 0; slot < STEP_INPUTS; slot++)
-        given[slot] = inputs[slot].rank ? &inputs[slot] : NULL;
+static step *plan(memory_region *memory, const op_def *op, json_t *params,
+                  const shape inputs[MOST_INPUTS]) {
     error err;
-    step *planned = step_create(op, &(param_sources){.object = params}, &err);
-    if (!planned || !step_plan(planned, given, 0, DTYPE_F64, &err))
+    int given = MOST_INPUTS;
+    while (inputs[given - 1].rank == 0)
+        given--;
+    const int slots = step_input_slots(op, given);
+    step *planned = region_take(memory, 1, sizeof *planned, &err);
+    *planned = (step){.op = op, .input_count = slots, .memory = memory};
+    planned->inputs = region_take(memory, (size_t)slots, sizeof *planned->inputs, &err);
+    for (int slot = 0; slot < given; slot++)
+        planned->inputs[slot] = (step_input){inputs[slot].rank > 0, DTYPE_F64, inputs[slot],
+                                             .strides = strides_dense(&inputs[slot], ROW_MAJOR)};
+    if (!params_read(&planned->params, memory, op, &(param_sources){.object = params}, &err) ||
+        !step_infer(planned, 0, &err) || !step_plan(planned, &err))
         fail_msg("%s: %s", op->name, err.detail);
     return planned;
 }
 
-static void run(const step *planned, pool *workers, guarded outputs[STEP_OUTPUTS]) {
-    guarded inputs[STEP_INPUTS];
-    step_operands operands = {0};
+static void run(const step *planned, pool *workers, guarded outputs[MAX_OUTPUT_PORTS]) {
+    guarded inputs[MOST_INPUTS] = {0};
+    const void *values[2 * MAX_INPUT_PORTS] = {0};
     rng random = {1};
-    for (int slot = 0; slot < STEP_INPUTS; slot++) {
+    for (int slot = 0; slot < MOST_INPUTS; slot++) {
+        if (!step_has_input(planned, slot))
+            continue;
         const shape *of = &planned->inputs[slot].shape;
+        const int least = planned->op->family == &batch_norm_family ? 1 : -9;
         inputs[slot] = guarded_create(shape_bytes(of, DTYPE_F64), slot % 2);
         for (int64_t i = 0; i < shape_count(of); i++)
-            scalar_store(inputs[slot].data, DTYPE_F64, i, (double)random_between(&random, -9, 9));
-        operands.inputs[slot] = planned->inputs[slot].given ? inputs[slot].data : NULL;
+            scalar_store(inputs[slot].data, DTYPE_F64, i,
+                         (double)random_between(&random, least, 9));
+        values[slot] = inputs[slot].data;
     }
     test_workspace opened = test_workspace_open(workers, planned->scratch);
-    for (int slot = 0; slot < STEP_OUTPUTS; slot++) {
+    for (int slot = 0; slot < planned->output_count; slot++) {
         const step_output *output = &planned->outputs[slot];
         outputs[slot] = guarded_create(shape_bytes(&output->shape, DTYPE_F64), false);
         for (int64_t index = 0; output->wanted && index < output->slabs.count; index++) {
             slab part = slab_at(&output->slabs, index);
-            step_compute(planned, &(slab_task){.output = slot,
-                                               .slab = part,
-                                               .target = (double *)outputs[slot].data + part.offset,
-                                               .operands = &operands,
-                                               .space = &opened.space});
+            step_run_slab(planned,
+                          &(slab_task){.output = slot,
+                                       .slab = part,
+                                       .target = (double *)outputs[slot].data + part.offset,
+                                       .operands = &(step_operands){.inputs = values},
+                                       .space = &opened.space});
         }
     }
     test_workspace_close(&opened);
-    for (int slot = 0; slot < STEP_INPUTS; slot++)
-        guarded_free(&inputs[slot]);
+    for (int slot = 0; slot < MOST_INPUTS; slot++)
+        if (values[slot])
+            guarded_free(&inputs[slot]);
 }
 
 static void compare(const step *planned, int slot, const guarded *actual, const guarded *expected) {
     const step_output *output = &planned->outputs[slot];
-    if (step_compute_dtype(planned, slot) == DTYPE_I64) {
+    if (output->dtype == DTYPE_I64) {
         assert_memory_equal(actual->data, expected->data, expected->bytes);
         return;
     }
@@ -155,29 +176,29 @@ static void compare(const step *planned, int slot, const guarded *actual, const 
 }
 
 /* Gives the first output's shape. */
-static shape check_cuts(const op_def *op, json_t *params, const shape inputs[STEP_INPUTS],
+static shape check_cuts(const op_def *op, json_t *params, const shape inputs[MOST_INPUTS],
                         pool *workers) {
     static const size_t sizes[] = {1, 2, 5, 11, 37, 130, 400};
-    guarded whole[STEP_OUTPUTS], cut[STEP_OUTPUTS];
+    guarded whole[MAX_OUTPUT_PORTS], cut[MAX_OUTPUT_PORTS];
+    memory_region memory = {0};
     slab_elements = 0;
-    step *uncut = plan(op, params, inputs);
+    step *uncut = plan(&memory, op, params, inputs);
     run(uncut, workers, whole);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         slab_elements = sizes[i];
-        step *planned = plan(op, params, inputs);
+        step *planned = plan(&memory, op, params, inputs);
         assert_true(i > 0 || planned->outputs[0].slabs.count > 1);
         run(planned, workers, cut);
-        for (int slot = 0; slot < STEP_OUTPUTS; slot++) {
+        for (int slot = 0; slot < uncut->output_count; slot++) {
             if (planned->outputs[slot].wanted)
                 compare(planned, slot, &cut[slot], &whole[slot]);
             guarded_free(&cut[slot]);
         }
-        step_free(planned);
     }
     shape result = uncut->outputs[0].shape;
-    for (int slot = 0; slot < STEP_OUTPUTS; slot++)
+    for (int slot = 0; slot < uncut->output_count; slot++)
         guarded_free(&whole[slot]);
-    step_free(uncut);
+    region_free(&memory);
     return result;
 }
 
@@ -196,14 +217,14 @@ static void every_cut_gives_the_same_values(void **state) {
         const shape *inputs = one->inputs;
         shape output = check_cuts(op_find(one->op, NULL), params, inputs, workers);
         const op_def *backward = op_with_suffix(one->op, "_backward");
-        shape given[STEP_INPUTS] = {output};
+        shape given[MOST_INPUTS] = {output};
         for (int slot = 1; backward && slot < op_input_count(backward); slot++)
             given[slot] = inputs[slot - 1];
         if (backward)
             check_cuts(backward, params, given, workers);
         const op_def *twice = op_with_suffix(one->op, "_double_backward");
         if (twice)
-            check_cuts(twice, params, (shape[STEP_INPUTS]){inputs[0], inputs[0]}, workers);
+            check_cuts(twice, params, (shape[MOST_INPUTS]){inputs[0], inputs[0]}, workers);
         json_decref(params);
     }
     pool_destroy(workers);

@@ -12,14 +12,14 @@
 #define ON_DEVICE static inline
 #endif
 
-ON_DEVICE int64_t offset_in(const device_view *view, const int64_t *at, int axes) {
+ON_DEVICE int64_t offset_in(const tensor_view *view, const int64_t *at, int axes) {
     int64_t offset = 0;
     for (int axis = 0; axis < axes; axis++)
-        offset += at[axis] * view->stride[axis];
+        offset += at[axis] * view->strides.of[axis];
     return offset;
 }
 
-ON_DEVICE double load_at(const element_task *task, const device_view *view, int64_t offset) {
+ON_DEVICE double load_at(const element_task *task, const tensor_view *view, int64_t offset) {
     return task->is_float64 ? ((const double *)view->values)[offset]
                             : ((const float *)view->values)[offset];
 }
@@ -31,7 +31,7 @@ ON_DEVICE void store_at(const element_task *task, int64_t offset, double value) 
         ((float *)task->target.values)[offset] = (float)value;
 }
 
-ON_DEVICE double load_image(const element_task *task, const device_view *view, const int64_t *at) {
+ON_DEVICE double load_image(const element_task *task, const tensor_view *view, const int64_t *at) {
     return load_at(task, view, offset_in(view, at, IMAGE_RANK));
 }
 
@@ -63,20 +63,20 @@ ON_DEVICE range steps_within(int64_t start, int64_t step, int64_t count, int64_t
 }
 
 /* These two walk a box in row-major order. Each is false when there is no point left. */
-ON_DEVICE bool first_point(const range *box, int axes, int64_t *at) {
+ON_DEVICE bool first_point(const range *bounds, int axes, int64_t *at) {
     bool any = true;
     for (int axis = 0; axis < axes; axis++) {
-        at[axis] = box[axis].begin;
-        any = any && box[axis].begin < box[axis].end;
+        at[axis] = bounds[axis].begin;
+        any = any && bounds[axis].begin < bounds[axis].end;
     }
     return any;
 }
 
-ON_DEVICE bool next_point(const range *box, int axes, int64_t *at) {
+ON_DEVICE bool next_point(const range *bounds, int axes, int64_t *at) {
     for (int axis = axes - 1; axis >= 0; axis--) {
-        if (++at[axis] < box[axis].end)
+        if (++at[axis] < bounds[axis].end)
             return true;
-        at[axis] = box[axis].begin;
+        at[axis] = bounds[axis].begin;
     }
     return false;
 }

@@ -8,8 +8,8 @@
 
 ON_DEVICE double element_value(const element_task *task, const int64_t *at) {
     switch (task->op) {
-    case ELEMENT_GATE:
-        return gated_at(task, at);
+    case ELEMENT_FUNCTION:
+        return function_at(task, at);
     case ELEMENT_CHANNEL_SUM:
         return channel_share_at(task, at);
     case ELEMENT_PAD:

@@ -62,7 +62,7 @@ ON_DEVICE double term_at(const element_task *task, const int64_t *at, const int6
 }
 
 ON_DEVICE void repair_element(const element_task *task, const int64_t *at) {
-    const device_view *filter_sums = &task->source[2];
+    const tensor_view *filter_sums = &task->source[2];
     if (isfinite(load_image(task, &task->target, at)) &&
         (!filter_sums->values || isfinite(load_image(task, filter_sums, at))))
         return;

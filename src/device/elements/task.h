@@ -4,24 +4,18 @@
 #ifndef CONVD_DEVICE_ELEMENTS_TASK_H
 #define CONVD_DEVICE_ELEMENTS_TASK_H
 
-#include "kernels/geometry.h"
+#include "kernels/elementwise/function.h"
 #include "kernels/tensor/pad_axis.h"
-#include "tensor/shape.h"
+#include "kernels/tensor/strides.h"
 
 /* An image's grid is [batch, channels, D, H, W], and a filter's [out, in, D, H, W], whatever their
  * order in memory. */
 enum { IMAGE_ITEM, IMAGE_CHANNEL, IMAGE_SPACE, IMAGE_RANK = IMAGE_SPACE + AXES };
 
-/* A tensor in device memory. Strides are in elements. */
-typedef struct {
-    void *values;
-    int64_t stride[MAX_RANK];
-} device_view;
-
 /* The grid is that of `target`, unless noted. */
 typedef enum {
     ELEMENT_SUM,         /* The scaled sources, up to the first that is absent. */
-    ELEMENT_GATE,        /* source[0], or 0 where source[1] is at most 0. */
+    ELEMENT_FUNCTION,    /* One of the elementwise table's, on the sources. */
     ELEMENT_CHANNEL_SUM, /* [channels, shares]: a share of each channel of a dense source. */
     ELEMENT_PAD,
     ELEMENT_FOLD, /* The gradient of padding. */
@@ -42,11 +36,12 @@ typedef enum {
     ELEMENT_REPAIR_WEIGHT
 } element_op;
 
-enum { ELEMENT_SOURCES = 3 };
+enum { ELEMENT_SOURCES = MAX_ARITY };
 
 typedef struct {
     double scale[ELEMENT_SOURCES];
-    bool relu;
+    bool clamps;
+    double low, high;
 } element_sum;
 
 typedef struct {
@@ -75,9 +70,10 @@ typedef struct {
     element_op op;
     bool is_float64;
     shape grid;
-    device_view target, source[ELEMENT_SOURCES], indices;
+    tensor_view target, source[ELEMENT_SOURCES], indices;
     union {
         element_sum sum;
+        elementwise_call call;
         element_channel_sum channel_sum;
         element_padding padding;
         element_pooling pooling;

@@ -1,11 +1,12 @@
-/* Sums, relu and padding, one element at a time. */
+/* Sums, elementwise functions and padding, one element at a time. */
 #ifndef CONVD_DEVICE_ELEMENTS_TENSOR_H
 #define CONVD_DEVICE_ELEMENTS_TENSOR_H
 
 #include "device/elements/access.h"
+#include "kernels/elementwise/scalar.h"
 
 ON_DEVICE double load_source(const element_task *task, int source, const int64_t *at) {
-    const device_view *view = &task->source[source];
+    const tensor_view *view = &task->source[source];
     return load_at(task, view, offset_in(view, at, task->grid.rank));
 }
 
@@ -15,11 +16,17 @@ ON_DEVICE double scaled_sum_at(const element_task *task, const int64_t *at) {
         double term = task->sum.scale[source] * load_source(task, source, at);
         sum = source == 0 ? term : sum + term; /* A copy keeps the sign of zero. */
     }
-    return task->sum.relu && sum <= 0 ? 0 : sum;
+    if (!task->sum.clamps)
+        return sum;
+    sum = sum <= task->sum.low ? task->sum.low : sum;
+    return sum > task->sum.high ? task->sum.high : sum;
 }
 
-ON_DEVICE double gated_at(const element_task *task, const int64_t *at) {
-    return load_source(task, 1, at) <= 0 ? 0 : load_source(task, 0, at);
+ON_DEVICE double function_at(const element_task *task, const int64_t *at) {
+    double arguments[MAX_ARITY] = {0};
+    for (int source = 0; source < MAX_ARITY && task->source[source].values; source++)
+        arguments[source] = load_source(task, source, at);
+    return elementwise_value(&task->call, arguments);
 }
 
 /* Neighbouring shares take neighbouring values. */
@@ -58,7 +65,7 @@ ON_DEVICE double padded_at(const element_task *task, const int64_t *at) {
         int64_t from = padding_source(task->padding.mode, at[axis] - along->before, along->size);
         if (from < 0)
             return task->padding.value;
-        offset += from * task->source[0].stride[axis];
+        offset += from * task->source[0].strides.of[axis];
     }
     return load_at(task, &task->source[0], offset);
 }

@@ -9,6 +9,13 @@ box box_whole(const shape *of) {
     return whole;
 }
 
+shape box_shape(const box *of) {
+    shape size = {.rank = of->rank};
+    for (int axis = 0; axis < of->rank; axis++)
+        size.dim[axis] = range_size(of->axis[axis]);
+    return size;
+}
+
 int64_t box_count(const box *of) {
     int64_t count = 1;
     for (int axis = 0; axis < of->rank; axis++)

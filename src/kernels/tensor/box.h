@@ -13,6 +13,7 @@ typedef struct {
 } box;
 
 box box_whole(const shape *of);
+shape box_shape(const box *of);
 int64_t box_count(const box *of);
 
 /* The position in the tensor of the box's element number `offset`. */

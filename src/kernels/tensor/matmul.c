@@ -33,7 +33,7 @@ static int64_t factor_offset(const matmul_factor *factor, const int64_t *at, int
                              int64_t row_index, int64_t column) {
     int64_t within = factor->transposed ? column * factor->row_stride + row_index
                                         : row_index * factor->row_stride + column;
-    return strided_offset(at, factor->matrices.strides, leading_axes) + within;
+    return strided_offset(at, factor->matrices.strides.of, leading_axes) + within;
 }
 
 /* Writes beta * c, plus the product over `depths`. */
@@ -57,7 +57,8 @@ static void plain_run(const void *context, const box_run *run) {
         sums[i] *= problem->alpha;
     if (problem->beta != 0) {
         row c = {problem->c.values, problem->dtype,
-                 strided_offset(run->at, problem->c.strides, rank), problem->c.strides[rank - 1]};
+                 strided_offset(run->at, problem->c.strides.of, rank),
+                 problem->c.strides.of[rank - 1]};
         row_accumulate(sums, c, problem->beta, run->count);
     }
     row_store(element_at(work->target, problem->dtype, run->offset), problem->dtype, sums,

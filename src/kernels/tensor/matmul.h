@@ -2,11 +2,11 @@
 #ifndef CONVD_KERNELS_TENSOR_MATMUL_H
 #define CONVD_KERNELS_TENSOR_MATMUL_H
 
-#include "kernels/tensor/elementwise.h"
+#include "kernels/tensor/strides.h"
 
 /* The strides of `matrices` count only on the result's leading axes. */
 typedef struct {
-    broadcast matrices;
+    tensor_view matrices;
     int64_t row_stride; /* As stored. */
     bool transposed;
 } matmul_factor;
@@ -19,7 +19,7 @@ typedef struct {
     int64_t depth;  /* May be 0. */
     double alpha, beta;
     matmul_factor a, b;
-    broadcast c;
+    tensor_view c;
 } matmul_problem;
 
 /* Writes one box of the result, densely. */

@@ -10,10 +10,9 @@ const op_family avg_pool_family = {.summary = "The average of each window.",
                                    .params = {FIXED_PARAMS},
                                    .outputs = {IMAGE_OUTPUT},
                                    .example_params = "{\"kernel_size\": 2}",
-                                   .state_size = sizeof(pooling_step),
-                                   .plan = plan_avg_pool,
-                                   .compute = compute_pooling,
-                                   .set_layout = set_pooling_layout};
+                                   .infer = infer_avg_pool,
+                                   .traits.keeps_order = true,
+                                   POOLING_FAMILY};
 
 const op_family avg_pool_backward_family = {
     .summary = "The gradient of average pooling. It needs `input` or `input_shape`.",
@@ -21,9 +20,8 @@ const op_family avg_pool_backward_family = {
     .params = {FIXED_PARAMS, &input_shape_param},
     .outputs = {GRAD_INPUT_OUTPUT},
     .example_params = "{\"kernel_size\": 2}",
-    .state_size = sizeof(pooling_step),
-    .plan = plan_avg_pool_backward,
-    .compute = compute_pooling};
+    .infer = infer_avg_pool_backward,
+    POOLING_FAMILY};
 
 const op_family adaptive_avg_pool_family = {
     .summary = "The average of each window, with windows chosen to give an output size.",
@@ -31,10 +29,9 @@ const op_family adaptive_avg_pool_family = {
     .params = {&output_size_param, &layout_param},
     .outputs = {IMAGE_OUTPUT},
     .example_params = "{\"output_size\": 2}",
-    .state_size = sizeof(pooling_step),
-    .plan = plan_avg_pool,
-    .compute = compute_pooling,
-    .set_layout = set_pooling_layout};
+    .infer = infer_avg_pool,
+    .traits.keeps_order = true,
+    POOLING_FAMILY};
 
 const op_family adaptive_avg_pool_backward_family = {
     .summary = "The gradient of adaptive average pooling. It needs `input` or `input_shape`.",
@@ -42,6 +39,5 @@ const op_family adaptive_avg_pool_backward_family = {
     .params = {&grad_output_size_param, &layout_param, &input_shape_param},
     .outputs = {GRAD_INPUT_OUTPUT},
     .example_params = "{\"output_size\": 2}",
-    .state_size = sizeof(pooling_step),
-    .plan = plan_avg_pool_backward,
-    .compute = compute_pooling};
+    .infer = infer_avg_pool_backward,
+    POOLING_FAMILY};

@@ -13,7 +13,7 @@ static const param_def image_size_param = {
     .least = 1};
 
 /* Gives the shape of the image's columns. */
-static shape plan_columns(step *self, const window *made, const image *of) {
+static shape describe_columns(step *self, const window *made, const image *of) {
     columns_problem *problem = self->state;
     *problem = (columns_problem){.dtype = self->compute, .planes = of->batch * of->channels};
     int64_t rows = of->channels, windows = 1;
@@ -43,7 +43,7 @@ static int spatial_axes(const step *self) {
     return (int)clamp_i64(rank - 2, 1, AXES);
 }
 
-static bool plan_im2col(step *self, error *err) {
+static bool infer_im2col(step *self, error *err) {
     named_shape input = shape_of_input(self, 0);
     int axes = spatial_axes(self);
     image read;
@@ -51,7 +51,7 @@ static bool plan_im2col(step *self, error *err) {
     if (!image_read(self, &input, axes, &read, err) || !window_read(self, axes, NULL, &made, err) ||
         !window_slide(self, &made, &read, &input, err))
         return false;
-    shape columns = plan_columns(self, &made, &read);
+    shape columns = describe_columns(self, &made, &read);
     if (!step_set_output(self, 0, &columns, err))
         return false;
     shape grid = columns_shape(self->state);
@@ -59,7 +59,7 @@ static bool plan_im2col(step *self, error *err) {
     return true;
 }
 
-static void compute_im2col(const step *self, const slab_task *task) {
+static void run_im2col(const step *self, const slab_task *task) {
     columns_gather(task->space->team, self->state, task->operands->inputs[0], &task->slab.box,
                    task->target);
 }
@@ -96,7 +96,7 @@ static bool read_planes(const step *self, const window *made, image *of, error *
     return true;
 }
 
-static bool plan_col2im(step *self, error *err) {
+static bool infer_col2im(step *self, error *err) {
     named_shape size;
     image written;
     window made;
@@ -106,7 +106,7 @@ static bool plan_col2im(step *self, error *err) {
         !window_slide(self, &made, &written, &size, err) ||
         !read_planes(self, &made, &written, err))
         return false;
-    shape columns = plan_columns(self, &made, &written);
+    shape columns = describe_columns(self, &made, &written);
     shape output = image_shape(&written), grid = columns_image_shape(self->state);
     if (!check_input_shape(self, 0, &columns, "with a column for each window over output_size",
                            err) ||
@@ -116,7 +116,7 @@ static bool plan_col2im(step *self, error *err) {
     return true;
 }
 
-static void compute_col2im(const step *self, const slab_task *task) {
+static void run_col2im(const step *self, const slab_task *task) {
     columns_sum(task->space->team, self->state, task->operands->inputs[0], &task->slab.box,
                 task->target);
 }
@@ -128,9 +128,9 @@ const op_family im2col_family = {
     .outputs = {{.name = "output", .about = "[batch, channels * kernel elements, windows]."}},
     .example_params = "{\"kernel_size\": 2}",
     .state_size = sizeof(columns_problem),
-    .any_slabs = true,
-    .plan = plan_im2col,
-    .compute = compute_im2col};
+    .traits.any_slabs = true,
+    .infer = infer_im2col,
+    .run_slab = run_im2col};
 
 const op_family col2im_family = {
     .summary = "Sums columns back into the windows of an image, as `fold` does.",
@@ -140,5 +140,5 @@ const op_family col2im_family = {
     .outputs = {{.name = "output", .about = "[batch, channels, `output_size`...]."}},
     .example_params = "{\"output_size\": [3, 3], \"kernel_size\": 2}",
     .state_size = sizeof(columns_problem),
-    .plan = plan_col2im,
-    .compute = compute_col2im};
+    .infer = infer_col2im,
+    .run_slab = run_col2im};

@@ -23,17 +23,8 @@ static const param_def weight_shape_param = {
     .type = PARAM_INTEGERS,
     .about = "The weight's shape, in place of `weight` when its values aren't needed."};
 
-/* The op's own input and output. */
-static image *source_of(conv_step *plan) {
-    return plan->filter.transposed ? &plan->output : &plan->input;
-}
-
-static image *result_of(conv_step *plan) {
-    return plan->filter.transposed ? &plan->input : &plan->output;
-}
-
 /* Moves padding that isn't zeros out of the window, and into a padded copy of the input. */
-static bool plan_padding_mode(const step *self, conv_step *plan, const window *made, error *err) {
+static bool read_padding_mode(const step *self, conv_step *plan, const window *made, error *err) {
     pad_mode mode = (pad_mode)param_choice(&self->params, &padding_mode_param);
     if (mode == PAD_CONSTANT)
         return true;
@@ -52,7 +43,7 @@ static bool plan_padding_mode(const step *self, conv_step *plan, const window *m
     return check_indexable("the padded input", &padded, err);
 }
 
-static void plan_channels(conv_step *plan) {
+static void set_channels(conv_step *plan) {
     const filter *weight = &plan->filter;
     conv_problem *problem = &plan->problem;
     problem->batch = plan->input.batch;
@@ -62,7 +53,7 @@ static void plan_channels(conv_step *plan) {
     plan->weight_start = filter_whole_strides(weight, plan->flip, &problem->weight);
 }
 
-static bool plan_geometry(step *self, const named_shape *input, const named_shape *weight,
+static bool read_geometry(step *self, const named_shape *input, const named_shape *weight,
                           bool transposed, error *err) {
     conv_step *plan = self->state;
     image read;
@@ -81,8 +72,8 @@ static bool plan_geometry(step *self, const named_shape *input, const named_shap
 
     plan->input = plan->output = read;
     if (!plan->filter.bare) {
-        result_of(plan)->has_channels = true;
-        result_of(plan)->channels = filter_output_channels(&plan->filter);
+        conv_result(plan)->has_channels = true;
+        conv_result(plan)->channels = filter_output_channels(&plan->filter);
     }
     for (int axis = 0; axis < AXES; axis++) {
         plan->problem.axis[axis] = made.axis[axis];
@@ -91,15 +82,15 @@ static bool plan_geometry(step *self, const named_shape *input, const named_shap
     }
     plan->problem.dtype = self->compute;
     plan->flip = param_flag(&self->params, &flip_param);
-    plan_channels(plan);
+    set_channels(plan);
     const int64_t *taps = plan->filter.size;
     shape copies = {4, {plan->problem.groups, taps[AXIS_D], taps[AXIS_H], taps[AXIS_W]}};
     return check_indexable("the filter of each channel", &copies, err) &&
-           plan_padding_mode(self, plan, &made, err);
+           read_padding_mode(self, plan, &made, err);
 }
 
 static shape bias_shape(conv_step *plan) {
-    return (shape){1, {plan->filter.bare ? 1 : result_of(plan)->channels}};
+    return (shape){1, {plan->filter.bare ? 1 : conv_result(plan)->channels}};
 }
 
 static bool check_bias(step *self, int input, error *err) {
@@ -113,22 +104,61 @@ static bool check_bias(step *self, int input, error *err) {
                              err);
 }
 
-static bool settle(step *self, error *err) {
-    conv_settle(self);
-    return conv_check_algorithm(self, err);
+/* Refuses a named transform that can't do one of the step's passes. */
+static bool check_algorithm(const step *self, error *err) {
+    const conv_step *plan = self->state;
+    bool transforms = self->requested == ALGORITHM_WINOGRAD || self->requested == ALGORITHM_FFT;
+    for (int slot = 0; slot < GRAD_BIAS && transforms; slot++) {
+        conv_problem problem = plan->problem;
+        problem.pass = plan->outputs[slot].pass;
+        problem.batch = max_i64(problem.batch, 1);
+        conv_plan whole;
+        if (step_wants(self, slot) && !conv_plan_make(&whole, &problem, self->requested))
+            return FAIL_PARAM(
+                err, &algorithm_param,
+                "the algorithm %s can't compute %s of %s with these shapes and params; "
+                "auto, direct, gemm and reference can",
+                conv_algorithm_names[self->requested], self->op->family->outputs[slot].name,
+                self->op->name);
+    }
+    return true;
 }
 
-static bool plan_forward(step *self, bool transposed, error *err) {
+/* The weight's axis that runs over the op's output channels, or -1 if no one axis does. */
+static int output_channel_axis(const step *self, const filter *weight) {
+    bool depthwise = weight->size[FILTER_OUT] == weight->groups && weight->size[FILTER_IN] == 1;
+    if (weight->bare || (weight->transposed && weight->groups > 1 && !depthwise))
+        return -1;
+    int wanted = weight->transposed && !depthwise ? FILTER_IN : FILTER_OUT, place = 0;
+    while (weight->order[place] != wanted)
+        place++;
+    return place - (AXES - self->op->axes);
+}
+
+static void describe_for_passes(step *self) {
+    conv_step *plan = self->state;
+    self->channel_axis = image_channel_axis(conv_result(plan));
+    if (plan->mode != PAD_CONSTANT) /* The padded copy is made from a whole tensor. */
+        self->inputs[FORWARD_INPUT].layouts = LAYOUT_CHANNELS_LAST;
+    if (self->inputs[FORWARD_BIAS].given)
+        self->epilogue->bias = FORWARD_BIAS;
+    self->epilogue->weight_axis = output_channel_axis(self, &plan->filter);
+    self->epilogue->weight = self->epilogue->weight_axis < 0 ? -1 : FORWARD_WEIGHT;
+}
+
+static bool infer_forward(step *self, bool transposed, error *err) {
     conv_step *plan = self->state;
     named_shape input = shape_of_input(self, FORWARD_INPUT);
     named_shape weight = shape_of_input(self, FORWARD_WEIGHT);
-    if (!plan_geometry(self, &input, &weight, transposed, err) ||
+    if (!read_geometry(self, &input, &weight, transposed, err) ||
         !check_bias(self, FORWARD_BIAS, err))
         return false;
     plan->outputs[0].pass = transposed ? PASS_INPUT_GRAD : PASS_FORWARD;
     self->flops = conv_flops(&plan->problem);
-    shape output = image_shape(result_of(plan));
-    return step_set_output(self, 0, &output, err) && settle(self, err);
+    shape output = image_shape(conv_result(plan));
+    conv_set_whole_strides(plan);
+    describe_for_passes(self);
+    return step_set_output(self, 0, &output, err) && check_algorithm(self, err);
 }
 
 /* Each of these two gradients needs one tensor's values and the other's shape. */
@@ -153,7 +183,7 @@ static bool want_if_possible(step *self, int output, int values, const named_sha
 }
 
 /* Without both shapes there is only the bias gradient. What was given is still checked. */
-static bool plan_bias_alone(step *self, const named_shape *input, const named_shape *weight,
+static bool read_bias_alone(step *self, const named_shape *input, const named_shape *weight,
                             bool transposed, error *err) {
     conv_step *plan = self->state;
     named_shape gradient = shape_of_input(self, BACKWARD_GRADIENT);
@@ -176,7 +206,7 @@ static bool plan_bias_alone(step *self, const named_shape *input, const named_sh
     return true;
 }
 
-static bool plan_backward(step *self, bool transposed, error *err) {
+static bool infer_backward(step *self, bool transposed, error *err) {
     conv_step *plan = self->state;
     plan->backward = true;
     plan->outputs[GRAD_INPUT].pass = transposed ? PASS_FORWARD : PASS_INPUT_GRAD;
@@ -187,16 +217,16 @@ static bool plan_backward(step *self, bool transposed, error *err) {
         !want_if_possible(self, GRAD_INPUT, BACKWARD_WEIGHT, &input, err) ||
         !want_if_possible(self, GRAD_WEIGHT, BACKWARD_INPUT, &weight, err))
         return false;
-    if (!(input.given && weight.given ? plan_geometry : plan_bias_alone)(self, &input, &weight,
+    if (!(input.given && weight.given ? read_geometry : read_bias_alone)(self, &input, &weight,
                                                                          transposed, err))
         return false;
 
-    shape gradient = image_shape(result_of(plan));
+    shape gradient = image_shape(conv_result(plan));
     if (!check_input_shape(self, BACKWARD_GRADIENT, &gradient, "which the forward op gives", err) ||
         !check_bias(self, BACKWARD_BIAS, err))
         return false;
-    const shape shapes[STEP_OUTPUTS] = {input.shape, weight.shape, bias_shape(plan)};
-    for (int slot = 0; slot < STEP_OUTPUTS; slot++) {
+    const shape shapes[] = {input.shape, weight.shape, bias_shape(plan)};
+    for (int slot = 0; slot <= GRAD_BIAS; slot++) {
         if (!self->outputs[slot].wanted)
             continue;
         if (!step_set_output(self, slot, &shapes[slot], err))
@@ -205,36 +235,24 @@ static bool plan_backward(step *self, bool transposed, error *err) {
     }
     if (self->flops == 0)
         self->flops = (double)shape_count(&gradient);
-    return settle(self, err);
+    conv_set_whole_strides(plan);
+    return check_algorithm(self, err);
 }
 
-static bool set_layout(step *self, bool input_channels_last, bool output_channels_last) {
-    conv_step *plan = self->state;
-    conv_step before = *plan;
-    source_of(plan)->channels_last = input_channels_last;
-    result_of(plan)->channels_last = output_channels_last;
-    error ignored;
-    if (settle(self, &ignored))
-        return true;
-    *plan = before;
-    conv_settle(self);
-    return false;
+static bool infer_conv(step *self, error *err) {
+    return infer_forward(self, false, err);
 }
 
-static bool plan_conv(step *self, error *err) {
-    return plan_forward(self, false, err);
+static bool infer_conv_backward(step *self, error *err) {
+    return infer_backward(self, false, err);
 }
 
-static bool plan_conv_backward(step *self, error *err) {
-    return plan_backward(self, false, err);
+static bool infer_transposed(step *self, error *err) {
+    return infer_forward(self, true, err);
 }
 
-static bool plan_transposed(step *self, error *err) {
-    return plan_forward(self, true, err);
-}
-
-static bool plan_transposed_backward(step *self, error *err) {
-    return plan_backward(self, true, err);
+static bool infer_transposed_backward(step *self, error *err) {
+    return infer_backward(self, true, err);
 }
 
 #define CONV_PARAMS                                                                     \
@@ -243,6 +261,9 @@ static bool plan_transposed_backward(step *self, error *err) {
 #define TRANSPOSED_PARAMS                                                             \
     &stride_param, &transposed_padding_param, &output_padding_param, &dilation_param, \
         &groups_param, &layout_param, &transposed_weight_layout_param
+#define CONV_FAMILY                                                                           \
+    .convolves = true, .state_size = sizeof(conv_step), .plan = plan_conv, .pack = pack_conv, \
+    .run_slab = run_conv, .device_commands = conv_commands
 #define BIAS_INPUT \
     { "bias", "A value for each output channel.", .optional = true, .example = "2" }
 #define BACKWARD_INPUTS(gradient, input, weight)                                             \
@@ -271,12 +292,9 @@ const op_family conv_family = {
     .params = {CONV_PARAMS},
     .outputs = {IMAGE_OUTPUT},
     .example_params = "{\"stride\": 1, \"padding\": 0}",
-    .convolves = true,
-    .takes_epilogue = true,
-    .state_size = sizeof(conv_step),
-    .plan = plan_conv,
-    .compute = conv_compute,
-    .set_layout = set_layout};
+    .traits.has_epilogue = true,
+    .infer = infer_conv,
+    CONV_FAMILY};
 
 const op_family conv_backward_family = {
     .summary = "The gradients of a convolution: by default, all that the inputs allow.",
@@ -284,10 +302,8 @@ const op_family conv_backward_family = {
     .params = {CONV_PARAMS, &input_shape_param, &weight_shape_param},
     .outputs = BACKWARD_OUTPUTS,
     .example_params = "{\"stride\": 1, \"padding\": 0}",
-    .convolves = true,
-    .state_size = sizeof(conv_step),
-    .plan = plan_conv_backward,
-    .compute = conv_compute};
+    .infer = infer_conv_backward,
+    CONV_FAMILY};
 
 const op_family conv_transpose_family = {
     .summary = "Transposed convolution: the adjoint of a convolution with the same params.",
@@ -298,12 +314,9 @@ const op_family conv_transpose_family = {
     .params = {TRANSPOSED_PARAMS},
     .outputs = {IMAGE_OUTPUT},
     .example_params = "{\"stride\": 2}",
-    .convolves = true,
-    .takes_epilogue = true,
-    .state_size = sizeof(conv_step),
-    .plan = plan_transposed,
-    .compute = conv_compute,
-    .set_layout = set_layout};
+    .traits.has_epilogue = true,
+    .infer = infer_transposed,
+    CONV_FAMILY};
 
 const op_family conv_transpose_backward_family = {
     .summary = "The gradients of a transposed convolution: by default, all that the inputs allow.",
@@ -311,7 +324,5 @@ const op_family conv_transpose_backward_family = {
     .params = {TRANSPOSED_PARAMS, &input_shape_param, &weight_shape_param},
     .outputs = BACKWARD_OUTPUTS,
     .example_params = "{\"stride\": 1}",
-    .convolves = true,
-    .state_size = sizeof(conv_step),
-    .plan = plan_transposed_backward,
-    .compute = conv_compute};
+    .infer = infer_transposed_backward,
+    CONV_FAMILY};

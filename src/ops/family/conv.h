@@ -1,11 +1,12 @@
 /* Convolutions, transposed or not, forward and backward. conv.c validates them, conv_piece.c cuts a
- * slab into problems for the kernels, and conv_run.c runs those. */
+ * slab into problems for the kernels, conv_run.c plans and runs those, and conv_device.c has the
+ * commands for a GPU. */
 #ifndef CONVD_OPS_FAMILY_CONV_H
 #define CONVD_OPS_FAMILY_CONV_H
 
 #include "kernels/conv/channel_sum.h"
-#include "kernels/conv/part.h"
 #include "kernels/tensor/padding.h"
+#include "ops/family/conv_plans.h"
 #include "ops/family/filter.h"
 
 /* Input slots of the forward and backward ops, and output slots of the backward ops. */
@@ -16,9 +17,7 @@ enum { GRAD_INPUT, GRAD_WEIGHT, GRAD_BIAS };
 /* How one output is computed. */
 typedef struct {
     conv_pass pass;
-    conv_plan first; /* For the first piece of the first slab. It has no kernel if there is none. */
-    scratch_size kernel_scratch;
-    double textbook_flops, planned_flops; /* Of the slabs that were measured, and their like. */
+    conv_plans pieces;
     size_t padded_bytes; /* Room for a piece of the padded input, or of its gradient. */
 } conv_output_plan;
 
@@ -61,17 +60,26 @@ int64_t conv_piece_count(const conv_step *plan, conv_pass pass, const slab *of);
 bool conv_piece_at(const conv_step *plan, conv_pass pass, const slab *of, int64_t index,
                    conv_piece *out);
 
-/* Cuts the outputs, and picks kernels and scratch, for the images' layouts as they stand. */
-void conv_settle(step *self);
+/* The op's own input and output. */
+static inline image *conv_source(conv_step *plan) {
+    return plan->filter.transposed ? &plan->output : &plan->input;
+}
 
-/* Refuses a named algorithm that can't do one of the step's passes. */
-bool conv_check_algorithm(const step *self, error *err);
+static inline image *conv_result(conv_step *plan) {
+    return plan->filter.transposed ? &plan->input : &plan->output;
+}
+
+/* Gives the problem the strides of whole images, in the orders that they have now. */
+void conv_set_whole_strides(conv_step *plan);
 
 /* The tensors that a step is given, in the kernels' roles, with `weight` at its lowest address. */
 conv_operands conv_read_operands(const conv_step *plan, const step_operands *given);
 
 channel_sum_problem conv_bias_sum(const step *self);
 
-void conv_compute(const step *self, const slab_task *task);
+bool plan_conv(step *self, error *err);
+void pack_conv(const step *self, const void *weight, void *packed, const workspace *space);
+void run_conv(const step *self, const slab_task *task);
+void conv_commands(const step *self, const step_operands *operands, device_work *work);
 
 #endif

@@ -1,8 +1,5 @@
 /* Picks the kernels and the scratch for a convolution's slabs, and runs them. */
-#include <math.h>
-#include <string.h>
-
-#include "kernels/tensor/elementwise.h"
+#include "kernels/tensor/copy.h"
 #include "kernels/tensor/row.h"
 #include "ops/family/conv.h"
 
@@ -45,12 +42,6 @@ static channel_sum_problem filter_sum(const conv_step *plan, const slab *of) {
     return (channel_sum_problem){plan->problem.dtype, plan->problem.groups, of->count, 1};
 }
 
-/* A piece can be a shape that a named transform lacks, though the whole is not. */
-static void plan_piece(const step *self, const conv_problem *problem, conv_plan *plan) {
-    if (!conv_plan_make(plan, problem, self->requested))
-        conv_plan_make(plan, problem, ALGORITHM_DIRECT);
-}
-
 /* Enough for this piece in any slab: one at an edge may fold a whole side's padding. */
 static size_t padded_bytes(const conv_step *plan, const conv_piece *piece) {
     box most = piece->padded;
@@ -62,69 +53,57 @@ static size_t padded_bytes(const conv_step *plan, const conv_piece *piece) {
     return size_mul((size_t)box_count(&most), dtype_size(plan->problem.dtype));
 }
 
-static void need(conv_output_plan *output, scratch_size size) {
-    output->kernel_scratch = scratch_max(output->kernel_scratch, size);
-}
-
-/* Most pieces repeat the `last` that was planned. */
-static void measure_piece(const step *self, conv_output_plan *output, const conv_problem *problem,
-                          int64_t copies, conv_plan *last) {
-    if (memcmp(&last->problem, problem, sizeof *problem) != 0)
-        plan_piece(self, problem, last);
-    if (!output->first.kernel)
-        output->first = *last;
-    need(output, last->scratch);
-    output->textbook_flops += conv_flops(problem) * (double)copies;
-    output->planned_flops += last->flops * (double)copies;
-}
-
 /* The slab stands for `copies` like it. */
-static void measure_slab(const step *self, conv_output_plan *output, const slab_cut *slabs,
-                         int64_t index, int64_t copies, conv_plan *last) {
-    const conv_step *plan = self->state;
-    slab part = slab_at(slabs, index);
+static bool plan_slab(step *self, int slot, int64_t index, int64_t copies, error *err) {
+    conv_step *plan = self->state;
+    conv_output_plan *output = &plan->outputs[slot];
+    slab part = slab_at(&self->outputs[slot].slabs, index);
     int64_t pieces = min_i64(conv_piece_count(plan, output->pass, &part), MAX_PIECES_MEASURED);
     for (int64_t i = 0; i < pieces; i++) {
         conv_piece piece;
         if (!conv_piece_at(plan, output->pass, &part, i, &piece))
             continue;
-        measure_piece(self, output, &piece.part.problem, copies, last);
+        if (!conv_plans_add(&output->pieces, self->memory, &piece.part, copies, err))
+            return false;
         if (plan->mode != PAD_CONSTANT)
             output->padded_bytes = max_size(output->padded_bytes, padded_bytes(plan, &piece));
     }
     if (output->pass == PASS_WEIGHT_GRAD && conv_repeats_filter(plan)) {
         channel_sum_problem sum = filter_sum(plan, &part);
-        need(output, channel_sum_scratch(&sum));
+        output->pieces.scratch = scratch_max(output->pieces.scratch, channel_sum_scratch(&sum));
     }
+    return true;
 }
 
-static scratch_size settle_output(step *self, int slot) {
+static bool plan_output(step *self, int slot, error *err) {
     conv_step *plan = self->state;
     conv_output_plan *output = &plan->outputs[slot];
-    *output = (conv_output_plan){.pass = output->pass};
+    output->pieces.algorithm = self->requested;
     shape grid = conv_grid(plan, output->pass);
     const image *written = output->pass == PASS_FORWARD ? &plan->output : &plan->input;
     step_cut_output(self, slot, &grid, output->pass != PASS_WEIGHT_GRAD && !written->channels_last);
     if (plan->problem.batch == 0)
-        return (scratch_size){0};
+        return true;
 
     const slab_cut *slabs = &self->outputs[slot].slabs;
+    const int64_t last = slabs->count - 1;
     /* Along the first axis, only the last slab differs from the others. */
     int64_t stride = slabs->axis == 0 && output->pass != PASS_WEIGHT_GRAD
                          ? slabs->count
                          : ceil_div(slabs->count, MAX_SLABS_MEASURED);
-    conv_plan last = {0};
-    for (int64_t index = 0; index < slabs->count - 1; index += stride)
-        measure_slab(self, output, slabs, index, min_i64(stride, slabs->count - 1 - index), &last);
-    measure_slab(self, output, slabs, slabs->count - 1, 1, &last);
-    self->saved_flops +=
-        conv_flops(&plan->problem) * (1 - output->planned_flops / output->textbook_flops);
-    scratch_size size = output->kernel_scratch;
+    for (int64_t index = 0; index < last; index += stride)
+        if (!plan_slab(self, slot, index, min_i64(stride, last - index), err))
+            return false;
+    if (!plan_slab(self, slot, last, 1, err))
+        return false;
+    scratch_size size = output->pieces.scratch;
     size.shared = size_add(size.shared, lay_out_staging(plan, output, NULL).bytes);
-    return size;
+    self->scratch = scratch_max(self->scratch, size);
+    conv_plans_report(&output->pieces, conv_flops(&plan->problem), self);
+    return true;
 }
 
-static scratch_size settle_bias(step *self) {
+static scratch_size plan_bias(step *self) {
     /* One slab: it is no larger than grad_output, unless the batch is empty. */
     channel_sum_problem sum = conv_bias_sum(self);
     if (sum.outer == 0)
@@ -135,44 +114,48 @@ static scratch_size settle_bias(step *self) {
     return channel_sum_scratch(&sum);
 }
 
-void conv_settle(step *self) {
-    conv_step *plan = self->state;
+void conv_set_whole_strides(conv_step *plan) {
     image padded = plan->input;
     for (int axis = 0; axis < AXES && plan->mode != PAD_CONSTANT; axis++)
         padded.size[axis] = plan->problem.axis[axis].in;
     plan->problem.input = image_whole_strides(&padded);
     plan->problem.output = image_whole_strides(&plan->output);
-
-    self->saved_flops = 0;
-    self->scratch = self->outputs[GRAD_BIAS].wanted ? settle_bias(self) : (scratch_size){0};
-    conv_algorithm named = self->requested == ALGORITHM_AUTO ? ALGORITHM_DIRECT : self->requested;
-    /* Backwards, so that the first output names the algorithm. */
-    for (int slot = GRAD_WEIGHT; slot >= 0; slot--) {
-        if (!self->outputs[slot].wanted)
-            continue;
-        self->scratch = scratch_max(self->scratch, settle_output(self, slot));
-        if (plan->outputs[slot].first.kernel)
-            named = plan->outputs[slot].first.kernel->algorithm;
-    }
-    self->algorithm = conv_algorithm_names[named];
 }
 
-bool conv_check_algorithm(const step *self, error *err) {
-    const conv_step *plan = self->state;
-    for (int slot = 0; slot < GRAD_BIAS && self->requested != ALGORITHM_AUTO; slot++) {
-        conv_problem problem = plan->problem;
-        problem.pass = plan->outputs[slot].pass;
-        problem.batch = max_i64(problem.batch, 1);
-        conv_plan whole;
-        if (self->outputs[slot].wanted && !conv_plan_make(&whole, &problem, self->requested))
-            return FAIL_PARAM(
-                err, &algorithm_param,
-                "the algorithm %s can't compute %s of %s with these shapes and params; "
-                "auto, direct, gemm and reference can",
-                conv_algorithm_names[self->requested], self->op->family->outputs[slot].name,
-                self->op->name);
-    }
+/* Only a forward op takes other layouts than its shapes'. */
+static void take_strides(step *self) {
+    conv_step *plan = self->state;
+    image *source = conv_source(plan), *result = conv_result(plan);
+    const bool last = source->channels_last, chains = self->epilogue->chain.link_count > 0;
+    image_strides read = image_take_strides(source, &self->inputs[FORWARD_INPUT].strides, last);
+    image_strides written =
+        image_take_strides(result, &self->outputs[0].strides, source->channels_last || chains);
+    conv_set_whole_strides(plan);
+    if (plan->mode == PAD_CONSTANT)
+        plan->problem.input = plan->filter.transposed ? written : read;
+    plan->problem.output = plan->filter.transposed ? read : written;
+}
+
+bool plan_conv(step *self, error *err) {
+    conv_step *plan = self->state;
+    if (!plan->backward && plan->problem.batch > 0)
+        take_strides(self);
+    if (step_wants(self, GRAD_BIAS))
+        self->scratch = plan_bias(self);
+    /* Backwards, so that the first output names the kernel. */
+    for (int slot = GRAD_WEIGHT; slot >= 0; slot--)
+        if (step_wants(self, slot) && !plan_output(self, slot, err))
+            return false;
+    if (!conv_repeats_filter(plan))
+        self->packing = conv_plans_packing(&plan->outputs[0].pieces,
+                                           plan->backward ? BACKWARD_WEIGHT : FORWARD_WEIGHT);
     return true;
+}
+
+void pack_conv(const step *self, const void *weight, void *packed, const workspace *space) {
+    const conv_step *plan = self->state;
+    conv_plans_pack(&plan->outputs[0].pieces, element_at(weight, self->compute, plan->weight_start),
+                    packed, space);
 }
 
 static void *repeat(const conv_step *plan, const void *values, int64_t count, void *copies,
@@ -190,26 +173,10 @@ static void *repeat(const conv_step *plan, const void *values, int64_t count, vo
 conv_operands conv_read_operands(const conv_step *plan, const step_operands *given) {
     void *source = (void *)given->inputs[plan->backward ? BACKWARD_INPUT : FORWARD_INPUT];
     void *gradient = plan->backward ? (void *)given->inputs[BACKWARD_GRADIENT] : NULL;
-    conv_operands whole = {
+    return (conv_operands){
         .input = plan->filter.transposed ? gradient : source,
         .output = plan->filter.transposed ? source : gradient,
         .weight = (void *)given->inputs[plan->backward ? BACKWARD_WEIGHT : FORWARD_WEIGHT]};
-    if (!plan->backward)
-        whole.epilogue =
-            (epilogue){given->inputs[FORWARD_BIAS], given->addend, given->relu, .high = INFINITY};
-    return whole;
-}
-
-static conv_operands whole_operands(const conv_step *plan, const slab_task *task,
-                                    const staging *staged) {
-    conv_operands whole = conv_read_operands(plan, task->operands);
-    if (conv_repeats_filter(plan) && task->output != GRAD_WEIGHT) {
-        team *crew = task->space->team;
-        whole.weight = repeat(plan, whole.weight, conv_taps(&plan->problem), staged->filters, crew);
-        if (whole.epilogue.bias)
-            whole.epilogue.bias = repeat(plan, whole.epilogue.bias, 1, staged->biases, crew);
-    }
-    return whole;
 }
 
 /* One slab as it runs. */
@@ -218,22 +185,23 @@ typedef struct {
     const slab_task *task;
     staging staged;
     conv_operands whole;
+    elementwise_epilogue chain;
     void *target;
     workspace space; /* The kernel's. */
 } slab_run;
 
-static const conv_plan *plan_for(const slab_run *run, const conv_problem *problem,
-                                 conv_plan *room) {
+static void read_whole_operands(slab_run *run) {
     const conv_step *plan = run->step->state;
-    const conv_output_plan *output = &plan->outputs[run->task->output];
-    if (memcmp(problem, &output->first.problem, sizeof *problem) == 0)
-        return &output->first;
-    plan_piece(run->step, problem, room);
-    /* Only a slab that planning skipped can need more. */
-    if (room->scratch.shared > output->kernel_scratch.shared ||
-        room->scratch.per_seat > output->kernel_scratch.per_seat)
-        conv_plan_make(room, problem, ALGORITHM_REFERENCE);
-    return room;
+    conv_operands *whole = &run->whole;
+    *whole = conv_read_operands(plan, run->task->operands);
+    whole->epilogue = step_bind_epilogue(run->step, run->task->operands, &run->chain);
+    if (!conv_repeats_filter(plan) || run->task->output == GRAD_WEIGHT)
+        return;
+    team *crew = run->space.team;
+    whole->weight =
+        repeat(plan, whole->weight, conv_taps(&plan->problem), run->staged.filters, crew);
+    if (whole->epilogue.bias && run->step->epilogue->bias == FORWARD_BIAS)
+        whole->epilogue.bias = repeat(plan, whole->epilogue.bias, 1, run->staged.biases, crew);
 }
 
 static conv_operands piece_operands(const slab_run *run, const conv_piece *piece) {
@@ -247,7 +215,8 @@ static conv_operands piece_operands(const slab_run *run, const conv_piece *piece
         part.input = 0;
     }
     conv_operands operands = conv_part_operands(&part, &whole);
-    int64_t start = run->task->slab.offset;
+    operands.packed = run->task->operands->packed;
+    int64_t start = step_slab_start(run->step, run->task->output, &run->task->slab);
     if (part.problem.pass == PASS_FORWARD)
         operands.output = element_at(run->target, type, part.output - start);
     else if (part.problem.pass == PASS_WEIGHT_GRAD)
@@ -257,33 +226,19 @@ static conv_operands piece_operands(const slab_run *run, const conv_piece *piece
     return operands;
 }
 
-static void run_kernel(const slab_run *run, const conv_plan *kernel, const conv_part *part,
-                       conv_operands operands) {
-    const conv_step *plan = run->step->state;
-    weight_origin origin =
-        conv_repeats_filter(plan) ? (weight_origin){0} : run->task->operands->origin;
-    origin.job_dtype = run->step->dtype;
-    origin.offset = plan->weight_start + part->weight;
-    packed_weights *packed = packed_acquire(&origin, kernel, operands.weight, &run->space);
-    operands.packed = packed_data(packed);
-    conv_run(kernel, &operands, &run->space);
-    packed_release(packed);
-}
-
 static void run_piece(const slab_run *run, const conv_piece *piece, int64_t index) {
     const conv_step *plan = run->step->state;
     const conv_problem *problem = &piece->part.problem;
-    conv_plan room;
-    const conv_plan *kernel = plan_for(run, problem, &room);
+    const conv_plans *plans = &plan->outputs[run->task->output].pieces;
     conv_operands operands = piece_operands(run, piece);
     if (plan->mode == PAD_CONSTANT) {
-        run_kernel(run, kernel, &piece->part, operands);
+        conv_plans_run(plans, &piece->part, operands, &run->space);
         return;
     }
     pad_problem padding = conv_padding(plan);
     if (problem->pass != PASS_INPUT_GRAD)
         pad_fill(run->space.team, &padding, run->whole.input, &piece->padded, operands.input);
-    run_kernel(run, kernel, &piece->part, operands);
+    conv_plans_run(plans, &piece->part, operands, &run->space);
     if (problem->pass == PASS_INPUT_GRAD)
         pad_fold(run->space.team, &padding,
                  &(pad_folding){.source_part = piece->padded,
@@ -301,7 +256,7 @@ static void run_slab(const step *self, const slab_task *task) {
                     .task = task,
                     .staged = lay_out_staging(plan, output, task->space->shared),
                     .space = *task->space};
-    run.whole = whole_operands(plan, task, &run.staged);
+    read_whole_operands(&run);
     run.target = sums ? run.staged.filters : task->target;
     run.space.shared += run.staged.bytes;
 
@@ -317,7 +272,7 @@ static void run_slab(const step *self, const slab_task *task) {
     }
 }
 
-void conv_compute(const step *self, const slab_task *task) {
+void run_conv(const step *self, const slab_task *task) {
     const conv_step *plan = self->state;
     if (plan->input.batch == 0) {
         zero_on_team(task->space->team, task->target, self->compute, task->slab.count);

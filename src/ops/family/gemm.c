@@ -1,7 +1,6 @@
-#include <inttypes.h>
+#include "ops/family/gemm.h"
 
-#include "kernels/tensor/matmul.h"
-#include "ops/op.h"
+#include <inttypes.h>
 
 static const param_def trans_a_param = {.name = "trans_a",
                                         .type = PARAM_BOOLEAN,
@@ -24,8 +23,6 @@ static const param_def beta_param = {.name = "beta",
                                      .about = "Scales `c`. With 0, `c` is not read.",
                                      .default_json = "1",
                                      .fallback = 1};
-
-enum { INPUT_A, INPUT_B, INPUT_C };
 
 typedef struct {
     shape leading;
@@ -76,8 +73,30 @@ static bool product_shape(const step *self, const factor_shape *a, const factor_
     return true;
 }
 
-static bool plan_gemm(step *self, error *err) {
-    matmul_problem *problem = self->state;
+/* The epilogue adds `c` if it can, and takes more work only if it leaves none undone. */
+static void choose_epilogue(step *self) {
+    gemm_step *plan = self->state;
+    const shape *product = &self->outputs[0].shape, *c = &self->inputs[INPUT_C].shape;
+    const bool adds_plainly =
+        plan->convolves && plan->problem.alpha == 1 && plan->problem.beta == 1;
+    const bool per_column = c->rank > 0 && c->dim[c->rank - 1] == shape_count(c) &&
+                            shape_count(c) == product->dim[product->rank - 1];
+    if (adds_plainly && (per_column || shape_count(c) == shape_count(product))) {
+        *(per_column ? &self->epilogue->bias : &self->epilogue->addend) = INPUT_C;
+        plan->problem.beta = 0;
+    }
+    self->traits.has_epilogue =
+        plan->convolves && plan->problem.alpha == 1 && plan->problem.beta == 0;
+    self->channel_axis = -1;
+    if (self->traits.has_epilogue && self->inputs[INPUT_B].shape.rank == 2) {
+        self->epilogue->weight = INPUT_B;
+        self->epilogue->weight_axis = !plan->problem.b.transposed;
+    }
+}
+
+static bool infer_gemm(step *self, error *err) {
+    gemm_step *plan = self->state;
+    matmul_problem *problem = &plan->problem;
     const param_set *params = &self->params;
     *problem = (matmul_problem){
         .dtype = self->compute,
@@ -96,18 +115,49 @@ static bool plan_gemm(step *self, error *err) {
     problem->a.row_stride = problem->a.transposed ? a.rows : a.columns;
     problem->b.row_stride = problem->b.transposed ? b.rows : b.columns;
     self->flops = 2 * (double)shape_count(&product) * (double)problem->depth;
-    if (!problem->reference)
-        self->algorithm = "gemm";
-    return step_set_output(self, 0, &product, err);
+    if (!step_set_output(self, 0, &product, err))
+        return false;
+    plan->one_filter = shape_count(&b.leading) == 1;
+    plan->convolves = gemm_suits_convolution(self);
+    choose_epilogue(self);
+    return true;
 }
 
-static void compute_gemm(const step *self, const slab_task *task) {
-    matmul_problem problem = *(const matmul_problem *)self->state;
-    broadcast *const views[] = {&problem.a.matrices, &problem.b.matrices, &problem.c};
-    for (size_t input = 0; input < COUNT_OF(views); input++)
-        *views[input] = broadcast_of(task->operands->inputs[input], &self->inputs[input].shape,
-                                     task->slab.box.rank);
-    matmul(task->space->team, &problem, &task->slab.box, task->target);
+static matmul_problem gemm_problem(const step *self, const step_operands *operands) {
+    matmul_problem problem = ((const gemm_step *)self->state)->problem;
+    tensor_view *const views[] = {&problem.a.matrices, &problem.b.matrices, &problem.c};
+    for (int input = INPUT_A; input <= INPUT_C; input++)
+        *views[input] = view_broadcast(operands->inputs[input], &self->inputs[input].shape,
+                                       self->outputs[0].shape.rank);
+    return problem;
+}
+
+static bool plan_gemm(step *self, error *err) {
+    const gemm_step *plan = self->state;
+    if (plan->convolves)
+        return gemm_plan_convolution(self, err);
+    if (!plan->problem.reference) {
+        self->algorithm = conv_algorithm_names[ALGORITHM_GEMM];
+        self->kernel = "openblas";
+    }
+    return true;
+}
+
+static void pack_gemm(const step *self, const void *b, void *packed, const workspace *space) {
+    conv_plans_pack(&((const gemm_step *)self->state)->parts, b, packed, space);
+}
+
+static void run_gemm(const step *self, const slab_task *task) {
+    const matmul_problem problem = gemm_problem(self, task->operands);
+    if (((const gemm_step *)self->state)->convolves)
+        gemm_run_convolution(self, &problem, task);
+    else
+        matmul(task->space->team, &problem, &task->slab.box, task->target);
+}
+
+static void gemm_commands(const step *self, const step_operands *operands, device_work *work) {
+    const matmul_problem problem = gemm_problem(self, operands);
+    work_matmul(work, &problem, &self->outputs[0].shape, operands->outputs[0]);
 }
 
 const op_family gemm_family = {
@@ -118,6 +168,11 @@ const op_family gemm_family = {
     .params = {&trans_a_param, &trans_b_param, &alpha_param, &beta_param},
     .outputs = {{.name = "output", .about = "[..., rows, columns]."}},
     .example_params = "{\"alpha\": 2}",
-    .state_size = sizeof(matmul_problem),
+    .state_size = sizeof(gemm_step),
+    .algorithms = 1U << ALGORITHM_GEMM,
+    .traits.has_epilogue = true,
+    .infer = infer_gemm,
     .plan = plan_gemm,
-    .compute = compute_gemm};
+    .pack = pack_gemm,
+    .run_slab = run_gemm,
+    .device_commands = gemm_commands};

@@ -26,8 +26,8 @@ const param_def input_shape_param = {
     .type = PARAM_INTEGERS,
     .about = "The forward input's shape, in place of `input` when its values aren't needed."};
 
-bool step_is_channels_last(const step *planned) {
-    return param_flag(&planned->params, &layout_param);
+bool step_is_channels_last(const step *self) {
+    return param_flag(&self->params, &layout_param);
 }
 
 named_shape shape_of_input(const step *self, int input) {
@@ -107,6 +107,29 @@ shape image_grid(const image *of) {
     full.axes = AXES;
     full.has_batch = full.has_channels = true;
     return image_shape(&full);
+}
+
+image_strides image_take_strides(image *of, const tensor_strides *strides, bool prefers_last) {
+    enum { BATCH, CHANNEL, SPACE, RANK = SPACE + AXES };
+    const shape sizes = {RANK, {of->batch, of->channels, of->size[0], of->size[1], of->size[2]}};
+    tensor_strides all = {0};
+    const int64_t *next = strides->of;
+    all.of[BATCH] = of->has_batch ? *next++ : 0;
+    all.of[CHANNEL] = !of->has_channels ? 0 : of->channels_last ? next[of->axes] : *next++;
+    for (int axis = RANK - of->axes; axis < RANK; axis++)
+        all.of[axis] = *next++;
+
+    const axis_order orders[] = {ROW_MAJOR, order_with_last(RANK, CHANNEL)};
+    of->channels_last = strides_follow(&sizes, &all, orders[prefers_last]) == prefers_last;
+    /* Kernels tell the order, and what is contiguous, by the strides of axes of size 1 too. */
+    int64_t extent = 1;
+    for (int place = RANK - 1; place >= 0; place--) {
+        const int axis = orders[of->channels_last].axis[place];
+        all.of[axis] = sizes.dim[axis] == 1 ? extent : all.of[axis];
+        extent = count_mul(all.of[axis], sizes.dim[axis]);
+    }
+    return (image_strides){
+        all.of[BATCH], all.of[CHANNEL], {all.of[SPACE], all.of[SPACE + 1], all.of[SPACE + 2]}};
 }
 
 image image_reread(const image *of) {

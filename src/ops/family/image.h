@@ -6,6 +6,9 @@
 
 extern const param_def layout_param, input_shape_param;
 
+/* Whether its `layout` param, and so its shapes, have channels last. */
+bool step_is_channels_last(const step *self);
+
 /* An axis that the tensor lacks has size 1. */
 typedef struct {
     int axes; /* Spatial axes, which are the last of `size`. */
@@ -50,6 +53,15 @@ static inline int image_grid_axis(bool channels_last, int axis) {
 static inline image_strides image_whole_strides(const image *of) {
     return image_strides_dense(of->channels, of->size, of->channels_last);
 }
+
+/* Counted from the end; 0 if it has none. */
+static inline int image_channel_axis(const image *of) {
+    return !of->has_channels ? 0 : of->channels_last ? -1 : -1 - of->axes;
+}
+
+/* Gives the strides of an image whose tensor has these. From then on, `channels_last` is its order
+ * in memory, and no longer that of its shape. If both orders fit, it is `prefers_last`. */
+image_strides image_take_strides(image *of, const tensor_strides *strides, bool prefers_last);
 
 /* The same shape, read in the other layout. */
 image image_reread(const image *of);

@@ -9,17 +9,17 @@
 #define INDICES_OUTPUT \
     INDICES_PORT("Where each maximum is, as an offset in one channel's spatial block.")
 #define INDICES_INPUT INDICES_PORT("The forward op's indices, followed in preference to `input`.")
+#define READS_INDICES .check_values = check_pooling_indices, .device_check = check_pooling_on_device
 
 const op_family max_pool_family = {.summary = "The maximum of each window.",
                                    .inputs = {IMAGE_INPUT("1 1 4*")},
                                    .params = {FIXED_PARAMS},
                                    .outputs = {IMAGE_OUTPUT, INDICES_OUTPUT},
                                    .example_params = "{\"kernel_size\": 2}",
-                                   .state_size = sizeof(pooling_step),
-                                   .plan = plan_max_pool,
-                                   .compute = compute_pooling,
-                                   .set_layout = set_pooling_layout,
-                                   .compute_whole = compute_pooling_whole};
+                                   .infer = infer_max_pool,
+                                   .traits.keeps_order = true,
+                                   POOLING_FAMILY,
+                                   .run = run_pooling};
 
 const op_family max_pool_backward_family = {
     .summary = "The gradient of max pooling. It needs `input` or `indices`.",
@@ -27,11 +27,10 @@ const op_family max_pool_backward_family = {
     .params = {FIXED_PARAMS, &input_shape_param},
     .outputs = {GRAD_INPUT_OUTPUT},
     .example_params = "{\"kernel_size\": 2}",
-    .state_size = sizeof(pooling_step),
-    .plan = plan_max_pool_backward,
-    .compute = compute_pooling,
-    .check_values = check_pooling_indices,
-    .try_unchecked = try_pooling_unchecked};
+    .infer = infer_max_pool_backward,
+    POOLING_FAMILY,
+    READS_INDICES,
+    .run = run_pooling};
 
 const op_family max_pool_double_backward_family = {
     .summary = "The gradient of max pooling's gradient. It needs `input` or `indices`.",
@@ -41,10 +40,9 @@ const op_family max_pool_double_backward_family = {
     .params = {FIXED_PARAMS},
     .outputs = {{.name = "grad_grad_output", .about = "The gradient of `grad_output`."}},
     .example_params = "{\"kernel_size\": 2}",
-    .state_size = sizeof(pooling_step),
-    .plan = plan_max_pool_double_backward,
-    .compute = compute_pooling,
-    .check_values = check_pooling_indices};
+    .infer = infer_max_pool_double_backward,
+    POOLING_FAMILY,
+    READS_INDICES};
 
 const op_family adaptive_max_pool_family = {
     .summary = "The maximum of each window, with windows chosen to give an output size.",
@@ -52,11 +50,10 @@ const op_family adaptive_max_pool_family = {
     .params = {&output_size_param, &return_indices_param, &layout_param},
     .outputs = {IMAGE_OUTPUT, INDICES_OUTPUT},
     .example_params = "{\"output_size\": 2}",
-    .state_size = sizeof(pooling_step),
-    .plan = plan_max_pool,
-    .compute = compute_pooling,
-    .set_layout = set_pooling_layout,
-    .compute_whole = compute_pooling_whole};
+    .infer = infer_max_pool,
+    .traits.keeps_order = true,
+    POOLING_FAMILY,
+    .run = run_pooling};
 
 const op_family adaptive_max_pool_backward_family = {
     .summary = "The gradient of adaptive max pooling. It needs `input` or `indices`.",
@@ -64,8 +61,7 @@ const op_family adaptive_max_pool_backward_family = {
     .params = {&grad_output_size_param, &return_indices_param, &layout_param, &input_shape_param},
     .outputs = {GRAD_INPUT_OUTPUT},
     .example_params = "{\"output_size\": 2}",
-    .state_size = sizeof(pooling_step),
-    .plan = plan_max_pool_backward,
-    .compute = compute_pooling,
-    .check_values = check_pooling_indices,
-    .try_unchecked = try_pooling_unchecked};
+    .infer = infer_max_pool_backward,
+    POOLING_FAMILY,
+    READS_INDICES,
+    .run = run_pooling};

@@ -90,7 +90,7 @@ static bool read_amounts(step *self, pad_problem *problem, error *err) {
     return read_value(self, problem, err);
 }
 
-static bool plan_pad(step *self, error *err) {
+static bool infer_pad(step *self, error *err) {
     pad_problem *problem = self->state;
     if (!read_amounts(self, problem, err))
         return false;
@@ -103,12 +103,16 @@ static bool plan_pad(step *self, error *err) {
     return step_set_output(self, 0, &padded, err);
 }
 
-static void compute_pad(const step *self, const slab_task *task) {
+static void run_pad(const step *self, const slab_task *task) {
     pad_fill(task->space->team, self->state, task->operands->inputs[0], &task->slab.box,
              task->target);
 }
 
-static bool plan_backward(step *self, error *err) {
+static void pad_commands(const step *self, const step_operands *operands, device_work *work) {
+    work_pad(work, self->state, operands->inputs[0], operands->outputs[0]);
+}
+
+static bool infer_backward(step *self, error *err) {
     pad_problem *problem = self->state;
     if (!read_amounts(self, problem, err))
         return false;
@@ -130,7 +134,7 @@ static bool plan_backward(step *self, error *err) {
     return step_set_output(self, 0, &input, err);
 }
 
-static void compute_backward(const step *self, const slab_task *task) {
+static void run_backward(const step *self, const slab_task *task) {
     shape padded = pad_padded_shape(self->state);
     pad_fold(task->space->team, self->state,
              &(pad_folding){.source_part = box_whole(&padded),
@@ -139,15 +143,20 @@ static void compute_backward(const step *self, const slab_task *task) {
                             .target = task->target});
 }
 
+static void backward_commands(const step *self, const step_operands *operands, device_work *work) {
+    work_fold(work, self->state, operands->inputs[0], operands->outputs[0]);
+}
+
 const op_family pad_family = {.summary = "Pads or crops the trailing axes of a tensor of any rank.",
                               .inputs = {{"input", "Any tensor.", .example = "2 3"}},
                               .params = {&pad_param, &mode_param, &value_param},
                               .outputs = {{.name = "output", .about = "The padded tensor."}},
                               .example_params = "{\"pad\": [1, 2], \"mode\": \"reflect\"}",
                               .state_size = sizeof(pad_problem),
-                              .any_slabs = true,
-                              .plan = plan_pad,
-                              .compute = compute_pad};
+                              .traits.any_slabs = true,
+                              .infer = infer_pad,
+                              .run_slab = run_pad,
+                              .device_commands = pad_commands};
 
 const op_family pad_backward_family = {
     .summary = "The gradient of padding: each element sums the gradients of its copies.",
@@ -156,5 +165,6 @@ const op_family pad_backward_family = {
     .outputs = {{.name = "grad_input", .about = "The gradient of the tensor that was padded."}},
     .example_params = "{\"pad\": [1, 2], \"mode\": \"reflect\"}",
     .state_size = sizeof(pad_problem),
-    .plan = plan_backward,
-    .compute = compute_backward};
+    .infer = infer_backward,
+    .run_slab = run_backward,
+    .device_commands = backward_commands};

@@ -1,9 +1,10 @@
-/* Max and average pooling, fixed and adaptive: their shape rules and slabs. */
+/* Max and average pooling, fixed and adaptive: their shape rules, and their kernels' operands. */
 #include "ops/family/pooling.h"
 
 #include <inttypes.h>
 
-#include "kernels/tensor/row.h"
+#include "device/device.h"
+#include "kernels/pool/kernel.h"
 
 const param_def return_indices_param = {.name = "return_indices",
                                         .type = PARAM_BOOLEAN,
@@ -84,8 +85,8 @@ static bool adaptive_windows(step *self, pooling_step *plan, error *err) {
 
 static bool find_input_shape(const step *self, pooling_pass pass, named_shape *input, error *err) {
     bool follows = pass == POOLING_MAX_GRAD || pass == POOLING_MAX_GATHER;
-    if (follows && !self->inputs[POOLING_FORWARD_INPUT].given &&
-        !self->inputs[POOLING_INDICES].given)
+    if (follows && !step_has_input(self, POOLING_FORWARD_INPUT) &&
+        !step_has_input(self, POOLING_INDICES))
         return FAIL(err, ERR_INVALID_INPUT, "inputs.input",
                     "%s needs \"input\" or \"indices\" to know where each maximum was, but has "
                     "neither",
@@ -102,26 +103,6 @@ static bool find_input_shape(const step *self, pooling_pass pass, named_shape *i
                                        self->op->name));
 }
 
-/* Settles all that depends on the order in memory. */
-static void lay_out(step *self) {
-    pooling_step *plan = self->state;
-    pooling_problem *problem = &plan->problem;
-    problem->batch = plan->input.batch;
-    problem->channels = plan->input.channels;
-    problem->input = problem->selector = image_whole_strides(&plan->input);
-    problem->output = problem->indices = image_whole_strides(&plan->output);
-    problem->with_indices =
-        self->outputs[INDICES_OUTPUT].wanted || self->inputs[POOLING_INDICES].given;
-    shape grid = image_grid(writes_input(problem->pass) ? &plan->input : &plan->output);
-    for (int slot = 0; slot < STEP_OUTPUTS; slot++)
-        if (self->outputs[slot].wanted)
-            step_cut_output(self, slot, &grid, false);
-    if (problem->batch == 0)
-        return;
-    pooling_plan_make(&plan->planned, problem, self->requested == ALGORITHM_REFERENCE);
-    self->scratch = plan->planned.scratch;
-}
-
 static bool set_outputs(step *self, const named_shape *input, error *err) {
     pooling_step *plan = self->state;
     pooling_pass pass = plan->problem.pass;
@@ -136,17 +117,32 @@ static bool set_outputs(step *self, const named_shape *input, error *err) {
 
     if (pass == POOLING_MAX && !self->outputs_named)
         self->outputs[INDICES_OUTPUT].wanted = param_flag(&self->params, &return_indices_param);
-    for (int slot = 0; slot < STEP_OUTPUTS; slot++)
+    for (int slot = 0; slot < self->output_count; slot++)
         if (self->outputs[slot].wanted &&
             !step_set_output(self, slot, writes_input(pass) ? &input->shape : &output, err))
             return false;
     self->flops *= (double)plan->input.batch * (double)plan->input.channels;
-    if (self->inputs[POOLING_INDICES].given)
+    if (step_has_input(self, POOLING_INDICES))
         self->flops = (double)shape_count(&output);
     return true;
 }
 
-static bool plan_pooling(step *self, pooling_pass pass, error *err) {
+static void complete_problem(step *self) {
+    pooling_step *plan = self->state;
+    pooling_problem *problem = &plan->problem;
+    problem->batch = plan->input.batch;
+    problem->channels = plan->input.channels;
+    problem->input = problem->selector = image_whole_strides(&plan->input);
+    problem->output = problem->indices = image_whole_strides(&plan->output);
+    problem->with_indices =
+        step_wants(self, INDICES_OUTPUT) || step_has_input(self, POOLING_INDICES);
+    self->channel_axis = image_channel_axis(&plan->input);
+    /* Indices are row-major, and one cut serves both outputs. */
+    if (step_wants(self, INDICES_OUTPUT))
+        self->inputs[POOLING_FIRST].layouts = self->outputs[VALUES_OUTPUT].layouts = 0;
+}
+
+static bool infer_pooling(step *self, pooling_pass pass, error *err) {
     pooling_step *plan = self->state;
     plan->problem = (pooling_problem){
         .pass = pass,
@@ -166,97 +162,149 @@ static bool plan_pooling(step *self, pooling_pass pass, error *err) {
                                  : fixed_windows(self, plan, &input, err)) ||
         !set_outputs(self, &input, err))
         return false;
-    lay_out(self);
+    complete_problem(self);
     return true;
 }
 
-bool plan_max_pool(step *self, error *err) {
-    return plan_pooling(self, POOLING_MAX, err);
+bool infer_max_pool(step *self, error *err) {
+    return infer_pooling(self, POOLING_MAX, err);
 }
 
-bool plan_max_pool_backward(step *self, error *err) {
-    return plan_pooling(self, POOLING_MAX_GRAD, err);
+bool infer_max_pool_backward(step *self, error *err) {
+    return infer_pooling(self, POOLING_MAX_GRAD, err);
 }
 
-bool plan_max_pool_double_backward(step *self, error *err) {
-    return plan_pooling(self, POOLING_MAX_GATHER, err);
+bool infer_max_pool_double_backward(step *self, error *err) {
+    return infer_pooling(self, POOLING_MAX_GATHER, err);
 }
 
-bool plan_avg_pool(step *self, error *err) {
-    return plan_pooling(self, POOLING_AVERAGE, err);
+bool infer_avg_pool(step *self, error *err) {
+    return infer_pooling(self, POOLING_AVERAGE, err);
 }
 
-bool plan_avg_pool_backward(step *self, error *err) {
-    return plan_pooling(self, POOLING_AVERAGE_GRAD, err);
+bool infer_avg_pool_backward(step *self, error *err) {
+    return infer_pooling(self, POOLING_AVERAGE_GRAD, err);
 }
 
-bool set_pooling_layout(step *self, bool input_channels_last, bool output_channels_last) {
+static void take_strides(step *self) {
     pooling_step *plan = self->state;
-    if (input_channels_last != output_channels_last)
-        return false;
-    plan->input.channels_last = plan->output.channels_last = input_channels_last;
-    lay_out(self);
+    pooling_problem *problem = &plan->problem;
+    problem->input = image_take_strides(&plan->input, &self->inputs[POOLING_FIRST].strides,
+                                        plan->input.channels_last);
+    problem->output = problem->indices = image_take_strides(
+        &plan->output, &self->outputs[VALUES_OUTPUT].strides, plan->input.channels_last);
+    problem->selector = problem->input;
+}
+
+bool plan_pooling(step *self, error *err) {
+    (void)err;
+    pooling_step *plan = self->state;
+    if (plan->problem.batch == 0)
+        return true;
+    if (self->outputs[VALUES_OUTPUT].layouts)
+        take_strides(self);
+    shape grid = image_grid(writes_input(plan->problem.pass) ? &plan->input : &plan->output);
+    for (int slot = 0; slot < self->output_count; slot++)
+        if (self->outputs[slot].wanted)
+            step_cut_output(self, slot, &grid, false);
+    pooling_plan_make(&plan->planned, &plan->problem, self->requested == ALGORITHM_REFERENCE);
+    self->scratch = plan->planned.scratch;
+    self->kernel = plan->planned.result.kernel->name;
     return true;
 }
 
-bool refuse_pooling_index(const step *self, int64_t element, int64_t index, error *err) {
+static const int64_t *given_indices(const step *self, const step_operands *operands) {
+    return step_has_input(self, POOLING_INDICES) ? operands->inputs[POOLING_INDICES] : NULL;
+}
+
+static int64_t input_pixels(const step *self) {
     const int64_t *size = ((const pooling_step *)self->state)->input.size;
+    return size[AXIS_D] * size[AXIS_H] * size[AXIS_W];
+}
+
+static bool refuse_index(const step *self, int64_t element, int64_t index, error *err) {
     return FAIL(err, ERR_INVALID_INPUT, "inputs.indices",
                 "an index is -1 or an offset within one channel, from 0 to %" PRId64
                 ", but element %" PRId64 " of indices is %" PRId64,
-                size[AXIS_D] * size[AXIS_H] * size[AXIS_W] - 1, element, index);
+                input_pixels(self) - 1, element, index);
 }
 
 bool check_pooling_indices(const step *self, const step_operands *operands, team *crew,
                            error *err) {
-    const pooling_step *plan = self->state;
-    const int64_t *indices = operands->inputs[POOLING_INDICES], *size = plan->input.size;
-    int64_t count =
-        self->inputs[POOLING_INDICES].given ? shape_count(&self->inputs[POOLING_INDICES].shape) : 0;
-    int64_t pixels = size[AXIS_D] * size[AXIS_H] * size[AXIS_W];
-    int64_t stray = pooling_stray_index(crew, indices, count, pixels);
-    return stray >= 0 ? refuse_pooling_index(self, stray, indices[stray], err)
-                      : team_check(crew, err);
+    const int64_t *indices = given_indices(self, operands);
+    if (!indices)
+        return true;
+    int64_t count = shape_count(&self->inputs[POOLING_INDICES].shape);
+    int64_t stray = pooling_stray_index(crew, indices, count, input_pixels(self));
+    return stray >= 0 ? refuse_index(self, stray, indices[stray], err) : team_check(crew, err);
 }
 
 static pooling_operands operands_of(const step *self, const step_operands *given,
-                                    void *const targets[STEP_OUTPUTS]) {
+                                    void *const *targets) {
     const pooling_pass pass = ((const pooling_step *)self->state)->problem.pass;
     void *read = (void *)given->inputs[POOLING_FIRST], *written = targets[VALUES_OUTPUT];
     return (pooling_operands){.input = writes_input(pass) ? written : read,
                               .output = writes_input(pass) ? read : written,
-                              .indices = pass == POOLING_MAX
-                                             ? targets[INDICES_OUTPUT]
-                                             : (void *)given->inputs[POOLING_INDICES],
-                              .selector = given->inputs[POOLING_FORWARD_INPUT]};
+                              .indices = pass == POOLING_MAX ? targets[INDICES_OUTPUT]
+                                                             : (void *)given_indices(self, given),
+                              .selector = step_has_input(self, POOLING_FORWARD_INPUT)
+                                              ? given->inputs[POOLING_FORWARD_INPUT]
+                                              : NULL};
 }
 
-static bool run_whole(const step *self, const step_operands *given,
-                      void *const outputs[STEP_OUTPUTS], const workspace *space) {
+/* The kernel notices a stray index, so the indices are searched only if there is one. */
+bool run_pooling(const step *self, const step_operands *operands, const workspace *space,
+                 error *err) {
     const pooling_step *plan = self->state;
-    const pooling_operands operands = operands_of(self, given, outputs);
-    return plan->problem.batch == 0 || pooling_run(&plan->planned, NULL, &operands, space);
+    const pooling_operands whole = operands_of(self, operands, operands->outputs);
+    return pooling_run(&plan->planned, NULL, &whole, space) ||
+           check_pooling_indices(self, operands, space->team, err);
 }
 
-bool try_pooling_unchecked(const step *self, const step_operands *operands, void *output,
-                           const workspace *space) {
-    return run_whole(self, operands, (void *[STEP_OUTPUTS]){output}, space);
-}
-
-void compute_pooling(const step *self, const slab_task *task) {
+void run_pooling_slab(const step *self, const slab_task *task) {
     const pooling_step *plan = self->state;
     const range *grid = task->slab.box.axis;
-    const bool last = plan->input.channels_last;
+    const bool last = (writes_input(plan->problem.pass) ? plan->input : plan->output).channels_last;
     image_box part = {.items = grid[0], .channels = grid[image_grid_channels(last)]};
     for (int axis = 0; axis < AXES; axis++)
         part.axis[axis] = grid[image_grid_axis(last, axis)];
-    void *targets[STEP_OUTPUTS] = {0};
+    void *targets[INDICES_OUTPUT + 1] = {0};
     targets[task->output] = task->target;
     const pooling_operands operands = operands_of(self, task->operands, targets);
     pooling_run(&plan->planned, &part, &operands, task->space);
 }
 
-void compute_pooling_whole(const step *self, const step_operands *operands,
-                           void *const outputs[STEP_OUTPUTS], const workspace *space) {
-    run_whole(self, operands, outputs, space);
+void pooling_commands(const step *self, const step_operands *operands, device_work *work) {
+    const pooling_step *plan = self->state;
+    const pooling_operands whole = operands_of(self, operands, operands->outputs);
+    work_pool(work, &plan->problem, &whole);
+}
+
+typedef struct {
+    const pooling_problem *problem;
+    const int64_t *indices;
+    int64_t *found;
+} index_search;
+
+static void find_stray_index(const void *context, lane *queue) {
+    const index_search *search = context;
+    work_find_stray_index(&(device_work){.queue = queue}, search->problem, search->indices,
+                          search->found);
+}
+
+/* An earlier step may have made the indices, so they are checked where they lie. */
+bool check_pooling_on_device(const step *self, const step_operands *operands,
+                             const workspace *space, error *err) {
+    const pooling_step *plan = self->state;
+    const index_search search = {&plan->problem, given_indices(self, operands),
+                                 (void *)space->shared};
+    if (!search.indices)
+        return true;
+    int64_t place = 0, index = 0;
+    device_run(space->team, find_stray_index, &search);
+    device_download(space->team, &place, search.found, sizeof place);
+    if (place > 0)
+        device_download(space->team, &index, search.indices + place - 1, sizeof index);
+    return team_check(space->team, err) &&
+           (place == 0 || refuse_index(self, place - 1, index, err));
 }

@@ -19,21 +19,25 @@ typedef struct {
     pooling_plan planned;
 } pooling_step;
 
-bool plan_max_pool(step *self, error *err);
-bool plan_max_pool_backward(step *self, error *err);
-bool plan_max_pool_double_backward(step *self, error *err);
-bool plan_avg_pool(step *self, error *err);
-bool plan_avg_pool_backward(step *self, error *err);
+bool infer_max_pool(step *self, error *err);
+bool infer_max_pool_backward(step *self, error *err);
+bool infer_max_pool_double_backward(step *self, error *err);
+bool infer_avg_pool(step *self, error *err);
+bool infer_avg_pool_backward(step *self, error *err);
 
-/* Always false. */
-bool refuse_pooling_index(const step *self, int64_t element, int64_t index, error *err);
-
-bool set_pooling_layout(step *self, bool input_channels_last, bool output_channels_last);
+bool plan_pooling(step *self, error *err);
 bool check_pooling_indices(const step *self, const step_operands *operands, team *crew, error *err);
-bool try_pooling_unchecked(const step *self, const step_operands *operands, void *output,
-                           const workspace *space);
-void compute_pooling(const step *self, const slab_task *task);
-void compute_pooling_whole(const step *self, const step_operands *operands,
-                           void *const outputs[STEP_OUTPUTS], const workspace *space);
+void run_pooling_slab(const step *self, const slab_task *task);
+/* For max pooling and its gradient, whose bytes don't depend on the slabs. */
+bool run_pooling(const step *self, const step_operands *operands, const workspace *space,
+                 error *err);
+
+void pooling_commands(const step *self, const step_operands *operands, device_work *work);
+bool check_pooling_on_device(const step *self, const step_operands *operands,
+                             const workspace *space, error *err);
+
+#define POOLING_FAMILY                                                                      \
+    .state_size = sizeof(pooling_step), .plan = plan_pooling, .run_slab = run_pooling_slab, \
+    .device_commands = pooling_commands
 
 #endif

@@ -2,18 +2,21 @@
 #ifndef CONVD_OPS_FAMILY_PORTS_H
 #define CONVD_OPS_FAMILY_PORTS_H
 
+#define ABOUT_GRAD_OUTPUT "The gradient of the forward op's output."
+#define ABOUT_GRAD_INPUT "The gradient of the forward op's input."
+
 #define IMAGE_INPUT(shape)                                                              \
     {                                                                                   \
         "input", "[batch, channels, spatial...]; the batch, or both, may be left out.", \
-            .example = (shape)                                                          \
+            .layouts = LAYOUT_IMAGE, .example = (shape)                                 \
     }
 #define IMAGE_OUTPUT \
-    { .name = "output", .about = "The result, in the input's layout." }
+    { .name = "output", .about = "The result, in the input's layout.", .layouts = LAYOUT_IMAGE }
 #define GRAD_OUTPUT_INPUT(shape) \
-    { "grad_output", "The gradient of the forward op's output.", .example = (shape) }
+    { "grad_output", ABOUT_GRAD_OUTPUT, .example = (shape) }
 #define FORWARD_INPUT_AGAIN(shape) \
     { "input", "The forward op's input.", .optional = true, .example = (shape) }
 #define GRAD_INPUT_OUTPUT \
-    { .name = "grad_input", .about = "The gradient of the forward op's input." }
+    { .name = "grad_input", .about = ABOUT_GRAD_INPUT }
 
 #endif

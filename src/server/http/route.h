@@ -2,7 +2,7 @@
 #ifndef CONVD_SERVER_HTTP_ROUTE_H
 #define CONVD_SERVER_HTTP_ROUTE_H
 
-#include "ops/job.h"
+#include "jobs/job.h"
 #include "store/store.h"
 
 typedef struct request request;

@@ -9,8 +9,9 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "device/device.h"
+#include "graph/cache.h"
+#include "jobs/self_check.h"
 #include "kernels/kernels.h"
-#include "ops/offload/offload.h"
 #include "server/config/data_dir.h"
 #include "server/http/authority.h"
 #include "server/http/http.h"
@@ -85,6 +86,8 @@ static bool start_core(server *self, error *err) {
         error_prepend(err, "--data-dir: ");
         return false;
     }
+    if (!(self->executables = graph_cache_create(self->bundles)))
+        return FAIL_OUT_OF_MEMORY(err);
     self->workers = pool_create((int)settings->threads);
     self->queue = self->workers ? job_queue_create(self->workers,
                                                    (int)min_size(settings->threads, settings->cpus))
@@ -92,7 +95,7 @@ static bool start_core(server *self, error *err) {
     if (!self->queue || !systemd_watchdog_start(self->workers, settings->timeout))
         return FAIL(err, ERR_OVERLOADED, NULL, "--threads: could not start %zu threads",
                     settings->threads);
-    if (device_is_gpu() && !offload_self_check(self->workers, err)) {
+    if (device_is_gpu() && !device_self_check(self->workers, err)) {
         error_prepend(err, "--device %s: ", device_name());
         return false;
     }
@@ -105,6 +108,7 @@ static void stop_core(server *self) {
     job_queue_free(self->queue);
     if (self->workers)
         pool_destroy(self->workers);
+    graph_cache_free(self->executables);
     if (self->bundles)
         store_close(self->bundles);
     device_close();

@@ -20,6 +20,7 @@ typedef struct {
     pool *workers;
     job_queue *queue;
     store *bundles;
+    struct graph_cache *executables;
     _Atomic server_phase phase;
     atomic_size_t jobs;         /* Admitted and not finished. */
     atomic_size_t reader_bytes; /* Of the budget, held until clients have read large results. */

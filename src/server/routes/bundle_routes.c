@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "codec/media_type.h"
-#include "ops/graph/model.h"
+#include "graph/model.h"
 #include "ops/json.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"

@@ -4,8 +4,8 @@
 
 #include "base/version.h"
 #include "device/device.h"
+#include "graph/model.h"
 #include "ops/catalog.h"
-#include "ops/graph/model.h"
 #include "ops/json.h"
 #include "server/http/request.h"
 #include "server/process/metrics.h"

@@ -2,7 +2,7 @@
 #ifndef CONVD_SERVER_ROUTES_JOB_OPTIONS_H
 #define CONVD_SERVER_ROUTES_JOB_OPTIONS_H
 
-#include "ops/job.h"
+#include "jobs/job.h"
 
 typedef struct {
     wire_format format; /* FORMAT_UNKNOWN if the query names none. */

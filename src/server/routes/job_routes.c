@@ -23,7 +23,7 @@ static bool answer_with_plan(request *req, job_order order, error *err) {
     job_options options;
     order.plan_only = true;
     const job *planned = plan(req, &order, &options, err);
-    return planned && request_reserve(req, job_summarize(planned)->plan_bytes, err) &&
+    return planned && request_reserve(req, job_description_bytes(planned), err) &&
            reply_json(req, MHD_HTTP_OK, job_describe(planned), err);
 }
 

@@ -9,7 +9,6 @@
 #include "server/http/response_stream.h"
 #include "server/process/metrics.h"
 #include "server/routes/job_run.h"
-#include "server/routes/known_jobs.h"
 #include "server/routes/readers.h"
 
 struct job_run {
@@ -178,18 +177,20 @@ static bool plan(job_run *run, const job_order *order, error *err) {
     if (!order->plan_only)
         wake_workers(req);
     job_request wanted = {
+        .op = order->op,
+        .model = order->model,
         .message = order->message,
         .query = order->query,
         .query_count = order->query_count,
         .store = owner->bundles,
+        .cache = owner->executables,
         .seats = pool_threads(owner->workers),
         .stream = order->stream,
         .plan_only = order->plan_only,
         .max_flops = owner->settings.max_flops,
         .checkpoint = request_begin_serial(req),
     };
-    run->job = order->op ? job_plan_op(order->op, &wanted, err)
-                         : job_plan_graph(order->model, &wanted, err);
+    run->job = job_plan(&wanted, err);
     if (!request_end_serial(req, run->job != NULL, err))
         return false;
     run->summary = *job_summarize(run->job);
@@ -206,11 +207,7 @@ job *pipeline_plan(request *req, const job_order *order, error *err) {
         return NULL;
     }
     *run = (job_run){.req = req, .stream = order->stream};
-    uint64_t key = known_job_key(req->server->bundles, order);
-    if ((known_job_find(key, &run->summary) && !wait_for_turn(run, err)) || !plan(run, order, err))
-        return NULL;
-    known_job_keep(key, &run->summary);
-    return run->job;
+    return plan(run, order, err) ? run->job : NULL;
 }
 
 static bool admit(job_run *run, error *err) {
@@ -255,7 +252,7 @@ static void finish_whole(job_run *run) {
 
 bool pipeline_run(request *req, error *err) {
     job_run *run = req->run;
-    if ((!run->joined && !wait_for_turn(run, err)) || !admit(run, err) || !start(run, err))
+    if (!wait_for_turn(run, err) || !admit(run, err) || !start(run, err))
         return false;
     if (!run->summary.streams)
         finish_whole(run);

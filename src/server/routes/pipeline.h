@@ -16,14 +16,13 @@ typedef struct {
     bool plan_only;
 } job_order;
 
-/* Validates the job and checks it against the limits. A job like one that was planned before first
- * waits for its turn. NULL on failure. */
+/* Validates the job and checks it against the limits. NULL on failure. */
 job *pipeline_plan(request *req, const job_order *order, error *err);
 
 /* reply_encoder for the job's outputs, which it puts in place of the tensors in `options`. */
 encoder *pipeline_encoder(request *req, const encoder_options *options, error *err);
 
-/* Admits the job, waits for its turn if it has not yet, computes its first slab or all of it, and
+/* Admits the job, waits for its turn, computes its first slab or all of it, and
  * replies. */
 bool pipeline_run(request *req, error *err);
 

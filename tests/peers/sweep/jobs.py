@@ -11,7 +11,7 @@ from peers.sweep.problems import FAMILIES, Dice
 FLOATS = [torch.float32] * 5 + [torch.float64] * 2 + [torch.float16, torch.bfloat16]
 WHOLE = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 TRANSFORMS = ["winograd", "fft"]
-ONLY_MOVES_VALUES = ["pad", "im2col", "relu", "relu_backward", "reshape"]
+ONLY_MOVES_VALUES = ["pad", "im2col", "relu", "relu_backward", "reshape", "cat"]
 LARGEST_OUTPUT = 2_000_000
 
 
@@ -104,6 +104,8 @@ def attempt(dice, op, large):
     # Whole numbers make ties for max pooling, and sums that must come out exact.
     values = Values(dice, whole=dice.chance(0.3))
     inputs = {name: values.draw(shape) for name, shape in problem.shapes.items()}
+    if "running_var" in inputs:
+        inputs["running_var"] = inputs["running_var"].abs()
     if is_conv and not op.endswith("backward") and dice.chance(0.4):
         del inputs["bias"]
     if op != "relu_backward" and dice.chance(0.1):
@@ -127,6 +129,7 @@ def attempt(dice, op, large):
     if dice.chance(0.2) or job_dtype(job.inputs.values()).itemsize < values.dtype.itemsize:
         params["dtype"] = str(values.dtype).removeprefix("torch.")
     algorithms = ["auto", "direct", "direct", "gemm", *TRANSFORMS] if is_conv else ["auto"]
+    algorithms += ["auto", "gemm"] * (op == "gemm")
     params |= dice.some(0.6, algorithm=dice.choice(algorithms + ["reference"] * (not large)))
     selects = "max_pool" in op and not op.endswith("d_backward")
     job.exact = selects or op in ONLY_MOVES_VALUES or (is_conv and values.whole)

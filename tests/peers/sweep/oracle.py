@@ -214,6 +214,17 @@ def gemm(_, params, a, b, c=None):
     return {"output": product if c is None or beta == 0 else product + beta * c}
 
 
+def batch_norm(_, params, input, running_mean, running_var, weight=None, bias=None):
+    axis = -1 if is_channels_last(params) else 1
+    statistics = running_mean, running_var, weight, bias
+    result = F.batch_norm(input.movedim(axis, 1), *statistics, eps=params.get("eps", 1e-5))
+    return {"output": result.movedim(1, axis)}
+
+
+def cat(_, params, **tensors):
+    return {"output": torch.cat(list(tensors.values()), params.get("dim", 0))}
+
+
 FORWARDS = {
     function.__name__: function
     for function in (conv, conv_transpose, max_pool, avg_pool, adaptive_avg_pool, adaptive_max_pool)
@@ -222,6 +233,10 @@ FORWARDS = {
     "col2im": col2im,
     "pad": pad,
     "gemm": gemm,
+    "batch_norm": batch_norm,
+    "cat": cat,
+    "sigmoid": lambda _, params, input: {"output": torch.sigmoid(input)},
+    "mul": lambda _, params, input, other: {"output": input * other},
     "relu": lambda _, params, input: {"output": F.relu(input)},
     "add": lambda _, params, input, other: {"output": input + params.get("alpha", 1) * other},
     "reshape": lambda _, params, input: {"output": input.reshape(params["shape"])},

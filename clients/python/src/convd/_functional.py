@@ -1295,6 +1295,33 @@ class Functional(Caller[T]):
         params |= {"trans_a": trans_a, "trans_b": trans_b, "alpha": alpha, "beta": beta}
         return self._one("gemm", inputs, params, "output")
 
+    def batch_norm(self, input: Tensor, running_mean: Tensor, running_var: Tensor,
+            weight: Tensor | None = None, bias: Tensor | None = None, training: bool | None = None,
+            momentum: float | None = None, eps: float | None = None, *, layout: str | None = None,
+            **params: Any) -> T:
+        """Normalises each channel, for inference: `(input - running_mean) / sqrt(running_var + eps)
+        * weight + bias`.
+
+        input: [batch, channels, any further axes].
+        running_mean: A value for each channel.
+        running_var: A value for each channel.
+        weight: A value for each channel.
+        bias: A value for each channel.
+        training: Must be false: the running statistics are used, and not the batch's own.
+            Default: False.
+        momentum: Has no effect without `training`. Default: 0.1.
+        eps: Added to the variance. Default: 1e-05.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input, "running_mean": running_mean, "running_var": running_var,
+                "weight": weight, "bias": bias}
+        params |= {"training": training, "momentum": momentum, "eps": eps, "layout": layout}
+        return self._one("batch_norm", inputs, params, "output")
+
     def relu(self, input: Tensor, **params: Any) -> T:
         """Replaces negative values with 0, and keeps NaN.
 
@@ -1305,16 +1332,15 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input}
         return self._one("relu", inputs, params, "output")
 
-    def relu_backward(self, grad_output: Tensor, input: Tensor, **params: Any) -> T:
-        """The gradient of relu: 0 where `input` is at most 0, and `grad_output` elsewhere.
+    def sigmoid(self, input: Tensor, **params: Any) -> T:
+        """The logistic function `1 / (1 + exp(-input))`.
 
-        grad_output: The gradient of the forward op's output.
-        input: The forward op's input, or its output.
+        input: Any tensor.
 
-        Gives grad_input: The gradient of the forward op's input.
+        Gives output: Of the input's shape.
         """
-        inputs: Inputs = {"grad_output": grad_output, "input": input}
-        return self._one("relu_backward", inputs, params, "grad_input")
+        inputs: Inputs = {"input": input}
+        return self._one("sigmoid", inputs, params, "output")
 
     def add(self, input: Tensor, other: Tensor, alpha: float | None = None, **params: Any) -> T:
         """The sum `input + alpha * other`, broadcast as in NumPy.
@@ -1329,6 +1355,28 @@ class Functional(Caller[T]):
         params |= {"alpha": alpha}
         return self._one("add", inputs, params, "output")
 
+    def mul(self, input: Tensor, other: Tensor, **params: Any) -> T:
+        """The product `input * other`, broadcast as in NumPy.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        return self._one("mul", inputs, params, "output")
+
+    def relu_backward(self, grad_output: Tensor, input: Tensor, **params: Any) -> T:
+        """The gradient of relu: 0 where `input` is at most 0, and `grad_output` elsewhere.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input, or its output.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        return self._one("relu_backward", inputs, params, "grad_input")
+
     def reshape(self, input: Tensor, shape: Sequence[int], **params: Any) -> T:
         """The same values, in row-major order, under another shape.
 
@@ -1340,3 +1388,15 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input}
         params |= {"shape": shape}
         return self._one("reshape", inputs, params, "output")
+
+    def cat(self, tensors: Sequence[Tensor], dim: int | None = None, **params: Any) -> T:
+        """Joins tensors along an axis.
+
+        tensors: Of one shape, but for their sizes on `dim`.
+        dim: The axis to join along; from the end if negative. Default: 0.
+
+        Gives output: The tensors, one after another.
+        """
+        inputs: Inputs = {"tensors": tensor_list(tensors)}
+        params |= {"dim": dim}
+        return self._one("cat", inputs, params, "output")

@@ -1,0 +1,78 @@
+/* The answers to /v1/plan. */
+#include <string.h>
+
+#include "device/device.h"
+#include "graph/executable.h"
+#include "ops/json.h"
+
+static json_t *describe_tensor(dtype type, const shape *of) {
+    json_t *entry = json_with(json_object(), "dtype", json_string(dtype_name(type)));
+    return json_with(entry, "shape", json_integers(of->dim, of->rank));
+}
+
+static json_t *describe_step(const graph_node *node) {
+    const step *own = &node->step;
+    json_t *outputs = json_object(), *padding = json_array();
+    for (int slot = 0; slot < own->output_count; slot++) {
+        const graph_value *output = node->outputs[slot];
+        if (!output)
+            continue;
+        json_t *entry = describe_tensor(output->dtype, &output->shape);
+        if (output->name)
+            entry = json_with(entry, "name", json_string(output->name));
+        outputs = json_with(outputs, op_output_name(own->op, slot).text, entry);
+    }
+    for (int axis = 0; axis < own->padded_axes; axis++)
+        padding = json_plus(padding, json_integers(own->padding[axis], 2));
+    json_t *plan = json_with(json_with(json_object(), "outputs", outputs), "padding", padding);
+    plan = json_with(plan, "algorithm", json_string(own->algorithm));
+    if (!node->is_removed)
+        plan = json_with(plan, "kernel", json_string(own->kernel));
+    return json_with(plan, "flops", json_amount(own->flops));
+}
+
+/* The plan of the op alone, and what the graph made of it. */
+static json_t *describe_node(const graph_node *node) {
+    json_t *plan = json_with(describe_step(node), "op", json_string(node->step.op->name));
+    if (node->fused_into)
+        return json_with(plan, "fused_into",
+                         json_integer((json_int_t)node->fused_into->step_number));
+    if (node->is_removed)
+        return json_with(plan, "unused", json_true());
+    plan = json_with(plan, "device", json_string(node->on_device ? device_name() : "cpu"));
+    const graph_value *first = node->outputs[0];
+    if (first && !strides_follow(&first->shape, &first->strides, ROW_MAJOR))
+        return json_with(plan, "kept_as", json_string("channels_last"));
+    return plan;
+}
+
+json_t *executable_describe(const executable *self) {
+    const graph *source = self->graph;
+    if (!source->blame)
+        return describe_step(STAILQ_FIRST(&source->listed));
+    json_t *outputs = json_object(), *steps = json_array();
+    for (size_t i = 0; i < source->output_count; i++) {
+        const tensor_info *info = &self->output_infos[i];
+        outputs = json_with(outputs, info->name, describe_tensor(info->dtype, &info->shape));
+    }
+    const graph_node *node;
+    STAILQ_FOREACH(node, &source->listed, listed_link) {
+        steps = json_plus(steps, describe_node(node));
+    }
+    json_t *plan = json_with(json_with(json_object(), "outputs", outputs), "steps", steps);
+    return json_with(plan, "flops", json_amount(self->flops));
+}
+
+size_t executable_description_bytes(const executable *self) {
+    enum { PER_STEP = 1792, PER_VALUE = 1024, COPIES_OF_A_NAME = 3 };
+    const graph *source = self->graph;
+    size_t bytes = source->listed_count * PER_STEP;
+    const graph_value *value;
+    SLIST_FOREACH(value, &source->values, link) {
+        if (value->producer && value->name)
+            bytes += PER_VALUE + COPIES_OF_A_NAME * strlen(value->name);
+    }
+    for (size_t i = 0; i < source->output_count; i++)
+        bytes += PER_VALUE + COPIES_OF_A_NAME * strlen(source->outputs[i].name);
+    return source->blame ? bytes : 0;
+}

@@ -1,0 +1,49 @@
+/* A graph after its passes, for one set of input shapes. It never changes, so jobs share it. */
+#ifndef CONVD_GRAPH_EXECUTABLE_H
+#define CONVD_GRAPH_EXECUTABLE_H
+
+#include <stdatomic.h>
+
+#include "graph/ir.h"
+
+/* Where the values of one of the response's tensors come from. */
+typedef struct {
+    const graph_value *value;
+    bool
+        is_deferred; /* The job computes it in these slabs. Otherwise it is whole, as it is sent. */
+    slab_cut slabs;
+} executable_output;
+
+typedef struct {
+    graph *graph;
+    tensor_info *output_infos;
+    executable_output *outputs;
+    bool streams; /* The deferred outputs are sent while they are computed. */
+
+    double flops, planned_flops; /* The textbook's, and those of the algorithms that run. */
+    job_cost cost;
+    scratch_size scratch;
+    size_t device_scratch, device_bytes; /* The second is all that a job takes there. Saturates. */
+
+    graph_value **roots;          /* The values that have storage, by their `number`. */
+    const graph_node *first_step; /* That isn't folded. */
+    int most_inputs, most_outputs;
+
+    atomic_size_t holders;
+    store *store; /* Whose spare room it takes, if it was ever cached. */
+    size_t store_bytes;
+} executable;
+
+/* Takes over the graph, even on failure, when it gives NULL. The caller holds the result. */
+executable *executable_compile(graph *built, error *err);
+
+executable *executable_hold(executable *any);
+/* Takes NULL. */
+void executable_release(executable *held);
+
+/* The answer to /v1/plan, but for its memory. NULL if out of memory. */
+json_t *executable_describe(const executable *self);
+/* About what that takes, as a tree and then as text; 0 if little. */
+size_t executable_description_bytes(const executable *self);
+
+#endif

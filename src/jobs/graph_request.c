@@ -1,0 +1,201 @@
+/* A request for a graph in JSON, its own or a model's: its dtype, and the tensors no step makes. */
+#include <string.h>
+
+#include "base/text.h"
+#include "graph/from_json.h"
+#include "graph/model.h"
+#include "jobs/binding.h"
+
+typedef struct {
+    binding *binding;
+    const message *body;
+    const bundle *model; /* Or NULL. */
+    json_graph read;
+} graph_request;
+
+static bool request_dtype(graph_request *self, const param_value *given, error *err) {
+    dtype type = (dtype)given->word, *requested = &self->read.graph->dtype;
+    if (*requested != DTYPE_NONE && *requested != type)
+        return FAIL_PARAM(err, &dtype_param, "dtype is given twice, as %s and as %s",
+                          dtype_name(*requested), dtype_name(type));
+    *requested = type;
+    return true;
+}
+
+static bool refuse_param(const char *name, error *err) {
+    error_set(err, ERR_INVALID_PARAM, NULL,
+              "unknown param \"%.100s\": a graph takes only \"dtype\", and an op's params belong "
+              "in its step",
+              name);
+    error_set_field(err, "params.%s", name);
+    return false;
+}
+
+static bool refuse_twice(const char *name, const char *where, error *err) {
+    error_set(err, ERR_INVALID_INPUT, NULL, "\"%.128s\" is defined twice: %s", name, where);
+    error_set_field(err, "inputs.%s", name);
+    return false;
+}
+
+static const wire_tensor *in_model(const graph_request *self, const char *name) {
+    return self->model ? bundle_tensor(self->model, name) : NULL;
+}
+
+static bound_tensor wanted_for(json_name *outer, const wire_tensor *tensor, const bundle *owner) {
+    outer->is_bound = true;
+    return (bound_tensor){tensor, owner, outer->is_index, .target = &outer->value};
+}
+
+/* As for one op, a pair is a param, or gives an input as a reference. */
+static bool read_pair(graph_request *self, const char *key, const char *text, error *err) {
+    if (strcmp(key, dtype_param.name) == 0) {
+        param_value given;
+        return param_read_text(&given, NULL, &dtype_param, text, err) &&
+               request_dtype(self, &given, err);
+    }
+    json_name *named = json_graph_find(&self->read, key);
+    if (!named || named->producer)
+        return refuse_param(key, err);
+    if (named->is_bound || message_find(self->body, key) || in_model(self, key))
+        return refuse_twice(key, "by a reference, and elsewhere", err);
+    if (binding_add_reference(self->binding, text, wanted_for(named, NULL, NULL), err))
+        return true;
+    error_set_field(err, "inputs.%s", key);
+    return false;
+}
+
+static bool read_param(graph_request *self, const char *key, const json_t *member, error *err) {
+    if (strcmp(key, dtype_param.name) != 0)
+        return refuse_param(key, err);
+    param_value given;
+    return json_is_null(member) || (param_read_json(&given, NULL, &dtype_param, member, err) &&
+                                    request_dtype(self, &given, err));
+}
+
+static bool read_params(graph_request *self, error *err) {
+    const job_request *request = self->binding->request;
+    const char *key;
+    const json_t *member;
+    json_object_foreach(self->body->params, key, member) {
+        if (!read_param(self, key, member, err))
+            return false;
+    }
+    json_object_foreach(self->body->fields, key, member) {
+        if (!read_pair(self, key, json_string_value(member), err))
+            return false;
+    }
+    for (size_t i = 0; i < request->query_count; i++) {
+        const query_pair *pair = &request->query[i];
+        if (!read_pair(self, pair->key, pair->value ? pair->value : "", err))
+            return false;
+    }
+    return true;
+}
+
+static void explain_unknown(const graph_request *self, const json_name *wanted, error *err) {
+    error_set(err, ERR_INVALID_INPUT, NULL,
+              "\"%.128s\" is not a tensor of the request%s, an earlier step's output or a "
+              "\"bundle/tensor\"",
+              wanted->name, self->model ? " or the model" : "");
+    nearest_name search = {.given = wanted->name};
+    const json_name *one;
+    STAILQ_FOREACH(one, &self->read.names, link) {
+        if (one->producer)
+            nearest_name_offer(&search, one->name);
+    }
+    for (size_t i = 0; i < self->body->tensor_count; i++)
+        nearest_name_offer(&search, self->body->tensors[i].name);
+    if (search.best)
+        error_append(err, "; the nearest name is \"%.128s\"", search.best);
+}
+
+static bool bind_outside(const graph_request *self, json_name *outer, error *err) {
+    const wire_tensor *sent = message_find(self->body, outer->name);
+    const wire_tensor *own = in_model(self, outer->name);
+    if (sent && own)
+        return refuse_twice(outer->name, "by the request, and by the model", err);
+    if (sent || own)
+        return binding_add(self->binding,
+                           wanted_for(outer, sent ? sent : own, sent ? NULL : self->model), err);
+    if (!strchr(outer->name, '/'))
+        explain_unknown(self, outer, err);
+    else if (binding_add_reference(self->binding, outer->name, wanted_for(outer, NULL, NULL), err))
+        return true;
+    return json_graph_blame_reader(outer, err);
+}
+
+static bool refuse_unread(const graph_request *self, const char *name, error *err) {
+    if (self->model)
+        error_set(err, ERR_INVALID_INPUT, NULL, "the model \"%s\" has no input \"%.128s\"",
+                  bundle_name(self->model), name);
+    else
+        error_set(err, ERR_INVALID_INPUT, NULL, "no step reads \"%.128s\", and it is not an output",
+                  name);
+    error_set_field(err, "inputs.%s", name);
+    nearest_name search = {.given = name};
+    const json_name *one;
+    STAILQ_FOREACH(one, &self->read.names, link) {
+        if (!one->producer && !in_model(self, one->name))
+            nearest_name_offer(&search, one->name);
+    }
+    if (search.best)
+        error_append(err, "; the nearest is \"%.128s\"", search.best);
+    return false;
+}
+
+static bool check_all_read(const graph_request *self, error *err) {
+    for (size_t i = 0; i < self->body->tensor_count; i++)
+        if (!json_graph_find(&self->read, self->body->tensors[i].name))
+            return refuse_unread(self, self->body->tensors[i].name, err);
+    return true;
+}
+
+static bool bind(graph_request *self, error *err) {
+    const json_graph *read = &self->read;
+    graph *into = read->graph;
+    if (!json_graph_check_clashes(read, self->body, "the request's", err) ||
+        !read_params(self, err))
+        return false;
+    if (self->model &&
+        !(json_graph_check_clashes(read, bundle_contents(self->model), "the model's", err) &&
+          check_all_read(self, err) && graph_add_bundle(into, self->model, err)))
+        return false;
+    json_name *one;
+    STAILQ_FOREACH(one, &read->names, link) {
+        if (!one->producer && !one->is_bound && !bind_outside(self, one, err))
+            return false;
+    }
+    if (into->dtype == DTYPE_NONE &&
+        !((into->least_dtype = binding_least_dtype(self->binding, err)) &&
+          json_graph_fit_numbers(read, &into->least_dtype, err)))
+        return false;
+    return binding_finish(self->binding, err);
+}
+
+static bool check_source(const bundle *model, const message *body, error *err) {
+    if (!model)
+        return body->graph ||
+               FAIL(err, ERR_INVALID_INPUT, "graph",
+                    "the request has no graph: give it as \"graph\" in JSON, as __metadata__.graph "
+                    "in safetensors, or as a part named graph");
+    if (!is_model(bundle_contents(model)))
+        return FAIL(err, ERR_NOT_FOUND, NULL,
+                    "the bundle \"%s\" is not a model: it was stored without a graph",
+                    bundle_name(model));
+    return !body->graph || FAIL(err, ERR_INVALID_INPUT, "graph",
+                                "a model has its own graph: send this one to /v1/graph instead");
+}
+
+bool build_graph_request(binding *self, const char *model, error *err) {
+    graph_request request = {self, self->request->message, .read.graph = self->graph};
+    if (model && !(request.model = bundles_hold(self->bundles, (span){model, strlen(model)}, err)))
+        return false;
+    if (!check_source(request.model, request.body, err))
+        return false;
+    json_t *source = (model ? bundle_contents(request.model) : request.body)->graph;
+    /* Unread tensors come last: a faulty step often leaves one, and its own error says more. */
+    const bool built = json_graph_read(&request.read, source, err) && bind(&request, err) &&
+                       json_graph_build(&request.read, err) && check_all_read(&request, err);
+    json_graph_free(&request.read);
+    return built;
+}

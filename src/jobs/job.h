@@ -1,0 +1,81 @@
+/* A request, from validation to its last value. This is all that the server knows of running one:
+ *
+ *     job_plan                         validates, and reads no values but integers
+ *     job_admit_to_device, job_admit   take the job's whole peak memory
+ *     job_decode                       brings the inputs to the job's dtype
+ *     job_start                        computes the first slab, or all
+ *     job_next ...                     hands out the values, in order
+ *     job_free
+ */
+#ifndef CONVD_JOBS_JOB_H
+#define CONVD_JOBS_JOB_H
+
+#include "codec/message.h"
+#include "ops/params.h"
+#include "sched/cost.h"
+#include "sched/pool.h"
+
+typedef struct job job;
+typedef struct graph_cache graph_cache;
+typedef struct store store;
+
+/* The message and the query must outlive the job. */
+typedef struct {
+    const op_def *op;  /* NULL for a graph. */
+    const char *model; /* The bundle that holds the graph, or NULL. */
+    const message *message;
+    const query_pair *query; /* Without format, stream, nested and timeout. */
+    size_t query_count;
+    store *store;           /* Resolves references; may be NULL. */
+    graph_cache *cache;     /* The store's; may be NULL. */
+    int seats;              /* The pool's threads, for sizing scratch. */
+    bool stream;            /* False holds the whole result, and job_start finishes it. */
+    bool plan_only;         /* Tensors may be shapes without values. */
+    double max_flops;       /* Planning a graph stops once it is past this; 0 for no limit. */
+    checkpoint *checkpoint; /* For planning; may be NULL. */
+} job_request;
+
+typedef struct {
+    const tensor_info *outputs;
+    size_t output_count;
+    double flops;         /* The textbook's. */
+    double planned_flops; /* Of the algorithms that will run. */
+    job_cost cost;        /* Of job_decode and all that follows. */
+    size_t result_bytes;  /* These two saturate. */
+    size_t memory_bytes;  /* What job_admit charges to the budget. The body is not in it. */
+    size_t charged;       /* What planning has already taken of the budget. */
+    size_t device_bytes;  /* What job_admit_to_device takes; 0 for a job on the CPU. */
+    /* Whether job_next may still compute. If not, all that it hands out stays valid until job_free,
+     * and the team's times are final once job_start returns. */
+    bool streams;
+} job_summary;
+
+/* NULL on failure. */
+job *job_plan(const job_request *request, error *err);
+
+const job_summary *job_summarize(const job *planned);
+
+/* The answer to /v1/plan. NULL if out of memory. */
+json_t *job_describe(const job *planned);
+/* About what that takes. */
+size_t job_description_bytes(const job *planned);
+
+/* ERR_OVERLOADED if the budget has no room now; it may then be tried again. */
+bool job_admit(job *planned, error *err);
+
+/* The same for the device's memory. Call it once. */
+bool job_admit_to_device(job *planned, error *err);
+
+/* `point` may be NULL. */
+bool job_decode(job *admitted, checkpoint *point, error *err);
+
+/* The team must outlive the job. */
+bool job_start(job *decoded, team *crew, error *err);
+
+/* A value_source's `next`. Waits if the slab is still being computed. */
+bool job_next(job *started, span *values, error *err);
+
+/* Stops whatever is still being computed. Takes NULL. */
+void job_free(job *any);
+
+#endif
