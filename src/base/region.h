@@ -9,7 +9,9 @@
 /* Starts zeroed. */
 typedef struct {
     struct region_block *blocks;
-    size_t bytes;
+    char *next; /* In the newest block that is shared, with this much room left. */
+    size_t room;
+    size_t bytes; /* Of all blocks. */
 } memory_region;
 
 /* Zeroed. NULL, with ERR_OVERLOADED, on failure. */
