@@ -167,7 +167,9 @@ static bool run_once(const execution *self, const graph_node *node, error *err) 
     if (!first || first->storage != STORAGE_RESIDENT)
         return run_node(self, node, err);
     const heap_claim *claim = &self->claims[first->number];
-    if (!claim->filled && !run_node(self, node, err))
+    if (claim->filled)
+        return true;
+    if (!run_node(self, node, err))
         return false;
     heap_mark_filled(claim);
     return true;

@@ -104,6 +104,9 @@ typedef struct {
     int padded_axes;
     int64_t padding[MAX_RANK][2];
 
+    /* For the plan: a convolution's HINT_ bits, where the image is input 0. */
+    unsigned hints;
+
     /* From the plan. */
     const char *algorithm, *kernel;
     double saved_flops; /* By its algorithm; negative if that does more than the textbook. */

@@ -1,8 +1,26 @@
 /* Picks each step's kernel, now that the strides are settled. */
 #include "graph/passes/passes.h"
 
-static bool plan(graph_node *node, error *err) {
+static bool ends_in_relu(const step *maker) {
+    const step_epilogue *after = maker->epilogue;
+    if (after)
+        return after->clamps && after->low == 0 && after->chain.link_count == 0;
+    return maker->op->family->elementwise.clamps && maker->call.params[0] == 0;
+}
+
+/* A graph of several steps is planned as a stored network. That can't depend on whether its weights
+ * are stored, since both must give the same bytes. */
+static unsigned hints_for(const graph *self, const graph_node *node) {
+    if (self->listed_count == 1 || node->step.input_count == 0)
+        return 0;
+    const graph_value *image = node->inputs[0].value;
+    const bool rectified = image && image->producer && ends_in_relu(&image->producer->step);
+    return HINT_PACKED | (rectified ? HINT_RECTIFIED : 0);
+}
+
+static bool plan(const graph *self, graph_node *node, error *err) {
     step *own = &node->step;
+    own->hints = hints_for(self, node);
     for (int slot = 0; slot < own->input_count; slot++)
         node_set_input(node, slot, node->inputs[slot].value);
     for (int slot = 0; slot < own->output_count; slot++)
@@ -23,7 +41,7 @@ bool plan_steps(graph *self, error *err) {
             return FAIL(err, ERR_TOO_LARGE, NULL,
                         "the job has %.0f flops in %zu of its %zu steps, but --max-flops is %.0f",
                         flops, node->step_number, self->listed_count, limit);
-        if (!plan(node, err))
+        if (!plan(self, node, err))
             return graph_blame(self, node, err);
         if (!graph_pace(self, CHECKPOINT_STRIDE / 8, err))
             return false;

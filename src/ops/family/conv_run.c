@@ -138,6 +138,7 @@ static void take_strides(step *self) {
 
 bool plan_conv(step *self, error *err) {
     conv_step *plan = self->state;
+    plan->problem.hints = self->hints & (plan->backward ? HINT_PACKED : ~0U);
     if (!plan->backward && plan->problem.batch > 0)
         take_strides(self);
     if (step_wants(self, GRAD_BIAS))
@@ -215,7 +216,7 @@ static conv_operands piece_operands(const slab_run *run, const conv_piece *piece
         part.input = 0;
     }
     conv_operands operands = conv_part_operands(&part, &whole);
-    operands.packed = run->task->operands->packed;
+    operands.packed = run->task->output == 0 ? run->task->operands->packed : NULL;
     int64_t start = step_slab_start(run->step, run->task->output, &run->task->slab);
     if (part.problem.pass == PASS_FORWARD)
         operands.output = element_at(run->target, type, part.output - start);

@@ -56,6 +56,7 @@ static conv_part part_at(const step *self, const slab *of, int64_t index) {
                                   b->transposed ? 1 : b->row_stride,
                                   {1, 1, 1}}},
                       .output = of->offset + index * rows * columns};
+    part.problem.hints = stacks_rows(self->state) ? self->hints : 0;
     part.problem.axis[AXIS_W].in = part.problem.axis[AXIS_W].out = rows;
     int64_t at[MAX_RANK];
     box_locate(&of->box, index * rows * columns, at);
