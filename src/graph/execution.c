@@ -59,7 +59,7 @@ static void *place_of(const execution *self, const graph_value *root) {
     const void *made = root->is_kept ? derived_data(root->shared) : root->data;
     if (made)
         return (void *)made;
-    if (root->storage == STORAGE_RESIDENT)
+    if (self->claims && root->storage == STORAGE_RESIDENT)
         return self->claims[root->number].address;
     if (root->storage == STORAGE_SETUP && !self->runs_folded)
         return NULL;

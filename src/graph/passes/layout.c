@@ -85,7 +85,7 @@ static void lay_out_outputs(graph_node *node) {
 static void lay_out_views(graph_node *node) {
     step *view = &node->step;
     graph_value *input = node->inputs[0].value;
-    view->inputs[0].strides = input->strides;
+    node_set_input(node, 0, input); /* Which tells the step its strides. */
     if (view->op->family->view)
         view->op->family->view(view);
     for (int slot = 0; slot < view->output_count; slot++) {

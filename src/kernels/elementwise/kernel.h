@@ -5,7 +5,8 @@
 #include "kernels/elementwise/function.h"
 #include "kernels/tensor/block_view.h"
 
-/* An argument's columns are adjacent, or all the same value. The target may be an argument. */
+/* An argument's columns are adjacent, or all the same value. The target may be an argument.
+ * Those that the function lacks point to any view. */
 typedef struct {
     int64_t rows, columns;
     const block_view *target, *arguments[MAX_ARITY];

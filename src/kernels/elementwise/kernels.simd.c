@@ -30,7 +30,7 @@ SPECIALIZED void apply(vec_function *function, int arity, const elementwise_bloc
     real *target = block->target->values;
     argument from[MAX_ARITY];
     UNROLL
-    for (int i = 0; i < arity; i++) {
+    for (int i = 0; i < MAX_ARITY; i++) {
         const block_view *view = block->arguments[i];
         from[i] = (argument){view->values, view->row_stride, view->column_stride == 0};
     }
