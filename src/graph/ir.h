@@ -49,6 +49,10 @@ struct graph_value {
     graph_value *home;
     int64_t offset;
 
+    /* While the graph is differentiated: the sum of the terms found so far. */
+    bool needs_gradient;
+    graph_value *gradient;
+
     bool is_constant, varies; /* See fold_constants.c. */
     bool on_device, prefers_row_major;
     derived *shared; /* What other executables know it by, if it is the same in every job. */

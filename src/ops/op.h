@@ -17,12 +17,15 @@ typedef struct {
     bool is_list;     /* Only the last port can be. */
     bool is_index;    /* int64, whatever the step's dtype. */
     bool any_dtype;   /* Integers and bool too. */
+    bool no_gradient; /* Asking for one through this input is an error. */
     unsigned layouts; /* The LAYOUT_ bits of those that the kernel takes too. */
     /* An input's shape in the op's example, such as "1 2 4*", where the starred size is repeated
      * for each spatial axis, and a leading + asks for positive values. NULL leaves the input out.
      */
     const char *example;
 } op_port;
+
+typedef struct backprop backprop;
 
 /* What the 1-D, 2-D and 3-D forms of an op share. Lists end at their first empty entry. */
 typedef struct {
@@ -43,6 +46,9 @@ typedef struct {
     bool (*run)(const step *self, const step_operands *operands, const workspace *space,
                 error *err);
     void (*run_slab)(const step *self, const slab_task *task);
+
+    /* The gradient rule, which every op with a float result has: see ops/gradient.h. */
+    void (*gradient)(backprop *self);
 
     /* The rest are optional. */
     op_traits traits;

@@ -1,8 +1,10 @@
 /* The ops of kernels/elementwise/table.def, and relu_backward. */
+#include "ops/family/elementwise.h"
+
 #include <math.h>
 
 #include "ops/family/ports.h"
-#include "ops/op.h"
+#include "ops/gradient.h"
 
 static bool infer_elementwise(step *self, error *err) {
     const op_family *family = self->op->family;
@@ -57,15 +59,15 @@ static void elementwise_commands(const step *self, const step_operands *operands
     .elementwise.function = FUNCTION_##name, .run_slab = run_elementwise,    \
     .device_commands = elementwise_commands
 
-#define UNARY(name, value, saved, gradient, ...)                                      \
+#define UNARY(name, value, saved, derivative, ...)                                    \
     const op_family name##_family = {                                                 \
-        ELEMENTWISE(name), .infer = infer_elementwise,                                \
+        ELEMENTWISE(name), .infer = infer_elementwise, .gradient = elementwise_gradient, \
         .inputs = {PORT("input", "Any tensor.", "2 3")},                              \
         .outputs = {PORT("output", "Of the input's shape.", NULL)}, __VA_ARGS__};
 
 #define BINARY(name, value, by_x, by_other, ...)                                      \
     const op_family name##_family = {                                                 \
-        ELEMENTWISE(name), .infer = infer_elementwise,                                \
+        ELEMENTWISE(name), .infer = infer_elementwise, .gradient = elementwise_gradient, \
         .inputs = {PORT("input", "Any tensor.", "2 3"),                               \
                    PORT("other", "Any tensor that broadcasts with it.", "3")},        \
         .outputs = {PORT("output", "Of the shape that both broadcast to.", NULL)}, __VA_ARGS__};
@@ -77,9 +79,21 @@ static bool infer_backward(step *self, error *err) {
            infer_elementwise(self, err);
 }
 
+static void relu_backward_gradient(backprop *self) {
+    grad_give(self, 0, GRAD_OP(self, "relu_backward", self->grad, self->inputs[1]));
+}
+
 const op_family relu_backward_family = {
-    ELEMENTWISE(relu_backward), .infer = infer_backward,
+    ELEMENTWISE(relu_backward), .infer = infer_backward, .gradient = relu_backward_gradient,
     .summary = "The gradient of relu: 0 where `input` is at most 0, and `grad_output` elsewhere.",
     .inputs = {PORT("grad_output", ABOUT_GRAD_OUTPUT, "2 3"),
                PORT("input", "The forward op's input, or its output.", "2 3")},
     .outputs = {PORT("grad_input", ABOUT_GRAD_INPUT, NULL)}};
+
+#define DERIVATIVE(...)                                                                  \
+    {                                                                                    \
+        ELEMENTWISE(NONE), .infer = infer_elementwise, .outputs = {PORT("", "", NULL)},  \
+        .inputs = {PORT("grad_output", "", NULL), PORT("input", "", NULL), __VA_ARGS__}  \
+    }
+
+const op_family derivative_families[2] = {DERIVATIVE(), DERIVATIVE(PORT("other", "", NULL))};

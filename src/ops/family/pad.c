@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "ops/gradient.h"
 #include "tensor/convert.h"
 
 const param_word pad_mode_words[] = {{"constant", PAD_CONSTANT},
@@ -147,6 +148,13 @@ static void backward_commands(const step *self, const step_operands *operands, d
     work_fold(work, self->state, operands->inputs[0], operands->outputs[0]);
 }
 
+static void backward_gradient(backprop *self) {
+    grad_give(
+        self, 0,
+        grad_apply(self,
+                   &(grad_call){"pad", {self->grad}, {{"value", .number = 0}}, .inherits = true}));
+}
+
 const op_family pad_family = {.summary = "Pads or crops the trailing axes of a tensor of any rank.",
                               .inputs = {{"input", "Any tensor.", .example = "2 3"}},
                               .params = {&pad_param, &mode_param, &value_param},
@@ -155,6 +163,7 @@ const op_family pad_family = {.summary = "Pads or crops the trailing axes of a t
                               .state_size = sizeof(pad_problem),
                               .traits.any_slabs = true,
                               .infer = infer_pad,
+                              .gradient = gradient_by_backward_op,
                               .run_slab = run_pad,
                               .device_commands = pad_commands};
 
@@ -166,5 +175,6 @@ const op_family pad_backward_family = {
     .example_params = "{\"pad\": [1, 2], \"mode\": \"reflect\"}",
     .state_size = sizeof(pad_problem),
     .infer = infer_backward,
+    .gradient = backward_gradient,
     .run_slab = run_backward,
     .device_commands = backward_commands};

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "ops/op.h"
+#include "ops/gradient.h"
 
 static const param_def shape_param = {.name = "shape",
                                       .type = PARAM_INTEGERS,
@@ -43,4 +43,5 @@ const op_family reshape_family = {
     .outputs = {{.name = "output", .about = "Of the new shape."}},
     .example_params = "{\"shape\": [3, -1]}",
     .traits.is_view = true,
-    .infer = infer_reshape};
+    .infer = infer_reshape,
+    .gradient = gradient_unchanged};
