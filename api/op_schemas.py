@@ -21,7 +21,7 @@ def value_schema(op: Json, param: Json) -> Json:
     item = nullable(integer) if param.get("null_items") else integer
     axes, words = op.get("spatial_axes"), one_word(param.get("words", []))
     side = any_of(integer, list_of(integer, 2))
-    lengths = sorted({1, axes}) if axes else [None]
+    lengths = sorted({0, 1, axes} if param.get("may_be_empty") else {1, axes}) if axes else [None]
     return {
         "boolean": BOOLEAN,
         "integer": integer,
@@ -32,6 +32,7 @@ def value_schema(op: Json, param: Json) -> Json:
         "per_axis": any_of(integer, *(list_of(item, length) for length in lengths)),
         "padding": any_of(integer, *(list_of(side, length) for length in lengths), words),
         "integers": list_of(item),
+        "numbers": any_of({"type": "number"}, list_of({"type": "number"})),
         "outputs": {**list_of(one_word(port["name"] for port in op["outputs"])), "minItems": 1},
     }[param["type"]]
 

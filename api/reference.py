@@ -12,6 +12,7 @@ TYPE_NAMES = {
     "per_axis": "per axis",
     "padding": "[padding](#padding)",
     "integers": "list of integers",
+    "numbers": "number or list",
 }
 
 

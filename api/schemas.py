@@ -191,7 +191,7 @@ BUNDLES = {
 NAMED = {"name": STRING, "description": STRING}
 PARAM = record(
     {**NAMED, "type": STRING, "required": BOOLEAN, "default": {}},
-    {"words": list_of(STRING), "minimum": INTEGER, "null_items": BOOLEAN},
+    {"words": list_of(STRING), "minimum": INTEGER, "null_items": BOOLEAN, "may_be_empty": BOOLEAN},
 )
 SERVICE = {
     "Op": record(

@@ -8,7 +8,7 @@ static const char *const type_names[PARAM_TYPE_COUNT] = {
     [PARAM_BOOLEAN] = "boolean",   [PARAM_INTEGER] = "integer", [PARAM_NUMBER] = "number",
     [PARAM_WORD] = "word",         [PARAM_LETTERS] = "letters", [PARAM_DTYPE] = "dtype",
     [PARAM_PER_AXIS] = "per_axis", [PARAM_PADDING] = "padding", [PARAM_INTEGERS] = "integers",
-    [PARAM_OUTPUTS] = "outputs",
+    [PARAM_NUMBERS] = "numbers",   [PARAM_OUTPUTS] = "outputs",
 };
 
 static json_t *describe_ports(const op_port *ports, int count, bool inputs) {
@@ -48,6 +48,8 @@ static json_t *describe_param(const op_def *op, const param_def *def) {
         entry = json_with(entry, "minimum", json_integer(def->least));
     if (def->null_items)
         entry = json_with(entry, "null_items", json_true());
+    if (def->may_be_empty)
+        entry = json_with(entry, "may_be_empty", json_true());
     return json_with(entry, "description", json_string(def->about));
 }
 

@@ -44,6 +44,7 @@ static bool refuse_type(const reading *in) {
         [PARAM_PADDING] = ("an integer, a list with an integer or a [before, after] pair for each "
                            "spatial axis, or one of"),
         [PARAM_INTEGERS] = "a list of at most 16 integers",
+        [PARAM_NUMBERS] = "a number, or a list of at most 16 numbers",
         [PARAM_OUTPUTS] = "a list of one or more names of outputs",
     };
     return refuse(in, expected[in->def->type]);
@@ -168,6 +169,23 @@ static bool read_number(const reading *in) {
     return true;
 }
 
+static bool read_numbers(const reading *in) {
+    const bool list = json_is_array(in->given);
+    const size_t count = list ? json_array_size(in->given) : 1;
+    if (count > MAX_PARAM_ITEMS)
+        return refuse_type(in);
+    in->out->count = (int)count;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *item = list ? json_array_get(in->given, i) : in->given;
+        if (!json_is_number(item))
+            return refuse_type(in);
+        in->out->numbers[i] = json_number_value(item);
+    }
+    if (count == 1)
+        broadcast(in->out, 1);
+    return true;
+}
+
 static bool read_letters(const reading *in) {
     const char *text = text_of(in->given);
     if (!text || strlen(text) > 2 + AXES)
@@ -209,7 +227,9 @@ bool param_read_json(param_value *out, const op_def *op, const param_def *def, c
         [PARAM_LETTERS] = read_letters,   [PARAM_DTYPE] = read_dtype,
         [PARAM_PER_AXIS] = read_per_axis, [PARAM_PADDING] = read_padding,
         [PARAM_INTEGERS] = read_list,     [PARAM_OUTPUTS] = read_outputs,
+        [PARAM_NUMBERS] = read_numbers,
     };
-    *out = (param_value){.def = json_is_null(given) ? NULL : def, .count = PARAM_SCALAR};
+    const bool empty = def->may_be_empty && json_is_array(given) && json_array_size(given) == 0;
+    *out = (param_value){.def = json_is_null(given) || empty ? NULL : def, .count = PARAM_SCALAR};
     return !out->def || readers[def->type](&(reading){op, def, given, out, err});
 }

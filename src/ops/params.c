@@ -76,6 +76,19 @@ bool param_set_number(param_set *params, memory_region *memory, const op_def *op
     return def && add(params, memory, &(param_value){def, PARAM_SCALAR, .number = number}, err);
 }
 
+bool param_set_numbers(param_set *params, memory_region *memory, const op_def *op, const char *name,
+                       const double *numbers, int count, error *err) {
+    const param_def *def = op_param(op, name, err);
+    if (!def)
+        return false;
+    if (count > MAX_PARAM_ITEMS)
+        return FAIL_PARAM(err, def, "%s may have %d numbers, but has %d", name, MAX_PARAM_ITEMS,
+                          count);
+    param_value value = {.def = def, .count = count};
+    memcpy(value.numbers, numbers, (size_t)count * sizeof *numbers);
+    return add(params, memory, &value, err);
+}
+
 bool param_set_word(param_set *params, memory_region *memory, const op_def *op, const char *name,
                     const char *word, error *err) {
     const param_def *def = op_param(op, name, err);

@@ -23,6 +23,7 @@ typedef enum {
     PARAM_PER_AXIS, /* One integer, alone or in a list, or one for each spatial axis. */
     PARAM_PADDING,  /* The same, or pairs, or one of `words`. */
     PARAM_INTEGERS, /* A list of any length. */
+    PARAM_NUMBERS,  /* One number, alone or in a list, or a list of several. */
     PARAM_OUTPUTS,  /* A list of the op's outputs. */
     PARAM_TYPE_COUNT
 } param_type;
@@ -42,6 +43,7 @@ typedef struct {
     double fallback;          /* The default of a scalar, of each axis, or of a word's value. */
     int64_t least;            /* Of each integer. None may be further from 0 than MAX_POSITION. */
     bool null_items;          /* A list may hold null, which is read as PARAM_NULL_ITEM. */
+    bool may_be_empty;        /* An empty list means "not given". */
     const param_word *words;  /* Ends with a NULL text. */
 } param_def;
 
@@ -53,14 +55,17 @@ typedef struct {
                         .default_json = #value,     \
                         .fallback = (value)})
 
-enum { MAX_PARAMS = 12, MAX_PARAM_ITEMS = 2 * MAX_RANK, PARAM_SCALAR = -1, PARAM_NULL_ITEM = -1 };
+enum { MAX_PARAMS = 16, MAX_PARAM_ITEMS = 2 * MAX_RANK, PARAM_SCALAR = -1, PARAM_NULL_ITEM = -1 };
 
 typedef struct param_value {
     const param_def *def;
     int count; /* Items in a list, or PARAM_SCALAR, where one value fills every item. */
     int word;  /* A word's value, a dtype, or a bit for each output. 0 for padding in numbers. */
     double number;
-    int64_t items[MAX_PARAM_ITEMS]; /* Padding takes two for each axis. */
+    union {
+        int64_t items[MAX_PARAM_ITEMS]; /* Padding takes two for each axis. */
+        double numbers[MAX_PARAM_ITEMS];
+    };
     char letters[MAX_RANK];
     const struct param_value *next; /* In its set. */
 } param_value;
@@ -76,6 +81,8 @@ bool param_set_integers(param_set *params, memory_region *memory, const op_def *
                         const char *name, const int64_t *items, int count, error *err);
 bool param_set_number(param_set *params, memory_region *memory, const op_def *op, const char *name,
                       double number, error *err);
+bool param_set_numbers(param_set *params, memory_region *memory, const op_def *op, const char *name,
+                       const double *numbers, int count, error *err);
 bool param_set_word(param_set *params, memory_region *memory, const op_def *op, const char *name,
                     const char *word, error *err);
 

@@ -41,6 +41,7 @@ typedef struct {
     /* Each element is computed on its own, with no scratch, so slabs of any size give the same
      * bytes as quickly. */
     bool any_slabs;
+    bool no_slabs; /* This step has only `run`, though others of its op have `run_slab` too. */
 } op_traits;
 
 typedef struct {

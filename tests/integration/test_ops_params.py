@@ -25,6 +25,8 @@ BACKWARD = {"grad_output": integers(1, 3, 4, 5), **CONV}
         ("conv2d", CONV, "stride=2,2&padding=1,1", {"stride": [2], "padding": [1]}),
         ("conv2d", CONV, "padding=[0,1],[0,1]", {"padding": [[0, 1]]}),
         ("avg_pool2d", {"input": X}, "kernel_size=2,2", {"kernel_size": [2]}),
+        ("max_pool2d", {"input": X}, "kernel_size=2&stride=()", {"kernel_size": 2, "stride": 2}),
+        ("avg_pool2d", {"input": X}, "kernel_size=3&stride=3", {"kernel_size": 3, "stride": []}),
         ("reshape", {"input": X}, "shape=(60,)", {"shape": [60]}),
         ("conv2d_backward", BACKWARD, "outputs=grad_input", {"outputs": ["grad_input"]}),
         (

@@ -22,8 +22,8 @@ static bool holds_an_input(const graph_node *node) {
 }
 
 static bool should_defer(graph *self, const graph_node *node) {
-    if (!node->step.op->family->run_slab || node->is_folded || node->on_device ||
-        holds_an_input(node))
+    if (!node->step.op->family->run_slab || node->step.traits.no_slabs || node->is_folded ||
+        node->on_device || holds_an_input(node))
         return false;
     size_t bytes = 0;
     bool rounded = false;

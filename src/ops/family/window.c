@@ -39,7 +39,8 @@ const param_def stride_param = {.name = "stride",
 const param_def pool_stride_param = {.name = "stride",
                                      .type = PARAM_PER_AXIS,
                                      .about = "The step between windows; by default `kernel_size`.",
-                                     .least = 1};
+                                     .least = 1,
+                                     .may_be_empty = true};
 
 const param_def dilation_param = {.name = "dilation",
                                   .type = PARAM_PER_AXIS,

@@ -136,7 +136,7 @@ class Split:
 
     def _resolve_axes(self, shape: Sequence[int], padding: Any) -> list[Axis]:
         def setting(name: str, default: Any) -> list[int]:
-            return per_axis(self.params.get(name, default), self.rank)
+            return per_axis(self.params.get(name) or default, self.rank)
 
         letters = "dhw"[-self.rank :]
         kernel = setting("kernel_size", 1) if self.pooling else [self.filter[x] for x in letters]
