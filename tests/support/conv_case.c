@@ -32,6 +32,7 @@ static const layer_kind layer_kinds[] = {
     {40, 1, 1, 0, 2, 1, 4000},    /* Depthwise 3-tap. */
     {30, 1, 2, 7, 1, 0, 1500},    /* Depthwise that keeps the size. */
     {300, 1, 1, 16, 4, 3, 300},   /* Depthwise with many channels, in any window. */
+    {8, 1, 1, 7, 1, 2, 3000},     /* Depthwise with few channels. */
     {20, 1, 2, 5, 2, 3, 70000},   /* Depthwise on large images. */
     {12, 1, 3, 5, 3, 2, 900},     /* Depthwise with a multiplier. */
     {9, 9, 9, 0, 2, 1, 900},      /* Narrow groups. */
@@ -184,28 +185,32 @@ typedef struct {
 } rare_layer;
 
 static const rare_layer rare_layers[] = {
-    /* A large filter over pixels that share their cache sets, which are therefore copied. */
-    {PASS_FORWARD, LAST, 2, 128, 1, 1, {11, 16}, {7, 7}, 1},
-    {PASS_FORWARD, LAST, 1, 256, 1, 1, {13, 9}, {5, 9}, 1},
-    {PASS_INPUT_GRAD, LAST, 1, 128, 1, 1, {20, 15}, {7, 7}, 1},
-    {PASS_WEIGHT_GRAD, LAST, 2, 192, 1, 1, {9, 17}, {7, 7}, 1},
-    {PASS_FORWARD, LAST, 1, 64, 1, 1, {10, 15}, {9, 9}, 1},
-    {PASS_FORWARD, LAST, 3, 128, 1, 1, {7, 7}, {7, 7}, 1},
-    /* A result that is written past the caches. */
-    {PASS_FORWARD, LAST, 2, 48, 1, 1, {131, 127}, {1, 2}, 1},
+    /* A large filter over pixels or rows that share their cache sets, which are therefore copied. */
+    {PASS_FORWARD, LAST, 1, 256, 1, 1, {13, 9}, {5, 11}, 1},
+    {PASS_WEIGHT_GRAD, LAST, 1, 256, 1, 1, {6, 17}, {7, 7}, 1},
+    {PASS_INPUT_GRAD, FIRST, 1, 2, 1, 1, {19, 1024}, {5, 5}, 1},
+    {PASS_FORWARD, LAST, 1, 3, 1, 1, {18, 1024}, {5, 3}, 1},
+    /* Several pieces of channels, the last of which would have less than a vector. */
+    {PASS_FORWARD, LAST, 2, 899, 1, 1, {5, 7}, {3, 3}, 1},
+    {PASS_INPUT_GRAD, LAST, 1, 512, 1, 1, {9, 6}, {3, 3}, 1},
+    {PASS_WEIGHT_GRAD, LAST, 2, 515, 1, 1, {7, 7}, {3, 3}, 1},
     /* Bands of rows, the last of them short, and channels that don't fill their last vector. */
     {PASS_FORWARD, LAST, 2, 37, 1, 1, {14, 9}, {3, 3}, 1},
     {PASS_INPUT_GRAD, LAST, 1, 48, 1, 1, {17, 2}, {3, 3}, 1},
     {PASS_FORWARD, LAST, 2, 37, 1, 1, {27, 9}, {3, 3}, 2},
-    {PASS_FORWARD, LAST, 1, 16, 1, 1, {32, 12}, {3, 3}, 2},
-    {PASS_FORWARD, LAST, 3, 50, 1, 1, {20, 5}, {3, 3}, 2},
-    /* Planes whose rows end anywhere in a vector, or many times in one. */
+    {PASS_FORWARD, LAST, 1, 100, 1, 1, {11, 700}, {3, 3}, 2},
+    /* Planes whose rows end anywhere in a vector, or many times in one, and one in several boxes. */
     {PASS_FORWARD, FIRST, 2, 9, 1, 1, {19, 19}, {3, 3}, 1},
     {PASS_INPUT_GRAD, FIRST, 3, 70, 1, 1, {8, 16}, {3, 3}, 1},
-    {PASS_FORWARD, FIRST, 1, 11, 1, 2, {17, 23}, {5, 5}, 1},
-    {PASS_INPUT_GRAD, FIRST, 2, 5, 1, 1, {21, 2}, {5, 5}, 1},
-    {PASS_FORWARD, FIRST, 3, 4, 1, 1, {2, 3}, {7, 7}, 1},
-    {PASS_INPUT_GRAD, FIRST, 1, 6, 1, 1, {14, 15}, {7, 7}, 1},
+    {PASS_FORWARD, FIRST, 1, 11, 1, 2, {21, 2}, {3, 3}, 1},
+    {PASS_FORWARD, FIRST, 3, 4, 1, 1, {2, 3}, {3, 3}, 1},
+    {PASS_INPUT_GRAD, FIRST, 1, 2, 1, 1, {150, 250}, {3, 3}, 1},
+    /* Groups that divide a vector. */
+    {PASS_FORWARD, LAST, 2, 9, 4, 4, {9, 18}, {3, 3}, 1},
+    {PASS_INPUT_GRAD, LAST, 1, 5, 8, 8, {15, 9}, {3, 3}, 2},
+    {PASS_WEIGHT_GRAD, LAST, 2, 19, 2, 2, {9, 18}, {5, 3}, 1},
+    {PASS_WEIGHT_GRAD, FIRST, 1, 3, 16, 16, {8, 7}, {3, 3}, 2},
+    {PASS_FORWARD, FIRST, 1, 8, 8, 8, {6, 7}, {3, 3}, 1},
     /* 1x1 on an odd square, which has one pixel more than whole vectors. */
     {PASS_FORWARD, FIRST, 2, 2, 210, 21, {7, 7}, {1, 1}, 1},
     {PASS_FORWARD, FIRST, 2, 1, 24, 40, {17, 17}, {1, 1}, 1},
@@ -242,6 +247,7 @@ static const rare_layer deep_layers[DEEP_LAYERS] = {
     {PASS_FORWARD, FIRST, 1, 1, 500000, 2, {1, 1}, {1, 1}, 1},
     {PASS_INPUT_GRAD, FIRST, 1, 1, 64, 40000, {1, 1}, {1, 1}, 1},
     {PASS_FORWARD, FIRST, 1, 1, 20000, 8, {1, 20}, {1, 1}, 1},
+    {PASS_FORWARD, LAST, 1, 16, 1, 1, {1, 20000}, {1, 30001}, 2000},
     {PASS_WEIGHT_GRAD, FIRST, 1, 1, 2, 2, {700, 700}, {3, 3}, 1},
     {PASS_WEIGHT_GRAD, LAST, 30000, 2, 1, 1, {4, 4}, {3, 3}, 1},
     {PASS_WEIGHT_GRAD, FIRST, 300000, 1, 3, 3, {1, 1}, {1, 1}, 1},
@@ -429,7 +435,7 @@ void conv_case_add_epilogue(conv_case *test, bool fused, value_kind kind, rng *r
         case_tensor_fill(&test->addend, kind, random);
         test->epilogue.addend = test->addend.origin;
         test->epilogue.clamps = true;
-        test->epilogue.high = INFINITY;
+        test->epilogue.low = -1, test->epilogue.high = 6;
     }
 }
 

@@ -22,7 +22,7 @@ void conv_random_strides(conv_problem *problem, rng *random);
 bool conv_rare_problem(conv_problem *problem, int64_t index);
 
 /* One of a few whose every result is a very long sum. The indices go round. */
-enum { DEEP_LAYERS = 10 };
+enum { DEEP_LAYERS = 11 };
 conv_problem conv_deep_problem(int64_t index);
 
 void conv_problem_print(const conv_problem *problem);

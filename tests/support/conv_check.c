@@ -192,7 +192,6 @@ static void check_awkward(harness *run, rng *random) {
     conv_case_make_awkward(&run->test, random);
     if (one_in(random, 4))
         conv_case_add_epilogue(&run->test, one_in(random, 2), VALUES_SMALL_INTEGERS, random);
-    run->test.epilogue.bias = NULL;
     run->bounds = conv_bounds_of(&run->test);
     kernels_init(ISA_AVX512);
     check_kernel(run, &conv_reference_kernel);
