@@ -6,17 +6,14 @@
 #include "kernels/elementwise/kernel.h"
 #include "kernels/pool/kernel.h"
 
-/* Ends with NULL. */
-typedef const conv_kernel *const conv_family[];
-
-enum { CONV_FAMILIES = 5, POOLING_KERNELS = 4 };
+enum { POOLING_KERNELS = 4 };
 
 typedef struct {
-    const conv_family *conv_families[CONV_FAMILIES];
+    const conv_kernel *const *conv; /* Ends with NULL. The cheapest plan runs. */
     bool (*weight_is_finite)(const conv_problem *problem, const void *weight, team *crew);
     void (*settle_padding)(const conv_problem *problem, const conv_operands *operands, team *crew);
     const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that plans a problem runs. */
-    elementwise_kernel *const *elementwise; /* For each elementwise_function. */
+    elementwise_kernel *const *elementwise;         /* For each elementwise_function. */
 } kernel_set;
 
 /* The set that kernels_init chose. */

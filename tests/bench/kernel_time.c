@@ -159,14 +159,12 @@ static void time_kernels(const conv_case *test, pool *workers) {
         return;
     }
     const kernel_set *kernels = kernels_for(test->problem.dtype);
-    for (int family = 0; family < CONV_FAMILIES; family++) {
-        for (const conv_kernel *const *each = *kernels->conv_families[family]; *each; each++) {
-            if (!strstr((*each)->name, only) || !conv_plan_with(&plan, &test->problem, *each) ||
-                plan.cycles > chosen.cycles * (double)argument("within", 1000))
-                continue;
-            time_plan(&plan, *each == chosen.kernel, test, workers);
-            time_other_plans(&plan, test, workers);
-        }
+    for (const conv_kernel *const *each = kernels->conv; *each; each++) {
+        if (!strstr((*each)->name, only) || !conv_plan_with(&plan, &test->problem, *each) ||
+            plan.cycles > chosen.cycles * (double)argument("within", 1000))
+            continue;
+        time_plan(&plan, *each == chosen.kernel, test, workers);
+        time_other_plans(&plan, test, workers);
     }
 }
 

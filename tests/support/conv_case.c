@@ -185,7 +185,8 @@ typedef struct {
 } rare_layer;
 
 static const rare_layer rare_layers[] = {
-    /* A large filter over pixels or rows that share their cache sets, which are therefore copied. */
+    /* A large filter over pixels or rows that share their cache sets, which are therefore copied.
+     */
     {PASS_FORWARD, LAST, 1, 256, 1, 1, {13, 9}, {5, 11}, 1},
     {PASS_WEIGHT_GRAD, LAST, 1, 256, 1, 1, {6, 17}, {7, 7}, 1},
     {PASS_INPUT_GRAD, FIRST, 1, 2, 1, 1, {19, 1024}, {5, 5}, 1},
@@ -199,7 +200,8 @@ static const rare_layer rare_layers[] = {
     {PASS_INPUT_GRAD, LAST, 1, 48, 1, 1, {17, 2}, {3, 3}, 1},
     {PASS_FORWARD, LAST, 2, 37, 1, 1, {27, 9}, {3, 3}, 2},
     {PASS_FORWARD, LAST, 1, 100, 1, 1, {11, 700}, {3, 3}, 2},
-    /* Planes whose rows end anywhere in a vector, or many times in one, and one in several boxes. */
+    /* Planes whose rows end anywhere in a vector, or many times in one, and one in several boxes.
+     */
     {PASS_FORWARD, FIRST, 2, 9, 1, 1, {19, 19}, {3, 3}, 1},
     {PASS_INPUT_GRAD, FIRST, 3, 70, 1, 1, {8, 16}, {3, 3}, 1},
     {PASS_FORWARD, FIRST, 1, 11, 1, 2, {21, 2}, {3, 3}, 1},

@@ -168,9 +168,8 @@ static void check_every_set(harness *run) {
         if (kernels_isa() != set)
             continue;
         const kernel_set *kernels = kernels_for(run->test.problem.dtype);
-        for (int family = 0; family < CONV_FAMILIES; family++)
-            for (const conv_kernel *const *each = *kernels->conv_families[family]; *each; each++)
-                check_kernel(run, *each);
+        for (const conv_kernel *const *each = kernels->conv; *each; each++)
+            check_kernel(run, *each);
     }
 }
 

@@ -79,14 +79,8 @@ enum { PACKED_HEADER = CACHE_LINE };
 
 static bool try_kernel(conv_plan *plan, const conv_problem *problem, const conv_kernel *kernel) {
     *plan = (conv_plan){.kernel = kernel, .problem = *problem, .flops = conv_flops(problem)};
-    if (kernel->supports) {
-        if (!kernel->supports(problem))
-            return false;
-        plan->work.amount[WORK_CYCLE] = kernel->cost(problem);
-        plan->scratch = kernel->scratch(problem);
-    } else if (!kernel->plan(plan)) {
+    if (!kernel->plan(plan))
         return false;
-    }
     if (plan->packing.bytes > 0)
         plan->packing.bytes = size_add(plan->packing.bytes, PACKED_HEADER);
     plan->cycles = work_cycles(&plan->work, kernel->vector_bytes);
@@ -106,35 +100,20 @@ bool conv_plan_with(conv_plan *plan, const conv_problem *problem, const conv_ker
     return true;
 }
 
-typedef struct {
-    const conv_problem *problem;
-    conv_algorithm algorithm;
-    conv_plan *best;
-    double best_cost;
-} kernel_search;
-
-static void search_among(kernel_search *search, const conv_kernel *const *kernels) {
-    for (const conv_kernel *const *each = kernels; *each; each++) {
-        conv_plan plan;
-        if (!may_run(*each, search->problem, search->algorithm) ||
-            !try_kernel(&plan, search->problem, *each))
-            continue;
-        const double cost = plan.cycles * (is_transform(*each) ? TRANSFORM_HANDICAP : 1);
-        if (!search->best->kernel || cost < search->best_cost) {
-            *search->best = plan;
-            search->best_cost = cost;
-        }
-    }
-}
-
 bool conv_plan_make(conv_plan *plan, const conv_problem *problem, conv_algorithm algorithm) {
-    kernel_search search = {problem, algorithm, plan, INFINITY};
+    double least = INFINITY;
     plan->kernel = NULL;
-    for (int family = 0; family < CONV_FAMILIES; family++)
-        search_among(&search, *kernels_for(problem->dtype)->conv_families[family]);
+    for (const conv_kernel *const *each = kernels_for(problem->dtype)->conv; *each; each++) {
+        conv_plan tried;
+        if (!may_run(*each, problem, algorithm) || !try_kernel(&tried, problem, *each))
+            continue;
+        const double cost = tried.cycles * (is_transform(*each) ? TRANSFORM_HANDICAP : 1);
+        if (!plan->kernel || cost < least)
+            *plan = tried, least = cost;
+    }
     const bool any_sum_serves = algorithm == ALGORITHM_AUTO || algorithm == ALGORITHM_DIRECT;
     if (algorithm == ALGORITHM_REFERENCE ||
-        (any_sum_serves && search.best_cost > conv_wasteful_cycles(problem)))
+        (any_sum_serves && least > conv_wasteful_cycles(problem)))
         return conv_plan_with(plan, problem, &conv_reference_kernel);
     if (plan->kernel)
         make_room_for_repair(plan);
@@ -193,10 +172,7 @@ void conv_run(const conv_plan *plan, const conv_operands *operands, const worksp
     own.packed = packed_finite ? (const char *)operands->packed + PACKED_HEADER : NULL;
     if (!plan->runs_chain || spoilt)
         own.epilogue.chain = NULL;
-    if (plan->kernel->supports)
-        plan->kernel->run_problem(problem, &own, space);
-    else
-        plan->kernel->run(plan, &own, space);
+    plan->kernel->run(plan, &own, space);
     if (spoilt)
         kernels->settle_padding(problem, &own, space->team);
     if (operands->epilogue.chain && !own.epilogue.chain)

@@ -107,12 +107,6 @@ struct conv_kernel {
     void (*run)(const conv_plan *plan, const conv_operands *operands, const workspace *space);
     /* If the plan has packing. `packed` is aligned to CACHE_LINE. */
     void (*pack)(const conv_plan *plan, const void *weight, void *packed, const workspace *space);
-
-    bool (*supports)(const conv_problem *problem);
-    double (*cost)(const conv_problem *problem);
-    scratch_size (*scratch)(const conv_problem *problem);
-    void (*run_problem)(const conv_problem *problem, const conv_operands *operands,
-                        const workspace *space);
 };
 
 /* With the cheapest kernel of that algorithm. False if it has none for this problem, which never

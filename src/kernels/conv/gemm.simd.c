@@ -430,7 +430,5 @@ static bool make_plan(conv_plan *plan) {
     return true;
 }
 
-static const conv_kernel gemm_kernel = {"openblas", ALGORITHM_GEMM, VEC_BYTES, make_plan,
-                                        .run = run};
-
-conv_family SIMD_NAME(gemm_family) = {&gemm_kernel, NULL};
+const conv_kernel SIMD_NAME(openblas_kernel) = {"openblas", ALGORITHM_GEMM, VEC_BYTES, make_plan,
+                                                .run = run};

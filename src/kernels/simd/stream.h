@@ -10,12 +10,6 @@ static inline bool worth_streaming(int64_t values) {
     return values >= (int64_t)(6 * MIB / sizeof(real));
 }
 
-/* A gradient goes only to the client. Once it outgrows L2, taking its lines back from the core that
- * sent the last reply costs more than caching saves. */
-static inline bool worth_streaming_gradient(int64_t values) {
-    return values >= (int64_t)(3 * MIB / sizeof(real));
-}
-
 /* `to` is aligned to a vector. */
 SPECIALIZED void vec_stream(real *to, vec value) {
 #if defined(USE_AVX512)

@@ -165,7 +165,7 @@ static inline int64_t most_box_values(const stencil *form) {
 
 /* Whether sources this far apart crowd into so few of L1's sets that a copy pays, for a filter that
  * reads each so often. */
-static inline bool crowds_cache(const stencil *form, int axis) {
+static inline bool pixels_crowd_cache(const stencil *form, int axis) {
     enum { WAY_VALUES = 4096 / sizeof(real), FEW_SETS = 4, TERMS_FOR_A_SET = 12 };
     const int64_t apart = form->axis[axis].stride % WAY_VALUES * form->source.axis[axis];
     const int64_t sets = WAY_VALUES / greatest_common_divisor(WAY_VALUES, apart);

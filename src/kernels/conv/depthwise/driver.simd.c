@@ -417,7 +417,3 @@ void depthwise_run(const conv_plan *plan, const conv_operands *operands, const w
         parallel_for(space->team, piece_tiles(own) * place_tiles(own), run_tile, &job);
     }
 }
-
-conv_family SIMD_NAME(depthwise_family) = {
-    &SIMD_NAME(depthwise_nhwc), &SIMD_NAME(depthwise_nhwc_3x3), &SIMD_NAME(depthwise_nchw),
-    &SIMD_NAME(depthwise_nchw_3x3), NULL};

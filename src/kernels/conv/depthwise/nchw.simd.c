@@ -500,8 +500,9 @@ static bool plan_along(conv_plan *plan, const stencil *form, int axis) {
     own->compute = compute;
     own->reduce = reduce;
     own->interleaved = axis == AXIS_H && can_interleave(form) ? form->groups : 1;
-    const bool in_place = axis == AXIS_H && form->source.axis[AXIS_W] == own->interleaved &&
-                          (across->stride > 1 || across->phases > 1 || !crowds_cache(form, AXIS_H));
+    const bool in_place =
+        axis == AXIS_H && form->source.axis[AXIS_W] == own->interleaved &&
+        (across->stride > 1 || across->phases > 1 || !pixels_crowd_cache(form, AXIS_H));
     own->pairs_taps = in_place && across->stride == 2 && across->dilation == 1;
     own->copies_source = !in_place || (across->stride > 1 && !own->pairs_taps);
     own->copies_result =

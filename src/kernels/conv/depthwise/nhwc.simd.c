@@ -327,7 +327,8 @@ static void count_copies(double *work, const depthwise_plan *plan, double units,
     const stencil *form = &plan->form;
     const double boxes = full_boxes(plan) * units;
     const double sources = boxes * (double)plan->source_values / LANES;
-    const int64_t tables = plan->correlates ? place_tiles(plan) : !packed, repeats = source_repeats(plan);
+    const int64_t tables = plan->correlates ? place_tiles(plan) : !packed,
+                  repeats = source_repeats(plan);
     const double weights = (double)tables * units * (double)stencil_terms(form);
     work[WORK_TRANSPOSE] = boxes * (double)plan->result_values / LANES;
     if (repeats == 1 && has_planes(&form->source))
@@ -355,8 +356,8 @@ static bool make_plan(conv_plan *plan) {
     own->block.rotates = form.reads > 1 && form.reads == form.writes && LANES % form.reads == 0 &&
                          channels >= LANES && terms <= MAX_CHAIN;
     const bool lanes_match = own->block.rotates || form.reads * form.writes == 1;
-    own->copies_source =
-        form.source.channel != 1 || channels < LANES || !lanes_match || crowds_cache(&form, axis);
+    own->copies_source = form.source.channel != 1 || channels < LANES || !lanes_match ||
+                         pixels_crowd_cache(&form, axis);
     own->copies_result = form.result.channel != 1;
 
     const stencil_axis *along = &form.axis[axis];

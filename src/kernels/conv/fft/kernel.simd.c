@@ -1,5 +1,4 @@
 #include "kernels/conv/fft/overlap_save.h"
-#include "kernels/kernel_set.h"
 
 static double flops_of(const fft_plan *plan) {
     const double size = (double)plan->size, reads = (double)plan->reads,
@@ -27,6 +26,4 @@ static void run(const conv_plan *plan, const conv_operands *operands, const work
         fft_image_run(PLAN_STATE(const fft_plan, plan), operands, space);
 }
 
-static const conv_kernel overlap_save = {"fft", ALGORITHM_FFT, VEC_BYTES, make_plan, .run = run};
-
-conv_family SIMD_NAME(fft_family) = {&overlap_save, NULL};
+const conv_kernel SIMD_NAME(fft_kernel) = {"fft", ALGORITHM_FFT, VEC_BYTES, make_plan, .run = run};
