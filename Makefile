@@ -100,6 +100,7 @@ help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
 	    awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
 
+include src/graph/onnx/onnx.mk
 include src/ops/ops.mk src/server/server.mk src/device/device.mk clients/c/client.mk deploy/deploy.mk
 # The container's build leaves tests/ out.
 -include tests/tests.mk tests/fuzz/fuzz.mk tests/bench/bench.mk tests/gpu/gpu.mk

@@ -7,6 +7,7 @@ set -euo pipefail
 packages=(
     gcc g++ make binutils 'pkgconf|pkg-config'
     libmicrohttpd-dev libgnutls28-dev libjansson-dev zlib1g-dev libpng-dev libsystemd-dev
+    libprotobuf-c-dev protobuf-c-compiler
     'libopenblas-dev|libopenblas-pthread-dev|libopenblas-openmp-dev|libopenblas-serial-dev'
     'libcurl4-openssl-dev|libcurl-dev'
     libcmocka-dev python3-numpy python3-pytest curl openssl
@@ -18,7 +19,7 @@ if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
     printf '  %s\n' "${packages[@]%%|*}" >&2
     # Go on when the libraries are there already, so that `make deps run` works anywhere.
     # make looks for OpenBLAS, which pkg-config may not know.
-    pkg-config --exists libmicrohttpd gnutls jansson libcurl zlib libpng
+    pkg-config --exists libprotobuf-c libmicrohttpd gnutls jansson libcurl zlib libpng
     exit
 fi
 

@@ -96,7 +96,7 @@ test-packages: ## Build the Debian packages and the image, and run a job in each
 
 FILES ?= $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/% tests/gpu/%), \
     $(filter %.c,$(call sources_in,src clients tests)))
-TIDY_FLAGS = -std=c11 $(COMMON_FLAGS) -Itests -Iclients/c $(call package_cflags,$(CLIENT_PACKAGES)) \
+TIDY_FLAGS = -std=c11 $(COMMON_FLAGS) $(FILE_FLAGS) -Itests -Iclients/c $(call package_cflags,$(CLIENT_PACKAGES)) \
     $(CUDA_INCLUDES) -DHAVE_GENERIC $(call simd_flags,$(if $(filter x86_64,$(MACHINE)),avx2,generic)_f32)
 # The analyser's default budget spends most of its time on paths through unrolled loops.
 TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=20000

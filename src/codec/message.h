@@ -50,6 +50,8 @@ typedef struct {
     size_t position;               /* The byte of the body where it is named. */
 } wire_tensor;
 
+typedef struct onnx_model onnx_model;
+
 typedef struct {
     wire_format format;
     wire_tensor *tensors; /* Names are unique. A tensor given as null is left out. */
@@ -63,6 +65,7 @@ typedef struct {
     json_t *metadata; /* A safetensors file's whole __metadata__, or NULL. */
     /* Its safetensors header has a spelling that the safetensors library refuses. */
     bool nonstandard;
+    onnx_model *onnx; /* From onnx_load; or NULL. */
 
     struct { /* The codec's own. */
         const wire_tensor **by_name;

@@ -14,7 +14,7 @@ static void *give_up(graph *self) {
     return NULL;
 }
 
-static graph_value *add_value(graph *self, dtype type, const shape *of, error *err) {
+graph_value *graph_add_value(graph *self, dtype type, const shape *of, error *err) {
     graph_value *value = take(self, 1, sizeof *value, err);
     if (!value)
         return NULL;
@@ -25,7 +25,7 @@ static graph_value *add_value(graph *self, dtype type, const shape *of, error *e
 
 graph_value *graph_add_input(graph *self, size_t source, dtype type, const shape *of, bool is_index,
                              error *err) {
-    graph_value *value = add_value(self, type, of, err);
+    graph_value *value = graph_add_value(self, type, of, err);
     graph_input *input = take(self, 1, sizeof *input, err);
     if (!input)
         return NULL;
@@ -50,7 +50,7 @@ bool graph_add_bundle(graph *self, const bundle *owner, error *err) {
 }
 
 graph_value *graph_add_fill(graph *self, dtype type, const shape *of, double number, error *err) {
-    graph_value *value = add_value(self, type, of, err);
+    graph_value *value = graph_add_value(self, type, of, err);
     double *held = take(self, 1, sizeof *held, err), rounded;
     if (!held)
         return NULL;
@@ -64,6 +64,11 @@ graph_value *graph_add_fill(graph *self, dtype type, const shape *of, double num
     value->literal_bytes = dtype_size(dtype_held(type));
     value->strides = (tensor_strides){0};
     return value;
+}
+
+void graph_list_node(graph *self, graph_node *node) {
+    node->step_number = self->listed_count++;
+    STAILQ_INSERT_TAIL(&self->listed, node, listed_link);
 }
 
 /* The node is not yet in the graph's order. */
@@ -83,10 +88,8 @@ static graph_node *begin_node(graph *self, const node_spec *spec, error *err) {
     for (int slot = 0; slot < slots; slot++)
         node_set_input(node, slot, slot < spec->input_count ? spec->inputs[slot] : NULL);
     node->step_number = self->cursor ? self->cursor->step_number : NO_STEP;
-    if (spec->is_listed) {
-        node->step_number = self->listed_count++;
-        STAILQ_INSERT_TAIL(&self->listed, node, listed_link);
-    }
+    if (spec->is_listed)
+        graph_list_node(self, node);
     return node;
 }
 
@@ -101,7 +104,7 @@ static graph_node *finish_node(graph *self, graph_node *node, unsigned wanted, e
     for (int slot = 0; !self->failed && slot < inferred->output_count; slot++) {
         const step_output *output = &inferred->outputs[slot];
         if (output->wanted &&
-            (node->outputs[slot] = add_value(self, output->dtype, &output->shape, err)))
+            (node->outputs[slot] = graph_add_value(self, output->dtype, &output->shape, err)))
             node->outputs[slot]->producer = node;
     }
     if (self->failed || !graph_pace(self, WORK_OF_A_SHAPE_RULE, err))
@@ -140,15 +143,15 @@ static graph_value *add_decoding(graph *self, const wire_tensor *tensor, dtype t
 
 graph_value *graph_add_stored(graph *self, const bundle *owner, const wire_tensor *tensor,
                               dtype type, error *err) {
-    if (!graph_add_bundle(self, owner, err))
+    if (owner && !graph_add_bundle(self, owner, err))
         return NULL;
     const void *data = type == dtype_held(type) ? wire_tensor_in_place(tensor, type) : NULL;
-    graph_value *value =
-        data ? add_value(self, type, &tensor->shape, err) : add_decoding(self, tensor, type, err);
+    graph_value *value = data ? graph_add_value(self, type, &tensor->shape, err)
+                              : add_decoding(self, tensor, type, err);
     if (value) {
         value->data = data;
         value->stored = tensor;
-        value->version = bundle_serial(owner);
+        value->version = owner ? bundle_serial(owner) : 0;
     }
     return value;
 }

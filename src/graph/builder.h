@@ -7,11 +7,15 @@
 
 #include "graph/ir.h"
 
+/* Row-major. The caller says where it comes from. */
+graph_value *graph_add_value(graph *self, dtype type, const shape *of, error *err);
+
 /* Number `source` of the request's tensors, which each job decodes to this dtype. */
 graph_value *graph_add_input(graph *self, size_t source, dtype type, const shape *of, bool is_index,
                              error *err);
 
-/* A tensor of a bundle, in this dtype: a float type, int64 or its own. */
+/* A tensor of a bundle, in this dtype: a float type, int64 or its own. `owner` may be NULL in a
+ * graph that will never run. */
 graph_value *graph_add_stored(graph *self, const bundle *owner, const wire_tensor *tensor,
                               dtype type, error *err);
 /* For a bundle that the graph depends on, whether or not it reads its tensors. */
@@ -32,7 +36,10 @@ typedef struct {
 /* Runs the op's shape rule, so the node's outputs have their shapes and dtypes at once. */
 graph_node *graph_add_node(graph *self, const node_spec *spec, error *err);
 
-/* The same, giving output 0. */
+/* Makes it the next of the client's own steps, as `is_listed` does. */
+void graph_list_node(graph *self, graph_node *node);
+
+/* As graph_add_node, giving output 0. */
 graph_value *graph_apply(graph *self, const node_spec *spec, error *err);
 graph_value *graph_reshape(graph *self, graph_value *input, const shape *to, error *err);
 

@@ -74,6 +74,7 @@ struct graph_node {
     size_t position;    /* As of the last graph_number_nodes. */
     size_t step_number; /* Of the listed step that it is, or works for; or NO_STEP. */
     STAILQ_ENTRY(graph_node) listed_link;
+    const char *origin; /* The ONNX node that a listed step comes from, in words; or NULL. */
 
     bool is_removed;
     const graph_node *fused_into;

@@ -53,7 +53,10 @@ typedef void tile_function(const void *context, int64_t tile, int seat);
 
 /* Runs tiles 0 to `tiles` - 1, in any order, and returns when all are done. A seat's next tile is
  * usually the one after its last. Once the job is stopped, it skips those that are left, as do all
- * later calls. Tiles don't call it themselves. */
+ * later calls. Tiles don't call it themselves.
+ *
+ * For work too small to need a seat, the team may be NULL here and in team_seats, team_stopped and
+ * team_check. The tiles then run on the calling thread. */
 void team_run(team *self, int64_t tiles, tile_function *function, const void *context);
 
 int team_seats(const team *self);

@@ -205,6 +205,11 @@ static bool wants_help(const team *self) {
 }
 
 void team_run(team *self, int64_t tiles, tile_function *function, const void *context) {
+    if (!self) {
+        for (int64_t tile = 0; tile < tiles; tile++)
+            function(context, tile, 0);
+        return;
+    }
     self->stage.function = function;
     self->stage.context = context;
     stage_partition(&self->stage, tiles);
@@ -218,7 +223,7 @@ void team_run(team *self, int64_t tiles, tile_function *function, const void *co
 }
 
 int team_seats(const team *self) {
-    return self->pool->threads;
+    return self ? self->pool->threads : 1;
 }
 
 void team_cancel(team *self) {
@@ -233,7 +238,7 @@ void team_fail(team *self) {
 }
 
 bool team_stopped(const team *self) {
-    return self->stopped != ERR_NONE;
+    return self && self->stopped != ERR_NONE;
 }
 
 bool team_still_wanted(team *self) {
@@ -254,7 +259,7 @@ bool check_stop_reason(error_code reason, error *err) {
 }
 
 bool team_check(team *self, error *err) {
-    return check_stop_reason(self->stopped, err);
+    return !self || check_stop_reason(self->stopped, err);
 }
 
 void team_report_idle(const team *self, bool finished) {
