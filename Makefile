@@ -26,7 +26,8 @@ SIMD_VARIANTS := $(foreach isa,$(ISAS),$(isa)_f32 $(isa)_f64)
 simd_flags = $(ISA_FLAGS_$(word 1,$(subst _, ,$1))) $(TYPE_FLAGS_$(word 2,$(subst _, ,$1))) \
     -DSIMD_SUFFIX=$(subst emulated,avx,$1)
 
-DAEMON_PACKAGES := libmicrohttpd jansson zlib
+MEDIA_PACKAGES := libjpeg libpng libisal libtiff-4 libexif sndfile libzip zlib
+DAEMON_PACKAGES := libmicrohttpd jansson $(MEDIA_PACKAGES)
 REQUIRED_PACKAGES = $(DAEMON_PACKAGES) $(CLIENT_PACKAGES)
 package_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags $1))
 package_libs = $(shell $(PKG_CONFIG) --silence-errors --libs $1)
@@ -47,7 +48,9 @@ COMMON_FLAGS := -D_GNU_SOURCE -Isrc -Iinclude -pthread -fPIC -fvisibility=hidden
     -ffp-contract=off $(WARNINGS) $(call package_cflags,$(DAEMON_PACKAGES)) $(OPENBLAS_CFLAGS)
 COMPILE = $(CC) -std=c11 $(COMMON_FLAGS) $(CPPFLAGS) $(CFLAGS) $(FILE_FLAGS) $(SANITIZE_FLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) -Wl,--as-needed
-DAEMON_LIBS = $(call package_libs,$(DAEMON_PACKAGES)) $(OPENBLAS_LIBS) -lstdc++ -lm
+# libcsv has no pkg-config file.
+MEDIA_LIBS = $(call package_libs,$(MEDIA_PACKAGES)) -lcsv
+DAEMON_LIBS = $(call package_libs,$(DAEMON_PACKAGES)) $(MEDIA_LIBS) $(OPENBLAS_LIBS) -lstdc++ -lm
 
 sources_in = $(sort $(shell find $1 -name '*.c' -o -name '*.cpp'))
 objects_of = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(filter-out %.simd.c,$1))) \
@@ -108,6 +111,8 @@ include src/ops/ops.mk src/server/server.mk src/device/device.mk clients/c/clien
 libraries:
 	@for name in $(REQUIRED_PACKAGES); do $(PKG_CONFIG) --exists $$name || \
 	    { echo "The library $$name is missing: run 'make deps'." >&2; exit 1; }; done
+	@$(CC) $(CPPFLAGS) -include csv.h -E -x c /dev/null >/dev/null 2>&1 || \
+	    { echo "The library libcsv is missing: run 'make deps'." >&2; exit 1; }
 
 $(BUILD)/convd: $(BUILD)/obj/src/server/main.o $(DRIVER) $(CORE) $(BUILD)/driver
 	$(LINK) -o $@ $(filter %.o %.a,$^) $(DAEMON_LIBS) $(DRIVER_LIBS)
@@ -132,7 +137,7 @@ $(BUILD)/settings: FORCE | libraries
 
 $(BUILD)/obj/src/kernels/kernels.o: FILE_FLAGS = $(shell echo $(ISAS:%=-DHAVE_%) | tr a-z A-Z)
 # -O2 alone leaves loops of unknown length scalar.
-$(BUILD)/obj/src/tensor/%.o $(BUILD)/obj/src/kernels/%.o: COMMON_FLAGS += -ftree-vectorize
+$(foreach folder,tensor kernels codec/media,$(BUILD)/obj/src/$(folder)/%.o): COMMON_FLAGS += -ftree-vectorize
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/settings
 	@mkdir -p $(@D)

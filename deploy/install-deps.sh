@@ -6,7 +6,8 @@ set -euo pipefail
 # Any one of a|b will do. The first is installed if none is.
 packages=(
     gcc g++ make binutils 'pkgconf|pkg-config'
-    libmicrohttpd-dev libgnutls28-dev libjansson-dev zlib1g-dev libpng-dev libsystemd-dev
+    libmicrohttpd-dev libgnutls28-dev libjansson-dev zlib1g-dev libsystemd-dev
+    libjpeg-dev libpng-dev libisal-dev libtiff-dev libexif-dev libsndfile1-dev libzip-dev libcsv-dev
     libprotobuf-c-dev protobuf-c-compiler
     'libopenblas-dev|libopenblas-pthread-dev|libopenblas-openmp-dev|libopenblas-serial-dev'
     'libcurl4-openssl-dev|libcurl-dev'
@@ -19,7 +20,8 @@ if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
     printf '  %s\n' "${packages[@]%%|*}" >&2
     # Go on when the libraries are there already, so that `make deps run` works anywhere.
     # make looks for OpenBLAS, which pkg-config may not know.
-    pkg-config --exists libprotobuf-c libmicrohttpd gnutls jansson libcurl zlib libpng
+    pkg-config --exists libprotobuf-c libmicrohttpd gnutls jansson libcurl zlib \
+        libjpeg libpng libisal libtiff-4 libexif sndfile libzip
     exit
 fi
 

@@ -3,9 +3,8 @@
 LIBDIR ?= $(PREFIX)/lib
 OBJCOPY ?= objcopy
 SONAME := libconvd.so.0
-LIBRARY_PACKAGES := libcurl jansson
-CLIENT_PACKAGES := $(LIBRARY_PACKAGES) libpng
-LIBRARY_LIBS = $(call package_libs,$(LIBRARY_PACKAGES))
+CLIENT_PACKAGES := libcurl jansson
+LIBRARY_LIBS = $(call package_libs,$(CLIENT_PACKAGES))
 
 LIBRARY_OBJECTS := $(call objects_of,$(wildcard clients/c/library/*.c))
 # All of the daemon that a client may use. As an archive it adds only what is called.
@@ -21,7 +20,7 @@ $(WIRE): $(call objects_of,$(call sources_in,src/base src/tensor src/codec))
 
 $(BUILD)/convctl: $(call objects_of,$(wildcard clients/c/convctl/*.c)) $(LIBRARY_OBJECTS) $(WIRE)
 	@echo "  LD  $@"
-	@$(LINK) -o $@ $^ $(call package_libs,$(CLIENT_PACKAGES) zlib) -lstdc++ -lm
+	@$(LINK) -o $@ $^ $(LIBRARY_LIBS) $(MEDIA_LIBS) -lstdc++ -lm
 
 $(BUILD)/$(SONAME): $(LIBRARY_OBJECTS) $(WIRE)
 	@echo "  LD  $@"

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
-#include "base/buffer.h"
 
 struct message_block {
     struct message_block *next;
@@ -20,11 +19,21 @@ enum { FEW_TENSORS = 4 };
 void builder_begin(message *out, span body, const message_options *options) {
     out->held.budgeted = options->budgeted;
     out->held.checkpoint = options->checkpoint;
-    out->held.body_size = body.size;
+    out->held.decoded = out->held.body_size = body.size;
+    out->held.max_decoded = options->max_decoded;
 }
 
 size_t message_charge(const message *parsed) {
     return parsed->held.budgeted ? buffer_cost(parsed->held.body_size) + parsed->held.charged : 0;
+}
+
+static bool refuse_memory(const message *out, size_t more, error *err) {
+    size_t needed = size_add(message_charge(out), more);
+    if (needed > budget_limit())
+        return FAIL(err, ERR_TOO_LARGE, NULL,
+                    "reading this body takes more than %zu bytes, and --max-memory is %zu", needed,
+                    budget_limit());
+    return FAIL(err, ERR_OVERLOADED, NULL, "there is no memory to read this body now; try again");
 }
 
 bool builder_account(message *out, size_t bytes, error *err) {
@@ -36,12 +45,20 @@ bool builder_account(message *out, size_t bytes, error *err) {
         out->held.charged += due;
         return true;
     }
-    size_t needed = size_add(message_charge(out), due);
-    if (needed > budget_limit())
-        return FAIL(err, ERR_TOO_LARGE, NULL,
-                    "reading this body takes more than %zu bytes, and --max-memory is %zu", needed,
-                    budget_limit());
-    return FAIL(err, ERR_OVERLOADED, NULL, "there is no memory to read this body now; try again");
+    return refuse_memory(out, due, err);
+}
+
+bool builder_acquire(message *out, buffer *room, size_t bytes, error *err) {
+    return buffer_acquire(room, bytes) || refuse_memory(out, buffer_cost(bytes), err);
+}
+
+bool builder_expand(message *out, size_t stored, size_t decoded, error *err) {
+    out->held.decoded = size_add(out->held.decoded, decoded - min_size(stored, decoded));
+    size_t limit = out->held.max_decoded ? out->held.max_decoded : PTRDIFF_MAX;
+    return out->held.decoded <= limit ||
+           FAIL(err, ERR_TOO_LARGE, NULL,
+                "once decoded the body has %zu bytes, but --max-body is %zu", out->held.decoded,
+                limit);
 }
 
 static struct message_block *add_block(message *out, size_t least, error *err) {
@@ -101,6 +118,11 @@ wire_tensor *builder_add_tensor(message *out, span name, size_t position, error 
     out->tensors = list;
     list[out->tensor_count] = (wire_tensor){.name = copy, .position = position};
     return &list[out->tensor_count++];
+}
+
+wire_tensor *builder_add_file_tensor(message *out, const char *name, size_t position, error *err) {
+    out->is_unnamed = !name;
+    return builder_add_tensor(out, span_of(name ? name : "input"), position, err);
 }
 
 bool builder_add_null(message *out, span name, error *err) {

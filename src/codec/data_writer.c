@@ -3,7 +3,6 @@
 #include "base/arith.h"
 #include "codec/number.h"
 #include "codec/slice.h"
-#include "tensor/convert.h"
 
 /* An empty tensor with more rows than this is written flat: no limit on results would stop it. */
 enum { MAX_EMPTY_ROWS = 4096 };
@@ -42,24 +41,6 @@ void data_writer_begin(data_writer *writer, const tensor_info *tensor, bool nest
         add_repeated(text, "[", writer->nesting.rank);
 }
 
-static char *write_value(char *at, const char *value, dtype type) {
-    int64_t bits = 0;
-    memcpy(&bits, value, dtype_size(type));
-    switch (type) {
-    case DTYPE_F64:
-        return number_write_f64(at, value_at(value, type, 0));
-    case DTYPE_I64:
-        return number_write_i64(at, bits);
-    case DTYPE_U64:
-        return number_write_u64(at, (uint64_t)bits);
-    case DTYPE_BOOL:
-        return stpcpy(at, bits ? "true" : "false");
-    default:
-        return dtype_is_float(type) ? number_write_f32(at, (float)value_at(value, type, 0))
-                                    : number_write_i64(at, (int64_t)value_at(value, type, 0));
-    }
-}
-
 /* Each is followed by a comma. */
 static char *write_values(char *at, const char *values, dtype type, size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -68,7 +49,7 @@ static char *write_values(char *at, const char *values, dtype type, size_t count
             memcpy(&value, values + i * sizeof value, sizeof value);
             at = number_write_f32(at, value);
         } else {
-            at = write_value(at, values + i * dtype_size(type), type);
+            at = number_write_value(at, values + i * dtype_size(type), type);
         }
         *at++ = ',';
     }

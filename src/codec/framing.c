@@ -1,6 +1,7 @@
 #include "codec/framing.h"
 
 #include "base/arith.h"
+#include "codec/media_type.h"
 #include "codec/npy.h"
 #include "codec/safetensors.h"
 #include "codec/slice.h"
@@ -84,19 +85,9 @@ void safetensors_rewrite_header(text_buffer *text, const message *parsed, const 
 }
 
 bool write_npy_header(text_buffer *text, const encoder_options *options, error *err) {
-    if (options->tensor_count != 1) {
-        error_set(err, ERR_NOT_ACCEPTABLE, NULL,
-                  ".npy holds one tensor, but the result has %zu; ask for ?format=safetensors or "
-                  "?format=json, or choose one with ?outputs=NAME:",
-                  options->tensor_count);
-        for (size_t i = 0; i < min_size(options->tensor_count, 8); i++)
-            error_append(err, "%s %.60s", i > 0 ? "," : "", options->tensors[i].name);
+    if (!format_check_one_tensor(FORMAT_NPY, options->tensors, options->tensor_count, err) ||
+        !format_check_numpy_dtype(FORMAT_NPY, options->tensors[0].dtype, err))
         return false;
-    }
-    if (options->tensors[0].dtype == DTYPE_BF16)
-        return FAIL(err, ERR_NOT_ACCEPTABLE, NULL,
-                    ".npy has no bfloat16; ask for ?format=safetensors or ?format=json, or for "
-                    "?dtype=float32");
     char header[NPY_HEADER_ROOM];
     text_add_bytes(text, (span){header, npy_write_header(header, &options->tensors[0])});
     return true;

@@ -88,6 +88,11 @@ bool wire_tensor_fit_integers(const wire_tensor *tensor, dtype *type, checkpoint
                               error *err) {
     if (tensor->encoding == VALUES_ABSENT || dtype_is_float(tensor->dtype))
         return true;
+    /* Its values aren't known yet, so its dtype stands for them. */
+    if (tensor->encoding == VALUES_FILE) {
+        *type = float_holds_dtype(*type, tensor->dtype) ? *type : DTYPE_F64;
+        return true;
+    }
     search self = {tensor, *type};
     bool fits = tensor->dtype == DTYPE_NONE
                     ? check_text(&self, point, err)

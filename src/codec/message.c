@@ -1,6 +1,7 @@
 #include "base/arith.h"
 #include "codec/foreign.h"
 #include "codec/formats.h"
+#include "codec/media/file.h"
 #include "codec/media_type.h"
 #include "codec/npy.h"
 #include "codec/unicode.h"
@@ -10,8 +11,15 @@ static void hint_at_data_binary(error *err) {
                  "; curl -d @FILE strips bytes from a binary file, so use --data-binary @FILE");
 }
 
-static wire_format recognise(span body) {
-    if (safetensors_recognise(body))
+/* Clients guess a file's type from its name, so for a file its bytes decide. */
+static wire_format recognise(span body, wire_format declared) {
+    const bool is_safetensors = safetensors_recognise(body);
+    const wire_format media = is_safetensors ? FORMAT_UNKNOWN : media_recognise(body);
+    if (media != FORMAT_UNKNOWN)
+        return media;
+    if (declared != FORMAT_UNKNOWN)
+        return declared;
+    if (is_safetensors)
         return FORMAT_SAFETENSORS;
     if (npy_recognise(body))
         return FORMAT_NPY;
@@ -28,6 +36,12 @@ static bool may_be_mangled(span body) {
            memmem(start.data, start.size, "data_offsets", strlen("data_offsets"));
 }
 
+static bool looks_like_a_matrix(span body) {
+    span start = span_trim((span){body.data, min_size(body.size, KIB)});
+    return start.size > 0 && !strchr("{[", start.data[0]) && memchr(start.data, '\n', start.size) &&
+           !memchr(start.data, '\0', start.size) && !memchr(start.data, '{', start.size);
+}
+
 /* Names the likely cause when a body that isn't JSON was read as JSON. */
 static void hint_at_format(span body, bool declared, error *err) {
     const char *foreign = foreign_file_advice(body);
@@ -37,6 +51,8 @@ static void hint_at_format(span body, bool declared, error *err) {
         error_append(err, "; the body looks like %s", foreign);
     else if (span_starts_with(body, "'") || span_starts_with(body, "{'"))
         error_append(err, "; JSON has double quotes only");
+    else if (!declared && looks_like_a_matrix(body))
+        error_append(err, "; for a CSV file, give Content-Type: text/csv");
     else if (!declared && may_be_mangled(body))
         hint_at_data_binary(err);
 }
@@ -51,9 +67,31 @@ static bool parse_as(message *out, span body, const message_options *options, er
         return FAIL(err, ERR_UNSUPPORTED_MEDIA_TYPE, NULL,
                     "a bare .npy file doesn't name its tensor, so send it as multipart/form-data: "
                     "curl -F input=@x.npy (not -d or --data-binary)");
-    default:
+    case FORMAT_JSON:
         return json_body_parse(out, body, options, err) && builder_finish(out, err);
+    default:
+        out->held.cut_short = out->format != FORMAT_CSV && !memchr(body.data, '\0', body.size);
+        return media_add_file(out, out->format, body, NULL, 0, err) && builder_finish(out, err);
     }
+}
+
+static bool decode_files(message *out, error *err) {
+    for (size_t i = 0; i < out->tensor_count; i++) {
+        wire_tensor *tensor = &out->tensors[i];
+        if (tensor->encoding == VALUES_FILE &&
+            !media_decode_into(out, tensor, (media_view){0}, err))
+            return blame_tensor(tensor->name, err);
+    }
+    return true;
+}
+
+static bool refuse_type(span body, const char *content_type, error *err) {
+    return foreign_check_media(body, "the body", err) &&
+           FAIL(err, ERR_UNSUPPORTED_MEDIA_TYPE, NULL,
+                "Content-Type must be " MEDIA_JSON ", " MEDIA_SAFETENSORS
+                ", multipart/form-data, text/csv or that of the image, sound or .npz file that the "
+                "body is, but is \"%.100s\"",
+                content_type);
 }
 
 bool message_parse(message *out, span body, const message_options *options, error *err) {
@@ -61,17 +99,19 @@ bool message_parse(message *out, span body, const message_options *options, erro
     builder_begin(out, body, options);
     const char *content_type = options->content_type ? options->content_type : "";
     wire_format declared;
-    if (!media_type_format(span_of(content_type), &declared))
-        return FAIL(err, ERR_UNSUPPORTED_MEDIA_TYPE, NULL,
-                    "Content-Type must be " MEDIA_JSON ", " MEDIA_SAFETENSORS
-                    " or multipart/form-data, but is \"%.100s\"",
-                    content_type);
+    const bool is_known = media_type_format(span_of(content_type), &declared);
+    const bool declares_file = format_is_media(declared) && declared != FORMAT_CSV;
+    out->format = recognise(body, declares_file ? FORMAT_JSON : declared);
+    if ((!is_known || declares_file) && !format_is_media(out->format))
+        return refuse_type(body, content_type, err);
     if (body.size == 0)
         return FAIL(err, ERR_MALFORMED_BODY, NULL,
-                    "the body is empty: expected JSON, safetensors or multipart at byte 0");
-    out->format = declared == FORMAT_UNKNOWN ? recognise(body) : declared;
+                    "the body is empty: expected JSON, safetensors, multipart or a file at byte 0");
     if (parse_as(out, body, options, err))
-        return true;
+        return options->keep_files || decode_files(out, err);
+    if (err->code == ERR_MALFORMED_BODY && !safetensors_recognise(body) &&
+        !foreign_check_media(body, "the body", err))
+        return false;
     if (out->format == FORMAT_JSON && err->code == ERR_MALFORMED_BODY)
         hint_at_format(body, declared != FORMAT_UNKNOWN, err);
     else if (out->held.cut_short)

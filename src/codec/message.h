@@ -19,14 +19,42 @@ typedef enum {
     FORMAT_SAFETENSORS,
     FORMAT_MULTIPART,
     FORMAT_NPY,
-    FORMAT_INFERENCE /* The Open Inference Protocol, with Triton's binary extension. */
+    FORMAT_INFERENCE, /* The Open Inference Protocol, with Triton's binary extension. */
+    /* The rest are those of codec/media/. */
+    FORMAT_JPEG,
+    FORMAT_PNG,
+    FORMAT_TIFF,
+    FORMAT_WAV,
+    FORMAT_FLAC,
+    FORMAT_CSV,
+    FORMAT_NPZ,
+    FORMAT_COUNT
 } wire_format;
+
+static inline bool format_is_media(wire_format format) {
+    return format >= FORMAT_JPEG;
+}
+
+static inline bool format_is_image(wire_format format) {
+    return format >= FORMAT_JPEG && format <= FORMAT_TIFF;
+}
+
+static inline bool format_is_sound(wire_format format) {
+    return format == FORMAT_WAV || format == FORMAT_FLAC;
+}
+
+static inline bool format_has_samples(wire_format format) {
+    return format_is_image(format) || format_is_sound(format);
+}
+
+typedef struct media_file media_file;
 
 typedef enum {
     VALUES_ABSENT, /* Only a shape, as a plan allows. */
     VALUES_BINARY,
     VALUES_TEXT,
     VALUES_BASE64,
+    VALUES_FILE,  /* An image or a sound, which media_decode reads. */
     VALUES_REF,   /* `ref` names a stored tensor; dtype and shape are unset. */
     VALUES_OPAQUE /* Bytes of `opaque_dtype`; dtype is unset. */
 } value_encoding;
@@ -44,6 +72,7 @@ typedef struct {
     value_encoding encoding;
     span values;
     const char *ref;
+    const media_file *file; /* If it came as an image or a sound. */
     const opaque_dtype *opaque_dtype;
     size_t integer_digits; /* In text: of the longest number that is written as an integer. */
     bool big_endian, column_major; /* As .npy allows. */
@@ -66,11 +95,14 @@ typedef struct {
     /* Its safetensors header has a spelling that the safetensors library refuses. */
     bool nonstandard;
     onnx_model *onnx; /* From onnx_load; or NULL. */
+    /* It is one file, which doesn't name its tensor. That is called "input" for now. */
+    bool is_unnamed;
 
     struct { /* The codec's own. */
         const wire_tensor **by_name;
         struct message_block *blocks;
         size_t body_size, bytes, charged;
+        size_t decoded, max_decoded; /* The body's size with its files decoded. */
         bool budgeted, cut_short;
         checkpoint *checkpoint;
     } held;
@@ -86,6 +118,10 @@ typedef struct {
     bool any_names;
     /* Set for a response, whose JSON has its tensors under "outputs". */
     bool response;
+    /* Set where images and sounds may stay VALUES_FILE, rather than be decoded at once. */
+    bool keep_files;
+    /* The most that the body may hold with its files decoded; 0 for no limit. */
+    size_t max_decoded;
     /* Charges what a large message holds besides its body to the budget, until message_free. */
     bool budgeted;
     /* May pause or stop the parsing, or be NULL. */

@@ -2,6 +2,7 @@
 #include "codec/foreign.h"
 #include "codec/formats.h"
 #include "codec/json_tree.h"
+#include "codec/media/file.h"
 #include "codec/media_type.h"
 #include "codec/npy.h"
 #include "codec/number.h"
@@ -12,7 +13,8 @@ enum { MAX_BOUNDARY = 200, MAX_NAME = 1024, MAX_FIELDS = 256, MAX_FIELD = 4096 }
 typedef struct {
     span body;
     span delimiter; /* "\n--" and the boundary. */
-    bool any_names;
+    const message_options *options;
+    size_t parts;
     bool has_params, has_graph;
     message *out;
     error *err;
@@ -21,8 +23,9 @@ typedef struct {
 typedef struct {
     const char *name;
     size_t position;
-    bool is_file; /* It has a file name, or says that it is JSON or .npy. */
-    span content;
+    bool is_file; /* It has a file name, or says that it is in one of our formats. */
+    wire_format declared;
+    span file_name, content;
 } form_part;
 
 static bool malformed(const form *whole, const char *at, const char *reason) {
@@ -33,7 +36,7 @@ static bool malformed(const form *whole, const char *at, const char *reason) {
 
 static bool read_disposition(form *whole, span value, form_part *part) {
     span name;
-    part->is_file |= header_parameter(value, "filename", &name);
+    part->is_file |= header_parameter(value, "filename", &part->file_name);
     if (!header_parameter(value, "name", &name))
         return true;
     if (name.size > MAX_NAME || memchr(name.data, '\0', name.size) || !utf8_is_valid(name))
@@ -44,11 +47,11 @@ static bool read_disposition(form *whole, span value, form_part *part) {
 
 static bool read_header(form *whole, span line, form_part *part) {
     span name = span_trim(span_split(&line, ':'));
-    wire_format format;
     if (span_equals_any_case(name, "Content-Disposition") && !part->name)
         return read_disposition(whole, line, part);
     if (span_equals_any_case(name, "Content-Type"))
-        part->is_file |= media_type_format(line, &format) && format != FORMAT_UNKNOWN;
+        part->is_file |=
+            media_type_format(line, &part->declared) && part->declared != FORMAT_UNKNOWN;
     if (span_equals_any_case(name, "Content-Transfer-Encoding") &&
         span_equals_any_case(span_trim(line), "base64"))
         return malformed(whole, name.data, "a part's content must be sent as it is, not as base64");
@@ -117,9 +120,13 @@ static bool add_field(const form *whole, const char *name, span value) {
 }
 
 static bool refuse_content(const form *whole, const form_part *part) {
-    error_set(whole->err, ERR_MALFORMED_BODY, NULL,
-              "the part at byte %zu is neither a .npy file nor JSON", part->position);
     span content = part->content;
+    if (!safetensors_recognise(content) && !foreign_check_media(content, "the part", whole->err))
+        return blame_tensor(part->name, whole->err);
+    error_set(whole->err, ERR_MALFORMED_BODY, NULL,
+              "the part at byte %zu is neither a .npy file nor JSON, nor an image, a sound, a .npz "
+              "or a file named .csv, .tsv or .txt",
+              part->position);
     const char *foreign = foreign_file_advice(content);
     if (content.size == 0)
         error_append(whole->err, "; it is empty");
@@ -133,7 +140,7 @@ static bool refuse_content(const form *whole, const form_part *part) {
 
 /* `padding=[1,2]` is a param and `bias=[1,2]` a tensor, and only their names tell them apart. */
 static bool is_json_tensor(const form *whole, const form_part *part, span text) {
-    bool names_tensor = whole->any_names || is_input_name(part->name);
+    bool names_tensor = whole->options->any_names || is_input_name(part->name);
     if (span_starts_with(text, "{"))
         return true;
     if (span_starts_with(text, "["))
@@ -147,14 +154,50 @@ static bool is_field(const form_part *part, span text) {
            !memchr(text.data, '\0', text.size) && utf8_is_valid(text);
 }
 
+/* A text file may as well hold JSON, or the value of a param. */
+static bool is_text_matrix(const form *whole, const form_part *part) {
+    span text = span_trim(part->content);
+    if (part->declared != FORMAT_CSV && !names_text_matrix(part->file_name))
+        return false;
+    if (span_starts_with(text, "{") || (span_starts_with(text, "[") && span_ends_with(text, "]")))
+        return false;
+    return whole->options->any_names || is_input_name(part->name) || part->declared == FORMAT_CSV ||
+           format_of_path(part->file_name) == FORMAT_CSV || memchr(text.data, '\n', text.size);
+}
+
+static bool add_file(const form *whole, const form_part *part, wire_format format) {
+    return media_add_file(whole->out, format, part->content, part->name, part->position,
+                          whole->err) ||
+           blame_tensor(part->name, whole->err);
+}
+
+/* A first part with an empty name is a whole JSON or safetensors job, which the rest add to. */
+static bool add_job(form *whole, const form_part *part) {
+    message *out = whole->out;
+    if (!(safetensors_recognise(part->content) ? safetensors_parse : json_body_parse)(
+            out, part->content, whole->options, whole->err))
+        return false;
+    whole->has_params = out->params != NULL;
+    whole->has_graph = out->graph != NULL;
+    return true;
+}
+
 static bool add_part(form *whole, span raw) {
-    form_part part = {.position = (size_t)(raw.data - whole->body.data), .content = raw};
+    form_part part = {.position = (size_t)(raw.data - whole->body.data),
+                      .file_name = span_of(""),
+                      .content = raw};
+    whole->parts++;
     if (!read_headers(whole, &part))
         return false;
+    if (!*part.name && whole->parts == 1)
+        return add_job(whole, &part);
     if (npy_recognise(part.content))
         return add_npy(whole, &part);
     if (safetensors_recognise(part.content))
         return refuse_content(whole, &part);
+    wire_format media = media_recognise(part.content);
+    if (media != FORMAT_UNKNOWN)
+        return add_file(whole, &part, media);
     span text = part.content;
     if (!text_to_utf8(whole->out, &text, whole->err))
         return blame_tensor(part.name, whole->err);
@@ -162,7 +205,9 @@ static bool add_part(form *whole, span raw) {
         return add_tree(whole, &part, text, TREE_PARAMS);
     if (!strcmp(part.name, "graph"))
         return add_tree(whole, &part, text, TREE_GRAPH);
-    span trimmed = span_trim(text);
+    span trimmed = span_trim(part.content = text);
+    if (is_text_matrix(whole, &part))
+        return add_file(whole, &part, FORMAT_CSV);
     if (is_json_tensor(whole, &part, trimmed))
         return add_json_tensor(whole, &part, text);
     return is_field(&part, trimmed) ? add_field(whole, part.name, trimmed)
@@ -220,7 +265,7 @@ static bool read_parts(form *whole) {
 }
 
 bool multipart_parse(message *out, span body, const message_options *options, error *err) {
-    form whole = {.body = body, .any_names = options->any_names, .out = out, .err = err};
+    form whole = {.body = body, .options = options, .out = out, .err = err};
     span boundary, lines = body;
     if (!options->content_type ||
         !header_parameter(span_of(options->content_type), "boundary", &boundary))

@@ -70,5 +70,7 @@ char *number_write_f32(char *text, float value);
 char *number_write_f64(char *text, double value);
 char *number_write_i64(char *text, int64_t value);
 char *number_write_u64(char *text, uint64_t value);
+/* One of any dtype, which needn't be aligned. */
+char *number_write_value(char *text, const char *value, dtype type);
 
 #endif

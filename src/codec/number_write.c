@@ -1,5 +1,6 @@
 #include "codec/float_text.h"
 #include "codec/number.h"
+#include "tensor/convert.h"
 #include "tensor/half.h"
 
 enum { WORD_LIMIT = 100000000 };
@@ -93,4 +94,22 @@ char *number_write_f32(char *text, float value) {
     uint64_t fraction = shortest_scaled(mantissa, bits, places) - whole * powers_of_ten[places];
     *text = '.';
     return write_fraction(text + 1, fraction * powers_of_ten[2 * WORD_SIZE - places]);
+}
+
+char *number_write_value(char *text, const char *value, dtype type) {
+    int64_t bits = 0;
+    memcpy(&bits, value, dtype_size(type));
+    switch (type) {
+    case DTYPE_F64:
+        return number_write_f64(text, value_at(value, type, 0));
+    case DTYPE_I64:
+        return number_write_i64(text, bits);
+    case DTYPE_U64:
+        return number_write_u64(text, (uint64_t)bits);
+    case DTYPE_BOOL:
+        return stpcpy(text, bits ? "true" : "false");
+    default:
+        return dtype_is_float(type) ? number_write_f32(text, (float)value_at(value, type, 0))
+                                    : number_write_i64(text, (int64_t)value_at(value, type, 0));
+    }
 }

@@ -34,9 +34,12 @@ typedef struct {
 } header_entry;
 
 bool safetensors_recognise(span body) {
-    /* No text, even in UTF-16, has the four zero bytes that end a plausible length. */
+    /* No text, even in UTF-16, has the four zero bytes that end a plausible length. Some images
+     * and sounds have them, but no JSON after. */
     uint64_t length = word_load(body.data, span_end(body));
-    return body.size >= WORD_SIZE && length > 0 && length >> 32 == 0;
+    return body.size >= WORD_SIZE && length > 0 && length >> 32 == 0 &&
+           (body.size == WORD_SIZE || body.data[WORD_SIZE] == '{' ||
+            is_space(body.data[WORD_SIZE]));
 }
 
 size_t message_values_offset(span start) {

@@ -28,6 +28,23 @@ static inline bool span_starts_with(span text, const char *prefix) {
     return text.size >= strlen(prefix) && !memcmp(text.data, prefix, strlen(prefix));
 }
 
+static inline bool span_ends_with(span text, const char *suffix) {
+    return text.size >= strlen(suffix) &&
+           span_starts_with(span_after(text, text.size - strlen(suffix)), suffix);
+}
+
+/* Whether it starts as `pattern` does, in which '?' stands for any byte. */
+static inline bool span_matches(span text, span pattern) {
+    for (size_t i = 0; i < pattern.size; i++)
+        if (i == text.size || (pattern.data[i] != '?' && pattern.data[i] != text.data[i]))
+            return false;
+    return true;
+}
+
+/* For a string literal, which may hold zeros. */
+#define SPAN_OF_LITERAL(text) \
+    { text, sizeof(text) - 1 }
+
 static inline bool span_equals(span text, const char *other) {
     return text.size == strlen(other) && span_starts_with(text, other);
 }

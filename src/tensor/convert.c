@@ -85,6 +85,9 @@ static void block_to_f32(float *restrict out, const block *in, dtype type, size_
     else if (type == DTYPE_U8)
         for (size_t i = 0; i < count; i++)
             out[i] = in->u8[i];
+    else if (type == DTYPE_U16)
+        for (size_t i = 0; i < count; i++)
+            out[i] = in->u16[i];
     else if (type == DTYPE_I16)
         for (size_t i = 0; i < count; i++)
             out[i] = in->i16[i];

@@ -141,7 +141,9 @@ static void fuzz_message(span body, const char *content_type) {
     message parsed;
     error err;
     if (message_parse(&parsed, body,
-                      &(message_options){.content_type = content_type, .keep_opaque = true}, &err))
+                      &(message_options){
+                          .content_type = content_type, .keep_opaque = true, .max_decoded = MIB},
+                      &err))
         check_message(&parsed);
     else
         require_refusal(&err);

@@ -280,7 +280,8 @@ static void bad_forms_are_refused_with_their_cause(void **state) {
         {PART("filename=x", "1") "--b--", ERR_MALFORMED_BODY, "name="},
         {PART("name=s", "1") PART("name=s", "2") "--b--", ERR_INVALID_PARAM, "twice"},
         {PART("name=a", "[1]") PART("name=a", "[1]") "--b--", ERR_MALFORMED_BODY, "repeated"},
-        {PART("name=input; filename=x", "\x89PNG") "--b--", ERR_MALFORMED_BODY, "image"},
+        {PART("name=input; filename=x", "\x89PNG") "--b--", ERR_MALFORMED_BODY,
+         "PNG file is damaged"},
         {PART("name=input", "\x93NUMPY\x04") "--b--", ERR_MALFORMED_BODY, "version"},
         {PART("name=input", "\x93NUMPY\x01") "--b--", ERR_MALFORMED_BODY, "cut short"},
     };
