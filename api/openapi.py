@@ -5,7 +5,7 @@ import re
 import op_schemas
 import routes
 import schemas
-from schemas import BOOLEAN, NUMBER, STRING, Json, map_of, one_word, ref
+from schemas import BOOLEAN, INTEGER, NUMBER, STRING, Json, map_of, one_word, ref
 
 DESCRIPTION = (
     "Convolution and pooling over HTTP, forward and backward. The schemas give each word's usual "
@@ -23,9 +23,22 @@ PATH_PARAMETERS = {
 
 QUERY_PARAMETERS = {
     "format": (
-        one_word(["json", "safetensors", "npy"]),
+        one_word(
+            ["json", "safetensors", "npy", "npz", "csv", "jpeg", "png", "tiff", "wav", "flac"]
+        ),
         "The response's format. By default that of `Accept`, else that of the request.",
     ),
+    "result_dtype": (schemas.DTYPE, "Rounds and saturates the result, or a file's samples, to it."),
+    "normalize": (
+        {**BOOLEAN, "default": False},
+        "Stretches the result to its samples' range, instead of clipping it.",
+    ),
+    "quality": ({**INTEGER, "minimum": 1, "maximum": 100, "default": 95}, "Of a JPEG result."),
+    "sample_rate": (
+        {**INTEGER, "minimum": 1},
+        "Of a sound result, in hertz. Nothing is resampled.",
+    ),
+    "with_alpha": ({**BOOLEAN, "default": False}, "Makes an image's alpha one of its channels."),
     "stream": (
         {**BOOLEAN, "default": True},
         "With false the job finishes before the response starts, which has `Server-Timing`.",

@@ -6,12 +6,16 @@ HEADERS = {
     name: {"description": about, "schema": STRING}
     for name, about in {
         "X-Request-Id": "The client's own, if it sent a sane one.",
-        "Server-Timing": "With `stream=false`: `queue;dur=MS, compute;dur=MS`.",
+        "Server-Timing": "With `stream=false`: `queue;dur=MS, compute;dur=MS`. "
+        "A job with files adds `decode` and `encode`.",
+        "Convd-Clipped": "How many samples of an image or a sound were clipped, if any were.",
         "Retry-After": "With 503: the seconds to wait. Nothing ran, so a retry is safe.",
         "ETag": "The bundle's version.",
     }.items()
 }
 SAFETENSORS = {"application/x-safetensors": {"schema": ref("Safetensors")}}
+IMAGES: Json = {"image/jpeg": {}, "image/png": {}, "image/tiff": {}}
+FILES = IMAGES | {"audio/wav": {}, "audio/flac": {}, "text/csv": {}, "application/x-npz": {}}
 ANY_JSON = {"application/json": {"schema": OBJECT}}
 NO_TOKEN: Json = {"security": []}
 
@@ -54,17 +58,20 @@ def get(tag: str, name: str, summary: str, content: Json, **more: object) -> Jso
 
 def job_body(json_content: Json) -> Json:
     multipart = {"multipart/form-data": {"schema": ref("Multipart")}}
-    return {"required": True, "content": json_content | SAFETENSORS | multipart}
+    return {"required": True, "content": json_content | SAFETENSORS | multipart | FILES}
 
 
 def run(tag: str, name: str, summary: str, body: Json, result: str = "Result") -> Json:
     outputs = response(
         "The outputs, streamed. If the job fails after the status line, the connection is cut.",
-        as_json(result) | SAFETENSORS | {"application/x-npy": {}},
+        as_json(result) | SAFETENSORS | {"application/x-npy": {}} | FILES,
         "X-Request-Id",
         "Server-Timing",
+        "Convd-Clipped",
     )
-    query = [ref(key, "parameters") for key in ("format", "stream", "nested", "timeout", "params")]
+    of_files = "result_dtype", "normalize", "quality", "sample_rate", "with_alpha"
+    keys = "format", "stream", "nested", "timeout", *of_files, "params"
+    query = [ref(key, "parameters") for key in keys]
     more = {"parameters": query, "requestBody": job_body(body)}
     return {"post": operation(tag, name, summary, {"200": outputs}, **more)}
 

@@ -99,7 +99,8 @@ TENSORS = {
     },
     "Multipart": described(
         OBJECT,
-        "A `.npy` or JSON part for each tensor, a JSON `params` or `graph`, or plain fields.",
+        "A `.npy`, JSON, image, sound or CSV part for each tensor, `.npz` files, a JSON `params` "
+        "or `graph`, or plain fields.",
     ),
 }
 
@@ -111,12 +112,15 @@ STEP_PLAN = {
 }
 PLACE = {"memory_bytes": NUMBER, "device": described(STRING, "Where it runs: cpu or cuda:N.")}
 KERNEL = {"kernel": described(STRING, "The code that runs it. The names may change.")}
-DEVICE_MEMORY = {"device_memory_bytes": NUMBER}
+IF_ANY = {
+    "device_memory_bytes": NUMBER,
+    "files": described(map_of(record(SHAPED)), "The tensors that its images and sounds become."),
+}
 JOBS = {
     "Job": record({"inputs": map_of(nullable(ref("Tensor")))}, {"params": OBJECT}),
     "PlanJob": record({"inputs": map_of(nullable(ref("PlanTensor")))}, {"params": OBJECT}),
     "Result": record({"outputs": map_of(ref("Output"))}),
-    "Plan": record({**STEP_PLAN, **KERNEL, **PLACE}, DEVICE_MEMORY),
+    "Plan": record({**STEP_PLAN, **KERNEL, **PLACE}, IF_ANY),
 }
 
 STEP = record(
@@ -157,7 +161,7 @@ GRAPHS = {
             "flops": NUMBER,
             **PLACE,
         },
-        DEVICE_MEMORY,
+        IF_ANY,
     ),
 }
 

@@ -31,6 +31,7 @@ graph_value *graph_add_input(graph *self, size_t source, dtype type, const shape
         return NULL;
     *input = (graph_input){value, source, .is_index = is_index};
     STAILQ_INSERT_TAIL(&self->inputs, input, link);
+    value->input = input;
     return value;
 }
 
@@ -100,12 +101,17 @@ static graph_node *finish_node(graph *self, graph_node *node, unsigned wanted, e
         graph_blame(self, node, err);
         return give_up(self);
     }
+    bool is_from_file = false;
+    for (int slot = 0; slot < inferred->input_count; slot++)
+        is_from_file |= node->inputs[slot].value && node->inputs[slot].value->is_from_file;
     node->outputs = take(self, (size_t)inferred->output_count, sizeof(graph_value *), err);
     for (int slot = 0; !self->failed && slot < inferred->output_count; slot++) {
         const step_output *output = &inferred->outputs[slot];
         if (output->wanted &&
-            (node->outputs[slot] = graph_add_value(self, output->dtype, &output->shape, err)))
+            (node->outputs[slot] = graph_add_value(self, output->dtype, &output->shape, err))) {
             node->outputs[slot]->producer = node;
+            node->outputs[slot]->is_from_file = is_from_file;
+        }
     }
     if (self->failed || !graph_pace(self, WORK_OF_A_SHAPE_RULE, err))
         return give_up(self);

@@ -5,7 +5,7 @@
 #include "graph/executable.h"
 #include "ops/json.h"
 
-static json_t *describe_tensor(dtype type, const shape *of) {
+json_t *describe_tensor(dtype type, const shape *of) {
     json_t *entry = json_with(json_object(), "dtype", json_string(dtype_name(type)));
     return json_with(entry, "shape", json_integers(of->dim, of->rank));
 }
@@ -48,13 +48,14 @@ static json_t *describe_node(const graph_node *node) {
 
 json_t *executable_describe(const executable *self) {
     const graph *source = self->graph;
-    if (!source->blame)
-        return describe_step(STAILQ_FIRST(&source->listed));
-    json_t *outputs = json_object(), *steps = json_array();
+    json_t *outputs = json_object();
     for (size_t i = 0; i < source->output_count; i++) {
         const tensor_info *info = &self->output_infos[i];
         outputs = json_with(outputs, info->name, describe_tensor(info->dtype, &info->shape));
     }
+    if (!source->blame)
+        return json_with(describe_step(STAILQ_FIRST(&source->listed)), "outputs", outputs);
+    json_t *steps = json_array();
     const graph_node *node;
     STAILQ_FOREACH(node, &source->listed, listed_link) {
         steps = json_plus(steps, describe_node(node));

@@ -41,6 +41,9 @@ executable *executable_hold(executable *any);
 /* Takes NULL. */
 void executable_release(executable *held);
 
+/* Its entry in a plan. NULL if out of memory. */
+json_t *describe_tensor(dtype type, const shape *of);
+
 /* The answer to /v1/plan, but for its memory. NULL if out of memory. */
 json_t *executable_describe(const executable *self);
 /* About what that takes, as a tree and then as text; 0 if little. */

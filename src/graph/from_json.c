@@ -334,7 +334,8 @@ bool json_graph_fit_numbers(const json_graph *self, dtype *type, error *err) {
     return true;
 }
 
-static bool build_step(graph *into, const json_step *source, error *err) {
+static bool build_step(const json_graph *self, const json_step *source, error *err) {
+    graph *into = self->graph;
     graph_value **inputs =
         region_take(&into->memory, (size_t)source->input_count, sizeof(graph_value *), err);
     if (!inputs)
@@ -348,11 +349,11 @@ static bool build_step(graph *into, const json_step *source, error *err) {
                                                  json_number_value(input->number), err)))
             return blame_input(source, slot, err);
     }
-    const graph_node *node =
-        graph_add_node(into,
-                       &(node_spec){source->op, source->params, inputs, source->input_count,
-                                    wanted_outputs(source), .is_listed = true},
-                       err);
+    node_spec spec = {source->op,          source->params,         inputs,
+                      source->input_count, wanted_outputs(source), .is_listed = true};
+    if (self->adapt && !self->adapt(self->context, &spec, inputs, err))
+        return blame_step(source->number, source->op, err);
+    const graph_node *node = graph_add_node(into, &spec, err);
     for (int slot = 0; node && slot < MAX_OUTPUT_PORTS; slot++) {
         json_name *output = source->outputs[slot];
         if (!output)
@@ -372,7 +373,7 @@ bool json_graph_build(const json_graph *self, error *err) {
     graph *into = self->graph;
     into->blame = blame_node;
     for (size_t i = 0; i < self->step_count; i++)
-        if (!build_step(into, &self->steps[i], err))
+        if (!build_step(self, &self->steps[i], err))
             return false;
     graph_set_output_count(into, json_array_size(self->outputs), err);
     for (size_t i = 0; i < json_array_size(self->outputs); i++) {

@@ -49,6 +49,9 @@ typedef struct {
     STAILQ_HEAD(, json_name) names; /* In order of first mention. */
     void *by_name;                  /* The same, for tsearch. */
     const json_t *outputs;
+    /* If set, it may change each step's params and inputs before the step is added. */
+    bool (*adapt)(void *context, node_spec *spec, graph_value **inputs, error *err);
+    void *context;
 } json_graph;
 
 /* `source` must outlive `self`. Call json_graph_free whether or not it succeeds. */

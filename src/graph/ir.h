@@ -5,6 +5,7 @@
 
 #include <sys/queue.h>
 
+#include "codec/media/file.h"
 #include "graph/derived.h"
 #include "ops/op.h"
 
@@ -35,7 +36,9 @@ struct graph_value {
     const char *name; /* May be NULL. */
     dtype dtype;
     shape shape;
-    graph_node *producer; /* NULL if it comes from outside. */
+    graph_node *producer;      /* NULL if it comes from outside. */
+    struct graph_input *input; /* If it is one of the request's tensors. */
+    bool is_from_file; /* It is an image or a sound that came as a file, or was made of one. */
     LIST_HEAD(, graph_use) uses;
     SLIST_ENTRY(graph_value) link;
 
@@ -94,7 +97,8 @@ typedef struct {
 typedef struct graph_input {
     graph_value *value;
     size_t source; /* Its number in the message. */
-    bool is_index;
+    bool is_index, is_weight;
+    media_view view; /* How a file is decoded for it. */
     STAILQ_ENTRY(graph_input) link;
 } graph_input;
 
@@ -133,6 +137,7 @@ struct graph {
     /* The job's dtype, and what it would be but for the integers in the request's tensors; the
      * latter is DTYPE_NONE if they don't count. */
     dtype dtype, least_dtype;
+    bool channels_last; /* The request's layout, which its files have. */
 
     graph_node *cursor; /* New nodes go before it, or last if it is NULL. */
     bool failed;

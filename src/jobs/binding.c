@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "jobs/file_binding.h"
+
 static const bound_tensor *append(binding *self, bound_tensor found, error *err) {
     if (!wire_tensor_check_readable(found.tensor, err))
         return NULL;
@@ -75,18 +77,24 @@ dtype binding_least_dtype(const binding *self, error *err) {
     return fit_integers(self, dtype_of_types(self), true, err);
 }
 
+static graph_value *add_value(binding *self, const bound_tensor *one, error *err) {
+    graph *into = self->graph;
+    const dtype type = one->is_index ? DTYPE_I64 : into->dtype;
+    if (one->owner)
+        return graph_add_stored(into, one->owner, one->tensor, type, err);
+    if (one->tensor->encoding == VALUES_FILE)
+        return binding_add_file(self, one->tensor, type, err);
+    return graph_add_input(into, (size_t)(one->tensor - self->request->message->tensors), type,
+                           &one->tensor->shape, one->is_index, err);
+}
+
 bool binding_finish(binding *self, error *err) {
     graph *into = self->graph;
     if (into->dtype == DTYPE_NONE &&
         (into->dtype = fit_integers(self, into->least_dtype, false, err)) == DTYPE_NONE)
         return false;
     for (const bound_tensor *one = self->first; one; one = one->next) {
-        const dtype type = one->is_index ? DTYPE_I64 : into->dtype;
-        *one->target =
-            one->owner
-                ? graph_add_stored(into, one->owner, one->tensor, type, err)
-                : graph_add_input(into, (size_t)(one->tensor - self->request->message->tensors),
-                                  type, &one->tensor->shape, one->is_index, err);
+        *one->target = add_value(self, one, err);
         if (into->failed || !graph_pace(into, KIB / 4, err))
             return false;
     }

@@ -15,11 +15,12 @@ typedef struct bound_tensor {
     struct bound_tensor *next;
 } bound_tensor;
 
-/* Starts zeroed, but for the first three. Its parts are in the graph's memory. */
+/* Starts zeroed, but for the first four. Its parts are in the graph's memory. */
 typedef struct {
     const job_request *request;
     held_bundles *bundles;
     graph *graph;
+    bool with_alpha; /* An image's alpha is one of its channels. */
     bound_tensor *first, *last;
 } binding;
 

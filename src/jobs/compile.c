@@ -5,7 +5,7 @@
 
 #include "codec/text_buffer.h"
 #include "graph/cache.h"
-#include "jobs/binding.h"
+#include "jobs/file_binding.h"
 
 /* A request with more than this to say, besides its values, is not cached. */
 #define LARGEST_KEY MIB
@@ -56,6 +56,10 @@ static void add_tensor(text_buffer *key, const wire_tensor *tensor) {
     const char kind[] = {(char)tensor->encoding, (char)tensor->dtype, (char)tensor->shape.rank};
     add_bytes(key, kind, sizeof kind);
     add_bytes(key, tensor->shape.dim, (size_t)tensor->shape.rank * sizeof tensor->shape.dim[0]);
+    if (tensor->encoding != VALUES_FILE)
+        return;
+    add_bytes(key, &tensor->file->size, sizeof tensor->file->size);
+    add_bytes(key, (bool[]){tensor->file->has_alpha, format_is_image(tensor->file->format)}, 2);
 }
 
 /* All of the request but its tensors' values. Bundles are in it by name. */
@@ -65,6 +69,10 @@ static void describe_request(text_buffer *key, const job_request *request) {
         (uintptr_t)request->op, request->stream,  body->format == FORMAT_INFERENCE,
         body->tensor_count,     body->null_count, request->query_count};
     add_bytes(key, outline, sizeof outline);
+    const media_options *result = &request->result;
+    const char files[] = {body->is_unnamed, request->with_alpha, format_has_samples(result->format),
+                          (char)result->dtype, result->normalize};
+    add_bytes(key, files, sizeof files);
     add_text(key, request->model);
     for (size_t i = 0; i < body->tensor_count; i++)
         add_tensor(key, &body->tensors[i]);
@@ -102,19 +110,33 @@ static bool still_fits(const graph *compiled, const job_request *request, held_b
     return type == compiled->dtype;
 }
 
-static executable *compile(const job_request *request, held_bundles *bundles, error *err) {
+static graph *build(const job_request *request, held_bundles *bundles, bool with_alpha,
+                    error *err) {
     const graph_options options = {
         .may_stream = request->stream,
         .max_flops = request->max_flops,
         .constants = request->cache ? graph_cache_constants(request->cache) : NULL,
         .checkpoint = request->checkpoint,
         .held = message_charge(request->message)};
-    binding tensors = {request, bundles, .graph = graph_create(&options, err)};
-    if (tensors.graph && (request->op ? build_op_request(&tensors, request->op, err)
-                                      : build_graph_request(&tensors, request->model, err)))
-        return executable_compile(tensors.graph, err);
+    binding tensors = {request, bundles, graph_create(&options, err), .with_alpha = with_alpha};
+    if (tensors.graph &&
+        (request->op ? build_op_request(&tensors, request->op, err)
+                     : build_graph_request(&tensors, request->model, err)) &&
+        binding_convert_outputs(&tensors, err))
+        return tensors.graph;
     graph_free(tensors.graph);
     return NULL;
+}
+
+/* Alpha is a channel if a weight has one for it, which shows as a job that fits only with it. */
+static executable *compile(const job_request *request, held_bundles *bundles, error *err) {
+    graph *built = build(request, bundles, request->with_alpha, err);
+    error second;
+    if (!built && err->code == ERR_INVALID_SHAPE && !request->with_alpha &&
+        message_has_alpha(request->message) && (!request->op || request->op->family->convolves) &&
+        !(built = build(request, bundles, true, &second)) && second.code != ERR_INVALID_SHAPE)
+        *err = second;
+    return built ? executable_compile(built, err) : NULL;
 }
 
 executable *request_compile(const job_request *request, held_bundles *bundles, error *err) {

@@ -4,14 +4,35 @@
 #include "base/text.h"
 #include "graph/from_json.h"
 #include "graph/model.h"
-#include "jobs/binding.h"
+#include "jobs/file_binding.h"
+#include "ops/family/image.h"
 
 typedef struct {
     binding *binding;
     const message *body;
     const bundle *model; /* Or NULL. */
     json_graph read;
+    bool has_layout;
 } graph_request;
+
+/* A body that is one file has no name yet. */
+static const wire_tensor *in_body(const graph_request *self, const char *name) {
+    return self->body->is_unnamed ? NULL : message_find(self->body, name);
+}
+
+static bool is_layout(const graph_request *self, const char *key) {
+    return strcmp(key, layout_param.name) == 0 && !json_graph_find(&self->read, key) &&
+           request_takes_layout(self->binding->request);
+}
+
+static bool request_layout(graph_request *self, const param_value *given, error *err) {
+    bool *channels_last = &self->read.graph->channels_last;
+    if (self->has_layout && *channels_last != given->word)
+        return FAIL_PARAM(err, &layout_param, "layout is given twice, with different values");
+    self->has_layout = true;
+    *channels_last = given->word;
+    return true;
+}
 
 static bool request_dtype(graph_request *self, const param_value *given, error *err) {
     dtype type = (dtype)given->word, *requested = &self->read.graph->dtype;
@@ -48,15 +69,17 @@ static bound_tensor wanted_for(json_name *outer, const wire_tensor *tensor, cons
 
 /* As for one op, a pair is a param, or gives an input as a reference. */
 static bool read_pair(graph_request *self, const char *key, const char *text, error *err) {
-    if (strcmp(key, dtype_param.name) == 0) {
-        param_value given;
+    param_value given;
+    if (strcmp(key, dtype_param.name) == 0)
         return param_read_text(&given, NULL, &dtype_param, text, err) &&
                request_dtype(self, &given, err);
-    }
+    if (is_layout(self, key))
+        return param_read_text(&given, NULL, &layout_param, text, err) &&
+               request_layout(self, &given, err);
     json_name *named = json_graph_find(&self->read, key);
     if (!named || named->producer)
         return refuse_param(key, err);
-    if (named->is_bound || message_find(self->body, key) || in_model(self, key))
+    if (named->is_bound || in_body(self, key) || in_model(self, key))
         return refuse_twice(key, "by a reference, and elsewhere", err);
     if (binding_add_reference(self->binding, text, wanted_for(named, NULL, NULL), err))
         return true;
@@ -65,9 +88,12 @@ static bool read_pair(graph_request *self, const char *key, const char *text, er
 }
 
 static bool read_param(graph_request *self, const char *key, const json_t *member, error *err) {
+    param_value given;
+    if (is_layout(self, key))
+        return json_is_null(member) || (param_read_json(&given, NULL, &layout_param, member, err) &&
+                                        request_layout(self, &given, err));
     if (strcmp(key, dtype_param.name) != 0)
         return refuse_param(key, err);
-    param_value given;
     return json_is_null(member) || (param_read_json(&given, NULL, &dtype_param, member, err) &&
                                     request_dtype(self, &given, err));
 }
@@ -110,7 +136,7 @@ static void explain_unknown(const graph_request *self, const json_name *wanted, 
 }
 
 static bool bind_outside(const graph_request *self, json_name *outer, error *err) {
-    const wire_tensor *sent = message_find(self->body, outer->name);
+    const wire_tensor *sent = in_body(self, outer->name);
     const wire_tensor *own = in_model(self, outer->name);
     if (sent && own)
         return refuse_twice(outer->name, "by the request, and by the model", err);
@@ -144,17 +170,37 @@ static bool refuse_unread(const graph_request *self, const char *name, error *er
 }
 
 static bool check_all_read(const graph_request *self, error *err) {
-    for (size_t i = 0; i < self->body->tensor_count; i++)
+    for (size_t i = 0; i < self->body->tensor_count && !self->body->is_unnamed; i++)
         if (!json_graph_find(&self->read, self->body->tensors[i].name))
             return refuse_unread(self, self->body->tensors[i].name, err);
     return true;
 }
 
+/* A body that is one file is the one input that nothing else supplies. */
+static bool bind_unnamed(const graph_request *self, error *err) {
+    json_name *one, *missing = NULL;
+    STAILQ_FOREACH(one, &self->read.names, link) {
+        if (one->producer || one->is_bound || in_model(self, one->name) || strchr(one->name, '/'))
+            continue;
+        if (missing)
+            return FAIL(err, ERR_INVALID_INPUT, NULL,
+                        "the body is one file, but both \"%.128s\" and \"%.128s\" need a tensor: "
+                        "send a part for each, with curl -F NAME=@FILE",
+                        missing->name, one->name);
+        missing = one;
+    }
+    if (!missing)
+        return FAIL(err, ERR_INVALID_INPUT, NULL,
+                    "the body is a file, but the model has no input left for it");
+    return binding_add(self->binding, wanted_for(missing, self->body->tensors, NULL), err);
+}
+
 static bool bind(graph_request *self, error *err) {
     const json_graph *read = &self->read;
     graph *into = read->graph;
-    if (!json_graph_check_clashes(read, self->body, "the request's", err) ||
-        !read_params(self, err))
+    const bool is_unnamed = self->body->is_unnamed;
+    if (!(is_unnamed || json_graph_check_clashes(read, self->body, "the request's", err)) ||
+        !read_params(self, err) || (is_unnamed && !bind_unnamed(self, err)))
         return false;
     if (self->model &&
         !(json_graph_check_clashes(read, bundle_contents(self->model), "the model's", err) &&
@@ -187,7 +233,8 @@ static bool check_source(const bundle *model, const message *body, error *err) {
 }
 
 bool build_graph_request(binding *self, const char *model, error *err) {
-    graph_request request = {self, self->request->message, .read.graph = self->graph};
+    graph_request request = {self, self->request->message,
+                             .read = {self->graph, .adapt = binding_adapt_step, .context = self}};
     if (model && !(request.model = bundles_hold(self->bundles, (span){model, strlen(model)}, err)))
         return false;
     if (!check_source(request.model, request.body, err))

@@ -4,20 +4,31 @@
 
 #include "graph/execution.h"
 
-/* Starts zeroed, but for the first two. */
+/* Starts zeroed, but for the first three. */
 typedef struct {
     const graph *graph;
     const message *body;
-    char *room; /* For those that can't be read where they arrived. */
+    const graph_input *alpha_source; /* The image whose spare alpha is wanted, or NULL. */
+    char *room;                      /* For those that can't be read where they arrived. */
+    char *alpha, *scratch;
 } input_list;
 
-/* Of inputs_decode. */
+/* Images and sounds. */
+bool inputs_have_files(const input_list *list);
+/* Their dtypes and shapes, for a plan. NULL if out of memory. */
+json_t *inputs_describe_files(const input_list *list);
+
+/* Of reading or writing a file. */
+void add_file_cost(job_cost *total, wire_format format, size_t samples);
+
+/* Of inputs_decode and inputs_decode_files. */
 void inputs_add_cost(const input_list *list, job_cost *total);
 
 void inputs_lay_out(input_list *list, arena *memory);
 
-/* Brings every input to its dtype. */
+/* These two bring every input to its dtype. */
 bool inputs_decode(const input_list *list, checkpoint *point, error *err);
+bool inputs_decode_files(const input_list *list, const media_workers *workers, error *err);
 /* Then, seated, to the type in which it is held, and hands it over. */
 void inputs_supply(const input_list *list, const execution *to, team *crew);
 

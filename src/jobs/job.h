@@ -3,14 +3,14 @@
  *     job_plan                         validates, and reads no values but integers
  *     job_admit_to_device, job_admit   take the job's whole peak memory
  *     job_decode                       brings the inputs to the job's dtype
- *     job_start                        computes the first slab, or all
- *     job_next ...                     hands out the values, in order
+ *     job_start                        decodes any files, and computes the first slab, or all
+ *     job_next ..., or job_file        hands out the values, in order, or the file
  *     job_free
  */
 #ifndef CONVD_JOBS_JOB_H
 #define CONVD_JOBS_JOB_H
 
-#include "codec/message.h"
+#include "codec/media/writer.h"
 #include "ops/params.h"
 #include "sched/cost.h"
 #include "sched/pool.h"
@@ -24,8 +24,10 @@ typedef struct {
     const op_def *op;  /* NULL for a graph. */
     const char *model; /* The bundle that holds the graph, or NULL. */
     const message *message;
-    const query_pair *query; /* Without format, stream, nested and timeout. */
+    const query_pair *query; /* Without the request's own keys. */
     size_t query_count;
+    media_options result; /* With one of the media formats, the job writes the file itself. */
+    bool with_alpha;
     store *store;           /* Resolves references; may be NULL. */
     graph_cache *cache;     /* The store's; may be NULL. */
     int seats;              /* The pool's threads, for sizing scratch. */
@@ -74,6 +76,16 @@ bool job_start(job *decoded, team *crew, error *err);
 
 /* A value_source's `next`. Waits if the slab is still being computed. */
 bool job_next(job *started, span *values, error *err);
+
+/* For a result in one of the media formats. It is valid until job_free. */
+media_output job_file(const job *started);
+
+/* The seconds of its team's `compute` that went to files; 0 if there were none. */
+typedef struct {
+    double decode, encode;
+} codec_times;
+
+codec_times job_codec_times(const job *started);
 
 /* Stops whatever is still being computed. Takes NULL. */
 void job_free(job *any);

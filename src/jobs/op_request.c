@@ -1,5 +1,6 @@
 /* A request for one op, as a graph of one step. */
-#include "jobs/binding.h"
+#include "jobs/file_binding.h"
+#include "ops/family/image.h"
 
 typedef struct {
     binding *binding;
@@ -63,6 +64,22 @@ static bool add_reference(op_request *self, query_pair pair, error *err) {
     return false;
 }
 
+/* A body that is one file is the first input that is missing, or else the first that is absent. */
+static bool add_unnamed(op_request *self, const wire_tensor *given, error *err) {
+    const int ports = op_input_count(self->op);
+    int slot = -1;
+    for (int port = ports - 1; port >= 0; port--)
+        if (!self->bound[port] && (slot < 0 || op_input_port(self->op, slot)->optional ||
+                                   !op_input_port(self->op, port)->optional))
+            slot = port;
+    if (slot < 0)
+        return FAIL(err, ERR_INVALID_INPUT, NULL,
+                    "the body is a file, but the query already gives every input of %s",
+                    self->op->name);
+    self->input_count = (int)max_i64(self->input_count, slot + 1);
+    return (self->bound[slot] = binding_add(self->binding, wanted_in(self, slot, given), err));
+}
+
 static bool add_inputs(op_request *self, error *err) {
     const job_request *request = self->binding->request;
     const message *body = request->message;
@@ -71,7 +88,7 @@ static bool add_inputs(op_request *self, error *err) {
     self->slots = op_input_count(self->op) + (int)min_size(given, MAX_LIST_ITEMS);
     if (!(self->bound = region_take(memory, (size_t)self->slots, sizeof(bound_tensor *), err)) ||
         !(self->values = region_take(memory, (size_t)self->slots, sizeof(graph_value *), err)) ||
-        !add_tensors(self, body, err))
+        !(body->is_unnamed || add_tensors(self, body, err)))
         return false;
     const char *name;
     json_t *text;
@@ -82,7 +99,7 @@ static bool add_inputs(op_request *self, error *err) {
     for (size_t i = 0; i < request->query_count; i++)
         if (!add_reference(self, request->query[i], err))
             return false;
-    return true;
+    return !body->is_unnamed || add_unnamed(self, body->tensors, err);
 }
 
 static bool add_outputs(graph *into, const graph_node *node, error *err) {
@@ -105,17 +122,19 @@ bool build_op_request(binding *self, const op_def *op, error *err) {
                                    .object_holds_text = body->format == FORMAT_INFERENCE,
                                    .fields = body->fields,
                                    .query = request->query,
-                                   .query_count = request->query_count};
+                                   .query_count = request->query_count,
+                                   .extra = request_takes_layout(request) ? &layout_param : NULL};
     param_set params;
     op_request read = {.binding = self, .op = op};
     if (!params_read(&params, &into->memory, op, &sources, err) || !add_inputs(&read, err))
         return false;
+    into->channels_last = param_flag(&params, &layout_param);
     into->dtype = (dtype)param_choice(&params, &dtype_param);
     if (into->dtype == DTYPE_NONE && !(into->least_dtype = binding_least_dtype(self, err)))
         return false;
-    if (!binding_finish(self, err))
+    node_spec spec = {op, params, read.values, read.input_count, .is_listed = true};
+    if (!binding_finish(self, err) || !binding_adapt_step(self, &spec, read.values, err))
         return false;
-    const graph_node *node = graph_add_node(
-        into, &(node_spec){op, params, read.values, read.input_count, .is_listed = true}, err);
+    const graph_node *node = graph_add_node(into, &spec, err);
     return node && add_outputs(into, node, err);
 }

@@ -85,6 +85,10 @@ struct op_def {
  * GPU and back. */
 extern const op_def copy_op, upload_op, download_op;
 
+/* Ops that requests add. Both give their input the dtype that their param `to` numbers, rounding
+ * and saturating. The second first stretches its values to that type's range. */
+extern const op_def convert_op, stretch_op;
+
 /* Of its ports. */
 int op_input_count(const op_def *op);
 int op_output_count(const op_def *op);

@@ -100,7 +100,13 @@ typedef struct {
     param_set *params;
     memory_region *memory;
     const op_def *op;
+    const param_def *extra;
 } gathering;
+
+static const param_def *find_def(const gathering *into, const char *name, error *err) {
+    return into->extra && strcmp(name, into->extra->name) == 0 ? into->extra
+                                                               : op_param(into->op, name, err);
+}
 
 static bool keep(const gathering *into, const param_value *value, error *err) {
     if (!value->def)
@@ -118,7 +124,7 @@ static bool read_pair(const gathering *into, query_pair pair, error *err) {
     const op_def *op = into->op;
     if (op_input_slot(op, pair.key, NULL) >= 0)
         return true;
-    const param_def *def = op_param(op, pair.key, err);
+    const param_def *def = find_def(into, pair.key, err);
     param_value value;
     return def && param_read_text(&value, op, def, pair.value, err) && keep(into, &value, err);
 }
@@ -126,7 +132,7 @@ static bool read_pair(const gathering *into, query_pair pair, error *err) {
 static bool read_member(const gathering *into, const char *name, json_t *given, bool holds_text,
                         error *err) {
     const op_def *op = into->op;
-    const param_def *def = op_param(op, name, err);
+    const param_def *def = find_def(into, name, err);
     if (!def)
         return false;
     param_value value;
@@ -146,7 +152,7 @@ static bool read_member(const gathering *into, const char *name, json_t *given, 
 bool params_read(param_set *out, memory_region *memory, const op_def *op,
                  const param_sources *sources, error *err) {
     *out = (param_set){0};
-    const gathering into = {out, memory, op};
+    const gathering into = {out, memory, op, sources->extra};
     const char *name;
     json_t *given;
     json_object_foreach(sources->object, name, given) {

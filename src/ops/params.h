@@ -93,6 +93,7 @@ typedef struct {
     json_t *fields;
     const query_pair *query;
     size_t query_count;
+    const param_def *extra; /* One that the request may have, though the op doesn't. */
 } param_sources;
 
 bool params_read(param_set *out, memory_region *memory, const op_def *op,

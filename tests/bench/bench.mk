@@ -1,5 +1,5 @@
 .PHONY: bench bench-layers bench-networks bench-wire bench-overload bench-has-wrk \
-    bench-awkward bench-builds tune
+    bench-awkward bench-builds bench-files tune
 
 # Peers get their best: glibc keeps freed memory, and OpenBLAS picks its own kernels. OpenMP's
 # threads spin within a turn, and not into the next contender's.
@@ -8,10 +8,11 @@ BENCH_PYTHON = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(TEST_ENV) \
     KMP_BLOCKTIME=5 GOMP_SPINCOUNT=100000 PYTHONPATH=tests:clients/python/src \
     $$(tests/bench/peers-env.sh)/bin/python
 
-bench: ## Time layers, networks and the wire beside the peers, and draw docs/performance.svg
+bench: ## Time layers, networks, files and the wire beside the peers, and draw docs/performance.svg
 	@$(MAKE) --no-print-directory bench-layers
 	@$(MAKE) --no-print-directory bench-awkward
 	@$(MAKE) --no-print-directory bench-networks BENCH_ARGS='--chart docs/performance.svg'
+	@$(MAKE) --no-print-directory bench-files
 	@$(MAKE) --no-print-directory bench-wire
 	@$(MAKE) --no-print-directory bench-overload
 
@@ -21,7 +22,8 @@ bench-has-wrk:
 
 bench bench-wire: bench-has-wrk
 bench-layers: $(BUILD)/tests/bench/peak
-bench-layers bench-awkward bench-builds bench-networks bench-wire: bench-%: $(BUILD)/convd
+bench-files: $(BUILD)/convctl
+bench-layers bench-awkward bench-builds bench-files bench-networks bench-wire: bench-%: $(BUILD)/convd
 	@$(BENCH_PYTHON) -m bench.$* $(BENCH_ARGS)
 
 tune: $(BUILD)/tests/bench/kernel_time ## Fit the kernels' costs to this machine

@@ -78,7 +78,7 @@ REQUESTS = {
     "put json": ("PUT", "/v1/bundles/copy", COPY),
     "put if": ("PUT", "/v1/bundles/model", MODEL, {"If-Match": "*"}),
     "put loose header": ("PUT", "/v1/bundles/model", MODEL.replace(b'"F32"', b'"f32"')),
-    "accept": ("POST", CONV, TINY, {"Accept": "text/csv", "accept": "application/x-npy"}),
+    "accept": ("POST", CONV, TINY, {"Accept": "text/html", "accept": "application/x-npy"}),
     "get bundle": ("GET", "/v1/bundles/net"),
     "list bundles": ("GET", "/v1/bundles"),
     "op": ("GET", "/v1/ops/relu"),

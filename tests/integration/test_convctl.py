@@ -235,7 +235,7 @@ def test_bench_times_a_job_of_shapes(ctl):
         ("graph net x=missing", 1, "missing: No such file"),
         ("run relu input=cut.npy", 1, "needs 1008 bytes"),
         ("run relu input=cut.png", 1, "cut.png: the PNG file is cut short"),
-        ("run relu input=@arrays.npz", 1, "zip archive"),
+        ("run relu input=@arrays.npz", 1, "is a .npz file"),
         ("run relu input=[[1,2],[3]]", 1, "convctl: input: the array is ragged"),
         ("run relu input=x.npy -o y.png", 1, "output is [2,3,6,7]"),
         ("run relu input=x.npy -o /dev/full", 1, "No space left"),

@@ -79,7 +79,7 @@ def test_the_response_format(daemon, query, accept, expected):
 
 
 def test_a_format_that_cannot_be_given(daemon):
-    assert_problem(daemon.post(CONV, TINY, {"Accept": "text/csv"}), 406, "not_acceptable")
+    assert_problem(daemon.post(CONV, TINY, {"Accept": "text/html"}), 406, "not_acceptable")
     job = {"inputs": {"input": [[1, 2]]}, "params": {"kernel_size": 2, "return_indices": True}}
     assert_problem(daemon.post("/v1/ops/max_pool1d?format=npy", job), 406, "not_acceptable")
 

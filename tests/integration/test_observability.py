@@ -68,12 +68,12 @@ def test_text_logs_give_a_refusal_its_cause_on_one_line(start_daemon):
     daemon = start_daemon("--log-level", "warn")
     with RawClient(daemon) as client:
         client.post(TINY).reply()
-        client.post(TINY, CONV + "?format=a%0aforged%1b").reply()
+        client.post(TINY, CONV + "?nested=a%0aforged%1b").reply()
     assert request_lines(daemon, 1) == daemon.log().splitlines()
     (line,) = daemon.log().splitlines()
     assert " status=422 " in line
     assert line.endswith(
-        'code=invalid_param field=format detail="format must be json, safetensors or npy, '
+        'code=invalid_param field=nested detail="nested must be true or false, '
         "but it is 'a\\u000aforged\\u001b'\""
     )
 

@@ -68,7 +68,7 @@ REFUSALS = [
     ("conv1d", {"input": [2, 1, 2], "weight": [1, 1, 2]},
      {"algorithm": "fft", "stride": 2**30, "padding": 2**31}, PARAM, "params.algorithm", "fft"),
     ("conv_transpose2d", CONV, {}, SHAPE, "inputs.weight", '"oihw"'),
-    ("conv_transpose1d", {"input": [4], "weight": [3]}, {}, SHAPE, "inputs.weight", "rank 3"),
+    ("conv_transpose1d", {"input": [4], "weight": [1, 3]}, {}, SHAPE, "inputs.weight", "rank 3"),
     ("conv_transpose1d", {"input": [4], "weight": [1, 1, 3]}, {"output_padding": 1}, PARAM,
      "params.output_padding", "less than"),
     ("conv_transpose1d", {"input": [4], "weight": [1, 1, 3]},

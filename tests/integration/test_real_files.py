@@ -95,7 +95,6 @@ def test_another_kind_of_file_is_refused_by_name(daemon, file, cause):
 
 
 FOREIGN_FILES = {
-    ".npz": npz(),
     "pickle": pickle.dumps(X),
     "gzip": gzip.compress(npy(X)),
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(40),

@@ -10,6 +10,8 @@
 #include "codec/foreign.h"
 #include "codec/formats.h"
 #include "codec/json_tree.h"
+#include "codec/media/file.h"
+#include "codec/media_type.h"
 #include "codec/npy.h"
 #include "codec/text_buffer.h"
 #include "codec/unicode.h"
@@ -102,6 +104,9 @@ static bool parse_bare_binary(input_file *file, const char *name, error *err) {
 static void refuse_foreign(const input_file *file) {
     if (file->bytes.size == 0)
         fail("%s is empty", file->path);
+    const wire_format media = media_recognise(file->bytes);
+    if (media != FORMAT_UNKNOWN)
+        fail("%s is a %s file, which only the daemon reads", file->path, file_formats[media].title);
     const char *advice = foreign_file_advice(file->bytes);
     if (advice)
         fail("%s looks like %s", file->path, advice);

@@ -308,7 +308,9 @@ const op_family conv_backward_family = {
 const op_family conv_transpose_family = {
     .summary = "Transposed convolution: the adjoint of a convolution with the same params.",
     .inputs = {IMAGE_INPUT("1 1 2*"),
-               {"weight", "[input channels, output channels / groups, spatial...].",
+               {"weight",
+                "[input channels, output channels / groups, spatial...], or only the spatial axes "
+                "of one filter for every channel.",
                 .example = "1 2 2*"},
                BIAS_INPUT},
     .params = {TRANSPOSED_PARAMS},

@@ -70,9 +70,8 @@ static bool check_rank(const step *self, const named_shape *given, const filter 
         return true;
     (void)FAIL_NAMED(err, given, "%s needs %s of rank %d (%s)", self->op->name, given->name,
                      axes + 2, default_order(of->transposed, axes));
-    if (!of->transposed)
-        error_append(err, " or %d (one filter for every channel)", axes);
-    error_append(err, ", but %s has rank %d", shape_text(&given->shape).text, rank);
+    error_append(err, " or %d (one filter for every channel), but %s has rank %d", axes,
+                 shape_text(&given->shape).text, rank);
     hint_sibling_op(self, rank, err);
     return false;
 }
@@ -91,7 +90,7 @@ bool filter_read(const step *self, const named_shape *given, bool transposed, fi
         transposed ? &transposed_weight_layout_param : &weight_layout_param;
     const param_value *order = param_find(&self->params, order_param);
     *out = (filter){.transposed = transposed,
-                    .bare = !transposed && given->shape.rank == axes,
+                    .bare = given->shape.rank == axes,
                     .groups = param_integer(&self->params, &groups_param)};
     if (!check_rank(self, given, out, err))
         return false;

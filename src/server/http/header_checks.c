@@ -67,7 +67,8 @@ static bool check_origin(request *req, const char *host, error *err) {
                     origin);
     reply_header(req, "Access-Control-Allow-Origin", "%.320s", origin);
     reply_header(req, "Access-Control-Expose-Headers",
-                 "X-Request-Id, Server-Timing, Retry-After, ETag, Inference-Header-Content-Length");
+                 "X-Request-Id, Server-Timing, Retry-After, ETag, Convd-Clipped, "
+                 "Inference-Header-Content-Length");
     return true;
 }
 

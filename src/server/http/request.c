@@ -201,6 +201,8 @@ const message *request_message(request *req, body_purpose purpose, error *err) {
         .ignore_metadata_params = purpose == BODY_FOR_BUNDLE,
         .keep_opaque = purpose == BODY_FOR_BUNDLE,
         .any_names = purpose != BODY_FOR_OP,
+        .keep_files = purpose != BODY_FOR_BUNDLE,
+        .max_decoded = req->server->settings.max_body,
         .budgeted = true,
         .checkpoint = request_begin_serial(req),
     };

@@ -10,23 +10,35 @@
 #include "codec/slice.h"
 #include "server/config/units.h"
 
-static const struct {
-    wire_format format;
-    const char *name, *media_type;
-} formats[] = {
-    {FORMAT_JSON, "json", MEDIA_JSON},
-    {FORMAT_SAFETENSORS, "safetensors", MEDIA_SAFETENSORS},
-    {FORMAT_NPY, "npy", MEDIA_NPY},
-};
-
 static bool read_format(job_options *out, const char *text) {
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        if (strcasecmp(text, formats[i].name) == 0) {
-            out->format = formats[i].format;
-            return true;
-        }
-    }
-    return false;
+    return (out->result.format = format_named(span_of(text))) != FORMAT_UNKNOWN;
+}
+
+static bool read_result_dtype(job_options *out, const char *text) {
+    return (out->result.dtype = dtype_parse(text)) != DTYPE_NONE;
+}
+
+static bool read_count(const char *text, long most, int *count) {
+    char *end;
+    const long value = strtol(text, &end, 10);
+    *count = (int)clamp_i64(value, 0, most);
+    return (!*end || strcmp(end, ".0") == 0) && value >= 1 && value <= most;
+}
+
+static bool read_quality(job_options *out, const char *text) {
+    return read_count(text, 100, &out->result.quality);
+}
+
+static bool read_sample_rate(job_options *out, const char *text) {
+    return read_count(text, 100000000, &out->result.sample_rate);
+}
+
+static bool read_normalize(job_options *out, const char *text) {
+    return parse_switch(text, &out->result.normalize);
+}
+
+static bool read_with_alpha(job_options *out, const char *text) {
+    return parse_switch(text, &out->with_alpha);
 }
 
 static bool read_stream(job_options *out, const char *text) {
@@ -52,32 +64,39 @@ static const struct {
     const char *key, *expected;
     bool (*read)(job_options *out, const char *text);
 } own_keys[] = {
-    {"format", "json, safetensors or npy", read_format},
+    {"format", FORMAT_NAMES, read_format},
+    {"result_dtype", "a dtype, such as uint8", read_result_dtype},
+    {"quality", "a whole number from 1 to 100", read_quality},
+    {"sample_rate", "a whole number of hertz from 1 to 100000000", read_sample_rate},
+    {"normalize", "true or false", read_normalize},
+    {"with_alpha", "true or false", read_with_alpha},
     {"stream", "true or false", read_stream},
     {"nested", "true or false", read_nested},
     {"timeout", "a number of seconds above 0", read_timeout},
 };
 
 static bool same_options(const job_options *a, const job_options *b) {
-    return a->format == b->format && a->stream == b->stream && a->nested == b->nested &&
+    const media_options *x = &a->result, *y = &b->result;
+    return x->format == y->format && x->dtype == y->dtype && x->quality == y->quality &&
+           x->sample_rate == y->sample_rate && x->normalize == y->normalize &&
+           a->with_alpha == b->with_alpha && a->stream == b->stream && a->nested == b->nested &&
            a->timeout == b->timeout;
 }
 
-static bool take_own_key(job_options *out, size_t index, const char *text, bool *seen, error *err) {
+static bool take_own_key(job_options *out, size_t index, const char *text, error *err) {
     const char *key = own_keys[index].key;
     job_options before = *out;
     if (!own_keys[index].read(out, text))
         return FAIL(err, ERR_INVALID_PARAM, key, "%s must be %s, but it is '%.100s'", key,
                     own_keys[index].expected, text);
-    if (*seen && !same_options(&before, out))
+    if (out->seen >> index & 1 && !same_options(&before, out))
         return FAIL(err, ERR_INVALID_PARAM, key, "%s is given twice, with different values", key);
-    *seen = true;
+    out->seen |= 1U << index;
     return true;
 }
 
 bool job_options_take(job_options *out, query_pair *query, size_t *count, error *err) {
     *out = (job_options){.stream = true};
-    bool seen[COUNT_OF(own_keys)] = {false};
     size_t kept = 0;
     for (size_t i = 0; i < *count; i++) {
         size_t own = 0;
@@ -85,10 +104,23 @@ bool job_options_take(job_options *out, query_pair *query, size_t *count, error 
             own++;
         if (own == COUNT_OF(own_keys))
             query[kept++] = query[i];
-        else if (!take_own_key(out, own, query[i].value, &seen[own], err))
+        else if (!take_own_key(out, own, query[i].value, err))
             return false;
     }
     *count = kept;
+    return true;
+}
+
+bool job_options_take_fields(job_options *out, json_t *fields, error *err) {
+    for (size_t own = 0; own < COUNT_OF(own_keys); own++) {
+        const char *text = json_string_value(json_object_get(fields, own_keys[own].key));
+        /* With a slash, it is a stored tensor for a graph's input of that name. */
+        if (!text || strchr(text, '/') || own_keys[own].read == read_timeout)
+            continue;
+        if (!take_own_key(out, own, text, err))
+            return false;
+        json_object_del(fields, own_keys[own].key);
+    }
     return true;
 }
 
@@ -99,18 +131,22 @@ typedef struct {
     match closeness;
 } liking;
 
-static match match_range(span range, size_t index) {
-    if (span_equals_any_case(range, formats[index].media_type))
+static match match_range(span range, wire_format format) {
+    wire_format named;
+    if (media_type_format(range, &named) && named == format)
         return MATCH_EXACT;
-    if (span_equals_any_case(range, "application/octet-stream") &&
-        formats[index].format != FORMAT_JSON)
+    if (span_equals_any_case(range, "application/octet-stream") && format != FORMAT_JSON &&
+        format != FORMAT_CSV)
         return MATCH_BINARY;
-    return span_equals_any_case(range, "*/*") || span_equals_any_case(range, "application/*")
-               ? MATCH_WILDCARD
-               : MATCH_NONE;
+    span own = span_of(file_formats[format].media_type);
+    const span kind = span_split(&range, '/'), own_kind = span_split(&own, '/');
+    const bool is_same_kind =
+        kind.size == own_kind.size && !strncasecmp(kind.data, own_kind.data, kind.size);
+    return span_equals(range, "*") && (is_same_kind || span_equals(kind, "*")) ? MATCH_WILDCARD
+                                                                               : MATCH_NONE;
 }
 
-static double read_quality(const char *item, const char *end) {
+static double read_weight(const char *item, const char *end) {
     for (const char *at = item; (at = memchr(at, ';', (size_t)(end - at)));) {
         at += 1 + strspn(at + 1, " \t");
         if (strncasecmp(at, "q=", 2) == 0)
@@ -120,13 +156,13 @@ static double read_quality(const char *item, const char *end) {
 }
 
 /* The closest range that matches decides. */
-static liking rate_format(const char *accept, size_t index) {
+static liking rate_format(const char *accept, wire_format format) {
     liking best = {0};
     while (*(accept += strspn(accept, ", \t"))) {
         const char *end = accept + strcspn(accept, ",");
-        match closeness = match_range((span){accept, strcspn(accept, ",; \t")}, index);
+        match closeness = match_range((span){accept, strcspn(accept, ",; \t")}, format);
         if (closeness > best.closeness)
-            best = (liking){read_quality(accept, end), closeness};
+            best = (liking){read_weight(accept, end), closeness};
         accept = end;
     }
     return best;
@@ -137,18 +173,21 @@ bool negotiate_format(const char *accept, wire_format usual, wire_format *chosen
     if (!accept || !accept[strspn(accept, ", \t")])
         return true;
     liking best = {0};
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        liking this = rate_format(accept, i);
+    for (wire_format format = 0; format < FORMAT_COUNT; format++) {
+        if (!file_formats[format].name)
+            continue;
+        liking this = rate_format(accept, format);
         bool closer = this.closeness > best.closeness ||
-                      (this.closeness == best.closeness && formats[i].format == usual);
+                      (this.closeness == best.closeness && format == usual);
         if (this.quality > best.quality || (this.quality == best.quality && closer)) {
             best = this;
-            *chosen = formats[i].format;
+            *chosen = format;
         }
     }
     return best.quality > 0 ||
            FAIL(err, ERR_NOT_ACCEPTABLE, NULL,
-                "Accept must allow application/json, application/x-safetensors or "
-                "application/x-npy, but it is '%.200s'",
+                "Accept must allow application/json, application/x-safetensors, "
+                "application/x-npy, application/x-npz, text/csv, image/jpeg, image/png, "
+                "image/tiff, audio/wav or audio/flac, but it is '%.200s'",
                 accept);
 }

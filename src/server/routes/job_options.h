@@ -5,13 +5,17 @@
 #include "jobs/job.h"
 
 typedef struct {
-    wire_format format; /* FORMAT_UNKNOWN if the query names none. */
-    bool stream, nested;
+    media_options result;
+    bool stream, nested, with_alpha;
+    unsigned seen;  /* A bit for each key. */
     double timeout; /* 0 if none is given. */
 } job_options;
 
 /* Takes the request's own keys out of the query, and leaves the op's. */
 bool job_options_take(job_options *out, query_pair *query, size_t *count, error *err);
+
+/* The same for a form's fields, which may be NULL. They come too late for a `timeout`. */
+bool job_options_take_fields(job_options *out, json_t *fields, error *err);
 
 /* The format that an Accept header, which may be NULL, likes best; `usual` wins a tie. */
 bool negotiate_format(const char *accept, wire_format usual, wire_format *chosen, error *err);

@@ -5,6 +5,14 @@
 #include "server/routes/job_options.h"
 #include "server/routes/pipeline.h"
 
+/* A result has its request's format, unless the request names another. */
+static bool choose_format(request *req, wire_format sent, wire_format *chosen, error *err) {
+    const char *accept;
+    return *chosen != FORMAT_UNKNOWN ||
+           (request_header_list(req, MHD_HTTP_HEADER_ACCEPT, &accept, err) &&
+            negotiate_format(accept, sent == FORMAT_MULTIPART ? FORMAT_NPY : sent, chosen, err));
+}
+
 /* Completes `order` from the request. */
 static job *plan(request *req, job_order *order, job_options *options, error *err) {
     query_list query;
@@ -12,11 +20,17 @@ static job *plan(request *req, job_order *order, job_options *options, error *er
         !job_options_take(options, query.pairs, &query.count, err))
         return NULL;
     request_shorten_timeout(req, options->timeout);
-    order->message = request_message(req, order->op ? BODY_FOR_OP : BODY_FOR_GRAPH, err);
+    const message *sent = request_message(req, order->op ? BODY_FOR_OP : BODY_FOR_GRAPH, err);
+    if (!sent || !job_options_take_fields(options, sent->fields, err) ||
+        !(order->plan_only || choose_format(req, sent->format, &options->result.format, err)))
+        return NULL;
+    order->message = sent;
     order->query = query.pairs;
     order->query_count = query.count;
+    order->result = options->result;
+    order->with_alpha = options->with_alpha;
     order->stream = options->stream;
-    return order->message ? pipeline_plan(req, order, err) : NULL;
+    return pipeline_plan(req, order, err);
 }
 
 static bool answer_with_plan(request *req, job_order order, error *err) {
@@ -31,15 +45,9 @@ static bool answer_with_result(request *req, job_order order, error *err) {
     job_options options;
     if (!plan(req, &order, &options, err))
         return false;
-    encoder_options encoding = {.format = options.format, .nested = options.nested};
-    wire_format sent = order.message->format;
-    const char *accept;
-    if (encoding.format == FORMAT_UNKNOWN &&
-        !(request_header_list(req, MHD_HTTP_HEADER_ACCEPT, &accept, err) &&
-          negotiate_format(accept, sent == FORMAT_MULTIPART ? FORMAT_NPY : sent, &encoding.format,
-                           err)))
-        return false;
-    return pipeline_encoder(req, &encoding, err) && pipeline_run(req, err);
+    const encoder_options encoding = {.format = options.result.format, .nested = options.nested};
+    return (format_is_media(encoding.format) || pipeline_encoder(req, &encoding, err)) &&
+           pipeline_run(req, err);
 }
 
 static const op_def *named_op(const request *req, error *err) {

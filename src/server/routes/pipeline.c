@@ -1,9 +1,11 @@
 #include "server/routes/pipeline.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "codec/media_type.h"
 #include "device/heap.h"
 #include "server/http/cancellation.h"
 #include "server/http/response_stream.h"
@@ -17,6 +19,7 @@ struct job_run {
     job_summary summary;
     team *crew;
     bool stream;
+    wire_format format;
     size_t reply_charge; /* What the budget holds for sending the result. */
     size_t reader_bytes; /* See readers.h. */
     ticket ticket;
@@ -182,10 +185,12 @@ static bool plan(job_run *run, const job_order *order, error *err) {
         .message = order->message,
         .query = order->query,
         .query_count = order->query_count,
+        .result = order->result,
+        .with_alpha = order->with_alpha,
         .store = owner->bundles,
         .cache = owner->executables,
         .seats = pool_threads(owner->workers),
-        .stream = order->stream,
+        .stream = order->stream && !format_is_media(run->format),
         .plan_only = order->plan_only,
         .max_flops = owner->settings.max_flops,
         .checkpoint = request_begin_serial(req),
@@ -206,7 +211,7 @@ job *pipeline_plan(request *req, const job_order *order, error *err) {
         (void)FAIL_OUT_OF_MEMORY(err);
         return NULL;
     }
-    *run = (job_run){.req = req, .stream = order->stream};
+    *run = (job_run){.req = req, .stream = order->stream, .format = order->result.format};
     return plan(run, order, err) ? run->job : NULL;
 }
 
@@ -246,8 +251,20 @@ static void finish_whole(job_run *run) {
     count_reader(run);
     team_times times;
     job_run_times(run, &times);
-    reply_header(run->req, "Server-Timing", "queue;dur=%.3f, compute;dur=%.3f", times.queue * 1e3,
-                 times.compute * 1e3);
+    const codec_times files = job_codec_times(run->job);
+    char more[64] = "";
+    if (files.decode + files.encode > 0)
+        snprintf(more, sizeof more, ", decode;dur=%.3f, encode;dur=%.3f", files.decode * 1e3,
+                 files.encode * 1e3);
+    reply_header(run->req, "Server-Timing", "queue;dur=%.3f, compute;dur=%.3f%s", times.queue * 1e3,
+                 (times.compute - files.decode - files.encode) * 1e3, more);
+}
+
+static bool reply_with_file(const job_run *run, error *err) {
+    const media_output file = job_file(run->job);
+    if (file.clipped > 0)
+        reply_header(run->req, "Convd-Clipped", "%zu", file.clipped);
+    return reply_bytes(run->req, file_formats[run->format].media_type, file.bytes, err);
 }
 
 bool pipeline_run(request *req, error *err) {
@@ -256,7 +273,7 @@ bool pipeline_run(request *req, error *err) {
         return false;
     if (!run->summary.streams)
         finish_whole(run);
-    return reply_encoded(req, err);
+    return format_is_media(run->format) ? reply_with_file(run, err) : reply_encoded(req, err);
 }
 
 bool job_run_times(const job_run *run, team_times *times) {

@@ -12,6 +12,8 @@ typedef struct {
     const message *message;
     const query_pair *query;
     size_t query_count;
+    media_options result;
+    bool with_alpha;
     bool stream;
     bool plan_only;
 } job_order;
@@ -19,7 +21,8 @@ typedef struct {
 /* Validates the job and checks it against the limits. NULL on failure. */
 job *pipeline_plan(request *req, const job_order *order, error *err);
 
-/* reply_encoder for the job's outputs, which it puts in place of the tensors in `options`. */
+/* reply_encoder for the job's outputs, which it puts in place of the tensors in `options`. A result
+ * in one of the media formats needs none. */
 encoder *pipeline_encoder(request *req, const encoder_options *options, error *err);
 
 /* Admits the job, waits for its turn, computes its first slab or all of it, and

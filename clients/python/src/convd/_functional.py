@@ -260,7 +260,8 @@ class Functional(Caller[T]):
         """Transposed convolution: the adjoint of a convolution with the same params.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
-        weight: [input channels, output channels / groups, spatial...].
+        weight: [input channels, output channels / groups, spatial...], or only the spatial axes
+            of one filter for every channel.
         bias: A value for each output channel.
         stride: The step between windows. Default: 1.
         padding: What is cut from before and after each spatial axis of the output. Words: valid,
@@ -290,7 +291,8 @@ class Functional(Caller[T]):
         """Transposed convolution: the adjoint of a convolution with the same params.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
-        weight: [input channels, output channels / groups, spatial...].
+        weight: [input channels, output channels / groups, spatial...], or only the spatial axes
+            of one filter for every channel.
         bias: A value for each output channel.
         stride: The step between windows. Default: 1.
         padding: What is cut from before and after each spatial axis of the output. Words: valid,
@@ -320,7 +322,8 @@ class Functional(Caller[T]):
         """Transposed convolution: the adjoint of a convolution with the same params.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
-        weight: [input channels, output channels / groups, spatial...].
+        weight: [input channels, output channels / groups, spatial...], or only the spatial axes
+            of one filter for every channel.
         bias: A value for each output channel.
         stride: The step between windows. Default: 1.
         padding: What is cut from before and after each spatial axis of the output. Words: valid,

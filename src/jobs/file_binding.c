@@ -1,0 +1,149 @@
+#include "jobs/file_binding.h"
+
+#include "ops/family/filter.h"
+
+bool message_has_alpha(const message *body) {
+    for (size_t i = 0; i < body->tensor_count; i++)
+        if (body->tensors[i].file && body->tensors[i].file->has_alpha)
+            return true;
+    return false;
+}
+
+bool message_check_sample_rates(const message *body, error *err) {
+    const wire_tensor *first = NULL;
+    for (size_t i = 0; i < body->tensor_count; i++) {
+        const wire_tensor *sound = &body->tensors[i];
+        if (!sound->file || !format_is_sound(sound->file->format))
+            continue;
+        first = first ? first : sound;
+        const int wanted = first->file->sample_rate, given = sound->file->sample_rate;
+        if (wanted == given)
+            continue;
+        const int common = (int)greatest_common_divisor(wanted, given);
+        error_set(err, ERR_INVALID_INPUT, NULL,
+                  "%.100s has a sample rate of %d Hz, but %.100s has %d Hz: first resample it with "
+                  "resample_poly?up=%d&down=%d",
+                  sound->name, given, first->name, wanted, wanted / common, given / common);
+        error_set_field(err, "inputs.%s", sound->name);
+        return false;
+    }
+    return true;
+}
+
+bool request_takes_layout(const job_request *request) {
+    for (size_t i = 0; i < request->message->tensor_count; i++)
+        if (request->message->tensors[i].file)
+            return true;
+    return format_has_samples(request->result.format);
+}
+
+static graph_value *convert(graph *into, const op_def *op, graph_value *value, dtype to,
+                            error *err) {
+    node_spec spec = {op, .inputs = &value, .input_count = 1};
+    if (!into->failed &&
+        param_set_integers(&spec.params, &into->memory, op, "to", &(int64_t){to}, 1, err))
+        return graph_apply(into, &spec, err);
+    into->failed = true;
+    return NULL;
+}
+
+/* An image enters the graph as its file has it, in its own dtype and interleaved, so that a pass
+ * can hand it to a kernel that takes that. Where a value might not fit, the codec converts instead.
+ */
+graph_value *binding_add_file(binding *self, const wire_tensor *tensor, dtype type, error *err) {
+    graph *into = self->graph;
+    const media_file *file = tensor->file;
+    const media_view view = {into->channels_last, self->with_alpha};
+    const shape of = media_shape(file, view);
+    const bool keeps_dtype = format_is_image(file->format) &&
+                             (type == DTYPE_F32 || type == DTYPE_F64) &&
+                             !dtype_is_float(file->dtype) && dtype_size(file->dtype) <= 2;
+    graph_value *value =
+        graph_add_input(into, (size_t)(tensor - self->request->message->tensors),
+                        keeps_dtype ? file->dtype : type, &of, type == DTYPE_I64, err);
+    if (!value)
+        return NULL;
+    graph_input *input = value->input;
+    input->view = view;
+    value->is_from_file = true;
+    if (!keeps_dtype)
+        return value;
+    input->view.channels_last = true;
+    if (!view.channels_last && media_channels(file, view) > 1)
+        value->strides = strides_dense(&of, order_with_last(of.rank, 0));
+    return convert(into, &convert_op, value, type, err);
+}
+
+/* The request's tensor that a value is, or NULL. */
+static graph_input *input_behind(const graph_value *value) {
+    const graph_node *maker = value->producer;
+    return (maker && maker->step.op == &convert_op ? maker->inputs[0].value : value)->input;
+}
+
+static int64_t channels_of(const graph *of, const graph_value *sound) {
+    const int rank = sound ? sound->shape.rank : 0;
+    return rank < 2 ? 1 : sound->shape.dim[of->channels_last ? rank - 1 : rank - 2];
+}
+
+/* Mono is one filter for every channel. Otherwise each of its channels is a filter: for the same
+ * channel of the input, or for the only one. */
+static bool adapt_sound(graph *into, node_spec *spec, graph_value **inputs, int slot, error *err) {
+    const int64_t channels = channels_of(into, inputs[slot]);
+    const int64_t taps = shape_count(&inputs[slot]->shape) / channels;
+    const op_def *op = spec->op;
+    if (channels == 1)
+        return (inputs[slot] = graph_reshape(into, inputs[slot], &(shape){1, {taps}}, err)) != NULL;
+    const param_def *order = op_param(op, "weight_layout", NULL);
+    if (!order || param_find(&spec->params, order))
+        return true;
+    const bool spreads = channels_of(into, inputs[0]) == 1;
+    const bool runs_over_inputs = order == &transposed_weight_layout_param && !spreads;
+    static const char *const orders[2][2] = {{"oiw", "iow"}, {"wio", "woi"}};
+    const shape filters =
+        into->channels_last ? (shape){3, {taps, 1, channels}} : (shape){3, {channels, 1, taps}};
+    return (inputs[slot] = graph_reshape(into, inputs[slot], &filters, err)) &&
+           param_set_word(&spec->params, &into->memory, op, order->name,
+                          orders[into->channels_last][runs_over_inputs], err) &&
+           (spreads || param_find(&spec->params, &groups_param) ||
+            param_set_integers(&spec->params, &into->memory, op, "groups", &channels, 1, err));
+}
+
+bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, error *err) {
+    binding *self = context;
+    graph *into = self->graph;
+    const op_def *op = spec->op;
+    const int slot = op_input_slot(op, "weight", NULL);
+    const graph_value *weight = slot >= 0 && slot < spec->input_count ? inputs[slot] : NULL;
+    bool reads_file = false;
+    for (int other = 0; other < spec->input_count; other++)
+        reads_file |= other != slot && inputs[other] && inputs[other]->is_from_file;
+    if (reads_file && op_param(op, layout_param.name, NULL) &&
+        !param_find(&spec->params, &layout_param) &&
+        !param_set_word(&spec->params, &into->memory, op, layout_param.name,
+                        param_word_text(&layout_param, into->channels_last), err))
+        return false;
+    graph_input *given = weight ? input_behind(weight) : NULL;
+    if (!given)
+        return true;
+    given->is_weight = true;
+    const media_file *file = self->request->message->tensors[given->source].file;
+    return !file || !format_is_sound(file->format) || op->axes > 1 ||
+           adapt_sound(into, spec, inputs, slot, err);
+}
+
+bool binding_convert_outputs(binding *self, error *err) {
+    const media_options *asked = &self->request->result;
+    graph *into = self->graph;
+    for (size_t i = 0; i < into->output_count && !format_has_samples(asked->format); i++) {
+        graph_use *use = &into->outputs[i].use;
+        const dtype own = use->value->dtype, to = asked->dtype != DTYPE_NONE ? asked->dtype : own;
+        if (!dtype_is_float(own) || (to == own && !asked->normalize))
+            continue;
+        graph_value *made =
+            convert(into, asked->normalize ? &stretch_op : &convert_op, use->value, to, err);
+        if (!made)
+            return false;
+        use_set(use, made);
+    }
+    return true;
+}

@@ -1,0 +1,26 @@
+/* What images and sound files mean to a request's graph: their shapes, the params that they imply,
+ * and the dtype of the result. */
+#ifndef CONVD_JOBS_FILE_BINDING_H
+#define CONVD_JOBS_FILE_BINDING_H
+
+#include "jobs/binding.h"
+
+bool message_has_alpha(const message *body);
+
+/* Refuses sound files of different sample rates. */
+bool message_check_sample_rates(const message *body, error *err);
+
+/* Whether the request may say `layout` for its files, though it has no op that takes one. */
+bool request_takes_layout(const job_request *request);
+
+/* The value that steps read for one of the request's files, in `type`. NULL on failure. */
+graph_value *binding_add_file(binding *self, const wire_tensor *tensor, dtype type, error *err);
+
+/* A json_graph's `adapt`, whose context is the binding. A step that reads a file, or what was made
+ * of one, needs no layout, and a sound as its weight is a filter for each channel. */
+bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, error *err);
+
+/* Brings the graph's float outputs to the request's result_dtype, unless a file's writer will. */
+bool binding_convert_outputs(binding *self, error *err);
+
+#endif
