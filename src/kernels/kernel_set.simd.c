@@ -4,23 +4,17 @@
 #include "kernels/conv/guard/padding.h"
 #include "kernels/conv/igemm/igemm.h"
 
-extern const conv_kernel SIMD_NAME(winograd_kernel), SIMD_NAME(fft_kernel),
+extern const conv_kernel SIMD_NAME(gemv_kernel), SIMD_NAME(winograd_kernel), SIMD_NAME(fft_kernel),
     SIMD_NAME(openblas_kernel);
 
 extern const pooling_kernel SIMD_NAME(pooling_global), SIMD_NAME(pooling_nchw),
     SIMD_NAME(pooling_nhwc), SIMD_NAME(pooling_separable);
 
-static const conv_kernel *const conv_kernels[] = {&SIMD_NAME(igemm_nhwc),
-                                                  &SIMD_NAME(igemm_nchw),
-                                                  &SIMD_NAME(igemm_weight_grad),
-                                                  &SIMD_NAME(depthwise_nhwc),
-                                                  &SIMD_NAME(depthwise_nhwc_3x3),
-                                                  &SIMD_NAME(depthwise_nchw),
-                                                  &SIMD_NAME(depthwise_nchw_3x3),
-                                                  &SIMD_NAME(winograd_kernel),
-                                                  &SIMD_NAME(fft_kernel),
-                                                  &SIMD_NAME(openblas_kernel),
-                                                  NULL};
+static const conv_kernel *const conv_kernels[] = {
+    &SIMD_NAME(igemm_nhwc),         &SIMD_NAME(igemm_nchw),         &SIMD_NAME(igemm_weight_grad),
+    &SIMD_NAME(depthwise_nhwc),     &SIMD_NAME(depthwise_nhwc_3x3), &SIMD_NAME(depthwise_nchw),
+    &SIMD_NAME(depthwise_nchw_3x3), &SIMD_NAME(gemv_kernel),        &SIMD_NAME(winograd_kernel),
+    &SIMD_NAME(fft_kernel),         &SIMD_NAME(openblas_kernel),    NULL};
 
 extern elementwise_kernel *const SIMD_NAME(elementwise_kernels)[];
 

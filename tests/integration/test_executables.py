@@ -9,10 +9,11 @@ from support.traffic import metrics
 
 KIB = 2**10
 RANDOM = np.random.default_rng(0)
+LAST = {"layout": "channels_last"}  # Whose kernel packs its weights on every instruction set.
 STEPS = [
-    step("conv2d", {"input": "x", "weight": "w"}, "h", algorithm="direct"),
-    step("batch_norm", {"input": "h", "running_mean": "mean", "running_var": "var"}, "n"),
-    step("adaptive_avg_pool2d", "n", "y", output_size=1),
+    step("conv2d", {"input": "x", "weight": "w"}, "h", algorithm="direct", **LAST),
+    step("batch_norm", {"input": "h", "running_mean": "mean", "running_var": "var"}, "n", **LAST),
+    step("adaptive_avg_pool2d", "n", "y", output_size=1, **LAST),
 ]
 
 
@@ -23,7 +24,7 @@ def weights(dtype="f4"):
 
 
 def image(side):
-    return {"x": RANDOM.standard_normal((1, 512, side, side), np.float32)}
+    return {"x": RANDOM.standard_normal((1, side, side, 512), np.float32)}
 
 
 def infer(daemon, tensors, model="net"):

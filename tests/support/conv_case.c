@@ -177,6 +177,21 @@ void conv_dense_strides(conv_problem *problem, bool input_last, bool output_last
     problem->weight = as_filter(strides_within(extent_of(problem, PASS_WEIGHT_GRAD), 0, false));
 }
 
+conv_problem conv_fully_connected_problem(rng *random) {
+    const bool tall = one_in(random, 2);
+    conv_problem problem = {.pass = (conv_pass)random_between(random, 0, 2),
+                            .dtype = one_in(random, 4) ? DTYPE_F64 : DTYPE_F32,
+                            .batch = random_between(random, 1, 4),
+                            .groups = 1,
+                            .in_channels = random_between(random, 1, tall ? 12 : 1200),
+                            .out_channels = random_between(random, 1, tall ? 1200 : 12),
+                            .axis = {UNIT_AXIS, UNIT_AXIS, UNIT_AXIS}};
+    for (int axis = AXIS_H; axis < AXES; axis++)
+        problem.axis[axis].in = problem.axis[axis].kernel = random_between(random, 1, 4);
+    conv_dense_strides(&problem, false, one_in(random, 2));
+    return problem;
+}
+
 /* Layers that random shapes seldom give, padded by half of their filter. */
 typedef struct {
     conv_pass pass;

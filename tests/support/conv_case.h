@@ -21,6 +21,9 @@ void conv_random_strides(conv_problem *problem, rng *random);
 /* One of a few that take paths which random sizes seldom reach. False past the last. */
 bool conv_rare_problem(conv_problem *problem, int64_t index);
 
+/* One whose only window is the whole image. */
+conv_problem conv_fully_connected_problem(rng *random);
+
 /* One of a few whose every result is a very long sum. The indices go round. */
 enum { DEEP_LAYERS = 11 };
 conv_problem conv_deep_problem(int64_t index);

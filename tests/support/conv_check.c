@@ -261,7 +261,9 @@ static void check_halves(harness *run, rng *random) {
 
 static void make_mixed_case(harness *run, rng *random) {
     conv_problem problem;
-    if (!conv_rare_problem(&problem, run->seed) || conv_flops(&problem) > run->max_flops) {
+    if (run->seed % 16 == 15 && !conv_rare_problem(&problem, run->seed)) {
+        problem = conv_fully_connected_problem(random);
+    } else if (!conv_rare_problem(&problem, run->seed) || conv_flops(&problem) > run->max_flops) {
         problem = conv_random_sizes(random, run->max_flops);
         conv_random_strides(&problem, random);
     }

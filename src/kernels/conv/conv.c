@@ -162,7 +162,8 @@ void conv_run(const conv_plan *plan, const conv_operands *operands, const worksp
     const float_mode before = flush_subnormals(exact ? DTYPE_F64 : problem->dtype);
     const bool *packed_finite = operands->packed;
     /* A transform hands a filter that isn't finite to the direct kernels. */
-    const bool padded = !is_transform(plan->kernel) && meets_padding(problem);
+    const bool padded =
+        !is_transform(plan->kernel) && !plan->ignores_padding && meets_padding(problem);
     conv_operands own = *operands;
     own.finite_weight = packed_finite
                             ? *packed_finite

@@ -87,7 +87,8 @@ typedef struct {
     double flops;    /* The textbook's, unless the kernel saves some. */
     scratch_size scratch;
     conv_packing packing;
-    bool runs_chain; /* Or else conv_run does, in a pass of its own. */
+    bool runs_chain;      /* Or else conv_run does, in a pass of its own. */
+    bool ignores_padding; /* It multiplies no zeros but the tensors' own. */
     _Alignas(max_align_t) char state[PLAN_STATE_BYTES];
 } conv_plan;
 

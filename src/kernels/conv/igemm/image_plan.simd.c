@@ -74,7 +74,8 @@ static void count_weights(const igemm_plan *plan, const conv_view *largest, doub
                                whole_taps && (taps > 1 || largest->filter.channel == 1) ? 1 : 2};
     copy_count(work, weights * (plan->packs_ahead ? 1 : boxes * live), rows,
                (copy_dim){view->columns, 1, view->filter.column});
-    work->amount[WORK_L3_VECTOR] += plan->packs_ahead ? weights / LANES : 0;
+    const double trips = weights * sizeof(real) > L3_BYTES ? 4 : 1; /* To memory and back. */
+    work->amount[WORK_L3_VECTOR] += plan->packs_ahead ? trips * weights / LANES : 0;
 }
 
 static void count_results(const igemm_plan *plan, const conv_view *largest, double values,
