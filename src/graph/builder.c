@@ -167,6 +167,19 @@ bool graph_set_output_count(graph *self, size_t count, error *err) {
     return !self->failed;
 }
 
+bool graph_reserve_outputs(graph *self, size_t more, error *err) {
+    graph_output *old = self->outputs;
+    if (!graph_set_output_count(self, self->output_count + more, err))
+        return false;
+    for (size_t i = 0; i < self->output_count; i++) {
+        self->outputs[i] = old[i];
+        self->outputs[i].use = (graph_use){0};
+        use_set(&self->outputs[i].use, old[i].use.value);
+        use_set(&old[i].use, NULL);
+    }
+    return true;
+}
+
 bool graph_add_output(graph *self, graph_value *value, const char *name, error *err) {
     if (self->failed)
         return false;

@@ -43,8 +43,9 @@ void graph_list_node(graph *self, graph_node *node);
 graph_value *graph_apply(graph *self, const node_spec *spec, error *err);
 graph_value *graph_reshape(graph *self, graph_value *input, const shape *to, error *err);
 
-/* Makes room for the graph's outputs. */
+/* Makes room for the graph's outputs, or for so many more. */
 bool graph_set_output_count(graph *self, size_t count, error *err);
+bool graph_reserve_outputs(graph *self, size_t more, error *err);
 bool graph_add_output(graph *self, graph_value *value, const char *name, error *err);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "device/device.h"
 #include "graph/executable.h"
+#include "graph/gradient/request.h"
 #include "ops/json.h"
 
 json_t *describe_tensor(dtype type, const shape *of) {
@@ -46,6 +47,19 @@ static json_t *describe_node(const graph_node *node) {
     return plan;
 }
 
+/* Each names the forward step that it differentiates, unless that is the loss. */
+static json_t *describe_gradient_steps(const gradient_request *request) {
+    json_t *steps = json_array();
+    const graph_node *node;
+    STAILQ_FOREACH(node, &request->steps, listed_link) {
+        json_t *plan = describe_node(node);
+        if (node->step_number != NO_STEP)
+            plan = json_with(plan, "step", json_integer((json_int_t)node->step_number));
+        steps = json_plus(steps, plan);
+    }
+    return steps;
+}
+
 json_t *executable_describe(const executable *self) {
     const graph *source = self->graph;
     json_t *outputs = json_object();
@@ -61,6 +75,8 @@ json_t *executable_describe(const executable *self) {
         steps = json_plus(steps, describe_node(node));
     }
     json_t *plan = json_with(json_with(json_object(), "outputs", outputs), "steps", steps);
+    if (source->gradients)
+        plan = json_with(plan, "gradient_steps", describe_gradient_steps(source->gradients));
     return json_with(plan, "flops", json_amount(self->flops));
 }
 
@@ -68,6 +84,8 @@ size_t executable_description_bytes(const executable *self) {
     enum { PER_STEP = 1792, PER_VALUE = 1024, COPIES_OF_A_NAME = 3 };
     const graph *source = self->graph;
     size_t bytes = source->listed_count * PER_STEP;
+    if (source->gradients)
+        bytes += source->gradients->step_count * (PER_STEP + PER_VALUE);
     const graph_value *value;
     SLIST_FOREACH(value, &source->values, link) {
         if (value->producer && value->name)

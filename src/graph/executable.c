@@ -1,22 +1,29 @@
 #include "graph/executable.h"
 
 #include "device/heap.h"
+#include "graph/gradient/request.h"
 #include "graph/passes/passes.h"
 
 /* A stream may wait on its reader for hours, so where it costs nothing its slabs are this small. */
 #define SMALL_SLAB_BYTES MIB
 
-static graph_pass *const passes[] = {remove_dead_nodes,    fold_batch_norms, fold_constants,
-                                     place_on_device,      choose_layouts,   fuse_epilogues,
-                                     concatenate_in_place, defer_outputs,    plan_steps,
-                                     share_constants,      assign_memory};
+static graph_pass *const passes[] = {remove_dead_nodes, fold_batch_norms,     differentiate,
+                                     fold_constants,    place_on_device,      choose_layouts,
+                                     fuse_epilogues,    concatenate_in_place, defer_outputs,
+                                     plan_steps,        share_constants,      assign_memory};
 
-static void sum_up_nodes(executable *self) {
-    const graph_node *node;
-    STAILQ_FOREACH(node, &self->graph->listed, listed_link) {
+static void sum_up_listed(executable *self, const graph_node *first) {
+    for (const graph_node *node = first; node; node = STAILQ_NEXT(node, listed_link)) {
         self->flops += node->is_removed && !node->fused_into ? 0 : node->step.flops;
         self->planned_flops += node->fused_into ? node->step.flops : 0;
     }
+}
+
+static void sum_up_nodes(executable *self) {
+    sum_up_listed(self, STAILQ_FIRST(&self->graph->listed));
+    if (self->graph->gradients)
+        sum_up_listed(self, STAILQ_FIRST(&self->graph->gradients->steps));
+    const graph_node *node;
     TAILQ_FOREACH(node, &self->graph->nodes, link) {
         const step *planned = &node->step;
         self->planned_flops += planned->flops - planned->saved_flops;

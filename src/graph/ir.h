@@ -12,6 +12,7 @@
 typedef struct graph graph;
 typedef struct graph_node graph_node;
 typedef struct graph_value graph_value;
+typedef struct gradient_request gradient_request;
 
 /* One place where a value is read. */
 typedef struct graph_use {
@@ -31,6 +32,13 @@ typedef enum {
     STORAGE_DEVICE,
     STORAGE_KINDS
 } storage_kind;
+
+/* An input without a gradient, by way of which a value affects what is differentiated. */
+typedef struct {
+    const graph_node *node;
+    int slot;
+    bool hides_a_term; /* Or else the path has integers on it, and adds nothing. */
+} gradient_obstacle;
 
 struct graph_value {
     const char *name; /* May be NULL. */
@@ -52,9 +60,10 @@ struct graph_value {
     graph_value *home;
     int64_t offset;
 
-    /* While the graph is differentiated: the sum of the terms found so far. */
-    bool needs_gradient;
-    graph_value *gradient;
+    /* While the graph is differentiated. Both flags speak only of paths that have a gradient. */
+    bool needs_gradient, affects_seeds;
+    graph_value *gradient; /* The sum of the terms found so far. */
+    gradient_obstacle obstacle;
 
     bool is_constant, varies; /* See fold_constants.c. */
     bool on_device, prefers_row_major;
@@ -79,6 +88,7 @@ struct graph_node {
     STAILQ_ENTRY(graph_node) listed_link;
     const char *origin; /* The ONNX node that a listed step comes from, in words; or NULL. */
 
+    bool is_backward; /* It computes a gradient of that step. */
     bool is_removed;
     const graph_node *fused_into;
     bool is_folded;   /* Its outputs are the same in every job. */
@@ -128,6 +138,7 @@ struct graph {
     SLIST_HEAD(, graph_bundle) bundles;
     graph_output *outputs;
     size_t output_count;
+    gradient_request *gradients; /* Or NULL. */
 
     /* The steps as the client wrote them, which plans show and errors name. */
     STAILQ_HEAD(, graph_node) listed;

@@ -77,15 +77,14 @@ dtype binding_least_dtype(const binding *self, error *err) {
     return fit_integers(self, dtype_of_types(self), true, err);
 }
 
-static graph_value *add_value(binding *self, const bound_tensor *one, error *err) {
+graph_value *binding_add_value(binding *self, const bound_tensor *one, dtype type, error *err) {
     graph *into = self->graph;
-    const dtype type = one->is_index ? DTYPE_I64 : into->dtype;
     if (one->owner)
         return graph_add_stored(into, one->owner, one->tensor, type, err);
     if (one->tensor->encoding == VALUES_FILE)
         return binding_add_file(self, one->tensor, type, err);
     return graph_add_input(into, (size_t)(one->tensor - self->request->message->tensors), type,
-                           &one->tensor->shape, one->is_index, err);
+                           &one->tensor->shape, !dtype_is_float(type), err);
 }
 
 bool binding_finish(binding *self, error *err) {
@@ -94,7 +93,7 @@ bool binding_finish(binding *self, error *err) {
         (into->dtype = fit_integers(self, into->least_dtype, false, err)) == DTYPE_NONE)
         return false;
     for (const bound_tensor *one = self->first; one; one = one->next) {
-        *one->target = add_value(self, one, err);
+        *one->target = binding_add_value(self, one, one->is_index ? DTYPE_I64 : into->dtype, err);
         if (into->failed || !graph_pace(into, KIB / 4, err))
             return false;
     }

@@ -37,6 +37,9 @@ dtype binding_least_dtype(const binding *self, error *err);
 /* Adds the tensors to the graph. The caller has set its `dtype`, or else its `least_dtype`. */
 bool binding_finish(binding *self, error *err);
 
+/* Adds one of them, in this dtype. */
+graph_value *binding_add_value(binding *self, const bound_tensor *one, dtype type, error *err);
+
 /* The front ends: each builds the request's graph. `model` names a bundle that holds it, or is
  * NULL. */
 bool build_op_request(binding *self, const op_def *op, error *err);

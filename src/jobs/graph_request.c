@@ -5,6 +5,7 @@
 #include "graph/from_json.h"
 #include "graph/model.h"
 #include "jobs/file_binding.h"
+#include "jobs/gradients.h"
 #include "ops/family/image.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
     const bundle *model; /* Or NULL. */
     json_graph read;
     bool has_layout;
+    gradient_keys gradients;
 } graph_request;
 
 /* A body that is one file has no name yet. */
@@ -45,8 +47,8 @@ static bool request_dtype(graph_request *self, const param_value *given, error *
 
 static bool refuse_param(const char *name, error *err) {
     error_set(err, ERR_INVALID_PARAM, NULL,
-              "unknown param \"%.100s\": a graph takes only \"dtype\", and an op's params belong "
-              "in its step",
+              "unknown param \"%.100s\": a graph takes \"dtype\", \"gradients\" and \"loss\", "
+              "and an op's params belong in its step",
               name);
     error_set_field(err, "params.%s", name);
     return false;
@@ -77,8 +79,11 @@ static bool read_pair(graph_request *self, const char *key, const char *text, er
         return param_read_text(&given, NULL, &layout_param, text, err) &&
                request_layout(self, &given, err);
     json_name *named = json_graph_find(&self->read, key);
-    if (!named || named->producer)
-        return refuse_param(key, err);
+    const bool is_read = named && !named->producer;
+    if (is_gradient_key(key) && !(is_read && strchr(text, '/')))
+        return gradient_keys_read(&self->gradients, key, NULL, text, err);
+    if (!is_read)
+        return (!named && is_gradient_tensor(key)) || refuse_param(key, err);
     if (named->is_bound || in_body(self, key) || in_model(self, key))
         return refuse_twice(key, "by a reference, and elsewhere", err);
     if (binding_add_reference(self->binding, text, wanted_for(named, NULL, NULL), err))
@@ -87,7 +92,9 @@ static bool read_pair(graph_request *self, const char *key, const char *text, er
     return false;
 }
 
-static bool read_param(graph_request *self, const char *key, const json_t *member, error *err) {
+static bool read_param(graph_request *self, const char *key, json_t *member, error *err) {
+    if (is_gradient_key(key))
+        return gradient_keys_read(&self->gradients, key, member, NULL, err);
     param_value given;
     if (is_layout(self, key))
         return json_is_null(member) || (param_read_json(&given, NULL, &layout_param, member, err) &&
@@ -101,7 +108,7 @@ static bool read_param(graph_request *self, const char *key, const json_t *membe
 static bool read_params(graph_request *self, error *err) {
     const job_request *request = self->binding->request;
     const char *key;
-    const json_t *member;
+    json_t *member;
     json_object_foreach(self->body->params, key, member) {
         if (!read_param(self, key, member, err))
             return false;
@@ -171,7 +178,8 @@ static bool refuse_unread(const graph_request *self, const char *name, error *er
 
 static bool check_all_read(const graph_request *self, error *err) {
     for (size_t i = 0; i < self->body->tensor_count && !self->body->is_unnamed; i++)
-        if (!json_graph_find(&self->read, self->body->tensors[i].name))
+        if (!json_graph_find(&self->read, self->body->tensors[i].name) &&
+            !is_gradient_tensor(self->body->tensors[i].name))
             return refuse_unread(self, self->body->tensors[i].name, err);
     return true;
 }
@@ -218,6 +226,27 @@ static bool bind(graph_request *self, error *err) {
     return binding_finish(self->binding, err);
 }
 
+static bool is_stored_float(const graph_request *self, const json_name *one) {
+    const wire_tensor *stored = one->value->stored ? one->value->stored : in_model(self, one->name);
+    return stored && dtype_is_float(stored->dtype);
+}
+
+static bool add_gradients(graph_request *self, error *err) {
+    size_t count = 0;
+    const json_name *one;
+    STAILQ_FOREACH(one, &self->read.names, link) {
+        count++;
+    }
+    named_value *names = region_take(&self->read.graph->memory, count, sizeof *names, err);
+    if (!names)
+        return false;
+    count = 0;
+    STAILQ_FOREACH(one, &self->read.names, link) {
+        names[count++] = (named_value){one->name, one->value, is_stored_float(self, one)};
+    }
+    return request_gradients(self->binding, &self->gradients, names, count, err);
+}
+
 static bool check_source(const bundle *model, const message *body, error *err) {
     if (!model)
         return body->graph ||
@@ -242,7 +271,9 @@ bool build_graph_request(binding *self, const char *model, error *err) {
     json_t *source = (model ? bundle_contents(request.model) : request.body)->graph;
     /* Unread tensors come last: a faulty step often leaves one, and its own error says more. */
     const bool built = json_graph_read(&request.read, source, err) && bind(&request, err) &&
-                       json_graph_build(&request.read, err) && check_all_read(&request, err);
+                       json_graph_build(&request.read, err) && check_all_read(&request, err) &&
+                       add_gradients(&request, err);
+    gradient_keys_free(&request.gradients);
     json_graph_free(&request.read);
     return built;
 }

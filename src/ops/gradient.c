@@ -5,7 +5,6 @@
 #include <string.h>
 
 #define BACKWARD_SUFFIX "_backward"
-#define GRADIENT_PREFIX "grad_"
 
 static graph_value *forward_value(const backprop *self, const char *name) {
     if (strcmp(name, "grad_output") == 0)
@@ -35,7 +34,7 @@ static void give_forward_values(const backprop *self, const op_def *backward, gr
 
 /* The forward input whose gradient is this output of the backward op; or -1. */
 static int input_behind(const backprop *self, const op_def *backward, int output) {
-    const char *name = op_output_port(backward, output)->name + strlen(GRADIENT_PREFIX);
+    const char *name = op_output_port(backward, output)->name + strlen("grad_");
     const int slot = op_input_slot(self->step->op, name, NULL);
     return slot >= 0 && grad_wanted(self, slot) ? slot : -1;
 }

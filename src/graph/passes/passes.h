@@ -8,7 +8,7 @@
 typedef bool graph_pass(graph *self, error *err);
 
 /* These rewrite what is computed. */
-graph_pass remove_dead_nodes, fold_batch_norms, fold_constants;
+graph_pass remove_dead_nodes, fold_batch_norms, differentiate, fold_constants;
 
 /* These say where each value lies. From the second on, a value's strides count. */
 graph_pass place_on_device, choose_layouts, fuse_epilogues, concatenate_in_place, defer_outputs;

@@ -59,6 +59,7 @@ static void describe_output(text_buffer *key, const graph_node *node, int slot) 
     add_origin(key, node->outputs[slot]);
     add_layout(key, node->outputs[slot]);
     add_params(key, &node->step.params);
+    ADD_FIELD(key, node->step.call.params); /* A derivative has its function's. */
     for (int input = 0; input < node->step.input_count; input++)
         add_input(key, node->inputs[input].value);
 }

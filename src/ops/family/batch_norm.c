@@ -4,6 +4,7 @@
 
 #include "kernels/tensor/row.h"
 #include "ops/family/image.h"
+#include "ops/gradient.h"
 
 static const param_def training_param = {
     .name = "training",
@@ -87,13 +88,38 @@ static void run_batch_norm(const step *self, const slab_task *task) {
     elementwise_run(task->space->team, &problem);
 }
 
+static graph_value *normalise(backprop *self, graph_value *input, graph_value *mean,
+                              graph_value *weight) {
+    return grad_apply(self, &(grad_call){"batch_norm",
+                                         {input, mean, self->inputs[NORM_VARIANCE], weight},
+                                         .inherits = true});
+}
+
+static void batch_norm_gradient(backprop *self) {
+    const shape *statistics = &self->step->inputs[NORM_MEAN].shape;
+    shape channels = {-self->step->channel_axis, {statistics->dim[0]}};
+    for (int axis = 1; axis < channels.rank; axis++)
+        channels.dim[axis] = 1;
+    if (grad_wanted(self, NORM_BIAS))
+        grad_give(self, NORM_BIAS, grad_sum_to(self, self->grad, &channels));
+    if (grad_wanted(self, NORM_WEIGHT)) {
+        graph_value *unit =
+            normalise(self, self->inputs[NORM_INPUT], self->inputs[NORM_MEAN], NULL);
+        grad_give(self, NORM_WEIGHT,
+                  grad_sum_to(self, GRAD_OP(self, "mul", self->grad, unit), &channels));
+    }
+    grad_give(
+        self, NORM_INPUT,
+        normalise(self, self->grad, grad_fill(self, statistics, 0), self->inputs[NORM_WEIGHT]));
+}
+
 const op_family batch_norm_family = {
     .summary = "Normalises each channel, for inference: "
                "`(input - running_mean) / sqrt(running_var + eps) * weight + bias`.",
     .inputs = {{"input", "[batch, channels, any further axes].", .layouts = LAYOUT_ANY,
                 .example = "1 2 3"},
-               {"running_mean", "A value for each channel.", .example = "2"},
-               {"running_var", "A value for each channel.", .example = "+2"},
+               {"running_mean", "A value for each channel.", .no_gradient = true, .example = "2"},
+               {"running_var", "A value for each channel.", .no_gradient = true, .example = "+2"},
                {"weight", "A value for each channel.", .optional = true, .example = "2"},
                {"bias", "A value for each channel.", .optional = true, .example = "2"}},
     .params = {&training_param, NUMBER_PARAM("momentum", 0.1, "Has no effect without `training`."),
@@ -101,4 +127,5 @@ const op_family batch_norm_family = {
     .outputs = {{"output", "Of the input's shape.", .layouts = LAYOUT_ANY}},
     .traits = {.in_place = true, .keeps_order = true, .any_slabs = true},
     .infer = infer_batch_norm,
+    .gradient = batch_norm_gradient,
     .run_slab = run_batch_norm};

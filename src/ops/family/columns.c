@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "ops/family/window.h"
+#include "ops/gradient.h"
 
 static const param_def image_size_param = {
     .name = "output_size",
@@ -121,6 +122,25 @@ static void run_col2im(const step *self, const slab_task *task) {
                 task->target);
 }
 
+static void im2col_gradient(backprop *self) {
+    const shape *input = &self->step->inputs[0].shape;
+    const int axes = spatial_axes(self->step);
+    const grad_param size = {"output_size", .items = input->dim + input->rank - axes,
+                             .count = axes};
+    grad_give(self, 0,
+              grad_apply(self, &(grad_call){"col2im", {self->grad}, {size}, .inherits = true}));
+}
+
+/* With a batch axis, the image's rank tells im2col how many spatial axes it has. */
+static void col2im_gradient(backprop *self) {
+    const shape *given = &self->step->outputs[0].shape;
+    shape batch = {self->step->inputs[0].shape.rank == 2, {1}};
+    for (int axis = 0; axis < given->rank; axis++)
+        batch.dim[batch.rank++] = given->dim[axis];
+    graph_value *images = grad_reshape(self, self->grad, &batch);
+    grad_give(self, 0, grad_apply(self, &(grad_call){"im2col", {images}, .inherits = true}));
+}
+
 const op_family im2col_family = {
     .summary = "Copies each window of an image into a column, as `unfold` does.",
     .inputs = {{"input", "[batch, channels, 1 to 3 spatial axes].", .example = "1 1 3 3"}},
@@ -130,6 +150,7 @@ const op_family im2col_family = {
     .state_size = sizeof(columns_problem),
     .traits.any_slabs = true,
     .infer = infer_im2col,
+    .gradient = im2col_gradient,
     .run_slab = run_im2col};
 
 const op_family col2im_family = {
@@ -141,4 +162,5 @@ const op_family col2im_family = {
     .example_params = "{\"output_size\": [3, 3], \"kernel_size\": 2}",
     .state_size = sizeof(columns_problem),
     .infer = infer_col2im,
+    .gradient = col2im_gradient,
     .run_slab = run_col2im};

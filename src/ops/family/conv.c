@@ -206,6 +206,22 @@ static bool read_bias_alone(step *self, const named_shape *input, const named_sh
     return true;
 }
 
+/* A step with one gradient, as a gradient rule makes, is as free as the forward op: it takes other
+ * layouts, and the input's gradient takes an epilogue. */
+static void describe_backward_for_passes(step *self) {
+    conv_step *plan = self->state;
+    const bool input = step_wants(self, GRAD_INPUT), plain = plan->mode == PAD_CONSTANT;
+    self->traits.has_epilogue = false;
+    if (step_wants(self, GRAD_BIAS) || input == step_wants(self, GRAD_WEIGHT) ||
+        conv_source(plan)->has_channels != conv_result(plan)->has_channels)
+        return;
+    self->channel_axis = image_channel_axis(conv_source(plan));
+    self->traits.has_epilogue = input && plain;
+    self->inputs[BACKWARD_GRADIENT].layouts = LAYOUT_IMAGE;
+    *(input ? &self->outputs[GRAD_INPUT].layouts : &self->inputs[BACKWARD_INPUT].layouts) =
+        plain ? LAYOUT_IMAGE : LAYOUT_CHANNELS_LAST;
+}
+
 static bool infer_backward(step *self, bool transposed, error *err) {
     conv_step *plan = self->state;
     plan->backward = true;
@@ -236,6 +252,7 @@ static bool infer_backward(step *self, bool transposed, error *err) {
     if (self->flops == 0)
         self->flops = (double)shape_count(&gradient);
     conv_set_whole_strides(plan);
+    describe_backward_for_passes(self);
     return check_algorithm(self, err);
 }
 
@@ -294,6 +311,7 @@ const op_family conv_family = {
     .example_params = "{\"stride\": 1, \"padding\": 0}",
     .traits.has_epilogue = true,
     .infer = infer_conv,
+    .gradient = conv_gradient,
     CONV_FAMILY};
 
 const op_family conv_backward_family = {
@@ -302,7 +320,9 @@ const op_family conv_backward_family = {
     .params = {CONV_PARAMS, &input_shape_param, &weight_shape_param},
     .outputs = BACKWARD_OUTPUTS,
     .example_params = "{\"stride\": 1, \"padding\": 0}",
+    .traits.has_epilogue = true,
     .infer = infer_conv_backward,
+    .gradient = conv_backward_gradient,
     CONV_FAMILY};
 
 const op_family conv_transpose_family = {
@@ -318,6 +338,7 @@ const op_family conv_transpose_family = {
     .example_params = "{\"stride\": 2}",
     .traits.has_epilogue = true,
     .infer = infer_transposed,
+    .gradient = conv_gradient,
     CONV_FAMILY};
 
 const op_family conv_transpose_backward_family = {
@@ -326,5 +347,7 @@ const op_family conv_transpose_backward_family = {
     .params = {TRANSPOSED_PARAMS, &input_shape_param, &weight_shape_param},
     .outputs = BACKWARD_OUTPUTS,
     .example_params = "{\"stride\": 1}",
+    .traits.has_epilogue = true,
     .infer = infer_transposed_backward,
+    .gradient = conv_backward_gradient,
     CONV_FAMILY};

@@ -1,6 +1,6 @@
 /* Convolutions, transposed or not, forward and backward. conv.c validates them, conv_piece.c cuts a
- * slab into problems for the kernels, conv_run.c plans and runs those, and conv_device.c has the
- * commands for a GPU. */
+ * slab into problems for the kernels, conv_run.c plans and runs those, conv_device.c has the
+ * commands for a GPU, and conv_gradient.c the gradient rules. */
 #ifndef CONVD_OPS_FAMILY_CONV_H
 #define CONVD_OPS_FAMILY_CONV_H
 
@@ -76,6 +76,9 @@ void conv_set_whole_strides(conv_step *plan);
 conv_operands conv_read_operands(const conv_step *plan, const step_operands *given);
 
 channel_sum_problem conv_bias_sum(const step *self);
+
+void conv_gradient(backprop *self);
+void conv_backward_gradient(backprop *self);
 
 bool plan_conv(step *self, error *err);
 void pack_conv(const step *self, const void *weight, void *packed, const workspace *space);

@@ -122,24 +122,29 @@ void conv_set_whole_strides(conv_step *plan) {
     plan->problem.output = image_whole_strides(&plan->output);
 }
 
-/* Only a forward op takes other layouts than its shapes'. */
+/* Input 0 is one of the two images. The other is the result, or a weight gradient's input. */
 static void take_strides(step *self) {
     conv_step *plan = self->state;
-    image *source = conv_source(plan), *result = conv_result(plan);
-    const bool last = source->channels_last, chains = self->epilogue->chain.link_count > 0;
-    image_strides read = image_take_strides(source, &self->inputs[FORWARD_INPUT].strides, last);
-    image_strides written =
-        image_take_strides(result, &self->outputs[0].strides, source->channels_last || chains);
+    const bool first_is_output = plan->filter.transposed != plan->backward;
+    image *first = first_is_output ? &plan->output : &plan->input;
+    image *second = first_is_output ? &plan->input : &plan->output;
+    const bool chains = self->epilogue->chain.link_count > 0;
+    const image_strides of_first =
+        image_take_strides(first, &self->inputs[0].strides, first->channels_last);
+    const image_strides of_second = image_take_strides(
+        second,
+        step_wants(self, 0) ? &self->outputs[0].strides : &self->inputs[BACKWARD_INPUT].strides,
+        first->channels_last || chains);
     conv_set_whole_strides(plan);
     if (plan->mode == PAD_CONSTANT)
-        plan->problem.input = plan->filter.transposed ? written : read;
-    plan->problem.output = plan->filter.transposed ? read : written;
+        plan->problem.input = first_is_output ? of_second : of_first;
+    plan->problem.output = first_is_output ? of_first : of_second;
 }
 
 bool plan_conv(step *self, error *err) {
     conv_step *plan = self->state;
     plan->problem.hints = self->hints & (plan->backward ? HINT_PACKED : ~0U);
-    if (!plan->backward && plan->problem.batch > 0)
+    if (self->inputs[0].layouts && plan->problem.batch > 0)
         take_strides(self);
     if (step_wants(self, GRAD_BIAS))
         self->scratch = plan_bias(self);

@@ -27,11 +27,11 @@ static bool mentions(const char *expression, const char *word) {
     return false;
 }
 
-/* The gradient stands in for what the derivative doesn't read, which then needn't be kept. */
-static graph_value *argument(const backprop *self, elementwise_function derivative, int place) {
+/* A number stands in for what the derivative doesn't read, which then needn't be kept. */
+static graph_value *argument(backprop *self, elementwise_function derivative, int place) {
     const char *name = functions[derivative].arguments[place];
     if (!mentions(functions[derivative].expression, name))
-        return self->grad;
+        return grad_number(self, 0);
     return strcmp(name, "y") == 0 ? self->outputs[0] : self->inputs[place - 1];
 }
 

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "ops/gradient.h"
+
 static const param_def trans_a_param = {.name = "trans_a",
                                         .type = PARAM_BOOLEAN,
                                         .about = "Swaps the last two axes of `a`.",
@@ -160,6 +162,51 @@ static void gemm_commands(const step *self, const step_operands *operands, devic
     work_matmul(work, &problem, &self->outputs[0].shape, operands->outputs[0]);
 }
 
+typedef struct {
+    graph_value *value;
+    bool transposed;
+} factor;
+
+static factor transpose(factor of) {
+    return (factor){of.value, !of.transposed};
+}
+
+/* Gives an input the gradient `left @ right`, or its transpose if that is how it was given. */
+static void give_product(backprop *self, int slot, bool transposed, factor left, factor right) {
+    const factor a = transposed ? transpose(right) : left, b = transposed ? transpose(left) : right;
+    if (grad_wanted(self, slot))
+        grad_give(self, slot,
+                  grad_apply(self, &(grad_call){"gemm",
+                                                {a.value, b.value},
+                                                {{"trans_a", .number = a.transposed},
+                                                 {"trans_b", .number = b.transposed}},
+                                                .inherits = true}));
+}
+
+/* All the matrices as one, so that a product sums over them. */
+static factor stack_rows(backprop *self, factor of) {
+    shape stacked = *grad_shape(of.value);
+    const int64_t columns = stacked.dim[--stacked.rank];
+    return (factor){grad_reshape(self, of.value, &(shape){2, {shape_count(&stacked), columns}}),
+                    of.transposed};
+}
+
+static void gemm_gradient(backprop *self) {
+    const gemm_step *plan = self->step->state;
+    const factor a = {self->inputs[INPUT_A], plan->problem.a.transposed};
+    const factor b = {self->inputs[INPUT_B], plan->problem.b.transposed}, g = {self->grad, false};
+    const double beta = param_number(&self->step->params, &beta_param);
+    if (self->step->epilogue->bias != INPUT_C)
+        grad_give(self, self->step->epilogue->bias, g.value);
+    if (beta != 0 && grad_wanted(self, INPUT_C))
+        grad_give(self, INPUT_C,
+                  beta == 1 ? g.value : GRAD_OP(self, "mul", g.value, grad_number(self, beta)));
+    const bool stacks = plan->one_filter && !a.transposed;
+    give_product(self, INPUT_B, b.transposed, transpose(stacks ? stack_rows(self, a) : a),
+                 stacks ? stack_rows(self, g) : g);
+    give_product(self, INPUT_A, a.transposed, g, transpose(b));
+}
+
 const op_family gemm_family = {
     .summary = "The matrix product `alpha * a @ b + beta * c`.",
     .inputs = {{"a", "[..., rows, depth]. Leading axes broadcast with `b`'s.", .example = "2 3"},
@@ -172,6 +219,7 @@ const op_family gemm_family = {
     .algorithms = 1U << ALGORITHM_GEMM,
     .traits.has_epilogue = true,
     .infer = infer_gemm,
+    .gradient = gemm_gradient,
     .plan = plan_gemm,
     .pack = pack_gemm,
     .run_slab = run_gemm,

@@ -1,5 +1,6 @@
 #include "ops/family/pooling.h"
 #include "ops/family/ports.h"
+#include "ops/gradient.h"
 
 #define FIXED_PARAMS                                                                           \
     &kernel_size_param, &pool_stride_param, &padding_param, &dilation_param, &ceil_mode_param, \
@@ -11,12 +12,64 @@
 #define INDICES_INPUT INDICES_PORT("The forward op's indices, followed in preference to `input`.")
 #define READS_INDICES .check_values = check_pooling_indices, .device_check = check_pooling_on_device
 
+static bool is_adaptive(const backprop *self) {
+    return ((const pooling_step *)self->step->state)->problem.adaptive;
+}
+
+/* The gradient of what is read at the maxima of `input`, or at `indices`. */
+static void scatter(backprop *self, graph_value *input, graph_value *indices) {
+    const grad_call call = {is_adaptive(self) ? "adaptive_max_pool%dd_backward"
+                                              : "max_pool%dd_backward",
+                            {self->grad, indices ? NULL : input, indices},
+                            {GRAD_SHAPE("input_shape", &self->step->inputs[POOLING_FIRST].shape)},
+                            .inherits = true};
+    grad_give(self, POOLING_FIRST, grad_apply(self, &call));
+}
+
+/* Finding the maxima again costs less than keeping their indices. */
+static void forward_gradient(backprop *self) {
+    scatter(self, self->inputs[POOLING_FIRST], NULL);
+}
+
+static void double_backward_gradient(backprop *self) {
+    scatter(self, self->inputs[POOLING_FORWARD_INPUT], self->inputs[POOLING_INDICES]);
+}
+
+static const op_family adaptive_double_backward_family = {
+    .inputs = {{.name = "grad_grad_input"}, FORWARD_INPUT_AGAIN(NULL), INDICES_INPUT},
+    .params = {&output_size_param, &layout_param},
+    .outputs = {{.name = "grad_grad_output"}},
+    .infer = infer_max_pool_double_backward,
+    POOLING_FAMILY,
+    READS_INDICES};
+
+static void backward_gradient(backprop *self) {
+    static const op_def adaptive[AXES] = {
+        {"adaptive_max_pool1d_double_backward", &adaptive_double_backward_family, 1},
+        {"adaptive_max_pool2d_double_backward", &adaptive_double_backward_family, 2},
+        {"adaptive_max_pool3d_double_backward", &adaptive_double_backward_family, 3}};
+    const pooling_step *plan = self->step->state;
+    const int axes = self->step->op->axes;
+    grad_call gather = {
+        .inputs = {self->grad, self->inputs[POOLING_FORWARD_INPUT], self->inputs[POOLING_INDICES]},
+        .inherits = true};
+    if (is_adaptive(self)) {
+        gather.unlisted = &adaptive[axes - 1];
+        gather.params[0] =
+            (grad_param){"output_size", .items = plan->output.size + AXES - axes, .count = axes};
+    } else {
+        gather.op = "max_pool%dd_double_backward";
+    }
+    grad_give(self, POOLING_FIRST, grad_apply(self, &gather));
+}
+
 const op_family max_pool_family = {.summary = "The maximum of each window.",
                                    .inputs = {IMAGE_INPUT("1 1 4*")},
                                    .params = {FIXED_PARAMS},
                                    .outputs = {IMAGE_OUTPUT, INDICES_OUTPUT},
                                    .example_params = "{\"kernel_size\": 2}",
                                    .infer = infer_max_pool,
+                                   .gradient = forward_gradient,
                                    .traits.keeps_order = true,
                                    POOLING_FAMILY,
                                    .run = run_pooling};
@@ -28,6 +81,7 @@ const op_family max_pool_backward_family = {
     .outputs = {GRAD_INPUT_OUTPUT},
     .example_params = "{\"kernel_size\": 2}",
     .infer = infer_max_pool_backward,
+    .gradient = backward_gradient,
     POOLING_FAMILY,
     READS_INDICES,
     .run = run_pooling};
@@ -41,6 +95,7 @@ const op_family max_pool_double_backward_family = {
     .outputs = {{.name = "grad_grad_output", .about = "The gradient of `grad_output`."}},
     .example_params = "{\"kernel_size\": 2}",
     .infer = infer_max_pool_double_backward,
+    .gradient = double_backward_gradient,
     POOLING_FAMILY,
     READS_INDICES};
 
@@ -51,6 +106,7 @@ const op_family adaptive_max_pool_family = {
     .outputs = {IMAGE_OUTPUT, INDICES_OUTPUT},
     .example_params = "{\"output_size\": 2}",
     .infer = infer_max_pool,
+    .gradient = forward_gradient,
     .traits.keeps_order = true,
     POOLING_FAMILY,
     .run = run_pooling};
@@ -62,6 +118,7 @@ const op_family adaptive_max_pool_backward_family = {
     .outputs = {GRAD_INPUT_OUTPUT},
     .example_params = "{\"output_size\": 2}",
     .infer = infer_max_pool_backward,
+    .gradient = backward_gradient,
     POOLING_FAMILY,
     READS_INDICES,
     .run = run_pooling};

@@ -140,6 +140,14 @@ static void complete_problem(step *self) {
     /* Indices are row-major, and one cut serves both outputs. */
     if (step_wants(self, INDICES_OUTPUT))
         self->inputs[POOLING_FIRST].layouts = self->outputs[VALUES_OUTPUT].layouts = 0;
+    if (!writes_input(problem->pass) || problem->with_indices)
+        return;
+    self->inputs[POOLING_FIRST].layouts = LAYOUT_IMAGE;
+    self->inputs[POOLING_FORWARD_INPUT].layouts = LAYOUT_IMAGE;
+    self->outputs[VALUES_OUTPUT].layouts = LAYOUT_CHANNELS_LAST;
+    /* One pixel has no order to keep. */
+    self->traits.keeps_order =
+        shape_count(&self->inputs[POOLING_FIRST].shape) > problem->batch * problem->channels;
 }
 
 static bool infer_pooling(step *self, pooling_pass pass, error *err) {
@@ -196,13 +204,26 @@ static void take_strides(step *self) {
     problem->selector = problem->input;
 }
 
+static void take_backward_strides(step *self) {
+    pooling_step *plan = self->state;
+    pooling_problem *problem = &plan->problem;
+    image selector = plan->input;
+    problem->input = image_take_strides(&plan->input, &self->outputs[VALUES_OUTPUT].strides,
+                                        plan->input.channels_last);
+    const bool last = plan->input.channels_last;
+    problem->output = image_take_strides(&plan->output, &self->inputs[POOLING_FIRST].strides, last);
+    if (step_has_input(self, POOLING_FORWARD_INPUT))
+        problem->selector =
+            image_take_strides(&selector, &self->inputs[POOLING_FORWARD_INPUT].strides, last);
+}
+
 bool plan_pooling(step *self, error *err) {
     (void)err;
     pooling_step *plan = self->state;
     if (plan->problem.batch == 0)
         return true;
     if (self->outputs[VALUES_OUTPUT].layouts)
-        take_strides(self);
+        (writes_input(plan->problem.pass) ? take_backward_strides : take_strides)(self);
     shape grid = image_grid(writes_input(plan->problem.pass) ? &plan->input : &plan->output);
     for (int slot = 0; slot < self->output_count; slot++)
         if (self->outputs[slot].wanted)

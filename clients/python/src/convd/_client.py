@@ -11,10 +11,10 @@ import numpy as np
 
 from . import _arrays, _safetensors
 from ._bundle import Bundle
-from ._calls import Inputs, Tensor, TensorList, map_tensors
+from ._calls import Inputs, Tensor, TensorList
 from ._errors import TransportError
 from ._functional import Functional
-from ._graph import Graph
+from ._graph import Graph, one_step
 from ._json import plain
 from ._safetensors import Array, File
 from ._transport import Transport
@@ -153,17 +153,7 @@ class Client(Functional[Array]):
         self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str]
     ) -> dict[str, Array]:
         """A step of a graph can name several tensors as one input."""
-        tensors: dict[str, Tensor] = {}
-
-        def name_of(value: Tensor) -> str:
-            name = f"tensor_{len(tensors)}"
-            tensors[name] = value
-            return name
-
-        names = {k: map_tensors(name_of, v) for k, v in inputs.items() if v is not None}
-        step = {"op": op, "inputs": names, "params": {**params, "dtype": None}}
-        graph = {"steps": [step | {"outputs": {n: n for n in outputs}}], "outputs": outputs}
-        return self.run_graph(graph, tensors, dtype=params.get("dtype"))
+        return self.run_graph(*one_step(op, inputs, params, outputs), dtype=params.get("dtype"))
 
     def _compute(
         self,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from ._calls import Inputs, each_tensor
+from ._calls import Inputs, Tensor, each_tensor, map_tensors
 from ._functional import Functional
 from ._json import plain
 
@@ -62,3 +62,19 @@ class Graph(Functional[str]):
         values = {output: f"{op}_{len(self._steps)}.{output}" for output in outputs}
         self._steps.append(plain({"op": op, "inputs": inputs, "params": params, "outputs": values}))
         return values
+
+
+def one_step(
+    op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str]
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """A call as a graph, and the tensors that the graph names. It leaves out the `dtype`."""
+    tensors: dict[str, Tensor] = {}
+
+    def name_of(value: Tensor) -> str:
+        name = f"tensor_{len(tensors)}"
+        tensors[name] = value
+        return name
+
+    names = {k: map_tensors(name_of, v) for k, v in inputs.items() if v is not None}
+    step = {"op": op, "inputs": names, "params": {**params, "dtype": None}}
+    return {"steps": [step | {"outputs": {n: n for n in outputs}}], "outputs": outputs}, tensors
