@@ -18,7 +18,7 @@ $(WIRE): $(call objects_of,$(call sources_in,src/base src/tensor src/codec))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-$(BUILD)/convctl: $(call objects_of,$(wildcard clients/c/convctl/*.c)) $(LIBRARY_OBJECTS) $(WIRE)
+$(BUILD)/convctl: $(call objects_of,$(call sources_in,clients/c/convctl)) $(LIBRARY_OBJECTS) $(WIRE)
 	@echo "  LD  $@"
 	@$(LINK) -o $@ $^ $(LIBRARY_LIBS) $(MEDIA_LIBS) -lstdc++ -lm
 

@@ -276,3 +276,38 @@ def test_a_kernel_that_rounds_its_integers_fails(compare):
     compare("conv1d", job, {"output": np.float32([1, 2])})
     assert failures(compare("conv1d", job, {"output": np.float32([0, 0])}, status=3)) == 2
     compare("conv1d", job, {"output": np.float32([0, 0])}, dtype="float32")
+
+
+def test_json_has_what_the_text_says(compare):
+    exact = oracle.conv(X, W)
+    mine = np.float32(exact)
+    mine[1, 2, 0, 3] = np.nan
+    report = json.loads(compare("conv2d", LAYER, {"output": mine}, "--json", status=3))
+    found = report["outputs"]["output"]
+    assert (report["ok"], found["failures"], found["elements"]) == (False, 1, 160)
+    assert (found["worst"]["index"], found["worst"]["value"]) == ([1, 2, 0, 3], "NaN")
+    assert found["worst"]["expected"] == exact[1, 2, 0, 3]
+    report = json.loads(compare("conv2d", LAYER, {"output": X}, "--json", status=3))
+    assert report["outputs"]["output"]["expected_shape"] == [2, 4, 4, 5]
+    report = json.loads(compare("conv2d", LAYER, {"output": exact}, "--json"))
+    assert report["ok"] and report["outputs"]["output"]["bits"] == 53
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_graph_is_judged_by_its_largest_magnitude(start_daemon, tmp_path, stored):
+    daemon, x, w = start_daemon(), noise(1, 3, 6, 7), noise(4, 3, 3, 3)
+    steps = [
+        {"op": "conv2d", "inputs": {"input": "x", "weight": "w"}, "outputs": {"output": "h"}},
+        {"op": "relu", "inputs": {"input": "h"}, "outputs": {"output": "y"}},
+    ]
+    (tmp_path / "net.json").write_text(json.dumps({"steps": steps, "outputs": ["y"]}))
+    np.save(tmp_path / "x.npy", x)
+    np.save(tmp_path / "w.npy", w)
+    graph = ["net.json", "w=w.npy"]
+    if stored:
+        convctl(daemon.url, "bundle", "put", "net", *graph, cwd=tmp_path)
+    exact = oracle.conv(x, w).clip(0)
+    for dtype, share, status in ("f4", 9e-5, 0), ("f4", 11e-5, 3), ("f8", 0, 0), ("f8", 1e-11, 3):
+        np.save(tmp_path / "y.npy", (exact + share * exact.max()).astype(dtype))
+        job = "graph", *(["net"] if stored else graph), "x=x.npy", "-r", "y.npy"
+        convctl(daemon.url, "compare", *job, cwd=tmp_path, status=status)

@@ -35,3 +35,28 @@ void answer_print(char *json) {
     terminal_end_json(stdout, &state);
     free(json);
 }
+
+void json_print(json_t *value) {
+    answer_print(allocated(json_dumps(allocated(value), JSON_COMPACT)));
+    putchar('\n');
+    json_decref(value);
+}
+
+json_t *shape_json(const shape *of) {
+    json_t *list = allocated(json_array());
+    for (int axis = 0; axis < of->rank; axis++)
+        json_array_append_new(list, allocated(json_integer(of->dim[axis])));
+    return list;
+}
+
+bool shape_from_json(const json_t *list, shape *out) {
+    if (!json_is_array(list) || json_array_size(list) > MAX_RANK)
+        return false;
+    *out = (shape){.rank = (int)json_array_size(list)};
+    for (int axis = 0; axis < out->rank; axis++) {
+        const json_t *size = json_array_get(list, (size_t)axis);
+        if (!json_is_integer(size) || (out->dim[axis] = json_integer_value(size)) < 0)
+            return false;
+    }
+    return true;
+}

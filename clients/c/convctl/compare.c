@@ -39,10 +39,22 @@ static void read_claims(claims *all, assignment given) {
                   file->is_image);
 }
 
+/* A stored model keeps its own algorithms, whose errors in float64 are far below float32's. */
+static void choose_reference_steps(const json_t *graph) {
+    size_t index;
+    json_t *step;
+    json_array_foreach(json_object_get(graph, "steps"), index, step) {
+        const json_t *params = json_object_get(step, "params");
+        if (!params || json_is_null(params))
+            json_object_set_new(step, "params", json_object());
+        json_object_set_new(json_object_get(step, "params"), "algorithm", json_string("reference"));
+    }
+}
+
 static void ask_for_reference(order *wanted, const claims *all) {
-    if (!wanted->is_op)
-        fail_usage("compare takes an op, not a graph");
-    order_set(wanted, "algorithm", "reference");
+    if (wanted->is_op)
+        order_set(wanted, "algorithm", "reference");
+    choose_reference_steps(wanted->graph);
     if (!order_has(wanted, "dtype"))
         order_set(wanted, "dtype", "float64");
     const char **names = lasting(all->count * sizeof *names);
@@ -85,11 +97,21 @@ int command_compare(const invocation *call) {
     const convd_job *job = order_job(wanted, call->client, false);
     convd_result *reference;
     require_success(call->client, convd_run(call->client, wanted->target, job, &reference));
-    bool agrees = true;
+    bool agrees = true, as_json = option_text(call->line, OPTION_JSON);
+    json_t *outputs = allocated(json_object());
     for (const claim *each = all.items; each < all.items + all.count; each++) {
         const convd_tensor *exact = counterpart(reference, each->tensor.name);
-        agrees &= verdict_print(call, wanted, claimed_tensor(each, wanted, exact), exact, least);
+        verdict found =
+            verdict_for_job(call, wanted, claimed_tensor(each, wanted, exact), exact, least);
+        agrees &= verdict_agrees(&found);
+        if (as_json)
+            json_object_set_new(outputs, exact->name, verdict_json(&found));
+        else
+            verdict_print(&found);
     }
+    if (as_json)
+        json_print(json_pack("{sb sO}", "ok", agrees, "outputs", outputs));
+    json_decref(outputs);
     convd_result_free(reference);
     free(all.items);
     return agrees ? EXIT_SUCCESS : EXIT_DIFFERENT;

@@ -14,6 +14,8 @@
 enum {
     SAVES = 1 << OPTION_OUTPUT | 1 << OPTION_FORMAT | 1 << OPTION_NORMALIZE,
     COMPARES = 1 << OPTION_RESULT | 1 << OPTION_TOLERANCE,
+    DRAWS = 1 << OPTION_OUTPUT | 1 << OPTION_FORMAT | 1 << OPTION_CASES | 1 << OPTION_SEED,
+    CHECKS = 1 << OPTION_TOLERANCE | 1 << OPTION_JUNIT,
     REPEATS = 1 << OPTION_REPEAT,
     PRINTS_JSON = 1 << OPTION_JSON,
     ANY_NUMBER = 1 << 30
@@ -33,8 +35,12 @@ static const command commands[] = {
     {"graph", "FILE|MODEL ARG...", 1, ANY_NUMBER, SAVES, command_graph,
      "run a graph, or a stored model"},
     {"plan", "JOB", 1, ANY_NUMBER, 0, command_plan, "say what a job would do"},
-    {"compare", "OP ARG... -r FILE", 1, ANY_NUMBER, COMPARES, command_compare,
+    {"compare", "JOB -r FILE", 1, ANY_NUMBER, COMPARES | PRINTS_JSON, command_compare,
      "check your own result against the reference"},
+    {"cases", "OP LIMIT... -o DIR", 1, ANY_NUMBER, DRAWS, command_cases,
+     "write golden cases, within limits such as stride=1,2 size=1..32"},
+    {"check", "DIR -- COMMAND", 2, ANY_NUMBER, CHECKS | PRINTS_JSON, command_check,
+     "run COMMAND CASE_DIR RESULT_DIR on each case"},
     {"bench", "JOB", 1, ANY_NUMBER, REPEATS | PRINTS_JSON, command_bench, "time a job"},
     {"ops", "[OP]", 0, 1, PRINTS_JSON, command_ops, "list the ops, or describe one"},
     {"bundle list", "", 0, 0, PRINTS_JSON, command_bundle_list, "list the stored bundles"},
@@ -59,7 +65,8 @@ static void print_help(void) {
          "  job.json                   all the tensors, params and graph of a file\n\nOptions:");
     options_print_help();
     puts("\nExample:\n  convctl run conv2d input=x.npy weight=w.npy padding=same -o y.npy\n\n"
-         "Exit status: 0 for success, 1 for a failure, 2 for bad usage, 3 if compare disagrees.");
+         "Exit status: 0 for success, 1 for a failure, 2 for bad usage, 3 if compare or check "
+         "disagrees.");
 }
 
 /* Moves `*words` past the command's name. */

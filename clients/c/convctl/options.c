@@ -19,7 +19,8 @@ static const struct {
     [OPTION_TOKEN_FILE] = {"token-file", 0, "FILE", "a file that holds the token"},
     [OPTION_CA_FILE] = {"ca-file", 0, "FILE", "the certificates to trust ($CONVD_CA_FILE)"},
     [OPTION_RETRIES] = {"retries", 0, "N", "how often to retry a 503 (5)"},
-    [OPTION_TIMEOUT] = {"timeout", 0, "SECONDS", "give up on a request after this long"},
+    [OPTION_TIMEOUT] = {"timeout", 0, "SECONDS",
+                        "give up on a request, or a case, after this long"},
     [OPTION_QUIET] = {"quiet", 'q', NULL, "show no progress"},
     [OPTION_HELP] = {"help", 'h', NULL, "show this help"},
     [OPTION_VERSION] = {"version", 0, NULL, "show the version"},
@@ -29,9 +30,12 @@ static const struct {
     [OPTION_NORMALIZE] = {"normalize", 0, NULL, "stretch a PNG's values from black to white"},
     [OPTION_RESULT] = {"result", 'r', "[NAME=]FILE", "compare: your own result"},
     [OPTION_TOLERANCE] = {"tolerance", 0, "X",
-                          "compare: the error allowed, over the largest magnitude"},
+                          "compare, check: the error allowed, over the largest magnitude"},
+    [OPTION_CASES] = {"count", 0, "N", "cases: how many to write (100)"},
+    [OPTION_SEED] = {"seed", 0, "N", "cases: the same seed gives the same cases (0)"},
+    [OPTION_JUNIT] = {"junit", 0, "FILE", "check: also write a JUnit report"},
     [OPTION_REPEAT] = {"repeat", 'n', "N", "bench: how many runs to time (10)"},
-    [OPTION_JSON] = {"json", 0, NULL, "ops, bundle list, bench: print JSON"},
+    [OPTION_JSON] = {"json", 0, NULL, "ops, bundle list, bench, compare, check: print JSON"},
 };
 
 /* What getopt_long gives for an option. */

@@ -47,6 +47,10 @@ void remove_on_failure(const char *path) {
     }
 }
 
+void keep_files(void) {
+    unfinished_files = NULL;
+}
+
 PRINTF_LIKE(1, 0) static void print_line(const char *format, va_list arguments) {
     char line[4096];
     vsnprintf(line, sizeof line, format, arguments);

@@ -17,6 +17,8 @@ void note(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* The file goes if the process fails or is interrupted while it is still there. */
 void remove_on_failure(const char *path);
+/* All those files are finished. */
+void keep_files(void);
 
 /* Ends the process if an allocation gave NULL. */
 void *allocated(void *memory);

@@ -1,22 +1,21 @@
 #include "convctl/verdict.h"
 
 #include <math.h>
+#include <stdlib.h>
 
+#include "base/arith.h"
 #include "convctl/error_bound.h"
 #include "convctl/process.h"
-#include "convctl/terminal.h"
 #include "library/tensor.h"
-#include "tensor/convert.h"
 
 typedef struct {
-    tensor_info output;
+    verdict blank; /* All that is known before the values are read. */
     const double *claimed, *exact;
     size_t count;
-    dtype type; /* The claim's. JSON without one counts as float32. */
     dtype least;
-    double tolerance; /* Of --tolerance, or NaN. */
-    double magnitude; /* The reference's largest finite one. */
+    const double *bounds; /* Or NULL, and then `bound` gives them. */
     error_bound bound;
+    double least_scale;
 } comparison;
 
 static int significant_bits(dtype type) {
@@ -37,114 +36,130 @@ static double error_at(const comparison *of, size_t index) {
     return isnan(claimed - exact) ? INFINITY : fabs(claimed - exact);
 }
 
+static dtype compute_type(const comparison *of) {
+    return of->blank.type == DTYPE_F64 && of->blank.output.dtype == DTYPE_F64 ? DTYPE_F64
+                                                                              : of->least;
+}
+
 static double allowed_at(const comparison *of, size_t index) {
+    const verdict *rule = &of->blank;
     double exact = of->exact[index];
     /* An index that is nearly right is wrong. */
-    if (!dtype_is_float(of->output.dtype) || !isfinite(exact))
+    if (!dtype_is_float(rule->output.dtype) || !isfinite(exact))
         return 0;
-    if (!isnan(of->tolerance))
-        return of->tolerance * of->magnitude;
-    if (!dtype_is_float(of->type))
+    if (!isnan(rule->tolerance))
+        return rule->tolerance * rule->magnitude;
+    if (!dtype_is_float(rule->type))
         return 0;
-    dtype compute = of->type == DTYPE_F64 && of->output.dtype == DTYPE_F64 ? DTYPE_F64 : of->least;
-    return error_bound_at(&of->bound, index, exact, compute) + rounding(of->type, exact) +
-           rounding(of->output.dtype, exact);
+    if (of->bounds)
+        return of->bounds[index];
+    return error_bound_at(&of->bound, index, exact, compute_type(of)) +
+           rounding(rule->type, exact) + rounding(rule->output.dtype, exact);
 }
 
-typedef struct {
-    double value;
-    size_t index;
-} extreme;
-
-static void keep_greater(extreme *greatest, double value, size_t index) {
-    if (value > greatest->value)
-        *greatest = (extreme){value, index};
+static void add_failure(verdict *found, deviation here) {
+    shape place = shape_index(&found->output.shape, here.index);
+    if (found->failures++ == 0) {
+        found->low = found->high = place;
+        found->worst = here;
+    }
+    for (int axis = 0; axis < place.rank; axis++) {
+        found->low.dim[axis] = min_i64(found->low.dim[axis], place.dim[axis]);
+        found->high.dim[axis] = max_i64(found->high.dim[axis], place.dim[axis]);
+    }
+    if (here.error / here.allowed > found->worst.error / found->worst.allowed)
+        found->worst = here;
 }
 
-typedef struct {
-    size_t failures;
-    extreme error, excess, relative; /* As it is, over what is allowed, and over its scale. */
-} findings;
-
-static findings measure(const comparison *of) {
-    findings found = {0};
+static verdict measure(const comparison *of) {
+    verdict found = of->blank;
+    double relative = 0;
     for (size_t i = 0; i < of->count; i++) {
         double gap = error_at(of, i);
         if (gap == 0)
             continue;
-        double allowed = allowed_at(of, i), scale = error_bound_scale(&of->bound, i, of->exact[i]);
-        keep_greater(&found.error, gap, i);
-        keep_greater(&found.relative, isinf(gap) ? gap : gap / scale, i);
-        if (gap > allowed) {
-            found.failures++;
-            keep_greater(&found.excess, gap / allowed, i);
-        }
+        deviation here = {i, gap, of->claimed[i], of->exact[i], allowed_at(of, i)};
+        double scale = fmax(error_bound_scale(&of->bound, i, here.exact), of->least_scale);
+        relative = fmax(relative, isinf(gap) ? gap : gap / scale);
+        if (gap > found.largest.error)
+            found.largest = here;
+        if (gap > here.allowed)
+            add_failure(&found, here);
     }
+    if (dtype_is_float(found.output.dtype) && !of->bounds)
+        found.bits = fmin(fmax(log2(1 / relative), 0), significant_bits(found.type));
     return found;
 }
 
-static const char *place_text(const comparison *of, size_t index) {
-    shape place = shape_index(&of->output.shape, index);
-    int digits = of->type == DTYPE_F64 ? 17 : 9;
-    return lasting_text("%s, where %.*g should be %.*g", shape_text(&place).text, digits,
-                        of->claimed[index], digits, of->exact[index]);
+static comparison begin(tensor_info claim, tensor_info output, const double *exact) {
+    comparison of = {.blank = {.output = output,
+                               .claimed_shape = claim.shape,
+                               .type = claim.dtype == DTYPE_NONE ? DTYPE_F32 : claim.dtype,
+                               .tolerance = NAN,
+                               .bits = NAN},
+                     .exact = exact,
+                     .count = (size_t)shape_count(&output.shape),
+                     .least = DTYPE_F32};
+    for (size_t i = 0; i < of.count; i++)
+        if (isfinite(exact[i]))
+            of.blank.magnitude = fmax(of.blank.magnitude, fabs(exact[i]));
+    return of;
 }
 
-static void print_findings(const comparison *of, findings found) {
-    terminal_print("%s: %s: ", of->output.name, found.failures > 0 ? "DIFFERENT" : "ok");
-    if (found.error.value == 0)
-        puts("every value is the same");
-    else
-        printf("the largest error is %.3g at %s\n", found.error.value,
-               place_text(of, found.error.index));
-    bool is_float = dtype_is_float(of->output.dtype), is_local = isnan(of->tolerance);
-    if (is_float && !is_local && found.error.value > 0)
-        printf("  that is %.3g of the largest magnitude, %.3g; the tolerance is %.3g\n",
-               found.error.value / of->magnitude, of->magnitude, of->tolerance);
-    printf("  %zu of %zu elements fail", found.failures, of->count);
-    if (is_float && is_local && found.failures > 0)
-        printf("; the worst is at %s, within %.3g", place_text(of, found.excess.index),
-               allowed_at(of, found.excess.index));
-    putchar('\n');
-    if (is_float)
-        printf("  the result is good to %.1f bits\n",
-               fmin(fmax(log2(1 / found.relative.value), 0), significant_bits(of->type)));
+/* No window accounts for an error after several steps, each of which a 16-bit type rounds. */
+static void measure_against_largest(comparison *of) {
+    enum { ROUNDINGS = 8 };
+    of->least_scale = of->blank.magnitude;
+    if (isnan(of->blank.tolerance))
+        of->blank.tolerance = fmax(compute_type(of) == DTYPE_F64 ? 1e-12 : 1e-4,
+                                   ROUNDINGS * ldexp(1, -significant_bits(of->blank.type)));
 }
 
-static double largest_finite(const double *values, size_t count) {
-    double largest = 0;
-    for (size_t i = 0; i < count; i++)
-        if (isfinite(values[i]))
-            largest = fmax(largest, fabs(values[i]));
-    return largest;
-}
-
-bool verdict_print(const invocation *call, const order *job, wire_tensor claim,
-                   const convd_tensor *reference, dtype least) {
+verdict verdict_for_job(const invocation *call, const order *job, wire_tensor claim,
+                        const convd_tensor *reference, dtype least) {
     wire_tensor exact = wire_tensor_of(reference);
+    comparison of = begin((tensor_info){exact.name, claim.dtype, claim.shape},
+                          tensor_info_of(reference), tensor_values(&exact, DTYPE_F64));
+    of.least = least;
+    of.blank.tolerance = option_number(call->line, OPTION_TOLERANCE, 0, NAN);
+    if (!verdict_agrees(&of.blank))
+        return of.blank;
     claim.name = exact.name;
-    if (!shape_equal(&claim.shape, &exact.shape)) {
-        terminal_print("%s: DIFFERENT: the shape is %s, but should be %s\n", exact.name,
-                       shape_text(&claim.shape).text, shape_text(&exact.shape).text);
-        return false;
-    }
-    comparison of = {.output = tensor_info_of(reference),
-                     .claimed = tensor_values(&claim, DTYPE_F64),
-                     .exact = tensor_values(&exact, DTYPE_F64),
-                     .count = convd_tensor_count(reference),
-                     .type = claim.dtype == DTYPE_NONE ? DTYPE_F32 : claim.dtype,
-                     .least = least,
-                     .tolerance = option_number(call->line, OPTION_TOLERANCE, 0, NAN)};
-    of.magnitude = largest_finite(of.exact, of.count);
-    findings found = measure(&of);
+    of.claimed = tensor_values(&claim, DTYPE_F64);
+    if (!job->is_op)
+        measure_against_largest(&of);
+    verdict found = measure(&of);
     /* Each step costs jobs, which a result that has already passed doesn't need. */
-    if (found.error.value > 0 && dtype_is_float(exact.dtype)) {
-        of.bound = error_bound_create(job, call->client, of.output);
+    if (job->is_op && found.largest.error > 0 && dtype_is_float(exact.dtype)) {
+        of.bound = error_bound_create(job, call->client, found.output);
         found = measure(&of);
     }
-    if (found.failures > 0 && isnan(of.tolerance) && error_bound_widen(&of.bound))
+    if (found.failures > 0 && isnan(found.tolerance) && error_bound_widen(&of.bound))
         found = measure(&of);
-    print_findings(&of, found);
     error_bound_free(&of.bound);
-    return found.failures == 0;
+    return found;
+}
+
+double *verdict_bounds(convd_client *client, const order *job, const convd_tensor *reference,
+                       dtype type) {
+    wire_tensor exact = wire_tensor_of(reference);
+    tensor_info output = tensor_info_of(reference);
+    comparison of = begin((tensor_info){exact.name, type, exact.shape}, output,
+                          tensor_values(&exact, DTYPE_F64));
+    of.bound = error_bound_create(job, client, output);
+    error_bound_widen(&of.bound);
+    double *bounds = zeroed(of.count, sizeof *bounds);
+    for (size_t i = 0; i < of.count; i++)
+        bounds[i] = allowed_at(&of, i);
+    error_bound_free(&of.bound);
+    return bounds;
+}
+
+verdict verdict_within(const command_line *line, tensor_info claim, const double *claimed,
+                       tensor_info output, const double *exact, const double *bounds) {
+    comparison of = begin(claim, output, exact);
+    of.claimed = claimed;
+    of.bounds = bounds;
+    of.blank.tolerance = option_number(line, OPTION_TOLERANCE, 0, NAN);
+    return verdict_agrees(&of.blank) ? measure(&of) : of.blank;
 }
