@@ -117,7 +117,9 @@ def test_every_op_has_cases_that_the_daemons_float32_kernels_pass(cases, daemon,
             for name, exact in load(tmp_path, case, "outputs").items():
                 file = case["outputs"][name].get("bound_file")
                 bound = np.load(tmp_path / "cases" / case["name"] / file) if file else 0
-                assert np.isclose(mine[name], exact, 0, bound).all(), case
+                with np.errstate(invalid="ignore"):
+                    error = abs(mine[name].astype("f8") - exact)
+                assert ((mine[name] == exact) | (error <= bound)).all(), case
 
 
 def test_a_pools_edges_are_there_and_rightly_named(cases, tmp_path):

@@ -15,7 +15,6 @@ typedef struct {
     const char *data, *filter, *addend;
 } summation;
 
-/* Any other output is measured against its own value. */
 static const summation summations[] = {
     {"conv*", "output", "input", "weight", "bias"},
     {"conv*", "grad_input", "grad_output", "weight", NULL},
@@ -29,11 +28,21 @@ static const summation summations[] = {
     {"add", "*", "input", NULL, "other"},
 };
 
+/* These select, copy or scale, so nothing cancels. */
+static const char *const sumless_ops =
+    "@(*@(max|min|median)_pool?d*|max_unpool?d|pad|im2col|reshape|cat|permute|pixel_*shuffle|"
+    "?(leaky_|p)relu?(_backward)|clamp|abs|neg|mul|div|reciprocal|sqrt|exp|sigmoid|softmax)";
+
 static const summation *find_summation(const char *op, const char *output) {
     for (const summation *row = summations; row < summations + COUNT_OF(summations); row++)
         if (fnmatch(row->op, op, 0) == 0 && fnmatch(row->output, output, 0) == 0)
             return row;
     return NULL;
+}
+
+bool error_bound_is_local(const order *job, const char *output) {
+    return job->is_op && (find_summation(job->target, output) ||
+                          fnmatch(sumless_ops, job->target, FNM_EXTMATCH) == 0);
 }
 
 static double element(const double *array, size_t index) {

@@ -14,6 +14,9 @@ typedef struct {
     size_t terms; /* In a convolution's sums; else 0. */
 } error_bound;
 
+/* False for a graph, and for an op whose terms may cancel in a way that no job here measures. */
+bool error_bound_is_local(const order *job, const char *output);
+
 /* Runs the job on its inputs' magnitudes. */
 error_bound error_bound_create(const order *job, convd_client *client, tensor_info output);
 void error_bound_free(error_bound *bound);

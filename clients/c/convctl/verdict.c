@@ -106,11 +106,11 @@ static comparison begin(tensor_info claim, tensor_info output, const double *exa
     return of;
 }
 
-/* No window accounts for an error after several steps, each of which a 16-bit type rounds. */
+/* A 16-bit type rounds each step of a graph. */
 static void measure_against_largest(comparison *of) {
     enum { ROUNDINGS = 8 };
     of->least_scale = of->blank.magnitude;
-    if (isnan(of->blank.tolerance))
+    if (isnan(of->blank.tolerance) && dtype_is_float(of->blank.type))
         of->blank.tolerance = fmax(compute_type(of) == DTYPE_F64 ? 1e-12 : 1e-4,
                                    ROUNDINGS * ldexp(1, -significant_bits(of->blank.type)));
 }
@@ -126,11 +126,12 @@ verdict verdict_for_job(const invocation *call, const order *job, wire_tensor cl
         return of.blank;
     claim.name = exact.name;
     of.claimed = tensor_values(&claim, DTYPE_F64);
-    if (!job->is_op)
+    bool is_local = error_bound_is_local(job, exact.name);
+    if (!is_local)
         measure_against_largest(&of);
     verdict found = measure(&of);
     /* Each step costs jobs, which a result that has already passed doesn't need. */
-    if (job->is_op && found.largest.error > 0 && dtype_is_float(exact.dtype)) {
+    if (is_local && found.largest.error > 0 && dtype_is_float(exact.dtype)) {
         of.bound = error_bound_create(job, call->client, found.output);
         found = measure(&of);
     }
@@ -146,6 +147,8 @@ double *verdict_bounds(convd_client *client, const order *job, const convd_tenso
     tensor_info output = tensor_info_of(reference);
     comparison of = begin((tensor_info){exact.name, type, exact.shape}, output,
                           tensor_values(&exact, DTYPE_F64));
+    if (!error_bound_is_local(job, exact.name))
+        measure_against_largest(&of);
     of.bound = error_bound_create(job, client, output);
     error_bound_widen(&of.bound);
     double *bounds = zeroed(of.count, sizeof *bounds);
