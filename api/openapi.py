@@ -44,11 +44,19 @@ QUERY_PARAMETERS = {
         "With false the job finishes before the response starts, which has `Server-Timing`.",
     ),
     "nested": ({**BOOLEAN, "default": False}, "Nests JSON data to its shape."),
+    "top": (
+        {"type": "integer", "minimum": 1},
+        "Answers with this many of each output's best classes, as JSON, in place of the tensors.",
+    ),
+    "profile": (
+        {**BOOLEAN, "default": False},
+        "Adds each step's kernel and time, as `profile` or as `__metadata__.profile`.",
+    ),
     "timeout": ({**NUMBER, "exclusiveMinimum": 0}, "Shortens the job's deadline, in seconds."),
     "params": (
         map_of(STRING),
         "Params as JSON, comma lists or words (`padding=1,2`), and stored tensors as inputs "
-        "(`weight=bundle/tensor`).",
+        "(`weight=bundle/tensor`). A graph takes `dtype`, and `outputs=a,b` for any of its values.",
     ),
 }
 

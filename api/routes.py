@@ -70,7 +70,7 @@ def run(tag: str, name: str, summary: str, body: Json, result: str = "Result") -
         "Convd-Clipped",
     )
     of_files = "result_dtype", "normalize", "quality", "sample_rate", "with_alpha"
-    keys = "format", "stream", "nested", "timeout", *of_files, "params"
+    keys = "format", "stream", "nested", "top", "profile", "timeout", *of_files, "params"
     query = [ref(key, "parameters") for key in keys]
     more = {"parameters": query, "requestBody": job_body(body)}
     return {"post": operation(tag, name, summary, {"200": outputs}, **more)}
@@ -131,7 +131,10 @@ JOBS = {
     },
     "/v1/plan/{op}": plan("ops", "plan_op", "Checks a job without running it.", "PlanJob", "Plan"),
     "/v1/graph": run("graphs", "run_graph", "Runs several ops in order.", as_json("GraphJob")),
-    "/v1/graph/{bundle}": run("graphs", "run_model", "Runs a bundle's graph.", as_json("Job")),
+    "/v1/graph/{bundle}": {
+        **run("graphs", "run_model", "Runs a model.", as_json("Job")),
+        **get("graphs", "describe_model", "A model's inputs and outputs.", as_json("Model")),
+    },
     "/v1/plan/graph": plan("graphs", "plan_graph", "Checks a graph.", "GraphPlanJob", "GraphPlan"),
     "/v1/plan/graph/{bundle}": plan(
         "graphs", "plan_model", "Checks a request for a bundle's graph.", "PlanJob", "GraphPlan"

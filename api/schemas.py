@@ -119,7 +119,19 @@ IF_ANY = {
 JOBS = {
     "Job": record({"inputs": map_of(nullable(ref("Tensor")))}, {"params": OBJECT}),
     "PlanJob": record({"inputs": map_of(nullable(ref("PlanTensor")))}, {"params": OBJECT}),
-    "Result": record({"outputs": map_of(ref("Output"))}),
+    "Profile": list_of(
+        record(
+            {"op": STRING, "shape": ref("Shape"), **KERNEL, "flops": NUMBER, "ms": NUMBER},
+            {"step": COUNT, "name": STRING, "fused": list_of(STRING)},
+        )
+    ),
+    "Top": map_of(
+        list_of(list_of(record({"index": COUNT, "score": ref("Number")}, {"label": STRING})))
+    ),
+    "Result": any_of(
+        record({"outputs": map_of(ref("Output"))}, {"profile": ref("Profile")}),
+        record({"top": ref("Top")}, {"profile": ref("Profile")}),
+    ),
     "Plan": record({**STEP_PLAN, **KERNEL, **PLACE}, IF_ANY),
 }
 
@@ -135,7 +147,7 @@ STEP = record(
     },
     {"params": OBJECT},
 )
-GRAPH_PARAMS = record({}, {"dtype": one_word(FLOAT_DTYPES)})
+GRAPH_PARAMS = record({}, {"dtype": one_word(FLOAT_DTYPES), "outputs": list_of(STRING)})
 PLANNED_STEP = record(
     {"op": ref("OpName"), **STEP_PLAN},
     {
@@ -174,9 +186,41 @@ BUNDLE_STATES = [
     "no_room",
     "bad_name",
 ]
+SIDES = any_of(COUNT, list_of(COUNT, 2))
+PER_CHANNEL = any_of(NUMBER, list_of(NUMBER))
+INPUT_CONFIG = {
+    "channels": one_word(["rgb", "bgr", "grey", "gray"]),
+    "resize": described(SIDES, "The shorter side, or [height, width]."),
+    "interpolation": one_word(["bilinear", "bicubic"]),
+    "crop": SIDES,
+    "scale": described(NUMBER, "Multiplies the samples. By default they come to 0..1."),
+    "mean": PER_CHANNEL,
+    "std": PER_CHANNEL,
+}
+OUTPUT_CONFIG = {"softmax": BOOLEAN, "labels": list_of(STRING)}
+PORT_SHAPE = described(nullable(list_of(INTEGER)), "-1 is a free size, and null any shape.")
+PORTS = map_of(record({"dtype": STRING, "shape": PORT_SHAPE}))
 BUNDLES = {
+    "Config": record(
+        {},
+        {"inputs": map_of(record({}, INPUT_CONFIG)), "outputs": map_of(record({}, OUTPUT_CONFIG))},
+    ),
+    "Model": record(
+        {
+            "inputs": PORTS,
+            "outputs": PORTS,
+            "tensors": map_of(record(SHAPED)),
+            "config": ref("Config"),
+        }
+    ),
     "BundleContents": record(
-        {}, {"inputs": map_of(ref("Tensor")), "params": OBJECT, "graph": ref("Graph")}
+        {},
+        {
+            "inputs": map_of(ref("Tensor")),
+            "params": OBJECT,
+            "graph": ref("Graph"),
+            "config": ref("Config"),
+        },
     ),
     "Bundle": record(
         {

@@ -197,6 +197,7 @@ void message_free(message *parsed) {
     json_decref(parsed->params);
     json_decref(parsed->fields);
     json_decref(parsed->graph);
+    json_decref(parsed->config);
     json_decref(parsed->metadata);
     while (parsed->held.blocks) {
         struct message_block *block = parsed->held.blocks;

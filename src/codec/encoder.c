@@ -58,7 +58,7 @@ static void write_joint(encoder *writer) {
     const tensor_info *next = output_at(writer, index);
     bool is_binary = next && writer->chosen.outputs && writer->chosen.outputs[index].binary;
     if (writer->options.format == FORMAT_JSON)
-        write_json_joint(&writer->text, next, index == 0);
+        write_json_joint(&writer->text, next, index == 0, writer->options.metadata);
     else
         write_inference_joint(&writer->text, writer->options.inference, next, index == 0,
                               is_binary);

@@ -15,8 +15,9 @@ typedef struct {
     wire_format format;
     const tensor_info *tensors; /* Must outlive the encoder. */
     size_t tensor_count;
-    bool nested;                      /* JSON: nest the data to its shape. */
-    json_t *metadata;                 /* safetensors: an object of strings, or NULL. */
+    bool nested; /* JSON: nest the data to its shape. */
+    /* An object of strings, or NULL. In JSON, each is the text of a key beside "outputs". */
+    json_t *metadata;
     const inference_reply *inference; /* For FORMAT_INFERENCE. Must outlive the encoder. */
 } encoder_options;
 

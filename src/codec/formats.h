@@ -7,6 +7,8 @@
 bool json_body_parse(message *out, span body, const message_options *options, error *err);
 bool safetensors_parse(message *out, span body, const message_options *options, error *err);
 bool multipart_parse(message *out, span body, const message_options *options, error *err);
+/* For a bundle's form, which may hold a model's file. It finishes the message. */
+bool bundle_form_parse(message *out, span body, const message_options *options, error *err);
 
 bool safetensors_recognise(span body);
 

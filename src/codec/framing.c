@@ -93,10 +93,23 @@ bool write_npy_header(text_buffer *text, const encoder_options *options, error *
     return true;
 }
 
-void write_json_joint(text_buffer *text, const tensor_info *next, bool is_first) {
+static void add_members(text_buffer *text, json_t *texts) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(texts, key, value) {
+        text_add(text, ",");
+        text_add_string(text, key);
+        text_add(text, ":");
+        text_add(text, json_string_value(value));
+    }
+}
+
+void write_json_joint(text_buffer *text, const tensor_info *next, bool is_first, json_t *more) {
     text_add(text, is_first ? "{\"outputs\":{" : "}");
     if (!next) {
-        text_add(text, "}}\n");
+        text_add(text, "}");
+        add_members(text, more);
+        text_add(text, "}\n");
         return;
     }
     text_add(text, is_first ? "" : ",");

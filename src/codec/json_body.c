@@ -3,8 +3,9 @@
 #include "codec/json_tree.h"
 #include "codec/unicode.h"
 
-enum { KEY_TENSORS, KEY_PARAMS, KEY_GRAPH };
+enum { KEY_TENSORS, KEY_PARAMS, KEY_GRAPH, KEY_CONFIG };
 static const char *const request_keys[] = {"inputs", "params", "graph", NULL};
+static const char *const bundle_keys[] = {"inputs", "params", "graph", "config", NULL};
 static const char *const response_keys[] = {"outputs", NULL};
 
 static bool read_named_tensor(scanner *scan, const member *found, void *context) {
@@ -65,7 +66,7 @@ static bool refuse_key(const char *key, error *err) {
 }
 
 static bool read_member(scanner *scan, const member *found, void *context) {
-    const bool *response = context;
+    const message_options *options = context;
     switch (found->index) {
     case KEY_TENSORS:
         return read_tensors(scan, found->key);
@@ -73,25 +74,27 @@ static bool read_member(scanner *scan, const member *found, void *context) {
         return scan_tree(scan, TREE_PARAMS);
     case KEY_GRAPH:
         return scan_tree(scan, TREE_GRAPH);
+    case KEY_CONFIG:
+        return scan_tree(scan, TREE_CONFIG);
     default:
         /* A client must go on working when a later daemon says more. */
-        return *response ? scan_skip(scan) : refuse_key(found->key, scan->err);
+        return options->response ? scan_skip(scan) : refuse_key(found->key, scan->err);
     }
 }
 
 static bool read_body(scanner *scan, void *context) {
-    const bool *response = context;
+    const message_options *options = context;
     if (scan_peek(scan) != '{')
         return FAIL(scan->err, ERR_INVALID_INPUT, NULL,
                     "the body must be an object, {\"inputs\": {...}, \"params\": {...}}, but is %s",
                     scan_kind(scan));
-    return scan_object(scan, *response ? response_keys : request_keys, read_member, context);
+    const char *const *keys = options->takes_config ? bundle_keys : request_keys;
+    return scan_object(scan, options->response ? response_keys : keys, read_member, context);
 }
 
 bool json_body_parse(message *out, span body, const message_options *options, error *err) {
     if (!text_to_utf8(out, &body, err))
         return false;
     scanner scan = scanner_over(body, "the body", out, err);
-    bool response = options->response;
-    return scan_document(&scan, read_body, &response);
+    return scan_document(&scan, read_body, (void *)options);
 }

@@ -14,6 +14,7 @@ static const struct {
     [TREE_PARAMS] = {"params", MIB, ERR_INVALID_PARAM},
     [TREE_GRAPH] = {"graph", 32 * MIB, ERR_INVALID_INPUT},
     [TREE_METADATA] = {"__metadata__", 40 * MIB, ERR_MALFORMED_BODY},
+    [TREE_CONFIG] = {"config", 16 * MIB, ERR_INVALID_INPUT},
 };
 
 /* About what jansson allocates. */
@@ -147,8 +148,10 @@ bool scan_tree(scanner *scan, tree_role role) {
         return FAIL(scan->err, roles[role].refusal, roles[role].name,
                     "%s must be a JSON object, but is %s", roles[role].name, scan_kind(scan));
     message *out = scan->owner;
-    json_t **members[] = {
-        [TREE_PARAMS] = &out->params, [TREE_GRAPH] = &out->graph, [TREE_METADATA] = &out->metadata};
+    json_t **members[] = {[TREE_PARAMS] = &out->params,
+                          [TREE_GRAPH] = &out->graph,
+                          [TREE_METADATA] = &out->metadata,
+                          [TREE_CONFIG] = &out->config};
     size_t spent = 0;
     return read_container(scan, &(tree_builder){role, &spent, NULL}, members[role]);
 }

@@ -4,7 +4,7 @@
 
 #include "codec/scanner.h"
 
-typedef enum { TREE_PARAMS, TREE_GRAPH, TREE_METADATA } tree_role;
+typedef enum { TREE_PARAMS, TREE_GRAPH, TREE_METADATA, TREE_CONFIG, TREE_ROLES } tree_role;
 
 /* Reads an object, or null, into the member of the scanner's owner that `role` names. */
 bool scan_tree(scanner *scan, tree_role role);

@@ -62,6 +62,8 @@ static bool parse_as(message *out, span body, const message_options *options, er
     case FORMAT_SAFETENSORS:
         return safetensors_parse(out, body, options, err);
     case FORMAT_MULTIPART:
+        if (options->takes_config)
+            return bundle_form_parse(out, body, options, err);
         return multipart_parse(out, body, options, err) && builder_finish(out, err);
     case FORMAT_NPY:
         return FAIL(err, ERR_UNSUPPORTED_MEDIA_TYPE, NULL,

@@ -13,6 +13,9 @@
 
 enum { MAX_TENSORS = 65536, MAX_JSON_NESTING = 32, MAX_SAFETENSORS_HEADER = 16 << 20 };
 
+/* Where a file's metadata holds a model's config, as text. */
+#define CONFIG_KEY "convd_config"
+
 typedef enum {
     FORMAT_UNKNOWN, /* The bytes decide. */
     FORMAT_JSON,
@@ -91,12 +94,15 @@ typedef struct {
     json_t *params;
     json_t *fields; /* Plain multipart fields, an object of strings to read as a query; or NULL. */
     json_t *graph;  /* Or NULL. */
+    json_t *config; /* A model's; or NULL. */
     json_t *metadata; /* A safetensors file's whole __metadata__, or NULL. */
     /* Its safetensors header has a spelling that the safetensors library refuses. */
     bool nonstandard;
     onnx_model *onnx; /* From onnx_load; or NULL. */
     /* It is one file, which doesn't name its tensor. That is called "input" for now. */
     bool is_unnamed;
+    span file; /* The safetensors file that it was read from, which may be a form's part. */
+    bool config_is_new; /* It came beside that file. */
 
     struct { /* The codec's own. */
         const wire_tensor **by_name;
@@ -112,6 +118,8 @@ typedef struct {
     const char *content_type; /* May be NULL. */
     /* Set for a checkpoint, whose __metadata__.params need not be a job's. */
     bool ignore_metadata_params;
+    /* Set for a bundle, which may be a model with a config. */
+    bool takes_config;
     /* Set where a tensor may be VALUES_OPAQUE, rather than be refused. */
     bool keep_opaque;
     /* Set where tensors may have any name, so that numbers in a form are never a param. */

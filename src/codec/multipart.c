@@ -1,4 +1,9 @@
 /* multipart/form-data (RFC 7578), split in place. Lines may end in CRLF or LF. */
+#include "codec/multipart.h"
+
+#include <stdio.h>
+
+#include "base/arith.h"
 #include "codec/foreign.h"
 #include "codec/formats.h"
 #include "codec/json_tree.h"
@@ -13,20 +18,14 @@ enum { MAX_BOUNDARY = 200, MAX_NAME = 1024, MAX_FIELDS = 256, MAX_FIELD = 4096 }
 typedef struct {
     span body;
     span delimiter; /* "\n--" and the boundary. */
+    part_visitor *visit;
+    void *context;
     const message_options *options;
     size_t parts;
-    bool has_params, has_graph;
+    bool has_tree[TREE_ROLES];
     message *out;
     error *err;
 } form;
-
-typedef struct {
-    const char *name;
-    size_t position;
-    bool is_file; /* It has a file name, or says that it is in one of our formats. */
-    wire_format declared;
-    span file_name, content;
-} form_part;
 
 static bool malformed(const form *whole, const char *at, const char *reason) {
     return FAIL(whole->err, ERR_MALFORMED_BODY, NULL,
@@ -91,12 +90,13 @@ static bool add_json_tensor(const form *whole, form_part *part, span text) {
 }
 
 static bool add_tree(form *whole, const form_part *part, span text, tree_role role) {
-    bool *seen = role == TREE_PARAMS ? &whole->has_params : &whole->has_graph;
+    bool *seen = &whole->has_tree[role];
     if (*seen)
         return FAIL(whole->err, ERR_MALFORMED_BODY, part->name,
                     "the part \"%s\" is repeated, at byte %zu", part->name, part->position);
     *seen = true;
-    const char *what = role == TREE_PARAMS ? "the part \"params\"" : "the part \"graph\"";
+    char what[32];
+    snprintf(what, sizeof what, "the part \"%s\"", part->name);
     return parse_tree(whole->out, text, what, role, whole->err);
 }
 
@@ -177,19 +177,29 @@ static bool add_job(form *whole, const form_part *part) {
     if (!(safetensors_recognise(part->content) ? safetensors_parse : json_body_parse)(
             out, part->content, whole->options, whole->err))
         return false;
-    whole->has_params = out->params != NULL;
-    whole->has_graph = out->graph != NULL;
+    whole->has_tree[TREE_PARAMS] = out->params != NULL;
+    whole->has_tree[TREE_GRAPH] = out->graph != NULL;
+    whole->has_tree[TREE_CONFIG] = out->config != NULL;
     return true;
 }
 
-static bool add_part(form *whole, span raw) {
-    form_part part = {.position = (size_t)(raw.data - whole->body.data),
-                      .file_name = span_of(""),
-                      .content = raw};
-    whole->parts++;
-    if (!read_headers(whole, &part))
+/* A tensor may have that name too, and has one of these keys first. */
+static bool is_config(const form *whole, const form_part *part, span text) {
+    if (!whole->options->takes_config || strcmp(part->name, "config") != 0 ||
+        !span_starts_with(text, "{"))
         return false;
-    if (!*part.name && whole->parts == 1)
+    static const char *const keys[] = {"\"data\"", "\"shape\"", "\"dtype\"", "\"base64\"",
+                                       "\"ref\""};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (span_starts_with(span_trim(span_after(text, 1)), keys[i]))
+            return false;
+    return true;
+}
+
+static bool add_part(void *context, form_part *given) {
+    form *whole = context;
+    form_part part = *given;
+    if (whole->parts++ == 0 && !*part.name)
         return add_job(whole, &part);
     if (npy_recognise(part.content))
         return add_npy(whole, &part);
@@ -208,6 +218,8 @@ static bool add_part(form *whole, span raw) {
     span trimmed = span_trim(part.content = text);
     if (is_text_matrix(whole, &part))
         return add_file(whole, &part, FORMAT_CSV);
+    if (is_config(whole, &part, trimmed))
+        return add_tree(whole, &part, text, TREE_CONFIG);
     if (is_json_tensor(whole, &part, trimmed))
         return add_json_tensor(whole, &part, text);
     return is_field(&part, trimmed) ? add_field(whole, part.name, trimmed)
@@ -255,20 +267,22 @@ static bool read_parts(form *whole) {
         const char *next = find_delimiter(whole, rest.data);
         if (!next)
             return malformed(whole, end, "it is cut short, with no closing boundary");
-        span part = span_between(rest.data, next);
-        part.size -= crlf && part.size > 0 && next[-1] == '\r';
-        if (!add_part(whole, part))
+        form_part part = {.position = (size_t)(rest.data - whole->body.data),
+                          .file_name = span_of(""),
+                          .content = span_between(rest.data, next)};
+        part.content.size -= crlf && part.content.size > 0 && next[-1] == '\r';
+        if (!read_headers(whole, &part) || !whole->visit(whole->context, &part))
             return false;
         at = next + whole->delimiter.size;
     }
     return true;
 }
 
-bool multipart_parse(message *out, span body, const message_options *options, error *err) {
-    form whole = {.body = body, .options = options, .out = out, .err = err};
+bool multipart_visit(message *owner, span body, const char *content_type, part_visitor *visit,
+                     void *context, error *err) {
+    form whole = {.body = body, .visit = visit, .context = context, .out = owner, .err = err};
     span boundary, lines = body;
-    if (!options->content_type ||
-        !header_parameter(span_of(options->content_type), "boundary", &boundary))
+    if (!content_type || !header_parameter(span_of(content_type), "boundary", &boundary))
         boundary = span_starts_with(body, "--") ? span_trim(span_after(span_split(&lines, '\n'), 2))
                                                 : span_of("");
     if (boundary.size == 0 || boundary.size > MAX_BOUNDARY)
@@ -277,4 +291,9 @@ bool multipart_parse(message *out, span body, const message_options *options, er
     char *end = mempcpy(stpcpy(delimiter, "\n--"), boundary.data, boundary.size);
     whole.delimiter = span_between(delimiter, end);
     return read_parts(&whole);
+}
+
+bool multipart_parse(message *out, span body, const message_options *options, error *err) {
+    form whole = {.options = options, .out = out, .err = err};
+    return multipart_visit(out, body, options->content_type, add_part, &whole, err);
 }

@@ -184,6 +184,10 @@ static bool read_metadata(message *out, bool is_checkpoint, error *err) {
     if (params && !is_checkpoint &&
         !parse_tree(out, span_of(params), "__metadata__.params", TREE_PARAMS, err))
         return false;
+    const char *config = json_string_value(json_object_get(out->metadata, CONFIG_KEY));
+    if (config && is_checkpoint &&
+        !parse_tree(out, span_of(config), "__metadata__." CONFIG_KEY, TREE_CONFIG, err))
+        return false;
     const char *graph = json_string_value(json_object_get(out->metadata, "graph"));
     /* Another tool's checkpoint may use the key for something else. */
     if (!graph || (is_checkpoint && !span_starts_with(span_trim(span_of(graph)), "{")))
@@ -221,6 +225,7 @@ bool safetensors_parse(message *out, span body, const message_options *options, 
         scanner_over((span){body.data + WORD_SIZE, length}, "the safetensors header", out, err);
     if (!scan_document(&scan, read_header, &data))
         return false;
+    out->file = body;
     out->nonstandard = scan.nonstandard;
     for (size_t i = 0; i < out->tensor_count && !options->keep_opaque; i++)
         if (!wire_tensor_check_readable(&out->tensors[i], err))

@@ -1,4 +1,4 @@
-/* The answers to /v1/plan. */
+/* The answers to /v1/plan and to ?profile=true. */
 #include <string.h>
 
 #include "device/device.h"
@@ -78,6 +78,57 @@ json_t *executable_describe(const executable *self) {
     if (source->gradients)
         plan = json_with(plan, "gradient_steps", describe_gradient_steps(source->gradients));
     return json_with(plan, "flops", json_amount(self->flops));
+}
+
+static json_t *describe_run(const graph_node *node, double seconds) {
+    const step *own = &node->step;
+    json_t *entry = json_with(json_object(), "op", json_string(own->op->name));
+    if (node->step_number != NO_STEP)
+        entry = json_with(entry, "step", json_integer((json_int_t)node->step_number));
+    int slot = 0;
+    while (slot + 1 < own->output_count && !node->outputs[slot])
+        slot++;
+    const graph_value *output = node->outputs[slot];
+    if (output->name)
+        entry = json_with(entry, "name", json_string(output->name));
+    entry = json_with(entry, "shape", json_integers(output->shape.dim, output->shape.rank));
+    entry = json_with(entry, "kernel", json_string(own->kernel));
+    entry = json_with(entry, "flops", json_amount(own->flops));
+    return json_with(entry, "ms", json_real(seconds * 1e3));
+}
+
+/* Adds an op's name to the entry of the node that does its work. */
+static bool add_fused(json_t *entry, const graph_node *absorbed) {
+    if (!json_object_get(entry, "fused") && json_object_set_new(entry, "fused", json_array()) != 0)
+        return false;
+    return json_array_append_new(json_object_get(entry, "fused"),
+                                 json_string(absorbed->step.op->name)) == 0;
+}
+
+json_t *executable_profile(const executable *self, const double *seconds) {
+    json_t *profile = json_array(), *by_position = json_pack("[n]"); /* They start at 1. */
+    const graph_node *node;
+    TAILQ_FOREACH(node, &self->graph->nodes, link) {
+        const bool runs = !node->is_folded && !node->is_idle;
+        json_t *entry = runs ? describe_run(node, seconds[node->position]) : json_null();
+        if (runs)
+            profile = json_plus(profile, json_incref(entry));
+        by_position = json_plus(by_position, entry);
+    }
+    bool complete = by_position != NULL;
+    STAILQ_FOREACH(node, &self->graph->listed, listed_link) {
+        const graph_node *host = node;
+        while (host->fused_into)
+            host = host->fused_into;
+        json_t *entry = json_array_get(by_position, host->position);
+        if (host != node && !host->is_removed && json_is_object(entry))
+            complete &= add_fused(entry, node);
+    }
+    json_decref(by_position);
+    if (complete)
+        return profile;
+    json_decref(profile);
+    return NULL;
 }
 
 size_t executable_description_bytes(const executable *self) {

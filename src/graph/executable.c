@@ -26,6 +26,7 @@ static void sum_up_nodes(executable *self) {
     const graph_node *node;
     TAILQ_FOREACH(node, &self->graph->nodes, link) {
         const step *planned = &node->step;
+        self->node_count++;
         self->planned_flops += planned->flops - planned->saved_flops;
         if (node->on_device)
             self->device_scratch = max_size(self->device_scratch, planned->scratch.shared);
@@ -85,6 +86,7 @@ static executable *finish(graph *done, error *err) {
     self->graph = done;
     atomic_init(&self->holders, 1);
     done->options.checkpoint = NULL;
+    graph_number_nodes(done);
     sum_up_nodes(self);
     list_roots(self);
     list_outputs(self);

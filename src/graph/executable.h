@@ -27,6 +27,7 @@ typedef struct {
 
     graph_value **roots;          /* The values that have storage, by their `number`. */
     const graph_node *first_step; /* That isn't folded. */
+    size_t node_count;
     int most_inputs, most_outputs;
 
     atomic_size_t holders;
@@ -48,5 +49,9 @@ json_t *describe_tensor(dtype type, const shape *of);
 json_t *executable_describe(const executable *self);
 /* About what that takes, as a tree and then as text; 0 if little. */
 size_t executable_description_bytes(const executable *self);
+
+/* The answer to ?profile=true: a list of the nodes that run in every job, in order, each with its
+ * kernel and its time. `seconds` is by `position`. NULL if out of memory. */
+json_t *executable_profile(const executable *self, const double *seconds);
 
 #endif

@@ -1,7 +1,9 @@
 #include "graph/execution.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/clock.h"
 #include "device/device.h"
 #include "kernels/tensor/copy.h"
 #include "kernels/tensor/row.h"
@@ -23,6 +25,8 @@ void execution_lay_out(execution *self, arena *memory, int seats) {
     self->addresses = arena_take(memory, program->graph->root_count * sizeof(void *));
     self->inputs = arena_take(memory, (size_t)program->most_inputs * sizeof(void *));
     self->outputs = arena_take(memory, (size_t)program->most_outputs * sizeof(void *));
+    self->seconds =
+        arena_take(memory, self->is_timed ? (program->node_count + 1) * sizeof(double) : 0);
     self->blocks[STORAGE_JOB] = arena_take(memory, bytes[STORAGE_JOB]);
     self->blocks[STORAGE_SETUP] = arena_take(memory, self->runs_folded ? bytes[STORAGE_SETUP] : 0);
     self->scratch = arena_take(memory, scratch_bytes(program->scratch, seats));
@@ -175,23 +179,39 @@ static bool run_once(const execution *self, const graph_node *node, error *err) 
     return true;
 }
 
+static double start_timing(const execution *self) {
+    return self->is_timed ? clock_now() : 0;
+}
+
+static void end_timing(const execution *self, const graph_node *node, double start) {
+    if (self->is_timed)
+        self->seconds[node->position] += clock_now() - start;
+}
+
 bool execution_run(execution *self, team *crew, error *err) {
     const graph *source = self->program->graph;
     locate_roots(self, crew);
+    if (self->is_timed)
+        memset(self->seconds, 0, (self->program->node_count + 1) * sizeof *self->seconds);
     for (const graph_node *node = self->runs_folded ? TAILQ_FIRST(&source->nodes)
                                                     : self->program->first_step;
-         node; node = TAILQ_NEXT(node, link))
+         node; node = TAILQ_NEXT(node, link)) {
+        const double start = start_timing(self);
         if (!node->is_idle && !run_once(self, node, err))
             return graph_blame(source, node, err);
+        end_timing(self, node, start);
+    }
     return true;
 }
 
 bool execution_run_slab(const execution *self, size_t output, const slab *part, void *target,
                         error *err) {
     const graph_value *value = self->program->outputs[output].value;
+    const double start = start_timing(self);
     const step_operands operands = bind_operands(self, value->producer);
     step_run_slab(&value->producer->step,
                   &(slab_task){value_slot(value), *part, target, &operands, &self->space});
+    end_timing(self, value->producer, start);
     return team_check(self->space.team, err);
 }
 

@@ -18,6 +18,8 @@
 typedef struct {
     const executable *program;
     bool runs_folded;
+    bool is_timed;    /* Set it after execution_begin. */
+    double *seconds;  /* Then, of each node, by its `position`. */
     void **addresses; /* Of the program's `roots`. */
     const void **inputs;
     void **outputs; /* These two are the running step's. */

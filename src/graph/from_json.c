@@ -296,6 +296,27 @@ bool json_graph_read(json_graph *self, json_t *source, error *err) {
     return self->steps && read_graph_outputs(self, err);
 }
 
+static bool refuse_output(const json_graph *self, const char *name, error *err) {
+    nearest_name search = {.given = name};
+    const json_name *one;
+    STAILQ_FOREACH(one, &self->names, link) {
+        nearest_name_offer(&search, one->name);
+    }
+    return FAIL_PARAM(err, &outputs_param,
+                      "the graph has no value \"%.128s\"; the nearest is \"%.128s\"", name,
+                      search.best);
+}
+
+bool json_graph_choose_outputs(json_graph *self, const json_t *names, error *err) {
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (!json_graph_find(self, name))
+            return refuse_output(self, name, err);
+    }
+    self->outputs = names;
+    return true;
+}
+
 static void leave(void *name) {
     (void)name;
 }

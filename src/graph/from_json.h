@@ -58,6 +58,9 @@ typedef struct {
 bool json_graph_read(json_graph *self, json_t *source, error *err);
 void json_graph_free(json_graph *self);
 
+/* Makes these names, which must outlive `self`, the outputs in place of the graph's own. */
+bool json_graph_choose_outputs(json_graph *self, const json_t *names, error *err);
+
 /* As wire_tensor_fit_integers, for the steps' plain numbers. */
 bool json_graph_fit_numbers(const json_graph *self, dtype *type, error *err);
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "graph/from_json.h"
 #include "graph/model.h"
+#include "jobs/chosen_outputs.h"
 #include "jobs/file_binding.h"
 #include "jobs/gradients.h"
 #include "ops/family/image.h"
@@ -15,6 +16,7 @@ typedef struct {
     json_graph read;
     bool has_layout;
     gradient_keys gradients;
+    chosen_outputs outputs;
 } graph_request;
 
 /* A body that is one file has no name yet. */
@@ -47,7 +49,8 @@ static bool request_dtype(graph_request *self, const param_value *given, error *
 
 static bool refuse_param(const char *name, error *err) {
     error_set(err, ERR_INVALID_PARAM, NULL,
-              "unknown param \"%.100s\": a graph takes \"dtype\", \"gradients\" and \"loss\", "
+              "unknown param \"%.100s\": a graph takes \"dtype\", \"outputs\", \"gradients\" and "
+              "\"loss\", "
               "and an op's params belong in its step",
               name);
     error_set_field(err, "params.%s", name);
@@ -82,9 +85,11 @@ static bool read_pair(graph_request *self, const char *key, const char *text, er
     const bool is_read = named && !named->producer;
     if (is_gradient_key(key) && !(is_read && strchr(text, '/')))
         return gradient_keys_read(&self->gradients, key, NULL, text, err);
+    if (strcmp(key, outputs_param.name) == 0 && !(is_read && strchr(text, '/')))
+        return chosen_outputs_add_text(&self->outputs, text, err);
     if (!is_read)
         return (!named && is_gradient_tensor(key)) || refuse_param(key, err);
-    if (named->is_bound || in_body(self, key) || in_model(self, key))
+    if (named->is_bound || in_body(self, key))
         return refuse_twice(key, "by a reference, and elsewhere", err);
     if (binding_add_reference(self->binding, text, wanted_for(named, NULL, NULL), err))
         return true;
@@ -99,6 +104,8 @@ static bool read_param(graph_request *self, const char *key, json_t *member, err
     if (is_layout(self, key))
         return json_is_null(member) || (param_read_json(&given, NULL, &layout_param, member, err) &&
                                         request_layout(self, &given, err));
+    if (strcmp(key, outputs_param.name) == 0)
+        return chosen_outputs_add_json(&self->outputs, member, err);
     if (strcmp(key, dtype_param.name) != 0)
         return refuse_param(key, err);
     return json_is_null(member) || (param_read_json(&given, NULL, &dtype_param, member, err) &&
@@ -145,8 +152,6 @@ static void explain_unknown(const graph_request *self, const json_name *wanted, 
 static bool bind_outside(const graph_request *self, json_name *outer, error *err) {
     const wire_tensor *sent = in_body(self, outer->name);
     const wire_tensor *own = in_model(self, outer->name);
-    if (sent && own)
-        return refuse_twice(outer->name, "by the request, and by the model", err);
     if (sent || own)
         return binding_add(self->binding,
                            wanted_for(outer, sent ? sent : own, sent ? NULL : self->model), err);
@@ -208,7 +213,8 @@ static bool bind(graph_request *self, error *err) {
     graph *into = read->graph;
     const bool is_unnamed = self->body->is_unnamed;
     if (!(is_unnamed || json_graph_check_clashes(read, self->body, "the request's", err)) ||
-        !read_params(self, err) || (is_unnamed && !bind_unnamed(self, err)))
+        !read_params(self, err) || (is_unnamed && !bind_unnamed(self, err)) ||
+        (self->outputs.names && !json_graph_choose_outputs(&self->read, self->outputs.names, err)))
         return false;
     if (self->model &&
         !(json_graph_check_clashes(read, bundle_contents(self->model), "the model's", err) &&
@@ -253,10 +259,8 @@ static bool check_source(const bundle *model, const message *body, error *err) {
                FAIL(err, ERR_INVALID_INPUT, "graph",
                     "the request has no graph: give it as \"graph\" in JSON, as __metadata__.graph "
                     "in safetensors, or as a part named graph");
-    if (!is_model(bundle_contents(model)))
-        return FAIL(err, ERR_NOT_FOUND, NULL,
-                    "the bundle \"%s\" is not a model: it was stored without a graph",
-                    bundle_name(model));
+    if (!model_check_kind(model, err))
+        return false;
     return !body->graph || FAIL(err, ERR_INVALID_INPUT, "graph",
                                 "a model has its own graph: send this one to /v1/graph instead");
 }
@@ -275,5 +279,6 @@ bool build_graph_request(binding *self, const char *model, error *err) {
                        add_gradients(&request, err);
     gradient_keys_free(&request.gradients);
     json_graph_free(&request.read);
+    chosen_outputs_free(&request.outputs);
     return built;
 }

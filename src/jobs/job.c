@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
+#include "codec/slice.h"
 #include "device/device.h"
 #include "jobs/compile.h"
 #include "jobs/file_binding.h"
@@ -44,6 +45,13 @@ static size_t lay_out(job *self, char *base) {
     return max_size(memory.used, CACHE_LINE);
 }
 
+/* The job holds its model already. */
+static const json_t *config_of(job *self, const char *model) {
+    error ignored;
+    return model ? bundle_contents(bundles_hold(&self->bundles, span_of(model), &ignored))->config
+                 : NULL;
+}
+
 static bool plan_file(job *self, const job_request *request, error *err) {
     const executable *program = self->program;
     media_writer *writer = &self->writer;
@@ -63,10 +71,13 @@ static bool prepare(job *self, const job_request *request, error *err) {
     if (format_is_media(request->result.format) && !plan_file(self, request, err))
         return false;
     execution_begin(&self->run, program);
+    self->run.is_timed = request->profile;
     results_plan(&self->results, &self->run);
     self->buffer_bytes = lay_out(self, NULL);
     self->summary = (job_summary){.outputs = program->output_infos,
                                   .output_count = program->graph->output_count,
+                                  .config = config_of(self, request->model),
+                                  .is_profiled = request->profile,
                                   .flops = program->flops,
                                   .planned_flops = program->planned_flops,
                                   .cost = program->cost,
@@ -117,6 +128,12 @@ json_t *job_describe(const job *planned) {
     if (device_bytes == 0)
         return plan;
     return json_with(plan, "device_memory_bytes", json_amount((double)device_bytes));
+}
+
+void job_write_profile(const job *done, text_buffer *text) {
+    json_t *profile = executable_profile(done->program, done->run.seconds);
+    text_add_json(text, profile);
+    json_decref(profile);
 }
 
 bool job_admit_to_device(job *planned, error *err) {

@@ -11,6 +11,7 @@
 #define CONVD_JOBS_JOB_H
 
 #include "codec/media/writer.h"
+#include "codec/text_buffer.h"
 #include "ops/params.h"
 #include "sched/cost.h"
 #include "sched/pool.h"
@@ -32,6 +33,7 @@ typedef struct {
     graph_cache *cache;     /* The store's; may be NULL. */
     int seats;              /* The pool's threads, for sizing scratch. */
     bool stream;            /* False holds the whole result, and job_start finishes it. */
+    bool profile;           /* Times each step. It is not for a job that streams. */
     bool plan_only;         /* Tensors may be shapes without values. */
     double max_flops;       /* Planning a graph stops once it is past this; 0 for no limit. */
     checkpoint *checkpoint; /* For planning; may be NULL. */
@@ -40,6 +42,8 @@ typedef struct {
 typedef struct {
     const tensor_info *outputs;
     size_t output_count;
+    const json_t *config; /* Of its model, or NULL. */
+    bool is_profiled;
     double flops;         /* The textbook's. */
     double planned_flops; /* Of the algorithms that will run. */
     job_cost cost;        /* Of job_decode and all that follows. */
@@ -61,6 +65,9 @@ const job_summary *job_summarize(const job *planned);
 json_t *job_describe(const job *planned);
 /* About what that takes. */
 size_t job_description_bytes(const job *planned);
+
+/* For a job that is profiled, after job_start: see executable_profile. */
+void job_write_profile(const job *done, text_buffer *text);
 
 /* ERR_OVERLOADED if the budget has no room now; it may then be tried again. */
 bool job_admit(job *planned, error *err);

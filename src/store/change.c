@@ -114,10 +114,10 @@ bundle *store_put(store *bundles, const char *name, const bundle_source *source,
                   "there is no home folder to keep bundles in: give --data-dir a folder, or none");
         return NULL;
     }
-    bundle *version = bundle_compose(bundles, name, source, err);
+    bundle *version = bundle_compose(bundles, name, source->parsed, err);
     /* The budget may still be counting files that someone else has deleted. */
     if (!version && err->code == ERR_STORE_FULL && store_reclaim(bundles))
-        version = bundle_compose(bundles, name, source, err);
+        version = bundle_compose(bundles, name, source->parsed, err);
     temp_file written;
     change put = {bundles, &source->wanted, version, &written, NULL, false};
     if (version && write_and_apply(&put, err)) {

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "codec/encoder.h"
-#include "codec/text_buffer.h"
+#include "codec/safetensors.h"
+#include "codec/slice.h"
 #include "store/internal.h"
 
 typedef struct {
@@ -105,7 +106,8 @@ static bool set_as_text(json_t *metadata, const char *key, const json_t *value) 
 static bool fill_metadata(json_t *metadata, const message *parsed, error *err) {
     return (metadata && (!parsed->fields || json_object_update(metadata, parsed->fields) == 0) &&
             set_as_text(metadata, "params", parsed->params) &&
-            set_as_text(metadata, "graph", parsed->graph)) ||
+            set_as_text(metadata, "graph", parsed->graph) &&
+            set_as_text(metadata, CONFIG_KEY, parsed->config)) ||
            FAIL_OUT_OF_MEMORY(err);
 }
 
@@ -157,24 +159,45 @@ static bundle *convert(store *owner, const char *name, const message *parsed, er
     return made;
 }
 
-static bundle *copy(store *owner, const char *name, span file, error *err) {
-    file_sizes sizes = file_sizes_read(file.data, file.size);
+static bundle *copy(store *owner, const char *name, span header, span data, error *err) {
+    const file_sizes sizes = {size_add(header.size, data.size), header.size};
     bundle *made = bundle_allocate(owner, name, sizes, err);
     if (!made)
         return NULL;
-    memcpy(made->file, file.data, sizes.header);
+    memcpy(made->file, header.data, header.size);
     if (!bundle_parse_header(&made, err) || !bundle_charge(made, err)) {
         bundle_release(made);
         return NULL;
     }
-    memcpy(made->file + made->sizes.header, file.data + sizes.header, file.size - sizes.header);
+    memcpy(made->file + made->sizes.header, data.data, data.size);
     return made;
 }
 
-bundle *bundle_compose(store *owner, const char *name, const bundle_source *source, error *err) {
-    bundle *made = source->parsed->format == FORMAT_SAFETENSORS
-                       ? copy(owner, name, source->body, err)
-                       : convert(owner, name, source->parsed, err);
+/* Byte for byte, unless a config has to go into its header. */
+static bundle *copy_safetensors(store *owner, const char *name, const message *parsed, error *err) {
+    const span header = {parsed->file.data, message_values_offset(parsed->file)};
+    const span data = span_after(parsed->file, header.size);
+    if (!parsed->config_is_new)
+        return copy(owner, name, header, data, err);
+    message configured = *parsed;
+    configured.metadata = json_object();
+    text_buffer text = {.failed = !configured.metadata ||
+                                  (parsed->metadata &&
+                                   json_object_update(configured.metadata, parsed->metadata) != 0)};
+    json_object_del(configured.metadata, CONFIG_KEY);
+    text.failed |= !set_as_text(configured.metadata, CONFIG_KEY, parsed->config);
+    safetensors_rewrite_header(&text, &configured, data.data);
+    json_decref(configured.metadata);
+    bundle *made = NULL;
+    if (!text.failed || FAIL_OUT_OF_MEMORY(err))
+        made = copy(owner, name, (span){text.data, text.size}, data, err);
+    free(text.data);
+    return made;
+}
+
+bundle *bundle_compose(store *owner, const char *name, const message *parsed, error *err) {
+    bundle *made = parsed->format == FORMAT_SAFETENSORS ? copy_safetensors(owner, name, parsed, err)
+                                                        : convert(owner, name, parsed, err);
     if (made)
         bundle_seal(made);
     return made;

@@ -78,7 +78,7 @@ bundle *bundle_hold(bundle *version);
 
 /* compose.c */
 
-bundle *bundle_compose(store *owner, const char *name, const bundle_source *source, error *err);
+bundle *bundle_compose(store *owner, const char *name, const message *parsed, error *err);
 
 /* load.c */
 

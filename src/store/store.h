@@ -60,7 +60,6 @@ bundle *store_get(store *bundles, const char *name, error *err);
 
 typedef struct {
     const message *parsed;
-    span body; /* From which it was parsed. */
     precondition wanted;
 } bundle_source;
 

@@ -20,8 +20,7 @@ static bool put(store *bundles, const char *name, span body, error *err) {
     bundle *stored = NULL;
     bool replaced;
     if (parse(&parsed, body, err))
-        stored = store_put(bundles, name, &(bundle_source){.parsed = &parsed, .body = body},
-                           &replaced, err);
+        stored = store_put(bundles, name, &(bundle_source){.parsed = &parsed}, &replaced, err);
     message_free(&parsed);
     if (!stored)
         return false;

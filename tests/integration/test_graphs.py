@@ -332,7 +332,7 @@ def test_models(start_daemon):
     assert planned["outputs"]["y"]["shape"] == [7, 8]
     assert infer().json()["field"] == "graph.steps[0].inputs.input"
     assert 'nearest is "x"' in infer(xx=[[5, 1]]).json()["detail"]
-    assert "defined twice" in infer(x=[[5, 1]], **{"layer/w": [[1]]}).json()["detail"]
+    assert infer(x=[[5, 1]], **{"layer/w": [[0, 3]]}).tensors()["y"].tolist() == [[13]]
     assert post(daemon, [RELU], path="/v1/graph/net").json()["field"] == "graph"
     assert refusal(infer("/v1/graph/common")) == (404, "not_found")
     assert refusal(infer("/v1/graph/absent")) == (404, "not_found")

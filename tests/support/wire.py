@@ -72,3 +72,15 @@ def from_json(tensor):
         return np.array(tensor, dtype=np.float64)
     dtype = tensor.get("dtype", "float64").replace("bfloat16", "float32")
     return np.array(tensor["data"], dtype=dtype).reshape(tensor["shape"])
+
+
+def form(**parts):
+    """A multipart body and its headers. A part is bytes, JSON data, or (file name, bytes)."""
+    body = b""
+    for name, part in parts.items():
+        file_name, content = part if isinstance(part, tuple) else (name, part)
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        disposition = f'Content-Disposition: form-data; name="{name}"; filename="{file_name}"'
+        body += f"--part-boundary\r\n{disposition}\r\n\r\n".encode() + content + b"\r\n"
+    headers = {"Content-Type": "multipart/form-data; boundary=part-boundary"}
+    return body + b"--part-boundary--\r\n", headers

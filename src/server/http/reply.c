@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "codec/text_buffer.h"
 #include "server/http/respond.h"
 #include "server/http/response_stream.h"
 
@@ -47,8 +46,12 @@ bool reply_not_modified(request *req, span bytes, error *err) {
 bool reply_json(request *req, unsigned status, json_t *value, error *err) {
     text_buffer text = {0};
     text_add_json(&text, value);
-    text_add(&text, "\n");
     json_decref(value);
+    return reply_json_text(req, status, text, err);
+}
+
+bool reply_json_text(request *req, unsigned status, text_buffer text, error *err) {
+    text_add(&text, "\n");
     req->reply_text = text.data;
     if (req->reserved > text.capacity) {
         budget_refund(req->reserved - text.capacity);

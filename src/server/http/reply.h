@@ -3,6 +3,7 @@
 #define CONVD_SERVER_HTTP_REPLY_H
 
 #include "codec/encoder.h"
+#include "codec/text_buffer.h"
 #include "server/http/route.h"
 
 /* Adds a header to the reply, or to the error if the handler then fails. `name` must be a literal.
@@ -13,6 +14,8 @@ bool reply_empty(request *req, unsigned status, error *err);
 
 /* Takes over the reference to `value`. NULL stands for a failed allocation. */
 bool reply_json(request *req, unsigned status, json_t *value, error *err);
+/* The same for JSON that is already written. It takes over the text. */
+bool reply_json_text(request *req, unsigned status, text_buffer text, error *err);
 
 /* Sends the bytes without copying them, so they must last until the request ends. */
 bool reply_bytes(request *req, const char *content_type, span bytes, error *err);

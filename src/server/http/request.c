@@ -199,6 +199,7 @@ const message *request_message(request *req, body_purpose purpose, error *err) {
     message_options options = {
         .content_type = request_header(req, MHD_HTTP_HEADER_CONTENT_TYPE),
         .ignore_metadata_params = purpose == BODY_FOR_BUNDLE,
+        .takes_config = purpose == BODY_FOR_BUNDLE,
         .keep_opaque = purpose == BODY_FOR_BUNDLE,
         .any_names = purpose != BODY_FOR_OP,
         .keep_files = purpose != BODY_FOR_BUNDLE,

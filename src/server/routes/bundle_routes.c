@@ -45,8 +45,7 @@ static size_t description_bytes(const message *contents) {
     return bytes;
 }
 
-static json_t *describe_bundle(const bundle *held, bundle_state state) {
-    const message *contents = bundle_contents(held);
+static json_t *describe_tensors(const message *contents) {
     json_t *tensors = json_object();
     for (size_t i = 0; i < contents->tensor_count; i++) {
         const wire_tensor *tensor = &contents->tensors[i];
@@ -55,10 +54,15 @@ static json_t *describe_bundle(const bundle *held, bundle_state state) {
         entry = json_with(entry, "shape", json_integers(tensor->shape.dim, tensor->shape.rank));
         tensors = json_with(tensors, tensor->name, entry);
     }
+    return tensors;
+}
+
+static json_t *describe_bundle(const bundle *held, bundle_state state) {
+    const message *contents = bundle_contents(held);
     json_t *outline = json_pack("{ss sI ss sb ss}", "name", bundle_name(held), "bytes",
                                 (json_int_t)bundle_file(held).size, "etag", bundle_etag(held),
                                 "model", is_model(contents), "state", bundle_state_names[state]);
-    return json_with(outline, "tensors", tensors);
+    return json_with(outline, "tensors", describe_tensors(contents));
 }
 
 /* A file that is not loaded has the same keys, so that a reader needs no special case. */
@@ -97,7 +101,9 @@ static bool list_bundles(request *req, error *err) {
 /* A graph that could never run is refused now, while its author is listening. */
 static bool check_model(const message *contents, error *err) {
     if (!is_model(contents))
-        return true;
+        return !contents->config ||
+               FAIL(err, ERR_INVALID_INPUT, "config",
+                    "only a model can have a config, and this bundle has no graph");
     json_t *signature = model_signature(contents, err);
     bool valid = signature != NULL;
     json_decref(signature);
@@ -109,7 +115,7 @@ static bool put_bundle(request *req, error *err) {
     if (!contents || !check_model(contents, err) ||
         !request_reserve(req, description_bytes(contents), err))
         return false;
-    bundle_source source = {.parsed = contents, .body = request_body(req)};
+    bundle_source source = {.parsed = contents};
     if (!read_precondition(req, &source.wanted, err))
         return false;
     bool replaced;
@@ -142,6 +148,25 @@ static bool get_bundle(request *req, error *err) {
     return reply_bytes(req, MEDIA_SAFETENSORS, bundle_file(held), err);
 }
 
+static bool describe_model(request *req, error *err) {
+    bundle *held = store_get(request_store(req), name_of(req), err);
+    if (!held)
+        return false;
+    request_defer(req, release, held);
+    const message *contents = bundle_contents(held);
+    if (!model_check_kind(held, err) ||
+        !request_reserve(req, description_bytes(contents) + contents->held.bytes, err))
+        return false;
+    json_t *described = model_signature(contents, err);
+    if (!described)
+        return false;
+    described = json_with(described, "tensors", describe_tensors(contents));
+    described = json_with(described, "config",
+                          contents->config ? json_incref(contents->config) : json_object());
+    reply_header(req, MHD_HTTP_HEADER_ETAG, "%s", bundle_etag(held));
+    return reply_json(req, MHD_HTTP_OK, described, err);
+}
+
 static bool delete_bundle(request *req, error *err) {
     precondition wanted;
     return read_precondition(req, &wanted, err) &&
@@ -154,5 +179,6 @@ const route bundle_routes[] = {
     {"GET", "/v1/bundles/{name...}", 0, get_bundle, check_name},
     {"PUT", "/v1/bundles/{name...}", ROUTE_BODY, put_bundle, check_put},
     {"DELETE", "/v1/bundles/{name...}", 0, delete_bundle, check_name},
+    {"GET", "/v1/graph/{bundle}", 0, describe_model, NULL},
     {0},
 };

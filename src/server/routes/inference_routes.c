@@ -71,33 +71,48 @@ static bool report_model_ready(request *req, error *err) {
                       json_pack("{ss sb}", "name", request_argument(req, 0), "ready", true), err);
 }
 
-/* `ports` come from op_describe or model_signature. The protocol can't say that the rank and the
- * float type are the request's to choose, so they are given as [-1] and FP32. */
-static json_t *describe_ports(const json_t *ports) {
+/* `ports` are a signature's. The protocol can't say that a rank is free, so that is [-1]. */
+static json_t *describe_ports(json_t *ports) {
     json_t *list = json_array(), *port;
-    size_t index;
-    json_array_foreach(ports, index, port) {
-        bool is_index =
-            json_is_true(json_object_get(port, "is_index")) || json_object_get(port, "dtype");
-        json_t *entry =
-            json_with(json_object(), "name", json_incref(json_object_get(port, "name")));
-        entry = json_with(entry, "datatype",
-                          json_string(dtypes[is_index ? DTYPE_I64 : DTYPE_F32].inference));
-        entry = json_with(entry, "shape", json_integers(&(int64_t){-1}, 1));
-        if (json_is_false(json_object_get(port, "required")))
+    const char *name;
+    json_object_foreach(ports, name, port) {
+        const dtype type = dtype_parse(json_string_value(json_object_get(port, "dtype")));
+        json_t *sizes = json_object_get(port, "shape");
+        json_t *entry = json_pack("{ss ss}", "name", name, "datatype", dtypes[type].inference);
+        entry =
+            json_with(entry, "shape",
+                      json_is_array(sizes) ? json_incref(sizes) : json_integers(&(int64_t){-1}, 1));
+        if (json_is_true(json_object_get(port, "optional")))
             entry = json_with(entry, "optional", json_true());
         list = json_plus(list, entry);
     }
     return list;
 }
 
+/* From op_describe's list. The float type is the request's to choose. */
+static json_t *op_ports(const json_t *listed) {
+    json_t *ports = listed ? json_object() : NULL, *port;
+    size_t index;
+    json_array_foreach(listed, index, port) {
+        const char *type = json_string_value(json_object_get(port, "dtype"));
+        ports = json_with(ports, json_string_value(json_object_get(port, "name")),
+                          json_pack("{ss sb}", "dtype", type ? type : "float32", "optional",
+                                    json_is_false(json_object_get(port, "required"))));
+    }
+    return ports;
+}
+
 static json_t *signature_of(const model *found, error *err) {
     if (found->stored)
         return model_signature(bundle_contents(found->stored), err);
     json_t *described = op_describe(found->op);
-    if (!described)
+    json_t *signature =
+        json_with(json_object(), "inputs", op_ports(json_object_get(described, "inputs")));
+    signature = json_with(signature, "outputs", op_ports(json_object_get(described, "outputs")));
+    json_decref(described);
+    if (!signature)
         (void)FAIL_OUT_OF_MEMORY(err);
-    return described;
+    return signature;
 }
 
 static bool describe_model(request *req, error *err) {
@@ -153,7 +168,7 @@ static exchange *read_exchange(request *req, error *err) {
     return request_end_serial(req, parsed, err) ? self : NULL;
 }
 
-/* The outputs that a request names become an op's `outputs` param, so that they are computed, and
+/* The outputs that a request names become its `outputs` param, so that they are computed, and
  * no others. */
 static bool ask_for_outputs(inference_request *asked, error *err) {
     json_t *names = json_array();
@@ -174,7 +189,7 @@ static bool infer(request *req, error *err) {
     if (!self)
         return false;
     inference_request *asked = &self->request;
-    if (op && asked->output_count > 0 && !ask_for_outputs(asked, err))
+    if (asked->output_count > 0 && !ask_for_outputs(asked, err))
         return false;
     request_shorten_timeout(req, asked->timeout);
     job_order order = {.op = op,
@@ -183,7 +198,7 @@ static bool infer(request *req, error *err) {
                        .query = query.pairs,
                        .query_count = query.count,
                        /* Outputs that may have to be reordered are held whole. */
-                       .stream = asked->output_count <= (op ? 1 : 0)};
+                       .stream = asked->output_count <= 1};
     encoder_options encoding = {.format = FORMAT_INFERENCE, .inference = &self->reply};
     return pipeline_plan(req, &order, err) && pipeline_encoder(req, &encoding, err) &&
            pipeline_run(req, err);

@@ -1,5 +1,6 @@
 #include "server/routes/job_options.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,6 +50,18 @@ static bool read_nested(job_options *out, const char *text) {
     return parse_switch(text, &out->nested);
 }
 
+static bool read_profile(job_options *out, const char *text) {
+    return parse_switch(text, &out->profile);
+}
+
+static bool read_top(job_options *out, const char *text) {
+    double count;
+    if (!parse_number(text, &count) || count < 1 || count != floor(count))
+        return false;
+    out->top = (int64_t)fmin(count, 0x1p62);
+    return true;
+}
+
 /* A query turns the + of an exponent into a space. */
 static bool read_timeout(job_options *out, const char *text) {
     char number[64];
@@ -72,6 +85,8 @@ static const struct {
     {"with_alpha", "true or false", read_with_alpha},
     {"stream", "true or false", read_stream},
     {"nested", "true or false", read_nested},
+    {"profile", "true or false", read_profile},
+    {"top", "a whole number from 1 up", read_top},
     {"timeout", "a number of seconds above 0", read_timeout},
 };
 
@@ -80,7 +95,7 @@ static bool same_options(const job_options *a, const job_options *b) {
     return x->format == y->format && x->dtype == y->dtype && x->quality == y->quality &&
            x->sample_rate == y->sample_rate && x->normalize == y->normalize &&
            a->with_alpha == b->with_alpha && a->stream == b->stream && a->nested == b->nested &&
-           a->timeout == b->timeout;
+           a->timeout == b->timeout && a->profile == b->profile && a->top == b->top;
 }
 
 static bool take_own_key(job_options *out, size_t index, const char *text, error *err) {
@@ -102,7 +117,11 @@ bool job_options_take(job_options *out, query_pair *query, size_t *count, error 
         size_t own = 0;
         while (own < COUNT_OF(own_keys) && strcmp(query[i].key, own_keys[own].key) != 0)
             own++;
-        if (own == COUNT_OF(own_keys))
+        /* A graph's input may have one of these names, and be given a "bundle/tensor". */
+        const bool is_reference =
+            own < COUNT_OF(own_keys) && strchr(query[i].value, '/') &&
+            (own_keys[own].read == read_top || own_keys[own].read == read_profile);
+        if (own == COUNT_OF(own_keys) || is_reference)
             query[kept++] = query[i];
         else if (!take_own_key(out, own, query[i].value, err))
             return false;

@@ -6,7 +6,8 @@
 
 typedef struct {
     media_options result;
-    bool stream, nested, with_alpha;
+    bool stream, nested, with_alpha, profile;
+    int64_t top;    /* 0 for the tensors themselves. */
     unsigned seen;  /* A bit for each key. */
     double timeout; /* 0 if none is given. */
 } job_options;

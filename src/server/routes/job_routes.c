@@ -1,12 +1,22 @@
 /* Running, planning and describing ops and graphs. */
+#include <stdlib.h>
+
 #include "ops/catalog.h"
 #include "server/http/request.h"
 #include "server/process/metrics.h"
 #include "server/routes/job_options.h"
 #include "server/routes/pipeline.h"
+#include "server/routes/top.h"
 
 /* A result has its request's format, unless the request names another. */
-static bool choose_format(request *req, wire_format sent, wire_format *chosen, error *err) {
+static bool choose_format(request *req, wire_format sent, job_options *options, error *err) {
+    wire_format *chosen = &options->result.format;
+    if (options->top && *chosen != FORMAT_UNKNOWN && *chosen != FORMAT_JSON)
+        return FAIL(err, ERR_NOT_ACCEPTABLE, "format", "the answer to ?top= is always JSON");
+    if (options->top)
+        *chosen = FORMAT_JSON;
+    if (options->profile && sent != FORMAT_SAFETENSORS)
+        sent = FORMAT_JSON;
     const char *accept;
     return *chosen != FORMAT_UNKNOWN ||
            (request_header_list(req, MHD_HTTP_HEADER_ACCEPT, &accept, err) &&
@@ -22,14 +32,15 @@ static job *plan(request *req, job_order *order, job_options *options, error *er
     request_shorten_timeout(req, options->timeout);
     const message *sent = request_message(req, order->op ? BODY_FOR_OP : BODY_FOR_GRAPH, err);
     if (!sent || !job_options_take_fields(options, sent->fields, err) ||
-        !(order->plan_only || choose_format(req, sent->format, &options->result.format, err)))
+        !(order->plan_only || choose_format(req, sent->format, options, err)))
         return NULL;
     order->message = sent;
     order->query = query.pairs;
     order->query_count = query.count;
     order->result = options->result;
     order->with_alpha = options->with_alpha;
-    order->stream = options->stream;
+    order->stream = options->stream && !options->profile && !options->top;
+    order->profile = options->profile;
     return pipeline_plan(req, order, err);
 }
 
@@ -41,11 +52,37 @@ static bool answer_with_plan(request *req, job_order order, error *err) {
            reply_json(req, MHD_HTTP_OK, job_describe(planned), err);
 }
 
+static void release_json(void *value) {
+    json_decref(value);
+}
+
+/* The profile goes in front of the tensors, so the job runs before its encoder is made. */
+static bool reply_with_profile(request *req, const job *planned, encoder_options *encoding,
+                               error *err) {
+    if (encoding->format != FORMAT_JSON && encoding->format != FORMAT_SAFETENSORS)
+        return FAIL(err, ERR_NOT_ACCEPTABLE, NULL,
+                    "only JSON and safetensors have room for a profile; ask for ?format=json");
+    if (!pipeline_compute(req, err))
+        return false;
+    text_buffer text = {0};
+    job_write_profile(planned, &text);
+    encoding->metadata = text.failed ? NULL : json_pack("{ss%}", "profile", text.data, text.size);
+    free(text.data);
+    request_defer(req, release_json, encoding->metadata);
+    return (encoding->metadata || FAIL_OUT_OF_MEMORY(err)) &&
+           pipeline_encoder(req, encoding, err) && reply_encoded(req, err);
+}
+
 static bool answer_with_result(request *req, job_order order, error *err) {
     job_options options;
-    if (!plan(req, &order, &options, err))
+    job *planned = plan(req, &order, &options, err);
+    if (!planned || (options.profile && !request_reserve(req, job_description_bytes(planned), err)))
         return false;
-    const encoder_options encoding = {.format = options.result.format, .nested = options.nested};
+    if (options.top)
+        return reply_with_top(req, planned, options.top, err);
+    encoder_options encoding = {.format = options.result.format, .nested = options.nested};
+    if (options.profile)
+        return reply_with_profile(req, planned, &encoding, err);
     return (format_is_media(encoding.format) || pipeline_encoder(req, &encoding, err)) &&
            pipeline_run(req, err);
 }

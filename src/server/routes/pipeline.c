@@ -191,6 +191,7 @@ static bool plan(job_run *run, const job_order *order, error *err) {
         .cache = owner->executables,
         .seats = pool_threads(owner->workers),
         .stream = order->stream && !format_is_media(run->format),
+        .profile = order->profile,
         .plan_only = order->plan_only,
         .max_flops = owner->settings.max_flops,
         .checkpoint = request_begin_serial(req),
@@ -267,12 +268,19 @@ static bool reply_with_file(const job_run *run, error *err) {
     return reply_bytes(run->req, file_formats[run->format].media_type, file.bytes, err);
 }
 
-bool pipeline_run(request *req, error *err) {
+bool pipeline_compute(request *req, error *err) {
     job_run *run = req->run;
     if (!wait_for_turn(run, err) || !admit(run, err) || !start(run, err))
         return false;
     if (!run->summary.streams)
         finish_whole(run);
+    return true;
+}
+
+bool pipeline_run(request *req, error *err) {
+    const job_run *run = req->run;
+    if (!pipeline_compute(req, err))
+        return false;
     return format_is_media(run->format) ? reply_with_file(run, err) : reply_encoded(req, err);
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     media_options result;
     bool with_alpha;
     bool stream;
+    bool profile;
     bool plan_only;
 } job_order;
 
@@ -28,5 +29,7 @@ encoder *pipeline_encoder(request *req, const encoder_options *options, error *e
 /* Admits the job, waits for its turn, computes its first slab or all of it, and
  * replies. */
 bool pipeline_run(request *req, error *err);
+/* The same without the reply, for one that depends on the result. */
+bool pipeline_compute(request *req, error *err);
 
 #endif
