@@ -64,8 +64,8 @@ typedef struct {
     bool (*plan)(step *self, error *err);
     /* Runs before the first slab, since `run_slab` can't fail. */
     bool (*check_values)(const step *self, const step_operands *operands, team *crew, error *err);
-    /* Gives a view's outputs their strides and offsets from the input's. Without it they are
-     * row-major, and start where the input does. */
+    /* Gives a view's outputs their strides and offsets from the input's. Without it the view is
+     * a reshape. */
     void (*view)(step *self);
     /* Makes the form that the plan's `packing` describes. */
     void (*pack)(const step *self, const void *input, void *packed, const workspace *space);

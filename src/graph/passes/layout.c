@@ -82,8 +82,41 @@ static void lay_out_outputs(graph_node *node) {
     }
 }
 
-static void lay_out_views(graph_node *node) {
+/* The axis of a reshape's output that takes in the input's innermost one. */
+static int innermost_after_reshape(const graph_value *input, const shape *to) {
+    int innermost = input->shape.rank - 1;
+    for (int axis = 0; axis < input->shape.rank; axis++)
+        if (input->shape.dim[axis] > 1 && input->strides.of[axis] == 1)
+            innermost = axis;
+    int64_t within = 1;
+    for (int axis = innermost + 1; axis < input->shape.rank; axis++)
+        within *= input->shape.dim[axis];
+    int axis = to->rank - 1;
+    for (; axis > 0 && within >= to->dim[axis]; axis--)
+        within /= to->dim[axis];
+    return axis;
+}
+
+/* Where the input's strides can't take the new shape, a copy's can. It keeps the channels last, as
+ * after a channel shuffle, unless the readers would rather not. */
+static bool lay_out_reshape(graph *self, graph_node *node, error *err) {
+    const graph_value *input = node->inputs[0].value, *output = node->outputs[0];
+    const shape *from = &input->shape, *to = &output->shape;
+    tensor_strides *result = &node->step.outputs[0].strides, copied;
+    if (strides_reshape(from, &input->strides, to, result))
+        return true;
+    *result = strides_dense(to, order_with_last(to->rank, innermost_after_reshape(input, to)));
+    if (output->prefers_row_major || !strides_reshape(to, result, from, &copied)) {
+        *result = strides_dense(to, ROW_MAJOR);
+        copied = strides_dense(from, ROW_MAJOR);
+    }
+    return use_read_through(self, &node->inputs[0], &copy_op, &copied, err);
+}
+
+static bool lay_out_views(graph *self, graph_node *node, error *err) {
     step *view = &node->step;
+    if (!view->op->family->view && !lay_out_reshape(self, node, err))
+        return false;
     graph_value *input = node->inputs[0].value;
     node_set_input(node, 0, input); /* Which tells the step its strides. */
     if (view->op->family->view)
@@ -97,6 +130,7 @@ static void lay_out_views(graph_node *node) {
         output->strides = view->outputs[slot].strides;
     }
     node->is_idle = true;
+    return true;
 }
 
 static bool read_row_major(graph *self, graph_use *use, error *err) {
@@ -128,9 +162,8 @@ static bool lay_out(graph *self, graph_node *node, error *err) {
             return false;
     }
     if (inferred->traits.is_view)
-        lay_out_views(node);
-    else
-        lay_out_outputs(node);
+        return lay_out_views(self, node, err);
+    lay_out_outputs(node);
     for (int slot = 0; inferred->traits.keeps_order && slot < inferred->input_count; slot++)
         if (!match_output(self, &node->inputs[slot], err))
             return false;

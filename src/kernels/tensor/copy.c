@@ -12,8 +12,22 @@ static inline void gather(char *target, const char *source, int64_t stride, int6
         memcpy(target + i * size, source + i * stride * size, (size_t)size);
 }
 
+/* As a channel shuffle does. Rows this short cost far more than their values. */
+static void interleave(uint32_t *restrict target, const uint32_t *first, const uint32_t *second,
+                       int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        target[2 * i] = first[i];
+        target[2 * i + 1] = second[i];
+    }
+}
+
 void copy_block(int64_t rows, int64_t columns, dtype type, block_view target, block_view source) {
     const size_t size = dtype_size(type);
+    if (columns == 2 && size == sizeof(float) && source.row_stride == 1 && target.row_stride == 2) {
+        interleave(target.values, source.values,
+                   (const uint32_t *)source.values + source.column_stride, rows);
+        return;
+    }
     for (int64_t i = 0; i < rows; i++) {
         char *to = element_at(target.values, type, i * target.row_stride);
         const char *from = element_at(source.values, type, i * source.row_stride);

@@ -55,6 +55,28 @@ bool strides_are_dense(const shape *of, const tensor_strides *strides) {
     return strides_equal(of, strides, &dense);
 }
 
+/* From the last axis back, each new one takes a share of a run of evenly spaced elements. */
+bool strides_reshape(const shape *of, const tensor_strides *strides, const shape *to,
+                     tensor_strides *out) {
+    const tensor_strides dense = strides_dense(of, ROW_MAJOR);
+    *out = strides_dense(to, ROW_MAJOR);
+    if (strides_equal(of, strides, &dense))
+        return true;
+    int64_t stride = 1, left = 1;
+    for (int axis = to->rank - 1, own = of->rank - 1; axis >= 0; axis--) {
+        for (; left % to->dim[axis] != 0; left *= of->dim[own--]) {
+            if (left == 1)
+                stride = strides->of[own];
+            else if (of->dim[own] > 1 && strides->of[own] != stride * left)
+                return false;
+        }
+        out->of[axis] = stride;
+        stride *= to->dim[axis];
+        left /= to->dim[axis];
+    }
+    return true;
+}
+
 tensor_strides strides_broadcast(const shape *of, const tensor_strides *strides, int rank) {
     tensor_strides repeated = {0};
     for (int axis = 0; axis < of->rank; axis++)

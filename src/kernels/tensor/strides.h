@@ -37,6 +37,11 @@ bool strides_equal(const shape *of, const tensor_strides *a, const tensor_stride
 /* Whether the elements fill their memory, in any order. */
 bool strides_are_dense(const shape *of, const tensor_strides *strides);
 
+/* The strides under which the same elements, in row-major order, have the shape `to`. False if
+ * there are none. */
+bool strides_reshape(const shape *of, const tensor_strides *strides, const shape *to,
+                     tensor_strides *out);
+
 /* Aligned with the last of `rank` axes, and repeated along those that it lacks, as in NumPy. */
 tensor_strides strides_broadcast(const shape *of, const tensor_strides *strides, int rank);
 

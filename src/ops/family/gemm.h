@@ -14,6 +14,7 @@ enum { INPUT_A, INPUT_B, INPUT_C };
 /* The step's state. */
 typedef struct {
     matmul_problem problem; /* Without its views. `beta` is 0 if the epilogue adds `c`. */
+    shape product;          /* The output, with an axis for each factor that is a vector. */
     bool one_filter;        /* `b` is one matrix. */
     bool convolves;
     conv_plans parts;
