@@ -88,8 +88,14 @@ void node_set_input(graph_node *node, int slot, graph_value *value) {
 }
 
 void value_replace_uses(graph_value *old, graph_value *with) {
-    while (!LIST_EMPTY(&old->uses))
-        use_set(LIST_FIRST(&old->uses), with);
+    while (!LIST_EMPTY(&old->uses)) {
+        graph_use *use = LIST_FIRST(&old->uses);
+        const graph_node *reader = use->node;
+        for (int slot = 0; reader && slot < reader->step.output_count; slot++)
+            if (reader->outputs[slot] && reader->outputs[slot]->home == old)
+                reader->outputs[slot]->home = with;
+        use_set(use, with);
+    }
 }
 
 void graph_remove_node(graph *self, graph_node *node) {

@@ -178,6 +178,7 @@ void use_set(graph_use *use, graph_value *value);
 /* The same for a node's input, whose step it tells too. */
 void node_set_input(graph_node *node, int slot, graph_value *value);
 
+/* Its views move too. */
 void value_replace_uses(graph_value *old, graph_value *with);
 
 /* Its outputs must have no uses left. */

@@ -177,7 +177,10 @@ def test_huge_sizes_are_planned_or_refused_but_never_wrap(daemon):
                 assert reply.status in (200, 413, 422), trial
                 if reply.status == 200:
                     outputs = reply.json()["outputs"].values()
-                    assert all(0 < n < 2**33 for output in outputs for n in output["shape"]), trial
+                    least = 0 if op["name"] == "slice" else 1
+                    assert all(least <= n < 2**33 for output in outputs for n in output["shape"]), (
+                        trial
+                    )
 
 
 def test_a_result_past_every_limit_names_the_flag(daemon):

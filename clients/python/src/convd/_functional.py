@@ -1298,6 +1298,17 @@ class Functional(Caller[T]):
         params |= {"trans_a": trans_a, "trans_b": trans_b, "alpha": alpha, "beta": beta}
         return self._one("gemm", inputs, params, "output")
 
+    def matmul(self, input: Tensor, other: Tensor, **params: Any) -> T:
+        """The matrix product, in which a vector is a row on the left and a column on the right.
+
+        input: [..., rows, depth], or a vector. Leading axes broadcast.
+        other: [..., depth, columns], or a vector.
+
+        Gives output: [..., rows, columns], less a vector's axis.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        return self._one("matmul", inputs, params, "output")
+
     def batch_norm(self, input: Tensor, running_mean: Tensor, running_var: Tensor,
             weight: Tensor | None = None, bias: Tensor | None = None, training: bool | None = None,
             momentum: float | None = None, eps: float | None = None, *, layout: str | None = None,
@@ -1391,6 +1402,188 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input}
         params |= {"shape": shape}
         return self._one("reshape", inputs, params, "output")
+
+    def flatten(self, input: Tensor, start_dim: int | None = None, end_dim: int | None = None,
+            **params: Any) -> T:
+        """Merges consecutive axes into one.
+
+        input: Any tensor.
+        start_dim: The first axis to merge. Default: 0.
+        end_dim: The last axis to merge. Default: -1.
+
+        Gives output: Of the new shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"start_dim": start_dim, "end_dim": end_dim}
+        return self._one("flatten", inputs, params, "output")
+
+    def squeeze(self, input: Tensor, dim: PerAxis | None = None, **params: Any) -> T:
+        """Removes axes of size 1.
+
+        input: Any tensor.
+        dim: The axis, or axes, to remove if they have size 1; by default all.
+
+        Gives output: Of the new shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim}
+        return self._one("squeeze", inputs, params, "output")
+
+    def unsqueeze(self, input: Tensor, dim: int, **params: Any) -> T:
+        """Adds an axis of size 1.
+
+        input: Any tensor.
+        dim: The new axis's place; from the end if negative.
+
+        Gives output: Of the new shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim}
+        return self._one("unsqueeze", inputs, params, "output")
+
+    def permute(self, input: Tensor, dims: Sequence[int], **params: Any) -> T:
+        """Reorders the axes.
+
+        input: Any tensor.
+        dims: For each axis of the output, the input's axis that it is.
+
+        Gives output: The same values.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dims": dims}
+        return self._one("permute", inputs, params, "output")
+
+    def transpose(self, input: Tensor, dim0: int, dim1: int, **params: Any) -> T:
+        """Swaps two axes.
+
+        input: Any tensor.
+        dim0: One axis.
+        dim1: The other.
+
+        Gives output: The same values.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim0": dim0, "dim1": dim1}
+        return self._one("transpose", inputs, params, "output")
+
+    def flip(self, input: Tensor, dims: Sequence[int], **params: Any) -> T:
+        """Reverses the order along some axes.
+
+        input: Any tensor.
+        dims: The axes to reverse.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dims": dims}
+        return self._one("flip", inputs, params, "output")
+
+    def slice(self, input: Tensor, dim: int | None = None, start: int | None = None,
+            end: int | None = None, step: int | None = None, **params: Any) -> T:
+        """The positions `start:end:step` along an axis, as in Python.
+
+        input: Any tensor.
+        dim: The axis; from the end if negative. Default: 0.
+        start: The first position; from the end if negative. Default: 0.
+        end: The position before which it stops; by default the axis's size.
+        step: The distance between positions. Default: 1.
+
+        Gives output: The positions that are in range.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim, "start": start, "end": end, "step": step}
+        return self._one("slice", inputs, params, "output")
+
+    def narrow(self, input: Tensor, dim: int, start: int, length: int, **params: Any) -> T:
+        """Consecutive positions along an axis.
+
+        input: Any tensor.
+        dim: The axis; from the end if negative.
+        start: The first position; from the end if negative.
+        length: How many positions.
+
+        Gives output: Of size `length` on `dim`.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim, "start": start, "length": length}
+        return self._one("narrow", inputs, params, "output")
+
+    def select(self, input: Tensor, dim: int, index: int, **params: Any) -> T:
+        """One position along an axis.
+
+        input: Any tensor.
+        dim: The axis; from the end if negative.
+        index: The position; from the end if negative.
+
+        Gives output: Without that axis.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim, "index": index}
+        return self._one("select", inputs, params, "output")
+
+    def expand(self, input: Tensor, size: Sequence[int], **params: Any) -> T:
+        """Repeats axes of size 1, as broadcasting does.
+
+        input: Any tensor.
+        size: The new shape, which may have more axes in front. -1 keeps a size.
+
+        Gives output: Of the new shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"size": size}
+        return self._one("expand", inputs, params, "output")
+
+    def tile(self, input: Tensor, dims: Sequence[int], **params: Any) -> T:
+        """Repeats the whole tensor along each axis.
+
+        input: Any tensor.
+        dims: How many copies go along each of the last axes.
+
+        Gives output: The copies, side by side.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dims": dims}
+        return self._one("tile", inputs, params, "output")
+
+    def index_select(self, input: Tensor, index: Tensor, dim: int, **params: Any) -> T:
+        """The slices at some positions along an axis.
+
+        input: Any tensor.
+        index: A vector of positions; from the end if negative.
+        dim: The axis to index; from the end if negative.
+
+        Gives output: As `input`, with one position on `dim` for each index.
+        """
+        inputs: Inputs = {"input": input, "index": index}
+        params |= {"dim": dim}
+        return self._one("index_select", inputs, params, "output")
+
+    def gather(self, input: Tensor, index: Tensor, dim: int, **params: Any) -> T:
+        """For each element of `index`, the input's at that position along an axis.
+
+        input: Any tensor.
+        index: Positions on `dim`, with the input's rank; from the end if negative.
+        dim: The axis to index; from the end if negative.
+
+        Gives output: Of the shape of `index`.
+        """
+        inputs: Inputs = {"input": input, "index": index}
+        params |= {"dim": dim}
+        return self._one("gather", inputs, params, "output")
+
+    def cast(self, input: Tensor, to: str, **params: Any) -> T:
+        """Converts to another dtype, as `Tensor.to` does. To an integer type, it truncates and
+        wraps.
+
+        input: Any tensor.
+        to: The output's dtype. Words: float16, bfloat16, float32, float64, bool, uint8, int8,
+            uint16, int16, uint32, int32, uint64, int64.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"to": to}
+        return self._one("cast", inputs, params, "output")
 
     def cat(self, tensors: Sequence[Tensor], dim: int | None = None, **params: Any) -> T:
         """Joins tensors along an axis.
