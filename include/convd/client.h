@@ -105,8 +105,12 @@ void convd_job_free(convd_job *job);
 /* Copies all but the data, which is read each time that the job is sent. */
 void convd_job_add(convd_job *job, const convd_tensor *tensor);
 
-/* Sets a param ("stride", "2,1"), an input from a bundle ("weight", "net/conv1.weight"), or
- * "timeout" or "stream", as a query string would. */
+/* An input that the daemon decodes: an image, a sound, a text matrix, JSON, .npy or .npz. The bytes
+ * decide which it is. They are not copied, and a plan sends them too. */
+void convd_job_add_file(convd_job *job, const char *name, const void *bytes, size_t size);
+
+/* Sets a param ("stride", "2,1"), an input from a bundle ("weight", "net/conv1.weight"), or one of
+ * the request's own keys, such as "timeout" or "quality", as a query string would. */
 void convd_job_set(convd_job *job, const char *name, const char *value);
 
 /* Both take the text of a JSON object. */
@@ -140,12 +144,26 @@ typedef int convd_values_callback(void *context, const convd_tensor *output, siz
 convd_status convd_stream(convd_client *client, const char *target, const convd_job *job,
                           convd_values_callback *callback, void *context);
 
-typedef enum { CONVD_SAFETENSORS, CONVD_JSON, CONVD_NPY } convd_format;
+typedef enum {
+    CONVD_SAFETENSORS,
+    CONVD_JSON,
+    CONVD_NPY,
+    CONVD_JPEG,
+    CONVD_PNG,
+    CONVD_TIFF,
+    CONVD_WAV,
+    CONVD_FLAC,
+    CONVD_CSV,
+    CONVD_NPZ
+} convd_format;
 typedef int convd_bytes_callback(void *context, const void *bytes, size_t size);
 
 /* The same, as the bytes of a file. */
 convd_status convd_download(convd_client *client, const char *target, const convd_job *job,
                             convd_format format, convd_bytes_callback *callback, void *context);
+
+/* How many samples were clipped in the image or the sound that the client's last call gave. */
+uint64_t convd_client_clipped(const convd_client *client);
 
 /* Bundles: tensors that stay in the daemon. One with a graph is a model. */
 
@@ -161,7 +179,7 @@ convd_status convd_bundle_delete(convd_client *client, const char *name);
 
 /* Questions. Each sets `*json` to the daemon's answer, for the caller to free(), or to NULL. */
 
-/* Sends the job's shapes, and none of its data. */
+/* Sends the job's shapes and files, and none of its tensors' data. */
 convd_status convd_plan(convd_client *client, const char *target, const convd_job *job,
                         char **json);
 /* Describes one op, or with NULL all of them. */

@@ -43,6 +43,11 @@ bool names_text_matrix(span path) {
            span_equals_any_case(extension, "txt");
 }
 
+bool text_may_be_json_tensor(span text) {
+    return span_starts_with(text, "{") ||
+           (span_starts_with(text, "[") && span_ends_with(text, "]"));
+}
+
 bool format_check_one_tensor(wire_format format, const tensor_info *tensors, size_t count,
                              error *err) {
     if (count == 1)

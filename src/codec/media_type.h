@@ -26,6 +26,14 @@ wire_format format_of_path(span path);
 /* Whether it ends in .csv, .tsv or .txt. */
 bool names_text_matrix(span path);
 
+/* Whether trimmed text in such a file is a tensor in JSON instead. A header may start with a
+ * bracket. */
+bool text_may_be_json_tensor(span text);
+
+static inline bool format_holds_several(wire_format format) {
+    return format == FORMAT_JSON || format == FORMAT_SAFETENSORS || format == FORMAT_NPZ;
+}
+
 /* Both refuse a result that the format can't hold. */
 bool format_check_one_tensor(wire_format format, const tensor_info *tensors, size_t count,
                              error *err);

@@ -159,7 +159,7 @@ static bool is_text_matrix(const form *whole, const form_part *part) {
     span text = span_trim(part->content);
     if (part->declared != FORMAT_CSV && !names_text_matrix(part->file_name))
         return false;
-    if (span_starts_with(text, "{") || (span_starts_with(text, "[") && span_ends_with(text, "]")))
+    if (text_may_be_json_tensor(text))
         return false;
     return whole->options->any_names || is_input_name(part->name) || part->declared == FORMAT_CSV ||
            format_of_path(part->file_name) == FORMAT_CSV || memchr(text.data, '\n', text.size);

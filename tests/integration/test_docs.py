@@ -11,7 +11,17 @@ from support.convctl import client_env
 from support.daemon import BUILD, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUNNABLE = "README", "api", "bundles", "convctl", "graphs", "ops", "porting", "testing-kernels"
+RUNNABLE = (
+    "README",
+    "api",
+    "bundles",
+    "convctl",
+    "files",
+    "graphs",
+    "ops",
+    "porting",
+    "testing-kernels",
+)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if p.stem in RUNNABLE], ids=lambda p: p.name)

@@ -42,15 +42,15 @@ int command_bundle_put(const invocation *call) {
 
 int command_bundle_get(const invocation *call) {
     const char *name = call->words[0];
-    saving to = saving_open(call->line, FILE_SAFETENSORS);
-    if (to.count == 1 && !to.names[0] && to.files[0]->type == FILE_SAFETENSORS) {
+    saving to = saving_open(call->line, FORMAT_SAFETENSORS);
+    if (to.count == 1 && !to.names[0] && to.files[0]->format == FORMAT_SAFETENSORS) {
         require_success(call->client,
                         convd_bundle_download(call->client, name, output_file_write, to.files[0]));
     } else {
         convd_result *result;
         require_success(call->client, convd_bundle_get(call->client, name, &result));
-        saving_write(&to, result,
-                     (image_style){.normalize = option_text(call->line, OPTION_NORMALIZE) != NULL});
+        for (size_t i = 0; i < to.count; i++)
+            saving_write(&to, i, result);
         convd_result_free(result);
     }
     saving_commit(&to);

@@ -1,24 +1,21 @@
 /* convctl compare: checks someone else's result against the reference algorithm. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "convctl/order.h"
 #include "convctl/process.h"
 #include "convctl/verdict.h"
 
+/* One whose name is NULL stands for the job's only output. */
 typedef struct {
-    wire_tensor tensor; /* If its name is NULL, it stands for the job's only output. */
-    bool is_image;
-} claim;
-
-typedef struct {
-    claim *items;
+    wire_tensor *items;
     size_t count;
 } claims;
 
-static void add_claim(claims *all, wire_tensor tensor, const char *name, bool is_image) {
+static void add_claim(claims *all, wire_tensor tensor, const char *name) {
     all->items = allocated(reallocarray(all->items, all->count + 1, sizeof *all->items));
     tensor.name = name;
-    all->items[all->count++] = (claim){tensor, is_image};
+    all->items[all->count++] = tensor;
 }
 
 static void read_claims(claims *all, assignment given) {
@@ -35,8 +32,7 @@ static void read_claims(claims *all, assignment given) {
     if (count == 0)
         fail("%s holds no tensor", file->path);
     for (size_t i = 0; i < count; i++)
-        add_claim(all, tensors[i], given.name || file->is_bare ? given.name : tensors[i].name,
-                  file->is_image);
+        add_claim(all, tensors[i], given.name || file->is_bare ? given.name : tensors[i].name);
 }
 
 /* A stored model keeps its own algorithms, whose errors in float64 are far below float32's. */
@@ -59,7 +55,7 @@ static void ask_for_reference(order *wanted, const claims *all) {
         order_set(wanted, "dtype", "float64");
     const char **names = lasting(all->count * sizeof *names);
     for (size_t i = 0; i < all->count; i++)
-        if (!(names[i] = all->items[i].tensor.name))
+        if (!(names[i] = all->items[i].name))
             return;
     order_ask_for(wanted, names, all->count);
 }
@@ -75,13 +71,57 @@ static const convd_tensor *counterpart(const convd_result *reference, const char
     return found;
 }
 
-/* An image's alpha was only carried over, unless the output has a channel for it. */
-static wire_tensor claimed_tensor(const claim *given, const order *job,
-                                  const convd_tensor *reference) {
-    if (!given->is_image)
-        return given->tensor;
-    bool with_alpha = (size_t)shape_count(&given->tensor.shape) == convd_tensor_count(reference);
-    return image_tensor(&given->tensor, job->images.channels_last, with_alpha);
+/* An image's alpha is a channel if the tensor that it stands for has room for it. */
+static void decode_as(wire_tensor *file, size_t count, bool channels_last) {
+    decode_samples(file, (media_view){channels_last, (size_t)shape_count(&file->shape) < count});
+}
+
+static size_t planned_count(const json_t *plan, const char *file) {
+    const json_t *planned = json_object_get(json_object_get(plan, "files"), file);
+    size_t axis, count = 1;
+    json_t *size;
+    json_array_foreach(json_object_get(planned, "shape"), axis, size) {
+        count *= (size_t)json_integer_value(size);
+    }
+    return count;
+}
+
+static bool takes_layout(convd_client *client, const char *op) {
+    char *about;
+    require_success(client, convd_ops(client, op, &about));
+    size_t index;
+    json_t *param, *params = json_object_get(answer_parse(about), "params");
+    json_array_foreach(params, index, param) {
+        if (strcmp(member_text(param, "name"), "layout") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The bounds come from the inputs' values, so the job's images and sounds become plain tensors. */
+static void decode_inputs(order *job, convd_client *client) {
+    const json_t *plan = answer_parse(order_plan(job, client));
+    const bool channels_last = order_is_channels_last(job);
+    bool needs_layout = false;
+    for (order_input *input = job->inputs; input; input = input->next) {
+        wire_tensor *tensor = &input->tensor;
+        if (tensor->encoding != VALUES_FILE)
+            continue;
+        decode_as(tensor, planned_count(plan, tensor->name), channels_last);
+        const bool is_weight = strcmp(tensor->name, "weight") == 0;
+        needs_layout |= !is_weight;
+        if (!is_weight || !format_is_sound(tensor->file->format))
+            continue;
+        if (tensor->file->size.channels > 1)
+            fail_usage("compare takes a sound as weight only if it is mono; give this one as .npy");
+        tensor->shape = (shape){1, {tensor->file->size.width}};
+    }
+    if (!takes_layout(client, job->target)) {
+        json_object_del(job->pairs, "layout");
+        json_object_del(job->params, "layout");
+    } else if (needs_layout && !order_has(job, "layout")) {
+        order_set(job, "layout", "channels_first");
+    }
 }
 
 int command_compare(const invocation *call) {
@@ -92,6 +132,9 @@ int command_compare(const invocation *call) {
     claims all = {0};
     for (size_t i = 0; i < given; i++)
         read_claims(&all, split_assignment(call->line->given[OPTION_RESULT].values[i]));
+    const bool channels_last = order_is_channels_last(wanted);
+    if (wanted->is_op && order_has_samples(wanted))
+        decode_inputs(wanted, call->client);
     dtype least = order_widen_for_integers(wanted, DTYPE_F32);
     ask_for_reference(wanted, &all);
     const convd_job *job = order_job(wanted, call->client, false);
@@ -99,10 +142,12 @@ int command_compare(const invocation *call) {
     require_success(call->client, convd_run(call->client, wanted->target, job, &reference));
     bool agrees = true, as_json = option_text(call->line, OPTION_JSON);
     json_t *outputs = allocated(json_object());
-    for (const claim *each = all.items; each < all.items + all.count; each++) {
-        const convd_tensor *exact = counterpart(reference, each->tensor.name);
-        verdict found =
-            verdict_for_job(call, wanted, claimed_tensor(each, wanted, exact), exact, least);
+    for (wire_tensor *each = all.items; each < all.items + all.count; each++) {
+        const convd_tensor *exact = counterpart(reference, each->name);
+        each->name = exact->name;
+        if (each->encoding == VALUES_FILE)
+            decode_as(each, convd_tensor_count(exact), channels_last);
+        verdict found = verdict_for_job(call, wanted, *each, exact, least);
         agrees &= verdict_agrees(&found);
         if (as_json)
             json_object_set_new(outputs, exact->name, verdict_json(&found));

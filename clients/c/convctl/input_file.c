@@ -10,13 +10,11 @@
 #include "codec/foreign.h"
 #include "codec/formats.h"
 #include "codec/json_tree.h"
-#include "codec/media/file.h"
 #include "codec/media_type.h"
 #include "codec/npy.h"
+#include "codec/number.h"
 #include "codec/text_buffer.h"
 #include "codec/unicode.h"
-#include "convctl/file_type.h"
-#include "convctl/image.h"
 #include "convctl/process.h"
 #include "library/tensor.h"
 
@@ -71,11 +69,8 @@ static bool read_bare_json(scanner *scan, void *name) {
     return scan_tensor(scan, name, 0);
 }
 
-static bool parse_json(input_file *file, const char *name, error *err) {
+static bool parse_json(input_file *file, span text, const char *name, error *err) {
     message *contents = &file->contents;
-    span text = file->bytes;
-    if (!text_to_utf8(contents, &text, err))
-        return false;
     scanner scan = scanner_over(text, "it", contents, err);
     json_kind kind = classify(scan);
     file->is_bare = kind == JSON_IS_TENSOR;
@@ -93,38 +88,54 @@ static bool parse_safetensors(input_file *file, error *err) {
     return safetensors_parse(&file->contents, file->bytes, &options, err);
 }
 
-static bool parse_bare_binary(input_file *file, const char *name, error *err) {
+static bool parse_npy(input_file *file, const char *name, error *err) {
     file->is_bare = true;
     wire_tensor *tensor = builder_add_tensor(&file->contents, span_of(name), 0, err);
-    if (tensor && file->is_image)
-        image_read(tensor, file->bytes, file->path);
-    return tensor && (file->is_image || npy_parse(tensor, file->bytes, err));
+    return tensor && npy_parse(tensor, file->bytes, err);
 }
 
-static void refuse_foreign(const input_file *file) {
-    if (file->bytes.size == 0)
+static bool parse_media(input_file *file, wire_format format, span bytes, const char *name,
+                        error *err) {
+    message *contents = &file->contents;
+    if (!media_add_file(contents, format, bytes, NULL, 0, err))
+        return false;
+    if ((file->is_bare = contents->is_unnamed))
+        contents->tensors->name = name;
+    return true;
+}
+
+static bool is_text_matrix(const input_file *file, span text) {
+    text = span_trim(text);
+    if (text_may_be_json_tensor(text))
+        return false;
+    return names_text_matrix(span_of(file->path)) ||
+           (strcmp(file->path, "-") == 0 &&
+            number_end(text.data, span_end(text)) != span_end(text));
+}
+
+static bool parse_text(input_file *file, const char *name, error *err) {
+    span text = file->bytes;
+    if (text.size == 0)
         fail("%s is empty", file->path);
-    const wire_format media = media_recognise(file->bytes);
-    if (media != FORMAT_UNKNOWN)
-        fail("%s is a %s file, which only the daemon reads", file->path, file_formats[media].title);
-    const char *advice = foreign_file_advice(file->bytes);
+    if (!foreign_check_media(text, file->path, err))
+        fail("%s", err->detail);
+    const char *advice = foreign_file_advice(text);
     if (advice)
         fail("%s looks like %s", file->path, advice);
+    return text_to_utf8(&file->contents, &text, err) &&
+           (is_text_matrix(file, text) ? parse_media(file, FORMAT_CSV, text, name, err)
+                                       : parse_json(file, text, name, err));
 }
 
 static input_file *parse(const char *path, span bytes, const char *name) {
     input_file *file = lasting(sizeof *file);
-    *file = (input_file){.path = path, .bytes = bytes, .is_image = image_recognise(bytes)};
+    *file = (input_file){.path = path, .bytes = bytes};
+    const wire_format media = media_recognise(bytes);
     error err;
-    bool parsed;
-    if (file->is_image || npy_recognise(bytes)) {
-        parsed = parse_bare_binary(file, name, &err);
-    } else if (safetensors_recognise(bytes)) {
-        parsed = parse_safetensors(file, &err);
-    } else {
-        refuse_foreign(file);
-        parsed = parse_json(file, name, &err);
-    }
+    const bool parsed = npy_recognise(bytes)           ? parse_npy(file, name, &err)
+                        : safetensors_recognise(bytes) ? parse_safetensors(file, &err)
+                        : media != FORMAT_UNKNOWN      ? parse_media(file, media, bytes, name, &err)
+                                                       : parse_text(file, name, &err);
     if (parsed)
         return file;
     /* The path already says which tensor a bare one is. */
@@ -145,14 +156,14 @@ input_file *input_file_from_text(const char *text, const char *name) {
 /* The colon of FILE:TENSOR, or NULL. */
 static const char *find_selector(const char *value) {
     for (const char *colon = value; (colon = strchr(colon, ':')); colon++)
-        if (file_type_of(lasting_text("%.*s", (int)(colon - value), value)) != FILE_UNKNOWN)
+        if (format_of_path(span_between(value, colon)) != FORMAT_UNKNOWN)
             return colon;
     return NULL;
 }
 
 bool names_file(const char *value) {
-    return value[0] == '@' || strcmp(value, "-") == 0 || file_type_of(value) != FILE_UNKNOWN ||
-           find_selector(value);
+    return value[0] == '@' || strcmp(value, "-") == 0 ||
+           format_of_path(span_of(value)) != FORMAT_UNKNOWN || find_selector(value);
 }
 
 wire_tensor *input_file_pick(const char *value, const char *name, const input_file **from) {
@@ -172,6 +183,12 @@ wire_tensor *input_file_pick(const char *value, const char *name, const input_fi
         fail("%s holds no tensor", (*from)->path);
     fail("%s has no tensor \"%s\"; choose one, as in %s=%s:%s", (*from)->path, wanted, name,
          (*from)->path, search.best);
+}
+
+void decode_samples(wire_tensor *tensor, media_view view) {
+    error err;
+    if (!media_decode_into(lasting(sizeof(message)), tensor, view, &err))
+        fail("%s: %s", tensor->name, err.detail);
 }
 
 wire_tensor wire_tensor_of(const convd_tensor *tensor) {

@@ -1,8 +1,9 @@
-/* Tensors from .npy, safetensors, JSON and PNG files. The bytes decide which a file is. */
+/* Tensors from files. The bytes decide which kind a file is, but for a text matrix. An image or a
+ * sound stays VALUES_FILE. */
 #ifndef CONVCTL_INPUT_FILE_H
 #define CONVCTL_INPUT_FILE_H
 
-#include "codec/message.h"
+#include "codec/media/file.h"
 #include "convd/client.h"
 
 typedef struct {
@@ -10,7 +11,6 @@ typedef struct {
     span bytes;
     message contents; /* A job, a result, a checkpoint or a graph; or else one tensor. */
     bool is_bare;     /* The file doesn't name its tensor. */
-    bool is_image;
 } input_file;
 
 /* "-" is standard input. */
@@ -27,6 +27,9 @@ bool names_file(const char *value);
 
 /* Reads FILE or FILE:TENSOR, and gives its one tensor, or else the one called `name`. */
 wire_tensor *input_file_pick(const char *value, const char *name, const input_file **from);
+
+/* Decodes an image or a sound here, rather than in the daemon. */
+void decode_samples(wire_tensor *tensor, media_view view);
 
 /* It points to the same values. */
 wire_tensor wire_tensor_of(const convd_tensor *tensor);

@@ -56,7 +56,9 @@ static void print_help(void) {
     for (const command *row = commands; row < commands + COUNT_OF(commands); row++)
         printf("  %-26s %s\n", lasting_text("%s %s", row->name, row->usage), row->help);
     puts("\nA JOB is OP ARG... or graph FILE|MODEL ARG..., and an ARG is one of:\n"
-         "  input=x.npy                a tensor from .npy, .safetensors, .json or .png; or @FILE\n"
+         "  input=x.npy                a tensor from .npy, .npz, safetensors, JSON or CSV; or "
+         "@FILE\n"
+         "  input=photo.jpg            a JPEG, PNG, TIFF, WAV or FLAC file\n"
          "  weight=net.safetensors:w1  one tensor of several in a file\n"
          "  weight='[[1,0],[0,-1]]'    a tensor in JSON\n"
          "  weight=net/w1              a tensor of a stored bundle\n"

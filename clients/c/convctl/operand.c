@@ -79,10 +79,8 @@ static void prepend_input(order *job, wire_tensor tensor) {
 }
 
 static order vary(const job_output *of, const operand *inputs, size_t count) {
-    order job = {.target = of->job->target,
-                 .alpha = of->job->alpha,
-                 .pairs = allocated(json_copy(of->job->pairs)),
-                 .params = allocated(json_copy(of->job->params))};
+    order job = order_copy(of->job);
+    job.inputs = NULL;
     order_set(&job, "dtype", "float64");
     order_set(&job, "algorithm", of->algorithm);
     order_set(&job, "outputs", lasting_text("[\"%s\"]", of->output.name));
@@ -115,8 +113,6 @@ double *output_magnitudes(const job_output *of, const operand *inputs, size_t co
     for (const order_input *sent = job.inputs; sent; sent = sent->next)
         if (is_replaced(sent->tensor.name, inputs, count))
             free((void *)sent->tensor.values.data);
-    convd_job_free(job.job);
-    json_decref(job.pairs);
-    json_decref(job.params);
+    order_release(&job);
     return magnitudes;
 }

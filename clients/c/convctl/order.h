@@ -3,19 +3,13 @@
 #define CONVCTL_ORDER_H
 
 #include "convctl/command.h"
-#include "convctl/image.h"
 #include "convctl/input_file.h"
 
 typedef struct order_input {
     struct order_input *next;
     wire_tensor tensor;
-    wire_tensor pixels; /* Of an image, as its file has them; else of rank 0. */
+    span file; /* The bytes that it was read from, if they hold nothing else. */
 } order_input;
-
-/* A picture that the job works on, as opposed to a filter that was drawn as one. */
-bool order_is_source_image(const order_input *input);
-
-typedef enum { ALPHA_UNDECIDED, ALPHA_IS_CARRIED, ALPHA_IS_CHANNEL } alpha_role;
 
 typedef struct {
     const char *target; /* As convd_run takes it; NULL for a bundle's contents. */
@@ -26,8 +20,6 @@ typedef struct {
     json_t *params; /* From files. A pair overrides one. */
     const json_t *graph;
     const input_file *last_file; /* Of those given whole. */
-    image_style images;          /* How the job's PNG files are laid out, and how deep they are. */
-    alpha_role alpha;            /* Decided by the time that there is a plan or a job. */
     convd_job *job;              /* The last that was made of it. */
 } order;
 
@@ -47,8 +39,12 @@ bool order_is_channels_last(const order *self);
 const order_input *order_find_input(const order *self, const char *name);
 void order_set(order *self, const char *param, const char *value);
 
-/* Makes the images' tensors anew. */
-void order_set_alpha(order *self, alpha_role role);
+/* The same order, with pairs and params of its own to change. */
+order order_copy(const order *self);
+void order_release(order *copy);
+
+/* Whether an input is an image or a sound, for the daemon to decode. */
+bool order_has_samples(const order *self);
 
 /* Has an op compute the named outputs, unless the order itself says which it wants. */
 void order_ask_for(order *self, const char *const *outputs, size_t count);

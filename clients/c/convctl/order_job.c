@@ -6,8 +6,6 @@
 #include "library/tensor.h"
 #include "tensor/convert.h"
 
-enum { HTTP_UNPROCESSABLE = 422 };
-
 static convd_job *begin_job(order *self) {
     convd_job_free(self->job);
     convd_job *job = self->job = allocated(convd_job_create());
@@ -23,6 +21,20 @@ static convd_job *begin_job(order *self) {
     return job;
 }
 
+order order_copy(const order *self) {
+    order copy = *self;
+    copy.job = NULL;
+    copy.pairs = allocated(json_copy(self->pairs));
+    copy.params = allocated(json_copy(self->params));
+    return copy;
+}
+
+void order_release(order *copy) {
+    convd_job_free(copy->job);
+    json_decref(copy->pairs);
+    json_decref(copy->params);
+}
+
 static void add_tensor(convd_job *job, const wire_tensor *tensor, dtype type, const void *values) {
     error err;
     if (!wire_tensor_check_readable(tensor, &err))
@@ -31,43 +43,32 @@ static void add_tensor(convd_job *job, const wire_tensor *tensor, dtype type, co
     convd_job_add(job, &added);
 }
 
-static convd_status try_plan(order *self, convd_client *client, char **plan) {
-    convd_job *job = begin_job(self);
-    for (const order_input *input = self->inputs; input; input = input->next)
-        add_tensor(job, &input->tensor, input->tensor.dtype, NULL);
-    return convd_plan(client, self->target, job, plan);
-}
-
-static bool is_valid_with(order *self, convd_client *client, alpha_role role) {
-    order_set_alpha(self, role);
-    char *plan;
-    convd_status status = try_plan(self, client, &plan);
-    free(plan);
-    if (convd_client_error(client)->http_status != HTTP_UNPROCESSABLE)
-        require_success(client, status);
-    return status == CONVD_OK;
-}
-
-/* Alpha is a channel if a weight has one for it. That may be stored, or deep in a model, so only
- * the daemon can tell. */
-static void decide_alpha(order *self, convd_client *client) {
-    if (self->alpha == ALPHA_UNDECIDED && !is_valid_with(self, client, ALPHA_IS_CARRIED) &&
-        !is_valid_with(self, client, ALPHA_IS_CHANNEL))
-        order_set_alpha(self, ALPHA_IS_CARRIED);
+static void add_file(convd_job *job, const order_input *input) {
+    convd_job_add_file(job, input->tensor.name, input->file.data, input->file.size);
 }
 
 char *order_plan(order *self, convd_client *client) {
-    decide_alpha(self, client);
+    convd_job *job = begin_job(self);
+    for (const order_input *input = self->inputs; input; input = input->next) {
+        if (input->tensor.encoding == VALUES_FILE)
+            add_file(job, input);
+        else
+            add_tensor(job, &input->tensor, input->tensor.dtype, NULL);
+    }
     char *plan;
-    require_success(client, try_plan(self, client, &plan));
+    require_success(client, convd_plan(client, self->target, job, &plan));
     return plan;
 }
 
 /* It may hang on a stored tensor, so only the daemon knows it. */
-static dtype planned_dtype(order *self, convd_client *client) {
+static dtype planned_dtype(const order *self, convd_client *client) {
+    order unconverted = order_copy(self);
+    json_object_del(unconverted.pairs, "result_dtype");
+    const json_t *plan = answer_parse(order_plan(&unconverted, client));
+    order_release(&unconverted);
     const char *name;
-    json_t *output, *outputs = json_object_get(answer_parse(order_plan(self, client)), "outputs");
-    json_object_foreach(outputs, name, output) {
+    json_t *output;
+    json_object_foreach(json_object_get(plan, "outputs"), name, output) {
         dtype type = dtype_parse(member_text(output, "dtype"));
         if (dtype_is_float(type))
             return type;
@@ -95,10 +96,20 @@ dtype order_widen_for_integers(const order *self, dtype type) {
     return type;
 }
 
+/* Beside an image or a sound, text without a dtype goes as it is too, since a plan to learn the
+ * job's dtype would upload them twice. */
+static bool goes_as_file(const order_input *input, bool has_samples) {
+    const wire_tensor *tensor = &input->tensor;
+    return tensor->encoding == VALUES_FILE ||
+           (has_samples && input->file.size > 0 && tensor->encoding == VALUES_TEXT &&
+            tensor->dtype == DTYPE_NONE && tensor->shape.rank > 0);
+}
+
 /* A job's JSON data without a dtype is read in the job's. */
 static dtype dtype_for_untyped(order *self, convd_client *client) {
+    const bool has_samples = order_has_samples(self);
     const order_input *input = self->inputs;
-    while (input && input->tensor.dtype != DTYPE_NONE)
+    while (input && (input->tensor.dtype != DTYPE_NONE || goes_as_file(input, has_samples)))
         input = input->next;
     if (!input || !self->target)
         return DTYPE_NONE;
@@ -126,10 +137,14 @@ static const void *invented_values(const shape *of, dtype type) {
 }
 
 const convd_job *order_job(order *self, convd_client *client, bool invent) {
-    decide_alpha(self, client);
+    const bool has_samples = order_has_samples(self);
     dtype untyped = dtype_for_untyped(self, client);
     convd_job *job = begin_job(self);
     for (const order_input *input = self->inputs; input; input = input->next) {
+        if (goes_as_file(input, has_samples)) {
+            add_file(job, input);
+            continue;
+        }
         const wire_tensor *tensor = &input->tensor;
         dtype type = dtype_to_send(tensor, untyped);
         bool is_absent = tensor->encoding == VALUES_ABSENT;

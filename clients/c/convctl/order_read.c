@@ -1,4 +1,5 @@
 /* From the words of the command line to an order. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -78,17 +79,15 @@ void order_ask_for(order *self, const char *const *outputs, size_t count) {
     json_decref(names);
 }
 
-static void add_input(order *self, const char *name, const wire_tensor *tensor, bool is_image) {
+static void add_input(order *self, const char *name, const wire_tensor *tensor, span file) {
     take_name(self, name);
     if (tensor->encoding == VALUES_REF) {
         order_set(self, name, tensor->ref);
         return;
     }
     order_input *added = lasting(sizeof *added);
-    *added = (order_input){.tensor = *tensor};
+    *added = (order_input){.tensor = *tensor, .file = file};
     added->tensor.name = name;
-    if (is_image)
-        added->pixels = added->tensor;
     *(self->last_input ? &self->last_input->next : &self->inputs) = added;
     self->last_input = added;
 }
@@ -124,7 +123,7 @@ static void add_whole_file(order *self, const char *path) {
     self->last_file = file;
     add_params(self, file);
     for (size_t i = 0; i < contents->tensor_count; i++)
-        add_input(self, contents->tensors[i].name, &contents->tensors[i], false);
+        add_input(self, contents->tensors[i].name, &contents->tensors[i], (span){0});
 }
 
 /* Such as 8x3x224x224, or for one axis 64x. */
@@ -146,20 +145,24 @@ static bool is_json_tensor(const char *text) {
 static void add_from_file(order *self, assignment given) {
     const input_file *file;
     const wire_tensor *tensor = input_file_pick(given.value, given.name, &file);
-    add_input(self, given.name, tensor, file->is_image);
+    add_input(self, given.name, tensor, file->is_bare ? file->bytes : (span){0});
 }
 
 static void add_from_json(order *self, assignment given) {
     const message *contents = &input_file_from_text(given.value, given.name)->contents;
     if (contents->tensor_count != 1)
         fail_usage("the value of %s is not one tensor", given.name);
-    add_input(self, given.name, contents->tensors, false);
+    add_input(self, given.name, contents->tensors, span_of(given.value));
 }
 
 /* A graph or a bundle may call a tensor anything but these. */
-static bool is_request_option(const char *name) {
-    static const char *const options[] = {"dtype",  "format",  "nested",
-                                          "stream", "timeout", "with_alpha"};
+static bool is_request_option(assignment given) {
+    const char *name = given.name;
+    if (strcmp(name, "layout") == 0 && isalpha((unsigned char)given.value[0]))
+        return true;
+    static const char *const options[] = {"dtype",        "format",     "nested",    "stream",
+                                          "timeout",      "with_alpha", "normalize", "quality",
+                                          "result_dtype", "sample_rate"};
     for (size_t i = 0; i < COUNT_OF(options); i++)
         if (strcmp(name, options[i]) == 0)
             return true;
@@ -172,12 +175,12 @@ static bool is_reference_or_null(const char *value) {
 }
 
 static void add_assignment(order *self, assignment given) {
-    bool is_tensor = self->is_op ? is_input_name(given.name) : !is_request_option(given.name);
+    bool is_tensor = self->is_op ? is_input_name(given.name) : !is_request_option(given);
     wire_tensor outline = {.encoding = VALUES_ABSENT};
     if (is_tensor && is_json_tensor(given.value)) {
         add_from_json(self, given);
     } else if (is_tensor && read_shape(given.value, &outline.shape)) {
-        add_input(self, given.name, &outline, false);
+        add_input(self, given.name, &outline, (span){0});
     } else if (names_file(given.value) || (is_tensor && !is_reference_or_null(given.value))) {
         add_from_file(self, given);
     } else {
@@ -186,48 +189,11 @@ static void add_assignment(order *self, assignment given) {
     }
 }
 
-bool order_is_source_image(const order_input *input) {
-    return input->pixels.shape.rank > 0 && strcmp(input->tensor.name, "weight") != 0;
-}
-
-void order_set_alpha(order *self, alpha_role role) {
-    self->alpha = role;
-    for (order_input *input = self->inputs; input; input = input->next)
-        if (input->pixels.shape.rank > 0)
-            input->tensor =
-                image_tensor(&input->pixels, self->images.channels_last, role == ALPHA_IS_CHANNEL);
-}
-
-/* Only convctl has seen the files, so the daemon isn't told. */
-static alpha_role take_with_alpha(order *self) {
-    const char *text = json_string_value(json_object_get(self->pairs, "with_alpha"));
-    if (!text)
-        return ALPHA_UNDECIDED;
-    bool is_true = strcasecmp(text, "true") == 0;
-    if (!is_true && strcasecmp(text, "false") != 0)
-        fail_usage("with_alpha must be true or false, but is \"%s\"", text);
-    json_object_del(self->pairs, "with_alpha");
-    return is_true ? ALPHA_IS_CHANNEL : ALPHA_UNDECIDED;
-}
-
-/* A convolution with a bare filter must be told its input's layout, which for an image we know. */
-static void lay_out_images(order *self) {
-    self->images.channels_last = order_is_channels_last(self);
-    bool is_convolution = self->is_op && span_starts_with(span_of(self->target), "conv");
-    bool has_alpha = false;
-    for (const order_input *input = self->inputs; input; input = input->next) {
-        if (!order_is_source_image(input))
-            continue;
-        self->images.from_image = true;
-        self->images.deep |= input->tensor.dtype == DTYPE_U16;
-        has_alpha |= image_has_alpha(&input->pixels);
-        if (is_convolution && !order_has(self, "layout"))
-            order_set(self, "layout", "channels_first");
-    }
-    alpha_role role = take_with_alpha(self);
-    bool has_weights = is_convolution || (self->target && !self->is_op);
-    order_set_alpha(self, role == ALPHA_UNDECIDED && !(has_alpha && has_weights) ? ALPHA_IS_CARRIED
-                                                                                 : role);
+bool order_has_samples(const order *self) {
+    const order_input *input = self->inputs;
+    while (input && input->tensor.encoding != VALUES_FILE)
+        input = input->next;
+    return input != NULL;
 }
 
 static order *read_order(const char *target, bool is_op, char **words) {
@@ -244,7 +210,6 @@ static order *read_order(const char *target, bool is_op, char **words) {
         else
             add_whole_file(self, given.value);
     }
-    lay_out_images(self);
     return self;
 }
 

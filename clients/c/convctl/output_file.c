@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -44,12 +45,12 @@ static FILE *open_draft(output_file *file, const struct stat *old) {
     return fdopen(descriptor, "wb");
 }
 
-output_file *output_file_open(const char *path, file_type type) {
+output_file *output_file_open(const char *path, wire_format format) {
     output_file *file = lasting(sizeof *file);
-    *file = (output_file){.path = path, .type = type};
+    *file = (output_file){.path = path, .format = format};
     struct stat old;
     if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
-        *file = (output_file){.path = "standard output", .type = type, .stream = stdout};
+        *file = (output_file){.path = "standard output", .format = format, .stream = stdout};
     else if (stat(path, &old) != 0)
         file->stream = open_draft(file, NULL);
     else if (!S_ISREG(old.st_mode))
@@ -59,7 +60,7 @@ output_file *output_file_open(const char *path, file_type type) {
     if (!file->stream)
         fail_on(file);
     file->is_terminal = isatty(fileno(file->stream));
-    if (type != FILE_JSON && file->is_terminal)
+    if (format != FORMAT_JSON && format != FORMAT_CSV && file->is_terminal)
         fail_usage("the output is binary, and would garble the terminal: give -o FILE");
     return file;
 }

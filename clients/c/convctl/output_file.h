@@ -5,13 +5,13 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "convctl/file_type.h"
+#include "codec/message.h"
 #include "convctl/terminal.h"
 #include "convd/client.h"
 
 typedef struct {
     const char *path;
-    file_type type;
+    wire_format format;
     FILE *stream;
     /* Both NULL for standard output, a pipe or a device, which can't be replaced. */
     const char *draft, *destination;
@@ -20,7 +20,7 @@ typedef struct {
 } output_file;
 
 /* "-" is standard output. */
-output_file *output_file_open(const char *path, file_type type);
+output_file *output_file_open(const char *path, wire_format format);
 
 /* Its context is the file. */
 convd_bytes_callback output_file_write;

@@ -1,34 +1,40 @@
 #include "convctl/saving.h"
 
+#include <stdlib.h>
+
+#include "base/arena.h"
 #include "base/arith.h"
 #include "codec/encoder.h"
+#include "codec/media/writer.h"
+#include "codec/media_type.h"
 #include "codec/slice.h"
 #include "convctl/order.h"
 #include "convctl/process.h"
 #include "library/result.h"
 #include "library/tensor.h"
 
-static file_type choose_type(const command_line *line, const char *path, file_type usual) {
-    const char *format = option_text(line, OPTION_FORMAT);
-    file_type type = format ? file_type_named(format) : file_type_of(path);
-    if (type != FILE_UNKNOWN)
-        return type;
-    if (format)
-        fail_usage("--format must be json, npy, safetensors or png, but is \"%s\"", format);
+static wire_format choose_format(const command_line *line, const char *path, wire_format usual) {
+    const char *named = option_text(line, OPTION_FORMAT);
+    wire_format format = named ? format_named(span_of(named)) : format_of_path(span_of(path));
+    if (format != FORMAT_UNKNOWN)
+        return format;
+    if (named)
+        fail_usage("--format must be " FORMAT_NAMES ", but is \"%s\"", named);
     if (strcmp(path, "-") != 0 && !span_starts_with(span_of(path), "/dev/"))
-        fail_usage("%s must end in .json, .npy, .safetensors or .png, or else give --format", path);
+        fail_usage("the extension of %s must be " FORMAT_NAMES ", or else give --format", path);
     return usual;
 }
 
-saving saving_open(const command_line *line, file_type usual) {
+saving saving_open(const command_line *line, wire_format usual) {
     size_t given = line->given[OPTION_OUTPUT].count;
-    saving to = {.count = max_size(given, 1)};
+    saving to = {.count = max_size(given, 1),
+                 .normalize = option_text(line, OPTION_NORMALIZE) != NULL};
     to.files = lasting(to.count * sizeof(output_file *));
     to.names = lasting(to.count * sizeof *to.names);
     for (size_t i = 0; i < to.count; i++) {
         assignment place = split_assignment(given ? line->given[OPTION_OUTPUT].values[i] : "-");
         to.names[i] = place.name;
-        to.files[i] = output_file_open(place.value, choose_type(line, place.value, usual));
+        to.files[i] = output_file_open(place.value, choose_format(line, place.value, usual));
         for (size_t earlier = 0; earlier < i; earlier++)
             if (to.files[i]->draft && strcmp(to.files[earlier]->path, place.value) == 0)
                 fail_usage("%s is named twice as an output", place.value);
@@ -84,17 +90,53 @@ static size_t begin_job_body(output_file *file, json_t *metadata) {
     return strlen("{\"outputs\"");
 }
 
-static void write_encoded(output_file *file, tensor_list list) {
+static tensor_info *infos_of(tensor_list list) {
     tensor_info *infos = lasting(list.count * sizeof *infos);
     for (size_t i = 0; i < list.count; i++)
         infos[i] = tensor_info_of(list.tensors[i]);
-    encoder_options options = {.format = file->type == FILE_JSON  ? FORMAT_JSON
-                                         : file->type == FILE_NPY ? FORMAT_NPY
-                                                                  : FORMAT_SAFETENSORS,
-                               .tensors = infos,
+    return infos;
+}
+
+void saving_note_clipped(const output_file *file, uint64_t count) {
+    if (count > 0)
+        note("%s: %llu samples were clipped; --normalize would stretch them to fit", file->path,
+             (unsigned long long)count);
+}
+
+static void write_media(output_file *file, tensor_list list, bool normalize) {
+    if (format_is_sound(file->format))
+        fail("%s: a stored tensor has no sample rate; give one, as in: convctl run pad pad=[] "
+             "input=BUNDLE/TENSOR sample_rate=44100 -o FILE",
+             file->path);
+    const void **values = lasting(list.count * sizeof *values);
+    for (size_t i = 0; i < list.count; i++)
+        values[i] = list.tensors[i]->data;
+    media_writer writer = {.options = {file->format, .normalize = normalize},
+                           .source.dtype =
+                               list.count == 1 ? (dtype)list.tensors[0]->dtype : DTYPE_NONE,
+                           .tensors = infos_of(list),
+                           .tensor_count = list.count,
+                           .seats = 1};
+    error err;
+    media_output written;
+    if (!media_writer_plan(&writer, &err))
+        fail("%s: %s", file->path, err.detail);
+    char *memory = allocated(aligned_alloc(
+        CACHE_LINE, size_round_up(max_size(media_writer_memory(&writer), 1), CACHE_LINE)));
+    if (!media_write(&writer, &(media_values){.tensors = values}, memory, &(media_workers){0},
+                     &written, &err))
+        fail("%s: %s", file->path, err.detail);
+    output_file_write(file, written.bytes.data, written.bytes.size);
+    saving_note_clipped(file, written.clipped);
+    free(memory);
+}
+
+static void write_encoded(output_file *file, tensor_list list) {
+    encoder_options options = {.format = file->format,
+                               .tensors = infos_of(list),
                                .tensor_count = list.count,
-                               .metadata = list.metadata};
-    size_t replaced = file->type == FILE_JSON ? begin_job_body(file, list.metadata) : 0;
+                               .metadata = file->format == FORMAT_JSON ? NULL : list.metadata};
+    size_t replaced = file->format == FORMAT_JSON ? begin_job_body(file, list.metadata) : 0;
     error err;
     encoder *writer = encoder_create(&options, (value_source){next_values, &list}, &err);
     for (span piece; !writer || !encoder_finished(writer);) {
@@ -127,18 +169,16 @@ static tensor_list select_tensors(const convd_result *result, const char *name) 
     return list;
 }
 
-void saving_write(const saving *to, const convd_result *result, image_style style) {
-    for (size_t i = 0; i < to->count; i++) {
-        output_file *file = to->files[i];
-        tensor_list list = select_tensors(result, to->names[i]);
-        if (list.count != 1 && (file->type == FILE_NPY || file->type == FILE_PNG))
-            fail("%s holds one tensor, so choose among %s with -o NAME=FILE, or write .safetensors",
-                 file->path, names_in(result));
-        if (file->type == FILE_PNG)
-            image_write(file->stream, file->path, list.tensors[0], style);
-        else
-            write_encoded(file, list);
-    }
+void saving_write(const saving *to, size_t index, const convd_result *result) {
+    output_file *file = to->files[index];
+    tensor_list list = select_tensors(result, to->names[index]);
+    if (list.count != 1 && !format_holds_several(file->format))
+        fail("%s holds one tensor, so choose among %s with -o NAME=FILE, or write .safetensors",
+             file->path, names_in(result));
+    if (format_is_media(file->format))
+        write_media(file, list, to->normalize);
+    else
+        write_encoded(file, list);
 }
 
 void saving_commit(const saving *to) {

@@ -6,6 +6,7 @@
 #include "codec/slice.h"
 #include "library/job.h"
 #include "library/result.h"
+#include "library/tensor.h"
 #include "library/transport.h"
 
 #define BUNDLES "/v1/bundles"
@@ -21,7 +22,8 @@ typedef struct {
 
 static bool send_job(convd_client *client, call what) {
     job_body body;
-    bool written = what.write_body(&body, what.job, &client->last);
+    bool written = what.write_body(&body, what.job, &client->last) &&
+                   job_body_add_files(&body, what.job, &client->last);
     what.http.query = what.job->query;
     what.http.content_type = body.content_type;
     what.http.pieces = body.pieces;
@@ -116,9 +118,7 @@ convd_status convd_stream(convd_client *client, const char *target, const convd_
 convd_status convd_download(convd_client *client, const char *target, const convd_job *job,
                             convd_format format, convd_bytes_callback *callback, void *context) {
     call what = to_run(target, job);
-    what.http.accept = format == CONVD_JSON  ? MEDIA_JSON
-                       : format == CONVD_NPY ? MEDIA_NPY
-                                             : MEDIA_SAFETENSORS;
+    what.http.accept = file_formats[wire_format_of(format)].media_type;
     return make_call(client, what, callback, context);
 }
 

@@ -137,9 +137,14 @@ void convd_client_set_progress(convd_client *client, convd_progress_callback *ca
     client->progress_context = context;
 }
 
+uint64_t convd_client_clipped(const convd_client *client) {
+    return client->clipped;
+}
+
 bool client_begin_call(convd_client *client) {
     client->last = client->setup;
     client->error.http_status = 0;
     client->compute_seconds = -1;
+    client->clipped = 0;
     return client->last.status == CONVD_OK;
 }

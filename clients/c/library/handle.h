@@ -20,6 +20,7 @@ struct convd_client {
     failure last;
     convd_error error;
     double compute_seconds;
+    uint64_t clipped;
 };
 
 /* Forgets the last call. False if the client can't be used. */

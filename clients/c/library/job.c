@@ -25,6 +25,9 @@ void convd_job_free(convd_job *job) {
     for (size_t i = 0; i < job->count; i++)
         free((char *)job->tensors[i].name);
     free(job->tensors);
+    for (size_t i = 0; i < job->file_count; i++)
+        free(job->files[i].name);
+    free(job->files);
     json_decref(job->query);
     json_decref(job->metadata);
     free(job);
@@ -70,6 +73,25 @@ static bool append(convd_job *job, convd_tensor tensor) {
 
 void convd_job_add(convd_job *job, const convd_tensor *tensor) {
     if (check_tensor(tensor, &job->fault) && !append(job, *tensor))
+        (void)FAILURE_NO_MEMORY(&job->fault);
+}
+
+void convd_job_add_file(convd_job *job, const char *name, const void *bytes, size_t size) {
+    if (!is_text(name) || !*name || strpbrk(name, "\"\\\r\n")) {
+        failure_set(&job->fault, CONVD_INVALID,
+                    "a file needs a name, in UTF-8, with no quote, backslash or line break");
+        return;
+    }
+    if (!bytes) {
+        failure_set(&job->fault, CONVD_INVALID, "%s: it has no bytes", name);
+        return;
+    }
+    job_file *files = reallocarray(job->files, job->file_count + 1, sizeof *files);
+    job->files = files ? files : job->files;
+    char *copy = files ? strdup(name) : NULL;
+    if (copy)
+        files[job->file_count++] = (job_file){copy, {bytes, size}};
+    else
         (void)FAILURE_NO_MEMORY(&job->fault);
 }
 
@@ -212,4 +234,5 @@ bool job_body_with_shapes(job_body *out, const convd_job *job, failure *fault) {
 void job_body_free(job_body *body) {
     free(body->head);
     free(body->pieces);
+    free(body->framing);
 }

@@ -63,7 +63,7 @@ static bool add_header(struct curl_slist **headers, const char *line) {
 static bool add_media_header(struct curl_slist **headers, const char *name, const char *type) {
     if (!type)
         return true;
-    char line[80];
+    char line[128];
     snprintf(line, sizeof line, "%s: %s", name, type);
     return add_header(headers, line);
 }
@@ -117,6 +117,8 @@ static size_t on_header(char *line, size_t size, size_t count, void *context) {
     self->has_retry_after |= span_equals_any_case(name, "Retry-After");
     if (span_equals_any_case(name, "Server-Timing"))
         self->client->compute_seconds = compute_seconds(value);
+    if (span_equals_any_case(name, "Convd-Clipped") && span_ends_with(value, "\n"))
+        self->client->clipped = strtoull(span_trim(value).data, NULL, 10);
     return size * count;
 }
 

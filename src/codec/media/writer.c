@@ -20,7 +20,7 @@ bool refuse_shape(const media_writer *self, const char *holds, error *err) {
 
 bool media_writer_plan(media_writer *self, error *err) {
     const wire_format format = self->options.format;
-    if (format != FORMAT_NPZ &&
+    if (!format_holds_several(format) &&
         !format_check_one_tensor(format, self->tensors, self->tensor_count, err))
         return false;
     if ((format_has_samples(format) && !frame_plan(self, err)) || !writers[format].plan(self, err))

@@ -236,7 +236,7 @@ static void write_index(const generator *self) {
         allocated(json_pack("{ss ss si sO ss sO}", "op", self->op, "version", convd_version(),
                             "seed", self->seed, "limits", self->limits->given, "format",
                             self->is_raw ? "raw" : "npy", "cases", self->cases));
-    output_file *file = output_file_open(lasting_text("%s/index.json", self->folder), FILE_JSON);
+    output_file *file = output_file_open(lasting_text("%s/index.json", self->folder), FORMAT_JSON);
     const char *text = lasting_text("%s\n", lasting_json_text(index));
     output_file_write(file, text, strlen(text));
     output_file_finish(file);

@@ -1,5 +1,6 @@
 /* convctl check: runs a user's program on each case, and judges what it writes. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/arith.h"
 #include "base/text.h"
@@ -110,7 +111,7 @@ int command_check(const invocation *call) {
     option_number(call->line, OPTION_TOLERANCE, 0, 0);
     const json_t *index = folder_read_index(call->words[0]);
     const char *junit_path = option_text(call->line, OPTION_JUNIT);
-    output_file *junit = junit_path ? output_file_open(junit_path, FILE_JSON) : NULL;
+    output_file *junit = junit_path ? output_file_open(junit_path, FORMAT_JSON) : NULL;
     check_report *report = check_all(call, index);
     report->patterns = find_patterns(report);
     report->places = find_places(report);

@@ -1,5 +1,6 @@
-"""convctl's PNG files."""
+"""convctl's images, sounds, text matrices and .npz files."""
 
+import itertools
 import json
 import struct
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from support import oracle, wire
 from support.convctl import convctl
+from support.files import unwav, wav
 from support.png import decode, encode, png
 
 
@@ -46,7 +48,7 @@ def test_an_image_follows_the_layout_and_is_clipped_or_stretched(ctl, tmp_path):
     (tmp_path / "in.png").write_bytes(png([[1, 2, 3, 4, 5, 6]], 2, 8, 2))
     job = "run", "conv2d", "input=in.png", "weight=[[60]]", "layout=NHWC"
     assert printed(ctl(*job)).tolist() == [[[60, 120, 180], [240, 300, 360]]]
-    assert "2 values of output are outside 0 to 255" in ctl(*job, "-o", "clipped.png").stderr
+    assert "clipped.png: 2 samples were clipped" in ctl(*job, "-o", "clipped.png").stderr
     assert ctl(*job, "-o", "stretched.png", "--normalize").stderr == ""
     for name, expected in [
         ("clipped", [60, 240, 120, 255, 180, 255]),
@@ -131,7 +133,7 @@ def test_with_alpha_makes_it_a_channel(through, ctl):
     job = "run", "conv2d", "input=in.png", "weight=[[0.5]]"
     assert through(pixels, *job, "with_alpha=true").tolist() == (pixels // 2).tolist()
     assert printed(ctl(*job, "with_alpha=false")).shape == (3, 9, 12)
-    assert "true or false" in ctl(*job, "with_alpha=4", status=2).stderr
+    assert "true or false" in ctl(*job, "with_alpha=4", status=1).stderr
 
 
 def test_a_result_that_rounding_would_flatten_is_refused(ctl, through, tmp_path):
@@ -148,3 +150,66 @@ def test_a_result_that_rounding_would_flatten_is_refused(ctl, through, tmp_path)
     assert decode((tmp_path / "y.png").read_bytes()).ravel().tolist() == [0, 1, 2]
     dark = np.uint8([[[0], [1]]])
     assert through(dark, "run", "relu", "input=in.png").tolist() == dark.tolist()
+
+
+def test_any_file_in_and_any_file_out(ctl, tmp_path):
+    grey = picture(1)[..., 0]
+    (tmp_path / "0.png").write_bytes(encode(grey[..., None]))
+    names = ["0.png", "1.tif", "2.csv", "3.npz", "4.png"]
+    for source, result in itertools.pairwise(names):
+        ctl("run", "relu", f"input={source}", "-o", result)
+    assert np.loadtxt(tmp_path / "2.csv", delimiter=",").tolist() == grey.tolist()
+    assert np.load(tmp_path / "3.npz")["output"].tolist() == grey.tolist()
+    assert decode((tmp_path / "4.png").read_bytes())[..., 0].tolist() == grey.tolist()
+    ctl("run", "relu", "input=0.png", "quality=100", "-o", "5.jpg")
+    assert (tmp_path / "5.jpg").read_bytes().startswith(b"\xff\xd8")
+    np.testing.assert_allclose(printed(ctl("run", "relu", "input=5.jpg")), grey, atol=2)
+
+
+def test_sound_through_a_hall(ctl, tmp_path):
+    song = np.arange(-40, 40).reshape(2, -1) * 100
+    (tmp_path / "song.wav").write_bytes(wav(song, 22050))
+    (tmp_path / "hall.wav").write_bytes(wav([[16384, 0, -8192]], 22050))
+    ctl("run", "pad", "pad=[]", "input=song.wav", "-o", "song.flac")
+    job = "conv1d", "input=song.flac", "weight=hall.wav", "padding=full", "flip=true"
+    ctl("run", *job, "-o", "wet.wav")
+    wet, rate = unwav((tmp_path / "wet.wav").read_bytes())
+    assert (wet.tolist(), rate) == ([np.convolve(x, [0.5, 0, -0.25]).tolist() for x in song], 22050)
+    ctl("compare", *job, "-r", "wet.wav")
+    ctl("compare", *job, "-r", "song.wav", status=3)
+    assert json.loads(ctl("plan", *job).stdout)["files"]["input"]["shape"] == [2, 40]
+
+
+def test_text_matrices_and_archives_beside_an_image(ctl, tmp_path):
+    (tmp_path / "in.png").write_bytes(encode(pixels := picture(1)))
+    (tmp_path / "taps.txt").write_text("a;b\n0,5;0\n0;0\n")
+    np.savez(tmp_path / "both.npz", weight=np.float32([[0.5, 0], [0, 0]]), bias=np.float32([0]))
+    for weight in "weight=taps.txt", "both.npz", "weight=both.npz", "weight=[[0.5,0],[0,0]]":
+        halved = printed(ctl("run", "conv2d", "input=in.png", weight))
+        assert (halved.dtype, halved.tolist()) == ("f4", (pixels[:-1, :-1, 0] / 2).tolist())
+    rounded = printed(ctl("run", "mul", "input=in.png", "other=2", "result_dtype=uint8"))
+    assert rounded.tolist() == (2.0 * pixels[..., 0]).clip(0, 255).tolist()
+    assert printed(ctl("run", "relu", "input=-", input="1 2\n3 4\n")).tolist() == [[1, 2], [3, 4]]
+
+
+def test_an_image_among_several_results_keeps_its_alpha(ctl, tmp_path):
+    (tmp_path / "in.png").write_bytes(encode(pixels := picture(4, np.uint16)))
+    results = "-o", "output=out.png", "-o", "indices=where.npz"
+    ctl("run", "max_pool2d", "input=in.png", "kernel_size=1", *results)
+    assert decode((tmp_path / "out.png").read_bytes()).tolist() == pixels.tolist()
+    assert np.load(tmp_path / "where.npz")["indices"][0].ravel().tolist() == list(range(9 * 12))
+
+
+def test_a_bundle_takes_and_gives_images(ctl, tmp_path):
+    (tmp_path / "in.png").write_bytes(encode(pixels := picture(3, np.uint16)))
+    step = {"op": "mul", "inputs": {"input": "x", "other": "w"}, "outputs": {"output": "y"}}
+    (tmp_path / "graph.json").write_text(json.dumps({"steps": [step], "outputs": ["y"]}))
+    ctl("bundle", "put", "ctl-image", "graph.json", "x=in.png")
+    assert (
+        printed(ctl("graph", "ctl-image", "w=1"), "y").tolist()
+        == np.moveaxis(pixels, 2, 0).tolist()
+    )
+    ctl("bundle", "get", "ctl-image", "-o", "x=out.png")
+    assert decode((tmp_path / "out.png").read_bytes()).tolist() == pixels.tolist()
+    assert "sample_rate" in ctl("bundle", "get", "ctl-image", "-o", "x=x.wav", status=1).stderr
+    ctl("bundle", "delete", "ctl-image")
