@@ -1,4 +1,5 @@
-"""Rewrites api/openapi.json, docs/ops.md and the Python op methods from a daemon's op table.
+"""Rewrites api/openapi.json, docs/ops.md and the Python op methods from a daemon's op table,
+and the packages' copies of the version and the licence.
 
 Usage: generate.py PATH_OF_CONVD
 """
@@ -6,6 +7,7 @@ Usage: generate.py PATH_OF_CONVD
 import http.client
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +19,12 @@ from schemas import Json
 
 ROOT = Path(__file__).resolve().parents[1]
 LINE_WIDTH = 160
+# What comes before the version in each file that must spell it out.
+VERSION_MARKS = {
+    "clients/js/package.json": '"version": "',
+    "clients/python/src/convd/_version.py": '__version__ = "',
+    "deploy/kubernetes/kustomization.yaml": "newTag: ",
+}
 
 
 def format_json(value: object, indent: str = "") -> str:
@@ -42,6 +50,14 @@ def fetch(address: str, path: str) -> Json:
         connection.close()
 
 
+def package_files(version: str) -> dict[Path, str]:
+    licence = (ROOT / "LICENSE").read_text()
+    return {
+        ROOT / path: re.sub(rf"(?<={mark})[\w.+-]+", version, (ROOT / path).read_text())
+        for path, mark in VERSION_MARKS.items()
+    } | {ROOT / f"clients/{client}/LICENSE": licence for client in ("js", "python")}
+
+
 def generated_files(address: str) -> dict[Path, str]:
     """What each generated file should hold, according to the daemon at HOST:PORT."""
     ops, version = fetch(address, "/v1/ops")["ops"], fetch(address, "/v1/info")["version"]
@@ -50,6 +66,7 @@ def generated_files(address: str) -> dict[Path, str]:
         ROOT / "api/openapi.json": format_json(openapi.document(ops, version)) + "\n",
         page: reference.rewrite(page.read_text(), ops),
         ROOT / "clients/python/src/convd/_functional.py": python_methods.module(ops),
+        **package_files(version),
     }
 
 

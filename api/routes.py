@@ -192,6 +192,9 @@ SERVICE = {
     "/v1/info": get("service", "info", "Version, hardware and limits.", as_json("Info")),
     "/metrics": get("service", "metrics", "Metrics for Prometheus.", {"text/plain": {}}),
     "/openapi.json": get("service", "openapi", "This document.", ANY_JSON, **NO_TOKEN),
+    "/client.js": get(
+        "service", "client", "The JavaScript client.", {"text/javascript": {}}, **NO_TOKEN
+    ),
     "/": get("service", "playground", "The playground.", {"text/html": {}}, **NO_TOKEN),
 }
 

@@ -90,7 +90,7 @@ test-deploy: all ## Check the systemd, HAProxy, Kubernetes, Compose and Promethe
 	@deploy/install-deps.sh systemd strace haproxy prometheus
 	$(TEST_ENV) $(PEERS_BIN)/python -m pytest tests/deploy $(PYTEST_ARGS)
 
-test-packages: ## Build the Debian packages and the image, and run a job in each; needs root
+test-packages: ## Build the wheel, the Debian packages and the image, and try each; needs root
 	@deploy/install-deps.sh debootstrap buildah lintian
 	$(TEST_ENV) $(PYTHON) -m pytest tests/packages $(PYTEST_ARGS)
 
@@ -112,7 +112,7 @@ lint: tidy ## Run the formatters' checks, the linters and the type checkers
 	shellcheck .ci/run $(call all_files,*.sh)
 	$(PEERS_BIN)/ruff format --check .
 	$(PEERS_BIN)/ruff check .
-	$(PEERS_BIN)/mypy --strict api
+	$(PEERS_BIN)/mypy --strict api deploy/wheel
 	bin=$(PEERS_BIN) && cd clients/python && $$bin/mypy
 	@set -e; for project in $(call all_files,tsconfig.json); do echo tsc -p $$project; \
 	    tsc -p $$project; done

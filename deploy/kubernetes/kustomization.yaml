@@ -18,4 +18,4 @@ secretGenerator:
 images:
   - name: convd
     newName: convd # Where you pushed the image.
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -10,7 +10,7 @@ COMMON_FLAGS += $(if $(filter yes,$(SYSTEMD)),-DHAVE_SYSTEMD)
 # Compiler caches don't notice when a file that the assembler includes changes.
 $(BUILD)/obj/src/server/routes/assets.o: export CCACHE_DISABLE = 1
 $(BUILD)/obj/src/server/routes/assets.o: FILE_FLAGS = -DPLAYGROUND_FILE='"$(BUILD)/playground.html"' -fno-lto
-$(BUILD)/obj/src/server/routes/assets.o: api/openapi.json $(BUILD)/playground.html
+$(BUILD)/obj/src/server/routes/assets.o: api/openapi.json clients/js/convd.js $(BUILD)/playground.html
 
 $(BUILD)/convd.1: $(BUILD)/convd src/server/config/man.awk
 	@$< --help | awk -v version=$(VERSION) -f src/server/config/man.awk \

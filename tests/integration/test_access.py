@@ -50,6 +50,7 @@ def test_tokens(start_daemon, token_file):
         "/v2/health/live",
         "/v2/health/ready",
         "/openapi.json",
+        "/client.js",
         "/",
     ]:
         assert daemon.get(path).status == 200

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from support.commands import output_of
-from support.daemon import ROOT
+from support.daemon import BUILD, ROOT
 
 
 def stand_in(folder, name, script):
@@ -50,3 +50,32 @@ def test_openblas_is_found_without_pkg_config(tmp_path):
     settings = f"PKG_CONFIG={tmp_path}/pkg-config", f"BUILD={tmp_path}", "WERROR=1", "SANITIZE="
     output_of("make", "--eval", rule, "use", *settings, cwd=ROOT)
     output_of(tmp_path / "use")
+
+
+def test_uninstall_removes_all_that_install_adds(tmp_path):
+    built = "convd", "convctl", "libconvd.a", "libconvd.so.0"
+    settings = [f"--old-file={BUILD / name}" for name in built]
+    settings += [f"BUILD={BUILD}", f"DESTDIR={tmp_path}", "PREFIX=/opt", "LIBDIR=/opt/lib64"]
+    output_of("make", "install", *settings, cwd=ROOT)
+    other = tmp_path / "opt/bin/other"
+    other.touch()
+    output_of("make", "uninstall", *settings, cwd=ROOT)
+    assert [path for path in tmp_path.rglob("*") if not path.is_dir()] == [other]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_dist_packs_only_tracked_files(tmp_path):
+    def pack(source, build):
+        output_of("make", "dist", f"BUILD={build}", cwd=source)
+        (archive,) = build.glob("*.tar.gz")
+        output_of("tar", "-xf", archive, "-C", build)
+        names = output_of("tar", "-tf", archive).splitlines()
+        return build / archive.name.removesuffix(".tar.gz"), sorted(names)
+
+    source, names = pack(ROOT, tmp_path / "first")
+    assert {f"{source.name}/{name}" for name in ("CHANGELOG.md", "src/server/main.c")} < set(names)
+    (source / "deploy/container/tokens").write_text("secret")
+    assert pack(source, tmp_path / "unpacked")[1] == names
+    output_of("sh", "-c", "git init -q && git add .", cwd=source)
+    (source / "docs/private.md").write_text("notes")
+    assert pack(source, tmp_path / "checkout")[1] == names

@@ -28,6 +28,9 @@ JSON, NPY = "application/json", "application/x-npy"
 def test_the_service_describes_itself(daemon):
     assert daemon.get("/healthz").json() == daemon.get("/readyz").json() == {"status": "ok"}
     assert daemon.get("/openapi.json").body == (ROOT / "api/openapi.json").read_bytes()
+    client = daemon.get("/client.js")
+    assert client.body == (ROOT / "clients/js/convd.js").read_bytes()
+    assert client.headers.get_content_type() == "text/javascript"
     assert daemon.get("/v1/ops/conv2d").json() in daemon.get("/v1/ops").json()["ops"]
     page = daemon.get("/")
     assert page.headers.get_content_type() == "text/html"

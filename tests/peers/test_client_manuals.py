@@ -1,10 +1,11 @@
 """The examples in the clients' manuals, as they are written."""
 
+import os
 import re
 
 import numpy as np
 from support.commands import output_of
-from support.daemon import ROOT
+from support.daemon import BUILD, ROOT
 
 
 def examples(page, language):
@@ -14,6 +15,7 @@ def examples(page, language):
 
 def test_python(start_daemon, monkeypatch):
     monkeypatch.setenv("CONVD_URL", start_daemon().url)
+    monkeypatch.setenv("PATH", f"{BUILD}:{os.environ['PATH']}")
     names = {}
     exec(examples("python.md", "python"), names)
     assert names["weight"].grad.shape == names["grad_weight"].shape == (16, 3, 3, 3)

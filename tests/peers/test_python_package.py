@@ -41,3 +41,6 @@ def test_it_installs_and_runs(daemon, tmp_path, publish):
     environment = {"PYTHONPATH": str(site), "CONVD_URL": daemon.url}
     printed = output_of(sys.executable, "-c", PROGRAM, cwd=tmp_path, env=environment)
     assert printed.splitlines() == ["[-1.0, -2.0]", str(site / "convd/py.typed")]
+    metadata = site / f"convd-{daemon.get('/v1/info').json()['version']}.dist-info"
+    assert next(metadata.rglob("LICENSE")).read_text() == (ROOT / "LICENSE").read_text()
+    assert "convd.serve()" in (metadata / "METADATA").read_text()

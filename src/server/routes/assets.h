@@ -6,5 +6,6 @@
 
 span asset_openapi(void);
 span asset_playground(void);
+span asset_client(void);
 
 #endif

@@ -75,6 +75,10 @@ static bool serve_openapi(request *req, error *err) {
     return reply_bytes(req, "application/json", asset_openapi(), err);
 }
 
+static bool serve_client(request *req, error *err) {
+    return reply_bytes(req, "text/javascript; charset=utf-8", asset_client(), err);
+}
+
 static bool serve_playground(request *req, error *err) {
     reply_header(req, "Content-Security-Policy",
                  "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
@@ -89,6 +93,7 @@ const route service_routes[] = {
     {"GET", "/v1/info", 0, report_info, NULL},
     {"GET", "/metrics", ROUTE_LIVE, report_metrics, NULL},
     {"GET", "/openapi.json", ROUTE_OPEN, serve_openapi, NULL},
+    {"GET", "/client.js", ROUTE_OPEN, serve_client, NULL},
     {"GET", "/", ROUTE_OPEN, serve_playground, NULL},
     {0},
 };

@@ -11,5 +11,17 @@ from ._client import Client
 from ._errors import ConvdError, RequestError, TransportError
 from ._graph import Graph
 from ._onnx import from_onnx
+from ._serve import serve
+from ._version import __version__
 
-__all__ = ["Bundle", "Client", "ConvdError", "Graph", "RequestError", "TransportError", "from_onnx"]
+__all__ = [
+    "Bundle",
+    "Client",
+    "ConvdError",
+    "Graph",
+    "RequestError",
+    "TransportError",
+    "__version__",
+    "from_onnx",
+    "serve",
+]
