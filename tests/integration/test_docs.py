@@ -10,7 +10,7 @@ from support.commands import output_of
 from support.convctl import client_env
 from support.daemon import BUILD, ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 RUNNABLE = (
     "README",
     "api",
