@@ -15,7 +15,7 @@ HEADERS = {
 }
 SAFETENSORS = {"application/x-safetensors": {"schema": ref("Safetensors")}}
 IMAGES: Json = {"image/jpeg": {}, "image/png": {}, "image/tiff": {}}
-FILES = IMAGES | {"audio/wav": {}, "audio/flac": {}, "text/csv": {}, "application/x-npz": {}}
+FILES: Json = IMAGES | {"audio/wav": {}, "audio/flac": {}, "text/csv": {}, "application/x-npz": {}}
 ANY_JSON = {"application/json": {"schema": OBJECT}}
 NO_TOKEN: Json = {"security": []}
 
