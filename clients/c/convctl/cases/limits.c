@@ -13,39 +13,39 @@ enum { MOST_IN_A_RANGE = 100000, LARGEST_VALUE = 1 << 26, WORDS_ONLY = -1 };
 
 typedef struct {
     const char *name, *ops;
-    bool is_param; /* Then it applies only to an op that has it. Else only to one that doesn't. */
     const char *values; /* The plainest comes first. */
+    const char *words;  /* A pattern of what it takes besides integers. */
     int least;
-    const char *words; /* A pattern of what it takes besides integers. */
+    bool is_param; /* Then it applies only to an op that has it. Else only to one that doesn't. */
 } range_def;
 
-#define SWITCH WORDS_ONLY, "@(false|true)"
+#define SWITCH "@(false|true)", WORDS_ONLY
 
 /* The first row that applies to an op holds. */
 static const range_def range_defs[] = {
-    {"dtype", "*", true, "float32", WORDS_ONLY, "@(float16|bfloat16|float32|float64)"},
-    {"data", "*", false, "uniform,ties,negative,wide", WORDS_ONLY,
-     "@(uniform|ties|negative|positive|wide|nonfinite)"},
-    {"size", "*1d*", false, "1..70", 1, ""},
-    {"size", "*3d*", false, "1..10", 1, ""},
-    {"size", "*", false, "1..35", 1, ""},
-    {"batch", WINDOW_OPS, false, "1..3", 1, ""},
-    {"channels", WINDOW_OPS, false, "1..18", 1, ""},
-    {"out_channels", CONV_OPS, false, "1..18", 1, ""},
-    {"groups", CONV_OPS, true, "1..4,depthwise", 1, "depthwise"},
-    {"multiplier", CONV_OPS, false, "1,2", 1, ""},
-    {"bias", "@(conv?(_transpose)[123]d|gemm)", false, "false,true", SWITCH},
-    {"axes", "@(im2col|col2im)", false, "2", WORDS_ONLY, "[123]"},
-    {"kernel_size", CONV_OPS, false, "1..5,7", 1, ""},
-    {"kernel_size", WINDOW_OPS, true, "1..5", 1, ""},
-    {"output_size", POOL_OPS, true, "1..9", 1, ""},
-    {"stride", WINDOW_OPS, true, "1..4", 1, ""},
-    {"dilation", WINDOW_OPS, true, "1..3", 1, ""},
-    {"padding", WINDOW_OPS, true, "0..4", 0, "@(same|half)"},
-    {"output_padding", CONV_OPS, true, "0..2", 0, ""},
-    {"uneven_padding", WINDOW_OPS, false, "false,true", SWITCH},
-    {"square", WINDOW_OPS, false, "true,false", SWITCH},
-    {"pad", "pad", true, "0..4", 0, ""},
+    {"dtype", "*", "float32", "@(float16|bfloat16|float32|float64)", WORDS_ONLY, true},
+    {"data", "*", "uniform,ties,negative,wide", "@(uniform|ties|negative|positive|wide|nonfinite)",
+     WORDS_ONLY, false},
+    {"size", "*1d*", "1..70", "", 1, false},
+    {"size", "*3d*", "1..10", "", 1, false},
+    {"size", "*", "1..35", "", 1, false},
+    {"batch", WINDOW_OPS, "1..3", "", 1, false},
+    {"channels", WINDOW_OPS, "1..18", "", 1, false},
+    {"out_channels", CONV_OPS, "1..18", "", 1, false},
+    {"groups", CONV_OPS, "1..4,depthwise", "depthwise", 1, true},
+    {"multiplier", CONV_OPS, "1,2", "", 1, false},
+    {"bias", "@(conv?(_transpose)[123]d|gemm)", "false,true", SWITCH, false},
+    {"axes", "@(im2col|col2im)", "2", "[123]", WORDS_ONLY, false},
+    {"kernel_size", CONV_OPS, "1..5,7", "", 1, false},
+    {"kernel_size", WINDOW_OPS, "1..5", "", 1, true},
+    {"output_size", POOL_OPS, "1..9", "", 1, true},
+    {"stride", WINDOW_OPS, "1..4", "", 1, true},
+    {"dilation", WINDOW_OPS, "1..3", "", 1, true},
+    {"padding", WINDOW_OPS, "0..4", "@(same|half)", 0, true},
+    {"output_padding", CONV_OPS, "0..2", "", 0, true},
+    {"uneven_padding", WINDOW_OPS, "false,true", SWITCH, false},
+    {"square", WINDOW_OPS, "true,false", SWITCH, false},
+    {"pad", "pad", "0..4", "", 0, true},
 };
 
 /* Params that vary though they are neither switches nor words, and, with no values, those that
