@@ -209,6 +209,16 @@ void message_free(message *parsed) {
     *parsed = (message){0};
 }
 
+message message_keep(message *parsed) {
+    message kept = *parsed;
+    *parsed = (message){0};
+    if (kept.held.charged > 0)
+        budget_refund(kept.held.charged);
+    kept.held.charged = 0;
+    kept.held.budgeted = false;
+    return kept;
+}
+
 bool blame_tensor(const char *name, error *err) {
     if (err->code != ERR_OVERLOADED && err->field[0] == '\0') {
         error_set_field(err, "inputs.%s", name);

@@ -11,6 +11,7 @@ bool multipart_parse(message *out, span body, const message_options *options, er
 bool bundle_form_parse(message *out, span body, const message_options *options, error *err);
 
 bool safetensors_recognise(span body);
+bool onnx_recognise(span start);
 
 /* Adds the tensor that comes next, in any of its JSON forms. */
 bool scan_tensor(scanner *scan, const char *name, size_t position);

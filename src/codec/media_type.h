@@ -7,6 +7,7 @@
 
 #define MEDIA_JSON "application/json"
 #define MEDIA_SAFETENSORS "application/x-safetensors"
+#define MEDIA_ONNX "application/x-onnx"
 #define MEDIA_NPY "application/x-npy"
 
 typedef struct {

@@ -99,6 +99,11 @@ static bool refuse_type(span body, const char *content_type, error *err) {
 bool message_parse(message *out, span body, const message_options *options, error *err) {
     *out = (message){0};
     builder_begin(out, body, options);
+    if (options->takes_config && onnx_recognise(body)) {
+        out->format = FORMAT_ONNX;
+        out->file = body;
+        return true;
+    }
     const char *content_type = options->content_type ? options->content_type : "";
     wire_format declared;
     const bool is_known = media_type_format(span_of(content_type), &declared);

@@ -23,6 +23,7 @@ typedef enum {
     FORMAT_MULTIPART,
     FORMAT_NPY,
     FORMAT_INFERENCE, /* The Open Inference Protocol, with Triton's binary extension. */
+    FORMAT_ONNX, /* Only for a bundle. message_parse finds its `file`, and onnx_load reads that. */
     /* The rest are those of codec/media/. */
     FORMAT_JPEG,
     FORMAT_PNG,
@@ -84,6 +85,12 @@ typedef struct {
 
 typedef struct onnx_model onnx_model;
 
+/* A part of a form that may be an ONNX model's external data. */
+typedef struct {
+    const char *name, *file_name;
+    span content;
+} data_part;
+
 typedef struct {
     wire_format format;
     wire_tensor *tensors; /* Names are unique. A tensor given as null is left out. */
@@ -101,8 +108,10 @@ typedef struct {
     onnx_model *onnx; /* From onnx_load; or NULL. */
     /* It is one file, which doesn't name its tensor. That is called "input" for now. */
     bool is_unnamed;
-    span file; /* The safetensors file that it was read from, which may be a form's part. */
-    bool config_is_new; /* It came beside that file. */
+    span file;          /* The safetensors or ONNX file that it is, which may be a form's part. */
+    bool config_is_new; /* It came beside that file, as these did. */
+    data_part *parts;
+    size_t part_count;
 
     struct { /* The codec's own. */
         const wire_tensor **by_name;
@@ -139,6 +148,9 @@ typedef struct {
 /* Call message_free whether or not it succeeds. */
 bool message_parse(message *out, span body, const message_options *options, error *err);
 void message_free(message *parsed);
+
+/* Takes over a message that points to no body, and gives back what it took of the budget. */
+message message_keep(message *parsed);
 
 /* Where the values start in a body that begins with these bytes; 0 if they don't say. */
 size_t message_values_offset(span start);

@@ -4,24 +4,45 @@
 #include "codec/multipart.h"
 #include "codec/unicode.h"
 
+enum { MAX_PARTS = 4096 };
+
 typedef struct {
     message *out;
     error *err;
     span model, config;
+    size_t part_count;
 } model_form;
+
+/* A file starts with its ir_version: field 1, and a small number. */
+bool onnx_recognise(span start) {
+    return start.size >= 3 && start.data[0] == 0x08 && start.data[1] > 0 && start.data[2] != 0 &&
+           !safetensors_recognise(start);
+}
 
 static bool find_model(void *context, form_part *part) {
     model_form *self = context;
-    if (strcmp(part->name, "model") == 0 && safetensors_recognise(part->content))
+    self->part_count++;
+    if (strcmp(part->name, "model") == 0 &&
+        (safetensors_recognise(part->content) || onnx_recognise(part->content)))
         self->model = part->content;
     return true;
 }
 
+static bool take_data(const model_form *self, const form_part *part) {
+    message *out = self->out;
+    const char *file_name = builder_copy_text(out, part->file_name, self->err);
+    out->parts[out->part_count++] = (data_part){part->name, file_name, part->content};
+    return file_name != NULL;
+}
+
 static bool take_other(void *context, form_part *part) {
     model_form *self = context;
+    const bool is_config = strcmp(part->name, "config") == 0;
     if (part->content.data == self->model.data)
         return true;
-    if (strcmp(part->name, "config") != 0 || self->config.data)
+    if (!is_config && self->out->format == FORMAT_ONNX)
+        return take_data(self, part);
+    if (!is_config || self->config.data)
         return FAIL(self->err, ERR_INVALID_INPUT, part->name,
                     "the part \"%.128s\" has no use: a model's file goes with one \"config\"",
                     part->name);
@@ -43,8 +64,13 @@ bool bundle_form_parse(message *out, span body, const message_options *options, 
         return false;
     if (!self.model.data)
         return multipart_parse(out, body, options, err) && builder_finish(out, err);
-    out->format = FORMAT_SAFETENSORS;
-    return multipart_visit(out, body, options->content_type, take_other, &self, err) &&
-           safetensors_parse(out, self.model, options, err) &&
+    if (self.part_count > MAX_PARTS)
+        return FAIL(err, ERR_TOO_LARGE, NULL, "a model may come in %d parts, a fixed limit",
+                    MAX_PARTS);
+    out->format = onnx_recognise(self.model) ? FORMAT_ONNX : FORMAT_SAFETENSORS;
+    out->file = self.model;
+    return (out->parts = builder_allocate(out, self.part_count * sizeof *out->parts, err)) &&
+           multipart_visit(out, body, options->content_type, take_other, &self, err) &&
+           (out->format == FORMAT_ONNX || safetensors_parse(out, self.model, options, err)) &&
            (!self.config.data || read_config(&self));
 }

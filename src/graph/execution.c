@@ -125,6 +125,8 @@ static bool round_outputs(const execution *self, const graph_node *node, error *
 
 static bool run_node(const execution *self, const graph_node *node, error *err) {
     const step_operands operands = bind_operands(self, node);
+    if (self->only_prepares && !node->is_folded)
+        return team_check(self->space.team, err);
     if (node->is_deferred)
         return step_check_values(&node->step, &operands, self->space.team, err);
     if (node->on_device)

@@ -18,9 +18,10 @@
 typedef struct {
     const executable *program;
     bool runs_folded;
-    bool is_timed;    /* Set it after execution_begin. */
-    double *seconds;  /* Then, of each node, by its `position`. */
-    void **addresses; /* Of the program's `roots`. */
+    bool only_prepares; /* It makes the constants and packs the weights, and reads no input. */
+    bool is_timed;      /* Set it after execution_begin. */
+    double *seconds;    /* Then, of each node, by its `position`. */
+    void **addresses;   /* Of the program's `roots`. */
     const void **inputs;
     void **outputs; /* These two are the running step's. */
     char *blocks[STORAGE_KINDS], *scratch;

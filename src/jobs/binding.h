@@ -44,5 +44,6 @@ graph_value *binding_add_value(binding *self, const bound_tensor *one, dtype typ
  * NULL. */
 bool build_op_request(binding *self, const op_def *op, error *err);
 bool build_graph_request(binding *self, const char *model, error *err);
+bool build_onnx_request(binding *self, const bundle *model, error *err);
 
 #endif

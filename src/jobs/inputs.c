@@ -88,13 +88,33 @@ void inputs_lay_out(input_list *list, arena *memory) {
     list->scratch = arena_take(memory, scratch);
 }
 
+/* A graph with no dtype of its own has those that its model declares, and can't take a wider one.
+ */
+static bool check_integers(const input_list *list, const graph_input *input,
+                           const wire_tensor *tensor, checkpoint *point, error *err) {
+    dtype type = input->value->dtype;
+    if (list->graph->dtype != DTYPE_NONE || !dtype_is_float(type))
+        return true;
+    if (!wire_tensor_fit_integers(tensor, &type, point, err))
+        return false;
+    if (type == input->value->dtype)
+        return true;
+    error_set(err, ERR_INVALID_INPUT, NULL,
+              "it has an integer that the model's %s would round: ask for ?dtype=float64, or for "
+              "?dtype=%s to round it",
+              dtype_name(input->value->dtype), dtype_name(input->value->dtype));
+    return blame_tensor(tensor->name, err);
+}
+
 bool inputs_decode(const input_list *list, checkpoint *point, error *err) {
     arena room = {.base = list->room};
     const graph_input *input;
     STAILQ_FOREACH(input, &list->graph->inputs, link) {
         const input_place place = place_of(list, input, &room);
         if (place.decoded && !place.samples &&
-            !wire_tensor_decode_paced(place.tensor, input->value->dtype, place.decoded, point, err))
+            !(check_integers(list, input, place.tensor, point, err) &&
+              wire_tensor_decode_paced(place.tensor, input->value->dtype, place.decoded, point,
+                                       err)))
             return false;
     }
     return true;
@@ -110,6 +130,7 @@ static bool convert_samples(const input_list *list, const graph_input *input, in
     dtype type = input->value->dtype;
     return (input->is_index || list->graph->least_dtype == DTYPE_NONE ||
             wire_tensor_fit_integers(&plain, &type, point, err)) &&
+           check_integers(list, input, &plain, point, err) &&
            wire_tensor_decode_paced(&plain, input->value->dtype, place.decoded, point, err);
 }
 

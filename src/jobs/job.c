@@ -183,6 +183,18 @@ static bool run_codec(job *self, bool (*work)(job *, const media_workers *, erro
     return ok;
 }
 
+bool job_prepare(job *admitted, team *crew, error *err) {
+    admitted->run.only_prepares = true;
+    team_enter(crew);
+    const graph_input *input;
+    STAILQ_FOREACH(input, &admitted->program->graph->inputs, link) {
+        execution_set_input(&admitted->run, input, admitted->memory.data);
+    }
+    const bool ok = team_check(crew, err) && execution_run(&admitted->run, crew, err);
+    team_leave(crew);
+    return ok;
+}
+
 bool job_start(job *decoded, team *crew, error *err) {
     if (inputs_have_files(&decoded->inputs) &&
         !run_codec(decoded, decode_files, crew, &decoded->times.decode, err))

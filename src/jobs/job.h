@@ -78,6 +78,10 @@ bool job_admit_to_device(job *planned, error *err);
 /* `point` may be NULL. */
 bool job_decode(job *admitted, checkpoint *point, error *err);
 
+/* In place of job_decode and all that follows, for a job on the CPU: makes the constants and packs
+ * the weights that later jobs like it will share. It reads no input. */
+bool job_prepare(job *admitted, team *crew, error *err);
+
 /* The team must outlive the job. */
 bool job_start(job *decoded, team *crew, error *err);
 

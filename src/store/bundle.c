@@ -11,7 +11,6 @@
 #include "store/internal.h"
 
 #define HUGE_PAGE (2 * MIB)
-#define FORMAT_KEY "convd_format"
 
 /* A parsed header takes about this many times the memory of its text. */
 enum { HEADER_COST_FACTOR = 4 };
@@ -34,10 +33,13 @@ static size_t bytes_after(store *owner, size_t in_use, const char *name, size_t 
     return size_add(in_use - (replaced ? replaced->cost : 0), cost);
 }
 
-static bool wait_for_room(store *owner, const char *name, size_t cost, error *err) {
+static bool wait_for_room(const bundle *made, size_t cost, error *err) {
+    store *owner = made->owner;
+    const char *name = made->name;
     struct timespec deadline = clock_timespec(clock_now() + ROOM_WAIT_SECONDS);
     size_t needed;
-    while ((needed = bytes_after(owner, owner->version_bytes, name, cost)) > owner->max_bytes) {
+    while ((needed = bytes_after(owner, owner->version_bytes - made->cost, name, cost)) >
+           owner->max_bytes) {
         bool hopeless = bytes_after(owner, owner->current_bytes, name, cost) > owner->max_bytes;
         if (hopeless || pthread_cond_timedwait(&owner->room_freed, &owner->lock, &deadline) != 0)
             return FAIL(err, ERR_STORE_FULL, NULL,
@@ -54,14 +56,14 @@ static size_t cost_of(file_sizes sizes) {
     return size_add(cost, sizeof(bundle) + sizeof(registry_entry));
 }
 
-bool bundle_charge(bundle *made, error *err) {
+bool bundle_charge(bundle *made, size_t more, error *err) {
     store *owner = made->owner;
-    size_t cost = cost_of(made->sizes);
+    size_t cost = size_add(cost_of(made->sizes), more);
     pthread_mutex_lock(&owner->lock);
-    bool fits = wait_for_room(owner, made->name, cost, err);
+    bool fits = wait_for_room(made, cost, err);
     if (fits) {
+        owner->version_bytes += cost - made->cost;
         made->cost = cost;
-        owner->version_bytes += cost;
     }
     pthread_mutex_unlock(&owner->lock);
     if (fits)
@@ -109,8 +111,7 @@ bundle *bundle_allocate(store *owner, const char *name, file_sizes sizes, error 
     return made;
 }
 
-static bool check_format(const message *contents, error *err) {
-    const char *version = json_string_value(json_object_get(contents->metadata, FORMAT_KEY));
+bool check_stored_format(const char *version, error *err) {
     if (!version || strcmp(version, "1") == 0)
         return true;
     return FAIL(err, ERR_INVALID_INPUT, "__metadata__." FORMAT_KEY,
@@ -122,7 +123,9 @@ static bool parse(bundle *made, error *err) {
                                .ignore_metadata_params = true,
                                .keep_opaque = true};
     return message_parse(&made->contents, bundle_file(made), &options, err) &&
-           check_format(&made->contents, err) && safetensors_check_sizes(&made->contents, err);
+           check_stored_format(
+               json_string_value(json_object_get(made->contents.metadata, FORMAT_KEY)), err) &&
+           safetensors_check_sizes(&made->contents, err);
 }
 
 static bundle *with_standard_header(const bundle *given, error *err) {

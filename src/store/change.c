@@ -41,22 +41,40 @@ bool store_check_precondition(store *bundles, const char *name, const preconditi
     return holds;
 }
 
-static bool change_file(change *self, const file_path *path, error *err) {
-    self->existed = lstat(path->text, &(struct stat){0}) == 0;
-    return self->version ? temp_file_publish(self->written, path, err) : folder_remove(path, err);
+static bool has_file(const char *folder, const char *name) {
+    return lstat(folder_find(folder, name).text, &(struct stat){0}) == 0;
+}
+
+/* The file that was being served goes last, so that a crash never brings back an older one. */
+static bool change_files(change *self, error *err) {
+    const char *folder = self->bundles->folder, *name = self->entry->name;
+    const file_path served = folder_find(folder, name);
+    self->existed = has_file(folder, name);
+    const file_kind kind = !self->version                 ? served.kind
+                           : self->version->contents.onnx ? FILE_ONNX
+                                                          : FILE_SAFETENSORS;
+    const file_path own = folder_path(folder, name, kind);
+    const file_path other =
+        folder_path(folder, name, kind == FILE_ONNX ? FILE_SAFETENSORS : FILE_ONNX);
+    if (!self->version)
+        return folder_remove(&other, err) && folder_remove(&own, err);
+    return temp_file_publish(self->written, &own, err) &&
+           (lstat(other.text, &(struct stat){0}) != 0 ||
+            (folder_sync(folder, err) && folder_remove(&other, err)));
 }
 
 /* The file is judged outside the folder's lock, since that may mean loading it. If another writer
  * has replaced it meanwhile, `*raced` is set, and nothing is done. */
 static bool try_in_folder(change *self, bool *raced, error *err) {
     const char *folder = self->bundles->folder;
-    file_path path = folder_path(folder, self->entry->name);
+    file_path path = folder_find(folder, self->entry->name);
     /* While this is open, no other file can have its inode, and a large one is not yet freed. */
     int judged = open(path.text, O_PATH | O_NOFOLLOW | O_CLOEXEC), lock = -1;
     bool done = check_claimed(self->bundles, self->entry, self->wanted, err) &&
                 (lock = folder_lock(folder, err)) >= 0;
+    path = folder_find(folder, self->entry->name);
     *raced = done && precondition_is_set(self->wanted) && !file_is_at(judged, &path);
-    done = done && !*raced && change_file(self, &path, err);
+    done = done && !*raced && change_files(self, err);
     if (lock >= 0)
         close(lock);
     if (judged >= 0)
@@ -114,10 +132,10 @@ bundle *store_put(store *bundles, const char *name, const bundle_source *source,
                   "there is no home folder to keep bundles in: give --data-dir a folder, or none");
         return NULL;
     }
-    bundle *version = bundle_compose(bundles, name, source->parsed, err);
+    bundle *version = bundle_compose(bundles, name, source, err);
     /* The budget may still be counting files that someone else has deleted. */
     if (!version && err->code == ERR_STORE_FULL && store_reclaim(bundles))
-        version = bundle_compose(bundles, name, source->parsed, err);
+        version = bundle_compose(bundles, name, source, err);
     temp_file written;
     change put = {bundles, &source->wanted, version, &written, NULL, false};
     if (version && write_and_apply(&put, err)) {
@@ -130,7 +148,7 @@ bundle *store_put(store *bundles, const char *name, const bundle_source *source,
 
 static bool name_is_taken(store *bundles, const char *name) {
     if (bundles->folder)
-        return lstat(folder_path(bundles->folder, name).text, &(struct stat){0}) == 0;
+        return has_file(bundles->folder, name);
     registry_entry known = registry_copy(bundles, name);
     bundle_release(known.current);
     return known.file.state != BUNDLE_ABSENT;

@@ -1,4 +1,4 @@
-/* Turns a request's body, in any format, into a bundle's safetensors file. */
+/* Turns a request's body, in any format, into a bundle's file. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,7 +135,7 @@ static bundle *encode(composition *whole, store *owner, const char *name, json_t
     bundle *made = bundle_allocate(owner, name, sizes, err);
     if (made) {
         whole->next_place = made->file + sizes.header;
-        if (!bundle_charge(made, err) || !drain(writer, made->file, err) ||
+        if (!bundle_charge(made, 0, err) || !drain(writer, made->file, err) ||
             !bundle_parse_header(&made, err)) {
             bundle_release(made);
             made = NULL;
@@ -165,7 +165,7 @@ static bundle *copy(store *owner, const char *name, span header, span data, erro
     if (!made)
         return NULL;
     memcpy(made->file, header.data, header.size);
-    if (!bundle_parse_header(&made, err) || !bundle_charge(made, err)) {
+    if (!bundle_parse_header(&made, err) || !bundle_charge(made, 0, err)) {
         bundle_release(made);
         return NULL;
     }
@@ -195,9 +195,24 @@ static bundle *copy_safetensors(store *owner, const char *name, const message *p
     return made;
 }
 
-bundle *bundle_compose(store *owner, const char *name, const message *parsed, error *err) {
-    bundle *made = parsed->format == FORMAT_SAFETENSORS ? copy_safetensors(owner, name, parsed, err)
-                                                        : convert(owner, name, parsed, err);
+static bundle *take_onnx(store *owner, const char *name, message *model, error *err) {
+    bundle *made = bundle_allocate(owner, name, (file_sizes){.total = model->file.size}, err);
+    if (!made || !bundle_charge(made, model->held.bytes, err)) {
+        bundle_release(made);
+        return NULL;
+    }
+    memcpy(made->file, model->file.data, model->file.size);
+    made->contents = message_keep(model);
+    made->contents.file = bundle_file(made);
+    return made;
+}
+
+bundle *bundle_compose(store *owner, const char *name, const bundle_source *source, error *err) {
+    const message *parsed = source->parsed;
+    bundle *made = source->onnx ? take_onnx(owner, name, source->onnx, err)
+                   : parsed->format == FORMAT_SAFETENSORS
+                       ? copy_safetensors(owner, name, parsed, err)
+                       : convert(owner, name, parsed, err);
     if (made)
         bundle_seal(made);
     return made;

@@ -16,7 +16,7 @@
 #include "base/arith.h"
 #include "base/log.h"
 
-#define BUNDLE_SUFFIX ".safetensors"
+static const char *const suffixes[FILE_KINDS] = {".safetensors", ".onnx"};
 
 bool folder_fail_to(error *err, const char *action) {
     int number = errno;
@@ -88,16 +88,44 @@ int folder_lock(const char *folder, error *err) {
     return descriptor;
 }
 
-file_path folder_path(const char *folder, const char *name) {
+file_path folder_path(const char *folder, const char *name, file_kind kind) {
     file_path path;
-    snprintf(path.text, sizeof path.text, "%s/%s" BUNDLE_SUFFIX, folder, name);
+    path.kind = kind;
+    snprintf(path.text, sizeof path.text, "%s/%s%s", folder, name, suffixes[kind]);
     return path;
 }
 
-/* The length of NAME in NAME.safetensors; 0 for any other file, and for a hidden one. */
+static bool is_later(struct timespec a, struct timespec b) {
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+/* A link that leads nowhere is older than any file. */
+static bool find_time(const file_path *path, struct timespec *modified) {
+    struct stat status;
+    if (lstat(path->text, &status) != 0)
+        return false;
+    const bool dangles = S_ISLNK(status.st_mode) && stat(path->text, &status) != 0;
+    *modified = dangles ? (struct timespec){0} : status.st_mtim;
+    return true;
+}
+
+/* A file that is missing at first may have just replaced the other, so it is the one to try. */
+file_path folder_find(const char *folder, const char *name) {
+    const file_path tensors = folder_path(folder, name, FILE_SAFETENSORS);
+    const file_path model = folder_path(folder, name, FILE_ONNX);
+    struct timespec tensors_time, model_time;
+    const bool has_tensors = find_time(&tensors, &tensors_time);
+    if (!find_time(&model, &model_time))
+        return tensors;
+    return has_tensors && is_later(tensors_time, model_time) ? tensors : model;
+}
+
+/* The length of NAME in a bundle's file name; 0 for any other file, and for a hidden one. */
 static int name_length(const struct dirent *entry) {
     const char *suffix = strrchr(entry->d_name, '.');
-    bool named = suffix && strcmp(suffix, BUNDLE_SUFFIX) == 0 && entry->d_name[0] != '.';
+    bool named = suffix && entry->d_name[0] != '.' &&
+                 (strcmp(suffix, suffixes[FILE_SAFETENSORS]) == 0 ||
+                  strcmp(suffix, suffixes[FILE_ONNX]) == 0);
     return named ? (int)(suffix - entry->d_name) : 0;
 }
 
@@ -125,7 +153,8 @@ void folder_log_other_files(const char *folder) {
         return;
     for (const struct dirent *entry; (entry = readdir(listing));)
         if (entry->d_name[0] != '.' && entry->d_type != DT_DIR && name_length(entry) == 0)
-            log_message(LEVEL_INFO, "passed over %s/%s: a bundle's file is NAME" BUNDLE_SUFFIX,
+            log_message(LEVEL_INFO,
+                        "passed over %s/%s: a bundle's file is NAME.safetensors or NAME.onnx",
                         folder, entry->d_name);
     closedir(listing);
 }

@@ -8,8 +8,11 @@
 #include "base/error.h"
 #include "base/span.h"
 
+typedef enum { FILE_SAFETENSORS, FILE_ONNX, FILE_KINDS } file_kind;
+
 typedef struct {
     char text[PATH_MAX];
+    file_kind kind;
 } file_path;
 
 /* Tells one state of a file from another. */
@@ -37,11 +40,14 @@ bool folder_sync(const char *folder, error *err);
 int folder_lock(const char *folder, error *err);
 
 /* `name` must be a valid bundle name, or come from folder_scan. */
-file_path folder_path(const char *folder, const char *name);
+file_path folder_path(const char *folder, const char *name, file_kind kind);
+/* The name's file: the newer of two, and with neither, a path that names nothing. */
+file_path folder_find(const char *folder, const char *name);
 
 typedef bool name_visitor(void *context, const char *name, error *err);
 
-/* Calls `visit` with the NAME of each NAME.safetensors, valid or not, in order, until it fails. */
+/* Calls `visit` with the NAME of each NAME.safetensors and NAME.onnx, valid or not, in order, until
+ * it fails. */
 bool folder_scan(const char *folder, name_visitor *visit, void *context, error *err);
 
 /* Logs the files that folder_scan leaves out, but for hidden ones. */

@@ -11,7 +11,8 @@
 #include "store/store.h"
 
 typedef struct {
-    size_t total, header; /* Bytes in a safetensors file, and how many of them precede its data. */
+    size_t total, header; /* Bytes in a safetensors file, and how many of them precede its data. An
+                             ONNX file has no header. */
 } file_sizes;
 
 struct bundle {
@@ -48,6 +49,7 @@ struct store {
     char *folder;
     bool on_demand;
     size_t max_bytes;
+    bool (*read_onnx)(message *out, span file, error *err);
     store_cache cache;
 
     pthread_mutex_t lock; /* Guards all below, and is never held while a file is touched. */
@@ -70,15 +72,16 @@ bundle *bundle_allocate(store *owner, const char *name, file_sizes sizes, error 
 /* If the safetensors library would refuse the header's spelling, it replaces `*made` with a version
  * whose header is rewritten. */
 bool bundle_parse_header(bundle **made, error *err);
-/* ERR_STORE_FULL if the budget has no room. */
-bool bundle_charge(bundle *made, error *err);
+/* For its file and `more` bytes, in place of any earlier charge. ERR_STORE_FULL if the budget has
+ * no room. */
+bool bundle_charge(bundle *made, size_t more, error *err);
 void bundle_seal(bundle *filled);
 /* Takes NULL. */
 bundle *bundle_hold(bundle *version);
 
 /* compose.c */
 
-bundle *bundle_compose(store *owner, const char *name, const message *parsed, error *err);
+bundle *bundle_compose(store *owner, const char *name, const bundle_source *source, error *err);
 
 /* load.c */
 

@@ -15,6 +15,7 @@ typedef struct {
     store *bundles;
     const char *name;
     int descriptor;
+    file_kind kind;
     file_report *report;
     error *err;
 } loading;
@@ -90,10 +91,31 @@ static bundle *read_whole(const loading *self) {
         return NULL;
     bundle *made = bundle_allocate(self->bundles, self->name, sizes, self->err);
     if (made && read_part(self, made->file, sizes.header, 0) &&
-        bundle_parse_header(&made, self->err) && bundle_charge(made, self->err) &&
+        bundle_parse_header(&made, self->err) && bundle_charge(made, 0, self->err) &&
         read_part(self, made->file + made->sizes.header, sizes.total - sizes.header,
                   sizes.header) &&
         check_no_writer(self)) {
+        bundle_seal(made);
+        return made;
+    }
+    bundle_release(made);
+    return NULL;
+}
+
+/* It can't be judged by a header, so it is charged before it is read, and again once its tensors
+ * are unpacked. */
+static bundle *read_onnx(const loading *self) {
+    const struct stat *status = &self->report->stamp.status;
+    if (!S_ISREG(status->st_mode) || !self->bundles->read_onnx) {
+        error_set(self->err, ERR_MALFORMED_BODY, NULL, "it is not an ONNX file");
+        return NULL;
+    }
+    const file_sizes sizes = {.total = (size_t)status->st_size};
+    bundle *made = bundle_allocate(self->bundles, self->name, sizes, self->err);
+    if (made && bundle_charge(made, sizes.total, self->err) &&
+        read_part(self, made->file, sizes.total, 0) && check_no_writer(self) &&
+        self->bundles->read_onnx(&made->contents, bundle_file(made), self->err) &&
+        bundle_charge(made, made->contents.held.bytes, self->err)) {
         bundle_seal(made);
         return made;
     }
@@ -108,15 +130,21 @@ static bundle *read_version(const loading *self, bundle *known) {
     }
     if (!check_no_writer(self))
         return NULL;
-    return known && is_same(self, bundle_file(known)) ? bundle_hold(known) : read_whole(self);
+    if (known && is_same(self, bundle_file(known)))
+        return bundle_hold(known);
+    return self->kind == FILE_ONNX ? read_onnx(self) : read_whole(self);
 }
 
 bundle *bundle_load(store *bundles, const char *name, bundle *known, file_report *report,
                     error *err) {
-    file_path path = folder_path(bundles->folder, name);
-    int descriptor = open(path.text, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    file_path path = folder_find(bundles->folder, name);
+    int descriptor = open(path.text, flags);
+    if (descriptor < 0 && errno == ENOENT) /* One of the other kind may have replaced it. */
+        descriptor = open((path = folder_find(bundles->folder, name)).text, flags);
     report->state = BUNDLE_DAMAGED; /* Unless a step finds otherwise. */
-    bundle *version = read_version(&(loading){bundles, name, descriptor, report, err}, known);
+    bundle *version =
+        read_version(&(loading){bundles, name, descriptor, path.kind, report, err}, known);
     if (descriptor >= 0)
         close(descriptor);
     if (version) {

@@ -29,8 +29,10 @@ typedef enum { FILE_MISSING, FILE_DANGLING, FILE_AS_KNOWN, FILE_CHANGED } file_c
 
 static file_change examine(const store *bundles, const char *name, const file_report *known,
                            struct stat *seen) {
-    file_path path = folder_path(bundles->folder, name);
-    if (stat(path.text, seen) == 0)
+    /* A PUT may replace a file with one of the other kind between the two calls. */
+    file_path path = folder_find(bundles->folder, name);
+    if (stat(path.text, seen) == 0 ||
+        stat((path = folder_find(bundles->folder, name)).text, seen) == 0)
         return known->stamp.settled && file_unchanged(&known->stamp.status, seen) ? FILE_AS_KNOWN
                                                                                   : FILE_CHANGED;
     bool gone = errno == ENOENT || errno == ENOTDIR;
@@ -44,7 +46,7 @@ static void log_if_news(const store *bundles, const registry_entry *entry, const
     bool same_file = file_unchanged(&entry->file.stamp.status, &now->stamp.status);
     if (now->state == entry->file.state && (same_file || now->state == BUNDLE_BEING_WRITTEN))
         return;
-    log_message(LEVEL_WARN, "can't load %s: %s", folder_path(bundles->folder, entry->name).text,
+    log_message(LEVEL_WARN, "can't load %s: %s", folder_find(bundles->folder, entry->name).text,
                 now->detail);
 }
 

@@ -29,6 +29,7 @@ store *store_open(const store_options *options, error *err) {
         return NULL;
     }
     bundles->max_bytes = options->max_bytes;
+    bundles->read_onnx = options->read_onnx;
     bundles->on_demand = options->on_demand;
     pthread_cond_init(&bundles->unclaimed, NULL);
     pthread_mutex_init(&bundles->lock, NULL);

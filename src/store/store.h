@@ -20,6 +20,9 @@ typedef struct {
     /* The folder is a default: it is made at the first PUT, and need not be usable until then.
      * Without one, PUTs are refused. */
     bool on_demand;
+    /* Reads an ONNX file of the folder, and refuses one that can't run. `out` is freed either way.
+     */
+    bool (*read_onnx)(message *out, span file, error *err);
 } store_options;
 
 /* Loads what the folder holds. NULL on failure. */
@@ -52,6 +55,12 @@ bool store_is_current(store *bundles, const char *name, uint64_t serial);
 /* For free(). Aligned to CACHE_LINE, and on huge pages if it is large. */
 void *allocate_lasting(size_t bytes);
 
+/* Where a file's metadata may give the version of the stored format. */
+#define FORMAT_KEY "convd_format"
+
+/* Refuses a version that this release can't read. NULL is the first. */
+bool check_stored_format(const char *version, error *err);
+
 /* ERR_INVALID_PARAM unless a bundle may have this name. */
 bool store_check_name(const char *name, error *err);
 
@@ -60,6 +69,7 @@ bundle *store_get(store *bundles, const char *name, error *err);
 
 typedef struct {
     const message *parsed;
+    message *onnx; /* The same if it is an ONNX model, which a new version takes over. */
     precondition wanted;
 } bundle_source;
 
@@ -121,7 +131,8 @@ const wire_tensor *bundle_tensor(const bundle *held, const char *name);
 /* The same, with an ERR_NOT_FOUND that names the nearest tensor. */
 const wire_tensor *bundle_need(const bundle *held, const char *name, error *err);
 
-/* The bundle as a safetensors file, and a tag, in quotes, that depends on those bytes alone. */
+/* The bundle's safetensors or ONNX file, and a tag, in quotes, that depends on those bytes alone.
+ */
 span bundle_file(const bundle *held);
 const char *bundle_etag(const bundle *held);
 

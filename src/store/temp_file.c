@@ -88,7 +88,7 @@ static bool copy_permissions(int descriptor, const struct stat *old) {
 static bool try_write(temp_file *out, const char *folder, const char *name, span bytes,
                       error *err) {
     struct stat old;
-    bool replaces = stat(folder_path(folder, name).text, &old) == 0 && S_ISREG(old.st_mode);
+    bool replaces = stat(folder_find(folder, name).text, &old) == 0 && S_ISREG(old.st_mode);
     int writer = create(out, folder, replaces ? S_IRUSR | S_IWUSR : DEFFILEMODE);
     if (writer < 0)
         return folder_fail_to(err, "write to");

@@ -114,7 +114,7 @@ static bool check_runs(const message *loaded, error *err) {
 
 bool onnx_load(message *out, const onnx_source *source, const message_options *options,
                error *err) {
-    *out = (message){0};
+    *out = (message){.format = FORMAT_ONNX, .file = source->file};
     builder_begin(out, source->file, options);
     const bool ok = onnx_read(out, source, err) && onnx_check(out, err) && check_runs(out, err);
     out->held.checkpoint = NULL;

@@ -82,12 +82,9 @@ typedef struct {
     size_t part_count;
 } onnx_source;
 
-/* Whether a file that begins with these bytes is meant to be ONNX. */
-bool onnx_recognise(span start);
-
-/* Gives `out` the initializers as its tensors, and its `onnx`. It takes `held.bytes` of memory, and
- * points into the bytes of the parts, but not into the file. Of the options, `budgeted` and
- * `checkpoint` count. Call message_free whether or not it succeeds. */
+/* Gives `out` the initializers as its tensors, its `config` and its `onnx`. It takes `held.bytes`
+ * of memory, and points into the bytes of the parts, but not into the file. Of the options,
+ * `budgeted` and `checkpoint` count. Call message_free whether or not it succeeds. */
 bool onnx_load(message *out, const onnx_source *source, const message_options *options, error *err);
 
 /* NULL if the model doesn't use that name. */

@@ -4,16 +4,12 @@
 #include <stdlib.h>
 
 #include "codec/builder.h"
+#include "codec/json_tree.h"
 #include "codec/unicode.h"
 
 /* What a file may unpack to: a packed integer grows eightfold, and a node up to this much. */
 #define MOST_GROWTH 9
 #define ROOM_FOR_NODES (128 * MIB)
-
-/* A file starts with its ir_version: field 1, and a small number. */
-bool onnx_recognise(span start) {
-    return start.size >= 3 && start.data[0] == 0x08 && start.data[1] > 0 && start.data[2] != 0;
-}
 
 void *onnx_take(message *owner, size_t count, size_t size, error *err) {
     const size_t bytes = size_mul(count, size);
@@ -50,15 +46,14 @@ static void keep(void *context, void *memory) {
     (void)memory;
 }
 
-static const Pb__Model *unpack(message *out, span file, error *err) {
+Pb__Model *onnx_unpack(message *out, span file, error *err) {
     if (file.size > INT32_MAX) {
-        error_set(err, ERR_TOO_LARGE, "model",
-                  "an ONNX file must be under 2 GiB; a larger model needs external data");
+        error_set(err, ERR_TOO_LARGE, "model", "an ONNX model must be under 2 GiB");
         return NULL;
     }
     unpacking state = {out, file.size * MOST_GROWTH + ROOM_FOR_NODES, .err = err};
-    const Pb__Model *model = pb__model__unpack(&(ProtobufCAllocator){allocate, keep, &state},
-                                               file.size, (const uint8_t *)file.data);
+    Pb__Model *model = pb__model__unpack(&(ProtobufCAllocator){allocate, keep, &state}, file.size,
+                                         (const uint8_t *)file.data);
     if (state.failed)
         return NULL;
     if (model && model->graph)
@@ -231,8 +226,21 @@ static bool read_outputs(const onnx_reader *self) {
     return true;
 }
 
+/* Of the metadata, only convd's own keys are kept. */
+static bool read_metadata(message *out, const Pb__Model *file, error *err) {
+    for (size_t i = 0; i < file->n_metadata_props; i++) {
+        const Pb__Entry *entry = file->metadata_props[i];
+        if (strcmp(entry->key, FORMAT_KEY) == 0 && !check_stored_format(entry->value, err))
+            return false;
+        if (strcmp(entry->key, CONFIG_KEY) == 0 && !out->config &&
+            !parse_tree(out, span_of(entry->value), "the model's " CONFIG_KEY, TREE_CONFIG, err))
+            return false;
+    }
+    return true;
+}
+
 bool onnx_read(message *out, const onnx_source *source, error *err) {
-    const Pb__Model *file = unpack(out, source->file, err);
+    const Pb__Model *file = onnx_unpack(out, source->file, err);
     if (!file || !(out->onnx = onnx_take(out, 1, sizeof *out->onnx, err)))
         return false;
     if (file->graph->n_node > MAX_ONNX_NODES)
@@ -242,5 +250,5 @@ bool onnx_read(message *out, const onnx_source *source, error *err) {
     /* The operators come first: a quantised model is better told of those than of its types. */
     const onnx_reader self = {out, source, file->graph, err};
     return onnx_read_operators(&self, file) && read_initializers(&self) && read_nodes(&self) &&
-           read_inputs(&self) && read_outputs(&self);
+           read_inputs(&self) && read_outputs(&self) && read_metadata(out, file, err);
 }

@@ -13,7 +13,12 @@ typedef struct {
     error *err;
 } onnx_reader;
 
+/* read.c. The result lasts as long as `out`. NULL on failure. */
+Pb__Model *onnx_unpack(message *out, span file, error *err);
+
 /* read_tensor.c */
+
+enum { LOCATION_EXTERNAL = 1 };
 
 /* Fills in all but the name. The values may point into `given`. */
 bool onnx_read_tensor(const onnx_reader *self, const Pb__Tensor *given, wire_tensor *tensor);

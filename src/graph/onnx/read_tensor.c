@@ -7,8 +7,6 @@
 #include "graph/onnx/read.h"
 #include "tensor/cast.h"
 
-enum { LOCATION_EXTERNAL = 1 };
-
 dtype onnx_dtype(int64_t number, error *err) {
     static const struct {
         dtype dtype;

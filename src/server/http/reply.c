@@ -39,8 +39,8 @@ bool reply_bytes(request *req, const char *content_type, span bytes, error *err)
     return reply_in_place(req, MHD_HTTP_OK, content_type, bytes, err);
 }
 
-bool reply_not_modified(request *req, span bytes, error *err) {
-    return reply_in_place(req, MHD_HTTP_NOT_MODIFIED, NULL, bytes, err);
+bool reply_not_modified(request *req, size_t length, error *err) {
+    return reply_in_place(req, MHD_HTTP_NOT_MODIFIED, NULL, (span){"", length}, err);
 }
 
 bool reply_json(request *req, unsigned status, json_t *value, error *err) {

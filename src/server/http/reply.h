@@ -20,8 +20,8 @@ bool reply_json_text(request *req, unsigned status, text_buffer text, error *err
 /* Sends the bytes without copying them, so they must last until the request ends. */
 bool reply_bytes(request *req, const char *content_type, span bytes, error *err);
 
-/* A 304. It sends none of the bytes, but any Content-Length that it gives must be theirs. */
-bool reply_not_modified(request *req, span bytes, error *err);
+/* A 304. It sends no bytes, but any Content-Length that it gives must be that of a 200. */
+bool reply_not_modified(request *req, size_t length, error *err);
 
 /* Makes the encoder that reply_encoded sends from, and that the request owns. `lasting` says that
  * all the source's runs stay valid until the request ends, which saves copying them. The source

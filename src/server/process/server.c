@@ -10,6 +10,7 @@
 #include "base/version.h"
 #include "device/device.h"
 #include "graph/cache.h"
+#include "graph/model.h"
 #include "jobs/self_check.h"
 #include "kernels/kernels.h"
 #include "server/config/data_dir.h"
@@ -77,6 +78,7 @@ static bool start_core(server *self, error *err) {
     kernels_init(settings->isa == ISA_COUNT ? ISA_COUNT - 1 : (isa)settings->isa);
     char folder[DEFAULT_FOLDER_SIZE];
     store_options options = data_dir_options(settings, folder);
+    options.read_onnx = model_read_onnx;
     log_message(LEVEL_INFO, "bundles are kept in %s",
                 options.folder      ? options.folder
                 : options.on_demand ? "no folder, since HOME is unset"

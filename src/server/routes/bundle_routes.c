@@ -2,11 +2,12 @@
 #include <microhttpd.h>
 #include <string.h>
 
-#include "codec/media_type.h"
 #include "graph/model.h"
 #include "ops/json.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"
+#include "server/routes/bundle_download.h"
+#include "server/routes/bundle_upload.h"
 
 static const char *name_of(const request *req) {
     return request_argument(req, 0);
@@ -98,30 +99,17 @@ static bool list_bundles(request *req, error *err) {
     return replied;
 }
 
-/* A graph that could never run is refused now, while its author is listening. */
-static bool check_model(const message *contents, error *err) {
-    if (!is_model(contents))
-        return !contents->config ||
-               FAIL(err, ERR_INVALID_INPUT, "config",
-                    "only a model can have a config, and this bundle has no graph");
-    json_t *signature = model_signature(contents, err);
-    bool valid = signature != NULL;
-    json_decref(signature);
-    return valid;
-}
-
 static bool put_bundle(request *req, error *err) {
-    const message *contents = request_message(req, BODY_FOR_BUNDLE, err);
-    if (!contents || !check_model(contents, err) ||
-        !request_reserve(req, description_bytes(contents), err))
-        return false;
-    bundle_source source = {.parsed = contents};
-    if (!read_precondition(req, &source.wanted, err))
+    bundle_source source;
+    if (!upload_read_bundle(req, &source, err) ||
+        !request_reserve(req, description_bytes(source.parsed), err) ||
+        !read_precondition(req, &source.wanted, err))
         return false;
     bool replaced;
     bundle *stored = store_put(request_store(req), name_of(req), &source, &replaced, err);
     if (!stored)
         return false;
+    upload_prepare_model(req, stored);
     reply_header(req, MHD_HTTP_HEADER_ETAG, "%s", bundle_etag(stored));
     json_t *described = describe_bundle(stored, BUNDLE_READY);
     bundle_release(stored);
@@ -143,9 +131,7 @@ static bool get_bundle(request *req, error *err) {
     if (!read_precondition(req, &wanted, err) ||
         !precondition_check(&(precondition){.if_match = wanted.if_match}, name, etag, err))
         return false;
-    if (!precondition_check(&wanted, name, etag, err))
-        return reply_not_modified(req, bundle_file(held), err);
-    return reply_bytes(req, MEDIA_SAFETENSORS, bundle_file(held), err);
+    return reply_with_bundle(req, held, precondition_check(&wanted, name, etag, err), err);
 }
 
 static bool describe_model(request *req, error *err) {

@@ -187,6 +187,11 @@ static liking rate_format(const char *accept, wire_format format) {
     return best;
 }
 
+bool accept_names(const char *accept, wire_format format) {
+    const liking rating = rate_format(accept, format);
+    return rating.closeness == MATCH_EXACT && rating.quality > 0;
+}
+
 bool negotiate_format(const char *accept, wire_format usual, wire_format *chosen, error *err) {
     *chosen = usual;
     if (!accept || !accept[strspn(accept, ", \t")])

@@ -21,4 +21,7 @@ bool job_options_take_fields(job_options *out, json_t *fields, error *err);
 /* The format that an Accept header, which may be NULL, likes best; `usual` wins a tie. */
 bool negotiate_format(const char *accept, wire_format usual, wire_format *chosen, error *err);
 
+/* Whether it asks for this format by name, and not just by a wildcard. */
+bool accept_names(const char *accept, wire_format format);
+
 #endif

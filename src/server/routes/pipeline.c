@@ -284,6 +284,18 @@ bool pipeline_run(request *req, error *err) {
     return format_is_media(run->format) ? reply_with_file(run, err) : reply_encoded(req, err);
 }
 
+bool pipeline_prepare(request *req, const job_order *order, error *err) {
+    job_run run = {.req = req, .stream = order->stream};
+    const team_options options = cancellation_options(req);
+    const bool done = plan(&run, order, err) && run.summary.device_bytes == 0 &&
+                      job_admit(run.job, err) &&
+                      (run.crew = team_create(req->server->workers, &options)) &&
+                      job_prepare(run.job, run.crew, err);
+    job_free(run.job);
+    team_free(run.crew);
+    return done;
+}
+
 bool job_run_times(const job_run *run, team_times *times) {
     *times = run && run->crew ? team_timing(run->crew) : (team_times){0};
     if (!run || !run->joined)

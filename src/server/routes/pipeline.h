@@ -32,4 +32,8 @@ bool pipeline_run(request *req, error *err);
 /* The same without the reply, for one that depends on the result. */
 bool pipeline_compute(request *req, error *err);
 
+/* In place of all these: see job_prepare. It is not counted as a job, and never waits for memory.
+ */
+bool pipeline_prepare(request *req, const job_order *order, error *err);
+
 #endif
