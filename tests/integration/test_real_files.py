@@ -98,7 +98,7 @@ FOREIGN_FILES = {
     "pickle": pickle.dumps(X),
     "gzip": gzip.compress(npy(X)),
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(40),
-    "an ONNX model": b"\x08\x08\x12\x07pytorch" + bytes(40),
+    "ONNX": b"\x08\x08\x12\x07pytorch" + bytes(40),
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n",
     "JPEG": b"\xff\xd8\xff\xe0\x00\x10JFIF" + bytes(40),
     "TIFF": b"II*\x00\x08" + bytes(40),
