@@ -45,6 +45,7 @@ TYPES = {
 ORDERS = {
     "conv_transposeNd": "input weight bias stride padding output_padding groups dilation",
     "avg_poolNd": "input kernel_size stride padding ceil_mode count_include_pad divisor_override",
+    "interpolate": "input size scale_factor mode align_corners recompute_scale_factor antialias",
     "im2col": "input kernel_size dilation padding stride",
     "col2im": "input output_size kernel_size dilation padding stride",
 }

@@ -14,6 +14,8 @@ typedef struct {
     void (*settle_padding)(const conv_problem *problem, const conv_operands *operands, team *crew);
     const pooling_kernel *pooling[POOLING_KERNELS]; /* The first that plans a problem runs. */
     elementwise_kernel *const *elementwise;         /* For each elementwise_function. */
+    const struct norm_kernel *norm;
+    const struct resample_kernel *resample;
 } kernel_set;
 
 /* The set that kernels_init chose. */

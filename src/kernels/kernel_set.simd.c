@@ -17,10 +17,14 @@ static const conv_kernel *const conv_kernels[] = {
     &SIMD_NAME(fft_kernel),         &SIMD_NAME(openblas_kernel),    NULL};
 
 extern elementwise_kernel *const SIMD_NAME(elementwise_kernels)[];
+extern const struct norm_kernel SIMD_NAME(norm_vectors);
+extern const struct resample_kernel SIMD_NAME(resample_vectors);
 
 const kernel_set SIMD_NAME(kernel_set) = {
     .elementwise = SIMD_NAME(elementwise_kernels),
     .conv = conv_kernels,
+    .norm = &SIMD_NAME(norm_vectors),
+    .resample = &SIMD_NAME(resample_vectors),
     .weight_is_finite = guard_weight_is_finite,
     .settle_padding = guard_padding,
     .pooling = {&SIMD_NAME(pooling_global), &SIMD_NAME(pooling_nchw), &SIMD_NAME(pooling_nhwc),

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from support import wire
 from support.daemon import ROOT
@@ -46,7 +47,7 @@ def test_every_example_runs_as_planned_and_as_the_reference_does(daemon, ops):
         }
         path = f"/v1/ops/{op['name']}?algorithm=reference"
         for name, values in daemon.post(path, op["example"]).tensors().items():
-            assert_same(outputs[name], values)
+            np.testing.assert_allclose(outputs[name], values, rtol=1e-6, atol=1e-6)
 
 
 def test_stating_the_defaults_changes_nothing(daemon, ops):

@@ -7,7 +7,7 @@ import os
 import pytest
 import torch
 import torch.nn.functional as F
-from peers.sweep import exchange, jobs, oracle
+from peers.sweep import exchange, jobs, oracle, resampling
 
 POOLS = ["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"]
 PASSES = [f"{rank}d{suffix}" for rank in (1, 2, 3) for suffix in ("", "_backward")]
@@ -18,7 +18,9 @@ JOB_COUNTS = {
     **{f"max_pool{rank}d_double_backward": 30 for rank in (1, 2, 3)},
     **dict.fromkeys(["pad", "pad_backward", "im2col", "col2im", "gemm"], 80),
     **dict.fromkeys(["relu", "relu_backward", "sigmoid", "add", "mul", "reshape"], 30),
-    **dict.fromkeys(["cat", "batch_norm"], 60),
+    "cat": 60,
+    **dict.fromkeys(resampling.FORWARD_OPS + resampling.BACKWARD_OPS, 40),
+    **dict.fromkeys(["interpolate", "interpolate_backward"], 150),
 }
 ROUND = int(os.environ.get("SWEEP_ROUND", "0"))
 MOST_REPORTED = 5
@@ -43,7 +45,8 @@ def test_random_jobs_match_pytorch(daemon, op, record_property):
     count = JOB_COUNTS[op]
     failures, algorithms = [], collections.Counter()
     for number in range(ROUND * count, (ROUND + 1) * count):
-        job, dice = jobs.draw(op, number)
+        source = resampling if oracle.family_of(op) in resampling.FAMILIES else jobs
+        job, dice = jobs.draw(op, number, source.attempt)
         request = exchange.request_for(job, dice)
         try:
             reply = request.send(daemon)

@@ -56,7 +56,7 @@ static bool fold(graph *self, graph_node *norm, error *err) {
 bool fold_batch_norms(graph *self, error *err) {
     for (graph_node *node = TAILQ_FIRST(&self->nodes), *next; node; node = next) {
         next = TAILQ_NEXT(node, link);
-        if (node->step.op->family == &batch_norm_family && can_fold(node) && !fold(self, node, err))
+        if (uses_running_statistics(&node->step) && can_fold(node) && !fold(self, node, err))
             return false;
     }
     return true;

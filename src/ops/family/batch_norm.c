@@ -1,41 +1,88 @@
+/* Batch and instance normalisation, which may use running statistics in place of the input's. */
 #include "ops/family/batch_norm.h"
 
 #include <math.h>
 
 #include "kernels/tensor/row.h"
 #include "ops/family/image.h"
-#include "ops/gradient.h"
 
 static const param_def training_param = {
     .name = "training",
     .type = PARAM_BOOLEAN,
-    .about = "Must be false: the running statistics are used, and not the batch's own.",
+    .about = "Uses the batch's own mean and variance, and not the running ones.",
     .default_json = "false"};
 
-const param_def eps_param = {.name = "eps",
-                             .type = PARAM_NUMBER,
-                             .about = "Added to the variance.",
-                             .default_json = "1e-5",
-                             .fallback = 1e-5};
+static const param_def use_input_stats_param = {
+    .name = "use_input_stats",
+    .type = PARAM_BOOLEAN,
+    .about = "Uses each item's own mean and variance, and not the running ones.",
+    .default_json = "true",
+    .fallback = true};
+
+static const param_def momentum_param = {
+    .name = "momentum",
+    .type = PARAM_NUMBER,
+    .about = "The share that the input's statistics have in the new running ones.",
+    .default_json = "0.1",
+    .fallback = 0.1};
+
+static bool check_running(const step *self, const param_def *measures, error *err) {
+    const bool given = !param_flag(&self->params, measures);
+    for (int output = NORM_NEW_MEAN; output <= NORM_NEW_VARIANCE; output++) {
+        const int input = output == NORM_NEW_MEAN ? NORM_MEAN : NORM_VARIANCE;
+        const slot_name name = op_input_name(self->op, input);
+        if (given && step_wants(self, output))
+            return FAIL_PARAM(err, measures, "%s changes only if %s is true", name.text,
+                              measures->name);
+        if (step_has_input(self, input) || !(given || step_wants(self, output)))
+            continue;
+        error_set(err, ERR_INVALID_INPUT, NULL, "%s needs the input \"%s\", which is missing",
+                  self->op->name, name.text);
+        if (given)
+            error_append(err, "; with %s true it would use the input's own", measures->name);
+        error_set_field(err, "inputs.%s", name.text);
+        return false;
+    }
+    return true;
+}
+
+static bool infer_running_norm(step *self, const param_def *measures, norm_statistics own,
+                               error *err) {
+    norm_problem *problem = self->state;
+    if (!check_running(self, measures, err) || !norm_read_channels(self, err))
+        return false;
+    problem->momentum = param_number(&self->params, &momentum_param);
+    problem->statistics = param_flag(&self->params, measures) ? own : STATISTICS_GIVEN;
+    if (problem->statistics == STATISTICS_GIVEN)
+        return norm_set_outputs(self, err);
+    if (problem->pixels * (own == STATISTICS_OF_BATCH ? problem->items : 1) == 1)
+        return FAIL_SHAPE(
+            err, self, NORM_INPUT,
+            "with %s true, %s needs more than one value to find a channel's variance, "
+            "but input is %s",
+            measures->name, self->op->name, shape_text(&self->inputs[NORM_INPUT].shape).text);
+    self->traits.no_slabs = true;
+    self->inputs[NORM_INPUT].layouts = self->outputs[NORM_OUTPUT].layouts = LAYOUT_CHANNELS_LAST;
+    return norm_set_outputs(self, err);
+}
 
 static bool infer_batch_norm(step *self, error *err) {
-    const shape *input = &self->inputs[NORM_INPUT].shape;
-    if (param_flag(&self->params, &training_param))
-        return FAIL_PARAM(err, &training_param,
-                          "training must be false: batch_norm uses running_mean and running_var");
-    if (input->rank < 2)
-        return FAIL_SHAPE(err, self, NORM_INPUT,
-                          "batch_norm needs input with batch and channels, of rank 2 or more, but "
-                          "%s has rank %d",
-                          shape_text(input).text, input->rank);
-    self->channel_axis = step_is_channels_last(self) ? -1 : 1 - input->rank;
-    const shape channels = {1, {input->dim[input->rank + self->channel_axis]}};
-    for (int slot = NORM_MEAN; slot < NORM_INPUTS; slot++)
-        if (!check_input_shape(self, slot, &channels, "a value for each channel of input", err))
-            return false;
-    self->flops = 3 * (double)shape_count(input);
-    self->scratch.shared = shape_bytes(&channels, self->compute);
-    return step_set_output(self, 0, input, err);
+    return infer_running_norm(self, &training_param, STATISTICS_OF_BATCH, err);
+}
+
+static bool infer_instance_norm(step *self, error *err) {
+    return infer_running_norm(self, &use_input_stats_param, STATISTICS_OF_GROUPS, err);
+}
+
+bool uses_running_statistics(const step *any) {
+    return any->op->family == &batch_norm_family && !any->traits.no_slabs;
+}
+
+static bool plan(step *self, error *err) {
+    if (self->traits.no_slabs)
+        return plan_norm(self, err);
+    self->scratch.shared = shape_bytes(&self->inputs[NORM_MEAN].shape, self->compute);
+    return true;
 }
 
 typedef struct {
@@ -57,7 +104,7 @@ static void find_scales(const void *context, const box_run *run) {
 }
 
 /* The mean is taken away first, so that a large one costs no precision. */
-static void run_batch_norm(const step *self, const slab_task *task) {
+static void run_slab(const step *self, const slab_task *task) {
     enum { INPUT = 1, MEAN, SCALE, BIAS };
     const void *const *inputs = task->operands->inputs;
     const box *part = &task->slab.box;
@@ -88,44 +135,59 @@ static void run_batch_norm(const step *self, const slab_task *task) {
     elementwise_run(task->space->team, &problem);
 }
 
-static graph_value *normalise(backprop *self, graph_value *input, graph_value *mean,
-                              graph_value *weight) {
-    return grad_apply(self, &(grad_call){"batch_norm",
-                                         {input, mean, self->inputs[NORM_VARIANCE], weight},
-                                         .inherits = true});
+static bool run(const step *self, const step_operands *operands, const workspace *space,
+                error *err) {
+    if (self->traits.no_slabs)
+        return run_norm(self, operands, space, err);
+    const slab whole = {.box = box_whole(&self->outputs[NORM_OUTPUT].shape)};
+    run_slab(self, &(slab_task){0, whole, operands->outputs[NORM_OUTPUT], operands, space});
+    return true;
 }
 
-static void batch_norm_gradient(backprop *self) {
-    const shape *statistics = &self->step->inputs[NORM_MEAN].shape;
-    shape channels = {-self->step->channel_axis, {statistics->dim[0]}};
-    for (int axis = 1; axis < channels.rank; axis++)
-        channels.dim[axis] = 1;
-    if (grad_wanted(self, NORM_BIAS))
-        grad_give(self, NORM_BIAS, grad_sum_to(self, self->grad, &channels));
-    if (grad_wanted(self, NORM_WEIGHT)) {
-        graph_value *unit =
-            normalise(self, self->inputs[NORM_INPUT], self->inputs[NORM_MEAN], NULL);
-        grad_give(self, NORM_WEIGHT,
-                  grad_sum_to(self, GRAD_OP(self, "mul", self->grad, unit), &channels));
-    }
-    grad_give(
-        self, NORM_INPUT,
-        normalise(self, self->grad, grad_fill(self, statistics, 0), self->inputs[NORM_WEIGHT]));
+static void gradient(backprop *self) {
+    norm_gradient(self);
+    if (self->step->traits.no_slabs || !grad_wanted(self, NORM_INPUT))
+        return;
+    graph_value *no_mean = grad_fill(self, &self->step->inputs[NORM_MEAN].shape, 0);
+    grad_give(self, NORM_INPUT,
+              grad_apply(self, &(grad_call){self->step->op->name,
+                                            {self->grad, no_mean, self->inputs[NORM_VARIANCE],
+                                             self->inputs[NORM_WEIGHT]},
+                                            .inherits = true}));
 }
+
+#define RUNNING_PORT(port_name, shape)                                                 \
+    {                                                                                  \
+        port_name, "A value for each channel.", .optional = true, .no_gradient = true, \
+                                                .example = (shape)                     \
+    }
+#define UPDATED_PORT(port_name)                                                        \
+    {                                                                                  \
+        port_name, "The input of that name, moved towards the input's own statistic.", \
+            .optional = true                                                           \
+    }
+#define RUNNING_NORM_FAMILY(input_example)                                                  \
+    .inputs = {{"input", "[batch, channels, any further axes].", .layouts = LAYOUT_ANY,     \
+                .example = (input_example)},                                                \
+               RUNNING_PORT("running_mean", "2"),                                           \
+               RUNNING_PORT("running_var", "+2"),                                           \
+               CHANNEL_WEIGHT_PORTS("2")},                                                  \
+    .outputs = {{"output", "Of the input's shape.", .layouts = LAYOUT_ANY},                 \
+                UPDATED_PORT("running_mean"),                                               \
+                UPDATED_PORT("running_var")},                                               \
+    .state_size = sizeof(norm_problem), .traits = {.keeps_order = true, .any_slabs = true}, \
+    .plan = plan, .run = run, .run_slab = run_slab, .gradient = gradient
 
 const op_family batch_norm_family = {
-    .summary = "Normalises each channel, for inference: "
-               "`(input - running_mean) / sqrt(running_var + eps) * weight + bias`.",
-    .inputs = {{"input", "[batch, channels, any further axes].", .layouts = LAYOUT_ANY,
-                .example = "1 2 3"},
-               {"running_mean", "A value for each channel.", .no_gradient = true, .example = "2"},
-               {"running_var", "A value for each channel.", .no_gradient = true, .example = "+2"},
-               {"weight", "A value for each channel.", .optional = true, .example = "2"},
-               {"bias", "A value for each channel.", .optional = true, .example = "2"}},
-    .params = {&training_param, NUMBER_PARAM("momentum", 0.1, "Has no effect without `training`."),
-               &eps_param, &layout_param},
-    .outputs = {{"output", "Of the input's shape.", .layouts = LAYOUT_ANY}},
-    .traits = {.in_place = true, .keeps_order = true, .any_slabs = true},
+    .summary =
+        "Normalises each channel: `(input - mean) / sqrt(variance + eps) * weight + bias`. It "
+        "needs `running_mean` and `running_var`, or else `training`.",
+    .params = {&training_param, &momentum_param, &eps_param, &layout_param},
     .infer = infer_batch_norm,
-    .gradient = batch_norm_gradient,
-    .run_slab = run_batch_norm};
+    RUNNING_NORM_FAMILY("1 2 3")};
+
+const op_family instance_norm_family = {
+    .summary = "Normalises each channel of each item by its own mean and variance.",
+    .params = {&use_input_stats_param, &momentum_param, &eps_param, &layout_param},
+    .infer = infer_instance_norm,
+    RUNNING_NORM_FAMILY("1 2 4")};

@@ -52,6 +52,14 @@ bool shape_or_stand_in(const step *self, int input, const param_def *stand_in, n
                       shape_text(&stated.shape).text, out->name, shape_text(&out->shape).text);
 }
 
+bool find_forward_input(const step *self, int slot, named_shape *out, error *err) {
+    return shape_or_stand_in(self, slot, &input_shape_param, out, err) &&
+           (out->given || FAIL_PARAM(err, &input_shape_param,
+                                     "%s needs \"input\", or its shape as the param "
+                                     "\"input_shape\", but has neither",
+                                     self->op->name));
+}
+
 static image image_of(const shape *of, int axes, bool channels_last) {
     image read = {.axes = axes,
                   .has_batch = of->rank == axes + 2,
@@ -107,6 +115,14 @@ shape image_grid(const image *of) {
     full.axes = AXES;
     full.has_batch = full.has_channels = true;
     return image_shape(&full);
+}
+
+image_box image_box_of_grid(const box *part, bool channels_last) {
+    image_box same = {.items = part->axis[0],
+                      .channels = part->axis[image_grid_channels(channels_last)]};
+    for (int axis = 0; axis < AXES; axis++)
+        same.axis[axis] = part->axis[image_grid_axis(channels_last, axis)];
+    return same;
 }
 
 image_strides image_take_strides(image *of, const tensor_strides *strides, bool prefers_last) {

@@ -2,6 +2,7 @@
 #ifndef CONVD_OPS_FAMILY_IMAGE_H
 #define CONVD_OPS_FAMILY_IMAGE_H
 
+#include "kernels/tiling.h"
 #include "ops/op.h"
 
 extern const param_def layout_param, input_shape_param;
@@ -29,6 +30,9 @@ named_shape shape_of_input(const step *self, int input);
 bool shape_or_stand_in(const step *self, int input, const param_def *stand_in, named_shape *out,
                        error *err);
 
+/* For a backward op: the shape of the forward op's input, from that slot or from `input_shape`. */
+bool find_forward_input(const step *self, int slot, named_shape *out, error *err);
+
 #define FAIL_NAMED(err, named, ...)                        \
     (error_set(err, ERR_INVALID_SHAPE, NULL, __VA_ARGS__), \
      error_set_field(err, "%s.%s", (named)->section, (named)->name), false)
@@ -49,6 +53,8 @@ static inline int image_grid_channels(bool channels_last) {
 static inline int image_grid_axis(bool channels_last, int axis) {
     return (channels_last ? 1 : 2) + axis;
 }
+
+image_box image_box_of_grid(const box *part, bool channels_last);
 
 static inline image_strides image_whole_strides(const image *of) {
     return image_strides_dense(of->channels, of->size, of->channels_last);

@@ -18,5 +18,9 @@
     { "input", "The forward op's input.", .optional = true, .example = (shape) }
 #define GRAD_INPUT_OUTPUT \
     { .name = "grad_input", .about = ABOUT_GRAD_INPUT }
+#define IMAGE_GRAD_OUTPUT(shape) \
+    { "grad_output", ABOUT_GRAD_OUTPUT, .layouts = LAYOUT_IMAGE, .example = (shape) }
+#define IMAGE_GRAD_INPUT \
+    { .name = "grad_input", .about = ABOUT_GRAD_INPUT, .layouts = LAYOUT_IMAGE }
 
 #endif

@@ -104,8 +104,6 @@ def attempt(dice, op, large):
     # Whole numbers make ties for max pooling, and sums that must come out exact.
     values = Values(dice, whole=dice.chance(0.3))
     inputs = {name: values.draw(shape) for name, shape in problem.shapes.items()}
-    if "running_var" in inputs:
-        inputs["running_var"] = inputs["running_var"].abs()
     if is_conv and not op.endswith("backward") and dice.chance(0.4):
         del inputs["bias"]
     if op != "relu_backward" and dice.chance(0.1):
@@ -125,14 +123,19 @@ def attempt(dice, op, large):
     else:
         job = forward_job(dice, op, inputs, params, results)
 
-    job.inputs = {name: values.typed(tensor) for name, tensor in job.inputs.items()}
-    if dice.chance(0.2) or job_dtype(job.inputs.values()).itemsize < values.dtype.itemsize:
-        params["dtype"] = str(values.dtype).removeprefix("torch.")
     algorithms = ["auto", "direct", "direct", "gemm", *TRANSFORMS] if is_conv else ["auto"]
     algorithms += ["auto", "gemm"] * (op == "gemm")
-    params |= dice.some(0.6, algorithm=dice.choice(algorithms + ["reference"] * (not large)))
     selects = "max_pool" in op and not op.endswith("d_backward")
     job.exact = selects or op in ONLY_MOVES_VALUES or (is_conv and values.whole)
+    return finish(dice, job, values, algorithms, large)
+
+
+def finish(dice, job, values, algorithms, large):
+    """Chooses the inputs' dtypes, and an algorithm."""
+    job.inputs = {name: values.typed(tensor) for name, tensor in job.inputs.items()}
+    if dice.chance(0.2) or job_dtype(job.inputs.values()).itemsize < values.dtype.itemsize:
+        job.params["dtype"] = str(values.dtype).removeprefix("torch.")
+    job.params |= dice.some(0.6, algorithm=dice.choice(algorithms + ["reference"] * (not large)))
     job.large = large
     return job
 
@@ -147,7 +150,7 @@ def job_dtype(typed_inputs):
     return torch.float64 if wide else torch.float32
 
 
-def draw(op, number):
+def draw(op, number, attempt=attempt):
     """The same job for the same arguments, and the dice that go on to decide how it is sent."""
     dice = Dice(f"{op} {number}")
     large = number % (3 if op.startswith("conv") else 10) == 0

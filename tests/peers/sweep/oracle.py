@@ -214,13 +214,6 @@ def gemm(_, params, a, b, c=None):
     return {"output": product if c is None or beta == 0 else product + beta * c}
 
 
-def batch_norm(_, params, input, running_mean, running_var, weight=None, bias=None):
-    axis = -1 if is_channels_last(params) else 1
-    statistics = running_mean, running_var, weight, bias
-    result = F.batch_norm(input.movedim(axis, 1), *statistics, eps=params.get("eps", 1e-5))
-    return {"output": result.movedim(1, axis)}
-
-
 def cat(_, params, **tensors):
     return {"output": torch.cat(list(tensors.values()), params.get("dim", 0))}
 
@@ -233,7 +226,6 @@ FORWARDS = {
     "col2im": col2im,
     "pad": pad,
     "gemm": gemm,
-    "batch_norm": batch_norm,
     "cat": cat,
     "sigmoid": lambda _, params, input: {"output": torch.sigmoid(input)},
     "mul": lambda _, params, input, other: {"output": input * other},

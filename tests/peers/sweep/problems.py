@@ -240,14 +240,6 @@ def mul(dice, _, large):
     return Problem(add(dice, None, large).shapes, {})
 
 
-def batch_norm(dice, _, large):
-    shape = any_shape(dice, large, least_rank=2)
-    params = dice.some(0.4, eps=0.25, momentum=0.5, training=False, layout="channels_last")
-    channels = [shape[-1 if "layout" in params else 1]]
-    shapes = {"input": shape, "running_mean": channels, "running_var": channels}
-    return Problem(shapes | dice.some(0.7, weight=channels, bias=channels), params)
-
-
 def cat(dice, _, large):
     shape = any_shape(dice, large, least_rank=1)
     dim = dice.randrange(-len(shape), len(shape))
@@ -271,6 +263,6 @@ FAMILIES = (
         draw.__name__: draw
         for draw in (conv, conv_transpose, max_pool, avg_pool, im2col, col2im, pad, gemm, relu, add)
     }
-    | {"sigmoid": relu, "mul": mul, "batch_norm": batch_norm, "cat": cat}
+    | {"sigmoid": relu, "mul": mul, "cat": cat}
     | {"reshape": reshape, "adaptive_avg_pool": adaptive_pool, "adaptive_max_pool": adaptive_pool}
 )

@@ -1309,21 +1309,202 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input, "other": other}
         return self._one("matmul", inputs, params, "output")
 
-    def batch_norm(self, input: Tensor, running_mean: Tensor, running_var: Tensor,
-            weight: Tensor | None = None, bias: Tensor | None = None, training: bool | None = None,
-            momentum: float | None = None, eps: float | None = None, *, layout: str | None = None,
+    def interpolate(self, input: Tensor, size: PerAxis | None = None,
+            scale_factor: float | Sequence[float] | None = None, mode: str | None = None,
+            align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
+            antialias: bool | None = None, *, layout: str | None = None,
+            coordinate_transformation_mode: str | None = None, nearest_mode: str | None = None,
+            cubic_coeff_a: float | None = None, exclude_outside: bool | None = None,
+            roi: float | Sequence[float] | None = None, extrapolation_value: float | None = None,
             **params: Any) -> T:
-        """Normalises each channel, for inference: `(input - running_mean) / sqrt(running_var + eps)
-        * weight + bias`.
+        """Resizes 1 to 3 spatial axes, to a `size` or by a `scale_factor`.
+
+        input: [batch, channels, spatial...].
+        size: The output's spatial size.
+        scale_factor: In place of `size`: what each axis is multiplied by, before it is rounded
+            down.
+        mode: The filter. `linear` and `cubic` take any number of axes. Words: nearest, nearest-
+            exact, linear, bilinear, trilinear, cubic, bicubic, area. Default: 'nearest'.
+        align_corners: The centres of the corner pixels line up, and not their outer corners.
+            Default: False.
+        recompute_scale_factor: Places the outputs by the rounded size, not by `scale_factor`.
+            Default: False.
+        antialias: Widens a linear or cubic filter on an axis that shrinks. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        coordinate_transformation_mode: Places the outputs as ONNX's Resize does. `size` and
+            `scale_factor` may then both be given. Words: half_pixel, half_pixel_symmetric,
+            pytorch_half_pixel, align_corners, asymmetric, tf_half_pixel_for_nn,
+            tf_crop_and_resize.
+        nearest_mode: How `nearest` rounds such a place; by default `round_prefer_floor`. Words:
+            round_prefer_floor, round_prefer_ceil, floor, ceil.
+        cubic_coeff_a: The cubic's coefficient; by default -0.75, or -0.5 for PyTorch's
+            `antialias`.
+        exclude_outside: Taps past an edge are left out, and don't repeat the edge. Default:
+            False.
+        roi: For `tf_crop_and_resize`: each axis's start, and then each one's end, from 0 to 1.
+        extrapolation_value: For `tf_crop_and_resize`: the value of an output that lies outside
+            the input. Default: 0.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"size": size, "scale_factor": scale_factor, "mode": mode,
+                "align_corners": align_corners, "recompute_scale_factor": recompute_scale_factor,
+                "antialias": antialias, "layout": layout,
+                "coordinate_transformation_mode": coordinate_transformation_mode,
+                "nearest_mode": nearest_mode, "cubic_coeff_a": cubic_coeff_a,
+                "exclude_outside": exclude_outside, "roi": roi,
+                "extrapolation_value": extrapolation_value}
+        return self._one("interpolate", inputs, params, "output")
+
+    def interpolate_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
+            size: PerAxis | None = None, scale_factor: float | Sequence[float] | None = None,
+            mode: str | None = None, align_corners: bool | None = None,
+            recompute_scale_factor: bool | None = None, antialias: bool | None = None,
+            layout: str | None = None, coordinate_transformation_mode: str | None = None,
+            nearest_mode: str | None = None, cubic_coeff_a: float | None = None,
+            exclude_outside: bool | None = None, roi: float | Sequence[float] | None = None,
+            extrapolation_value: float | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
+        """The gradient of `interpolate`. It needs `input` or `input_shape`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        size: The output's spatial size.
+        scale_factor: In place of `size`: what each axis is multiplied by, before it is rounded
+            down.
+        mode: The filter. `linear` and `cubic` take any number of axes. Words: nearest, nearest-
+            exact, linear, bilinear, trilinear, cubic, bicubic, area. Default: 'nearest'.
+        align_corners: The centres of the corner pixels line up, and not their outer corners.
+            Default: False.
+        recompute_scale_factor: Places the outputs by the rounded size, not by `scale_factor`.
+            Default: False.
+        antialias: Widens a linear or cubic filter on an axis that shrinks. Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        coordinate_transformation_mode: Places the outputs as ONNX's Resize does. `size` and
+            `scale_factor` may then both be given. Words: half_pixel, half_pixel_symmetric,
+            pytorch_half_pixel, align_corners, asymmetric, tf_half_pixel_for_nn,
+            tf_crop_and_resize.
+        nearest_mode: How `nearest` rounds such a place; by default `round_prefer_floor`. Words:
+            round_prefer_floor, round_prefer_ceil, floor, ceil.
+        cubic_coeff_a: The cubic's coefficient; by default -0.75, or -0.5 for PyTorch's
+            `antialias`.
+        exclude_outside: Taps past an edge are left out, and don't repeat the edge. Default:
+            False.
+        roi: For `tf_crop_and_resize`: each axis's start, and then each one's end, from 0 to 1.
+        extrapolation_value: For `tf_crop_and_resize`: the value of an output that lies outside
+            the input. Default: 0.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"size": size, "scale_factor": scale_factor, "mode": mode,
+                "align_corners": align_corners, "recompute_scale_factor": recompute_scale_factor,
+                "antialias": antialias, "layout": layout,
+                "coordinate_transformation_mode": coordinate_transformation_mode,
+                "nearest_mode": nearest_mode, "cubic_coeff_a": cubic_coeff_a,
+                "exclude_outside": exclude_outside, "roi": roi,
+                "extrapolation_value": extrapolation_value, "input_shape": input_shape}
+        return self._one("interpolate_backward", inputs, params, "grad_input")
+
+    def pixel_shuffle(self, input: Tensor, upscale_factor: int, mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """Spreads channels over square blocks of pixels.
+
+        input: [any leading axes, channels, height, width].
+        upscale_factor: The side of a block of pixels.
+        mode: How the channels are ordered: by channel and then by place in the block (`CRD`), as
+            in PyTorch, or by place first (`DCR`), as in TensorFlow. Words: CRD, DCR. Default:
+            'CRD'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"upscale_factor": upscale_factor, "mode": mode, "layout": layout}
+        return self._one("pixel_shuffle", inputs, params, "output")
+
+    def pixel_shuffle_backward(self, grad_output: Tensor, upscale_factor: int,
+            mode: str | None = None, *, layout: str | None = None, **params: Any) -> T:
+        """The gradient of `pixel_shuffle`.
+
+        grad_output: The gradient of the forward op's output.
+        upscale_factor: The side of a block of pixels.
+        mode: How the channels are ordered: by channel and then by place in the block (`CRD`), as
+            in PyTorch, or by place first (`DCR`), as in TensorFlow. Words: CRD, DCR. Default:
+            'CRD'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output}
+        params |= {"upscale_factor": upscale_factor, "mode": mode, "layout": layout}
+        return self._one("pixel_shuffle_backward", inputs, params, "grad_input")
+
+    def pixel_unshuffle(self, input: Tensor, downscale_factor: int, mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """Gathers square blocks of pixels into channels.
+
+        input: [any leading axes, channels, height, width].
+        downscale_factor: The side of a block of pixels.
+        mode: How the channels are ordered: by channel and then by place in the block (`CRD`), as
+            in PyTorch, or by place first (`DCR`), as in TensorFlow. Words: CRD, DCR. Default:
+            'CRD'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"downscale_factor": downscale_factor, "mode": mode, "layout": layout}
+        return self._one("pixel_unshuffle", inputs, params, "output")
+
+    def pixel_unshuffle_backward(self, grad_output: Tensor, downscale_factor: int,
+            mode: str | None = None, *, layout: str | None = None, **params: Any) -> T:
+        """The gradient of `pixel_unshuffle`.
+
+        grad_output: The gradient of the forward op's output.
+        downscale_factor: The side of a block of pixels.
+        mode: How the channels are ordered: by channel and then by place in the block (`CRD`), as
+            in PyTorch, or by place first (`DCR`), as in TensorFlow. Words: CRD, DCR. Default:
+            'CRD'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output}
+        params |= {"downscale_factor": downscale_factor, "mode": mode, "layout": layout}
+        return self._one("pixel_unshuffle_backward", inputs, params, "grad_input")
+
+    def batch_norm(self, input: Tensor, running_mean: Tensor | None = None,
+            running_var: Tensor | None = None, weight: Tensor | None = None,
+            bias: Tensor | None = None, training: bool | None = None, momentum: float | None = None,
+            eps: float | None = None, *, layout: str | None = None, **params: Any) -> T:
+        """Normalises each channel: `(input - mean) / sqrt(variance + eps) * weight + bias`. It
+        needs `running_mean` and `running_var`, or else `training`.
 
         input: [batch, channels, any further axes].
         running_mean: A value for each channel.
         running_var: A value for each channel.
-        weight: A value for each channel.
-        bias: A value for each channel.
-        training: Must be false: the running statistics are used, and not the batch's own.
-            Default: False.
-        momentum: Has no effect without `training`. Default: 0.1.
+        weight: A factor for each channel.
+        bias: A value to add to each channel.
+        training: Uses the batch's own mean and variance, and not the running ones. Default:
+            False.
+        momentum: The share that the input's statistics have in the new running ones. Default:
+            0.1.
         eps: Added to the variance. Default: 1e-05.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
@@ -1335,6 +1516,71 @@ class Functional(Caller[T]):
                 "weight": weight, "bias": bias}
         params |= {"training": training, "momentum": momentum, "eps": eps, "layout": layout}
         return self._one("batch_norm", inputs, params, "output")
+
+    def instance_norm(self, input: Tensor, running_mean: Tensor | None = None,
+            running_var: Tensor | None = None, weight: Tensor | None = None,
+            bias: Tensor | None = None, use_input_stats: bool | None = None,
+            momentum: float | None = None, eps: float | None = None, *, layout: str | None = None,
+            **params: Any) -> T:
+        """Normalises each channel of each item by its own mean and variance.
+
+        input: [batch, channels, any further axes].
+        running_mean: A value for each channel.
+        running_var: A value for each channel.
+        weight: A factor for each channel.
+        bias: A value to add to each channel.
+        use_input_stats: Uses each item's own mean and variance, and not the running ones.
+            Default: True.
+        momentum: The share that the input's statistics have in the new running ones. Default:
+            0.1.
+        eps: Added to the variance. Default: 1e-05.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input, "running_mean": running_mean, "running_var": running_var,
+                "weight": weight, "bias": bias}
+        params |= {"use_input_stats": use_input_stats, "momentum": momentum, "eps": eps,
+                "layout": layout}
+        return self._one("instance_norm", inputs, params, "output")
+
+    def group_norm(self, input: Tensor, num_groups: int, weight: Tensor | None = None,
+            bias: Tensor | None = None, eps: float | None = None, *, layout: str | None = None,
+            **params: Any) -> T:
+        """Normalises each group of channels, in each item, by its own mean and variance.
+
+        input: [batch, channels, any further axes].
+        num_groups: How many groups the channels fall into. It must divide them.
+        weight: A factor for each channel.
+        bias: A value to add to each channel.
+        eps: Added to the variance. Default: 1e-05.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input, "weight": weight, "bias": bias}
+        params |= {"num_groups": num_groups, "eps": eps, "layout": layout}
+        return self._one("group_norm", inputs, params, "output")
+
+    def layer_norm(self, input: Tensor, normalized_shape: PerAxis, weight: Tensor | None = None,
+            bias: Tensor | None = None, eps: float | None = None, **params: Any) -> T:
+        """Normalises the last axes, at each position of the others, by their own mean and variance.
+
+        input: Any tensor.
+        normalized_shape: The sizes of the input's last axes, over which it is normalised.
+        weight: Factors, of `normalized_shape`.
+        bias: Values to add, of `normalized_shape`.
+        eps: Added to the variance. Default: 1e-05.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input, "weight": weight, "bias": bias}
+        params |= {"normalized_shape": normalized_shape, "eps": eps}
+        return self._one("layer_norm", inputs, params, "output")
 
     def relu(self, input: Tensor, **params: Any) -> T:
         """Replaces negative values with 0, and keeps NaN.
