@@ -1,6 +1,6 @@
 """Every route of src/server, as OpenAPI operations. A test compares the two lists."""
 
-from schemas import COUNT, ERROR_CODES, OBJECT, STRING, Json, ref
+from schemas import BOOLEAN, COUNT, ERROR_CODES, OBJECT, STRING, Json, list_of, record, ref
 
 HEADERS = {
     name: {"description": about, "schema": STRING}
@@ -16,6 +16,7 @@ HEADERS = {
 SAFETENSORS = {"application/x-safetensors": {"schema": ref("Safetensors")}}
 IMAGES: Json = {"image/jpeg": {}, "image/png": {}, "image/tiff": {}}
 FILES: Json = IMAGES | {"audio/wav": {}, "audio/flac": {}, "text/csv": {}, "application/x-npz": {}}
+ONNX: Json = {"application/x-onnx": {}}
 ANY_JSON = {"application/json": {"schema": OBJECT}}
 NO_TOKEN: Json = {"security": []}
 
@@ -119,6 +120,8 @@ def model_paths(path: str, suffix: str) -> Json:
             as_json("InferenceModel"),
         ),
         f"{path}/ready": get("inference", f"model_ready{suffix}", "A model can run.", ANY_JSON),
+        f"{path}/config": get("inference", f"model_config{suffix}", "As Triton's.", ANY_JSON),
+        f"{path}/stats": get("inference", f"model_stats{suffix}", "Its jobs' times.", ANY_JSON),
         f"{path}/infer": {"post": infer},
     }
 
@@ -151,19 +154,19 @@ BUNDLES = {
         "put": operation(
             "bundles",
             "put_bundle",
-            "Stores tensors, and perhaps a graph, atomically.",
+            "Stores tensors or a model, atomically. A form may hold a `model` and its `config`.",
             {
                 "200": response("Replaced.", as_json("Bundle"), "ETag"),
                 "201": response("Created.", as_json("Bundle"), "ETag"),
             },
             parameters=PRECONDITIONS,
-            requestBody=job_body(as_json("BundleContents")),
+            requestBody=job_body(as_json("BundleContents") | ONNX),
         ),
         "get": operation(
             "bundles",
             "get_bundle",
-            "Returns a bundle.",
-            {"200": response("OK", SAFETENSORS, "ETag"), "304": response("Not changed.")},
+            "Returns a bundle's file, or an ONNX model's tensors if `Accept` names safetensors.",
+            {"200": response("OK", SAFETENSORS | ONNX, "ETag"), "304": response("Not changed.")},
             parameters=PRECONDITIONS,
         ),
         "delete": operation(
@@ -180,6 +183,18 @@ INFERENCE = {
     "/v2": get("inference", "server_metadata", "Name and extensions.", as_json("InferenceServer")),
     "/v2/health/live": get("inference", "server_live", "Alive.", ANY_JSON, **NO_TOKEN),
     "/v2/health/ready": get("inference", "server_ready", "Takes jobs.", ANY_JSON, **NO_TOKEN),
+    "/v2/repository/index": {
+        "post": operation(
+            "inference",
+            "repository_index",
+            "Lists the stored models.",
+            {"200": response("OK", {"application/json": {"schema": list_of(OBJECT)}})},
+            requestBody={
+                "content": {"application/json": {"schema": record({}, {"ready": BOOLEAN})}}
+            },
+        )
+    },
+    "/v2/models/stats": get("inference", "all_stats", "Every stored model's stats.", ANY_JSON),
     **model_paths("/v2/models/{model}", ""),
     **model_paths("/v2/models/{model}/versions/{version}", "_by_version"),
 }

@@ -280,7 +280,9 @@ SERVICE = {
 
 V2_PORT = {"name": STRING, "datatype": STRING, "shape": list_of(INTEGER)}
 V2_PORTS = list_of(record(V2_PORT, {"optional": BOOLEAN}))
-V2_TENSORS = list_of(record(V2_PORT, {"data": ref("Values"), "parameters": OBJECT}))
+V2_TENSORS = list_of(
+    record(V2_PORT, {"data": any_of(ref("Values"), list_of(STRING)), "parameters": OBJECT})
+)
 INFERENCE = {
     "InferenceServer": record({"name": STRING, "version": STRING, "extensions": list_of(STRING)}),
     "InferenceModel": record(

@@ -56,13 +56,14 @@ static bool pull(encoder *writer, span *run, error *err) {
 static void write_joint(encoder *writer) {
     size_t index = writer->now.joints++;
     const tensor_info *next = output_at(writer, index);
-    bool is_binary = next && writer->chosen.outputs && writer->chosen.outputs[index].binary;
+    const selected_output chosen =
+        next && writer->chosen.outputs ? writer->chosen.outputs[index] : (selected_output){0};
     if (writer->options.format == FORMAT_JSON)
         write_json_joint(&writer->text, next, index == 0, writer->options.metadata);
     else
         write_inference_joint(&writer->text, writer->options.inference, next, index == 0,
-                              is_binary);
-    if (next && !is_binary)
+                              chosen.binary, chosen.classified);
+    if (next && !chosen.binary && !chosen.classified)
         data_writer_begin(&writer->now.data, next, writer->options.nested, &writer->text);
     writer->now.head_written = !next;
 }

@@ -129,7 +129,7 @@ static void begin_inference_reply(text_buffer *text, const inference_reply *repl
 }
 
 void write_inference_joint(text_buffer *text, const inference_reply *reply, const tensor_info *next,
-                           bool is_first, bool is_binary) {
+                           bool is_first, bool is_binary, const inference_output *classified) {
     if (is_first)
         begin_inference_reply(text, reply);
     else
@@ -141,10 +141,12 @@ void write_inference_joint(text_buffer *text, const inference_reply *reply, cons
     text_add(text, "{\"name\":");
     text_add_string(text, next->name);
     text_add(text, ",\"datatype\":");
-    text_add_string(text, dtypes[next->dtype].inference);
+    text_add_string(text, classified ? "BYTES" : dtypes[next->dtype].inference);
     text_add(text, ",\"shape\":");
-    text_add_shape(text, &next->shape);
+    text_add_shape(text, classified ? &classified->strings_shape : &next->shape);
     text_add(text, is_binary ? ",\"parameters\":{\"binary_data_size\":" : ",\"data\":");
+    if (classified && !is_binary)
+        text_add_bytes(text, classified->strings);
     if (is_binary) {
         text_add_count(text, shape_bytes(&next->shape, next->dtype));
         text_add(text, "}");

@@ -12,6 +12,6 @@ bool write_npy_header(text_buffer *text, const encoder_options *options, error *
 /* A joint is what comes before the data of `next`, or with NULL what ends the text. */
 void write_json_joint(text_buffer *text, const tensor_info *next, bool is_first, json_t *more);
 void write_inference_joint(text_buffer *text, const inference_reply *reply, const tensor_info *next,
-                           bool is_first, bool is_binary);
+                           bool is_first, bool is_binary, const inference_output *classified);
 
 #endif

@@ -13,6 +13,11 @@
 typedef struct {
     const char *name;
     bool binary;
+    int64_t classes; /* With the classification extension; else 0. */
+    /* The server then gives the encoder a uint8 tensor in its place, which holds the strings as the
+     * binary extension has them. Otherwise that is empty, and `strings` is their JSON. */
+    span strings;
+    shape strings_shape;
 } inference_output;
 
 typedef struct {

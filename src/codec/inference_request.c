@@ -21,7 +21,7 @@ typedef struct {
     dtype dtype;
     shape shape;
     json_data data;
-    int64_t binary_size;
+    int64_t binary_size, classes;
     bool binary, has_shape;
 } item;
 
@@ -39,16 +39,21 @@ static bool refuse_key(scanner *scan, const char *key, const char *place,
 }
 
 static const char *const input_extensions[] = {"binary_data_size", "content_type", NULL};
-static const char *const output_extensions[] = {"binary_data", "content_type", NULL};
+static const char *const output_extensions[] = {"binary_data", "content_type", "classification",
+                                                NULL};
 
 /* content_type is a hint that KServe's and MLServer's clients add. */
 static bool read_extension(scanner *scan, const member *found, void *context) {
     item *entry = context;
     if (found->index == UNKNOWN_KEY)
         return FAIL(scan->err, ERR_INVALID_PARAM, NULL,
-                    "a tensor's parameter \"%.100s\" is not supported: the only extension here is "
-                    "binary_tensor_data, and an op's params go in the request's \"parameters\"",
+                    "a tensor's parameter \"%.100s\" is not supported: the extensions here are "
+                    "binary_tensor_data and classification, and an op's params go in the request's "
+                    "\"parameters\"",
                     found->key);
+    if (!strcmp(found->key, "classification"))
+        return scan_count(scan, &entry->classes) ||
+               FAIL(scan->err, ERR_INVALID_INPUT, NULL, "%s must be a whole number", found->key);
     if (found->index > 0)
         return scan_skip(scan);
     if (!strcmp(found->key, input_extensions[0]))
@@ -169,7 +174,8 @@ static bool read_output(scanner *scan, void *context) {
         return false;
     if (!entry.name)
         return FAIL(scan->err, ERR_INVALID_INPUT, NULL, "an output needs \"name\"");
-    out->outputs[out->output_count++] = (inference_output){entry.name, entry.binary};
+    out->outputs[out->output_count++] =
+        (inference_output){entry.name, entry.binary, .classes = entry.classes};
     return true;
 }
 

@@ -15,7 +15,8 @@ static bool select_named(selection *out, const inference_output *wanted, error *
     const tensor_info *tensors = out->options->tensors;
     for (size_t i = 0; i < out->options->tensor_count; i++) {
         if (!strcmp(tensors[i].name, wanted->name)) {
-            out->outputs[out->count++] = (selected_output){&tensors[i], wanted->binary, 0, 0};
+            out->outputs[out->count++] = (selected_output){
+                &tensors[i], wanted->binary, .classified = wanted->classes ? wanted : NULL};
             return true;
         }
     }
@@ -39,7 +40,7 @@ bool selection_init(selection *out, const encoder_options *options, value_source
             return false;
     for (size_t i = 0; request->output_count == 0 && i < options->tensor_count; i++)
         out->outputs[out->count++] =
-            (selected_output){&options->tensors[i], request->binary_by_default, 0, 0};
+            (selected_output){&options->tensors[i], .binary = request->binary_by_default};
     for (size_t i = 0; i < out->count; i++)
         out->binary_count += out->outputs[i].binary;
     return true;

@@ -8,6 +8,7 @@
 typedef struct {
     const tensor_info *tensor;
     bool binary;
+    const inference_output *classified; /* Or NULL. */
     size_t first_run, end_run;
 } selected_output;
 

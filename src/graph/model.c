@@ -16,6 +16,19 @@ bool is_model(const message *contents) {
             json_object_get(contents->graph, "outputs"));
 }
 
+static bool all_have_batches(const onnx_port *ports, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (ports[i].shape.rank < 2 || ports[i].shape.dim[0] != FREE_SIZE)
+            return false;
+    return count > 0;
+}
+
+bool model_is_batched(const message *contents) {
+    const onnx_model *model = contents->onnx;
+    return model && all_have_batches(model->inputs, model->input_count) &&
+           all_have_batches(model->outputs, model->output_count);
+}
+
 bool model_check_kind(const bundle *held, error *err) {
     return is_model(bundle_contents(held)) ||
            FAIL(err, ERR_NOT_FOUND, NULL,

@@ -8,6 +8,9 @@
  * that key. */
 bool is_model(const message *contents);
 
+/* Whether it declares that every input and output has a free first axis, and others after it. */
+bool model_is_batched(const message *contents);
+
 /* ERR_NOT_FOUND unless the bundle is a model. */
 bool model_check_kind(const bundle *held, error *err);
 

@@ -46,10 +46,9 @@ static size_t lay_out(job *self, char *base) {
 }
 
 /* The job holds its model already. */
-static const json_t *config_of(job *self, const char *model) {
+static const bundle *model_of(job *self, const char *name) {
     error ignored;
-    return model ? bundle_contents(bundles_hold(&self->bundles, span_of(model), &ignored))->config
-                 : NULL;
+    return name ? bundles_hold(&self->bundles, span_of(name), &ignored) : NULL;
 }
 
 static bool plan_file(job *self, const job_request *request, error *err) {
@@ -74,9 +73,11 @@ static bool prepare(job *self, const job_request *request, error *err) {
     self->run.is_timed = request->profile;
     results_plan(&self->results, &self->run);
     self->buffer_bytes = lay_out(self, NULL);
+    const bundle *model = model_of(self, request->model);
     self->summary = (job_summary){.outputs = program->output_infos,
                                   .output_count = program->graph->output_count,
-                                  .config = config_of(self, request->model),
+                                  .model = model,
+                                  .config = model ? bundle_contents(model)->config : NULL,
                                   .is_profiled = request->profile,
                                   .flops = program->flops,
                                   .planned_flops = program->planned_flops,

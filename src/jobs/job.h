@@ -19,6 +19,7 @@
 typedef struct job job;
 typedef struct graph_cache graph_cache;
 typedef struct store store;
+typedef struct bundle bundle;
 
 /* The message and the query must outlive the job. */
 typedef struct {
@@ -42,6 +43,7 @@ typedef struct {
 typedef struct {
     const tensor_info *outputs;
     size_t output_count;
+    const bundle *model;  /* Or NULL. The job holds it. */
     const json_t *config; /* Of its model, or NULL. */
     bool is_profiled;
     double flops;         /* The textbook's. */

@@ -160,7 +160,8 @@ void bundle_seal(bundle *filled) {
              adler32_z(1, bytes, size));
 }
 
-bundle *bundle_hold(bundle *version) {
+bundle *bundle_hold(const bundle *held) {
+    bundle *version = (bundle *)held;
     if (version)
         atomic_fetch_add(&version->holders, 1);
     return version;
@@ -177,6 +178,10 @@ void bundle_release(bundle *held) {
 
 const char *bundle_name(const bundle *held) {
     return held->name;
+}
+
+model_usage *bundle_usage(bundle *held) {
+    return &held->usage;
 }
 
 const message *bundle_contents(const bundle *held) {

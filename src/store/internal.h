@@ -26,6 +26,7 @@ struct bundle {
     char *file; /* Within `allocation`, placed so that the first tensor is aligned. */
     file_sizes sizes;
     message contents;
+    model_usage usage;
 };
 
 /* What came of the last look at a name's file. */
@@ -76,8 +77,6 @@ bool bundle_parse_header(bundle **made, error *err);
  * no room. */
 bool bundle_charge(bundle *made, size_t more, error *err);
 void bundle_seal(bundle *filled);
-/* Takes NULL. */
-bundle *bundle_hold(bundle *version);
 
 /* compose.c */
 

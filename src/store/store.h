@@ -6,6 +6,7 @@
 
 #include "codec/message.h"
 #include "store/precondition.h"
+#include "store/usage.h"
 
 enum { MAX_BUNDLE_NAME = 128, MAX_STATE_DETAIL = 320 };
 
@@ -115,13 +116,17 @@ typedef struct {
 bool store_list(store *bundles, bundle_list *out, error *err);
 void bundle_list_free(bundle_list *list);
 
-/* Takes NULL. */
+/* Both take NULL. */
+bundle *bundle_hold(const bundle *held);
 void bundle_release(bundle *held);
 
 const char *bundle_name(const bundle *held);
 
 /* No two versions in a process share one, and none is 0. */
 uint64_t bundle_serial(const bundle *held);
+
+/* Of this version. */
+model_usage *bundle_usage(bundle *held);
 
 /* Its tensors, metadata and graph. A bundle with a graph is a model. */
 const message *bundle_contents(const bundle *held);

@@ -1,12 +1,13 @@
 """The Open Inference Protocol, through Triton's own client, against PyTorch."""
 
 import json
+import time
 
 import numpy as np
 import pytest
 import torch
 import tritonclient.http as triton
-from support import wire
+from support import onnx_file, wire
 from support.arrays import assert_same
 from torch.nn import functional
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -144,6 +145,84 @@ def test_a_stored_model(server, store):
     assert only.as_numpy("y") is None
 
 
+LABELS = ["a: b", 'c "d"', "é", ""]
+
+
+@pytest.fixture
+def classifiers(start_daemon, tmp_path):
+    """One with a free batch, and one without, beside a plain bundle and a damaged file."""
+    (tmp_path / "broken.onnx").write_bytes(b"no model")
+    daemon = start_daemon("--data-dir", tmp_path)
+    for name, batch in ("free", "batch"), ("fixed", 1):
+        form = wire.form(
+            model=onnx_file.classifier(W, (batch, 3, 3, 3)),
+            config={"outputs": {"y": {"labels": LABELS, "softmax": True}}},
+        )
+        assert daemon.request("PUT", f"/v1/bundles/{name}", *form).status == 201
+    daemon.request("PUT", "/v1/bundles/plain", wire.pack({"w": W}))
+    with connect(daemon) as server:
+        yield server
+
+
+def test_an_onnx_model_has_true_shapes(classifiers):
+    metadata = classifiers.get_model_metadata("free")
+    assert metadata["inputs"] == [{"name": "x", "datatype": "FP32", "shape": [-1, 3, 3, 3]}]
+    assert metadata["outputs"] == [{"name": "y", "datatype": "FP32", "shape": [-1, 4]}]
+    free, fixed = classifiers.get_model_config("free"), classifiers.get_model_config("fixed", "1")
+    assert (free["max_batch_size"] > 0, fixed["max_batch_size"]) == (True, 0)
+    assert [(port["data_type"], port["dims"]) for port in free["input"] + fixed["output"]] == [
+        ("TYPE_FP32", [3, 3, 3]),
+        ("TYPE_FP32", [1, 4]),
+    ]
+    index = classifiers.get_model_repository_index()
+    assert [(one["name"], one["state"]) for one in index] == [
+        ("broken", "UNAVAILABLE"),
+        ("fixed", "READY"),
+        ("free", "READY"),
+    ]
+    assert "ONNX" in index[0]["reason"]
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_classification(classifiers, binary):
+    x = X[..., :3, :3].copy()
+    scores = conv()[..., 0, 0].numpy()
+    expected = [
+        [f"{row[i]:g}:{i}:{LABELS[i]}" for i in np.argsort(-row, kind="stable")[:3]] for row in scores
+    ]
+
+    def infer(model, x):
+        wanted = [
+            triton.InferRequestedOutput("features", not binary),
+            triton.InferRequestedOutput("y", binary, class_count=3),
+        ]
+        result = classifiers.infer(model, inputs(x=x), outputs=wanted)
+        assert_same(result.as_numpy("features")[..., 0, 0], scores[: len(x)])
+        classes = result.as_numpy("y")
+        return (np.vectorize(bytes.decode)(classes) if binary else classes).tolist()
+
+    assert infer("free", x) == expected
+    assert infer("free", x[:1]) == expected[:1]
+    assert infer("fixed", x[:1]) == expected[0]
+
+
+def test_statistics(classifiers):
+    for _ in range(3):
+        classifiers.infer("free", inputs(x=X[..., :3, :3].copy()))
+    with pytest.raises(InferenceServerException):
+        classifiers.infer("free", inputs(x=X))
+    classifiers.infer("relu", inputs(input=X))
+    (stats,) = classifiers.get_inference_statistics("free")["model_stats"]
+    times = stats["inference_stats"]
+    assert (stats["inference_count"], stats["execution_count"]) == (6, 3)
+    assert (times["success"]["count"], times["fail"]["count"]) == (3, 1)
+    assert 0 < times["compute_infer"]["ns"] + times["queue"]["ns"] < times["success"]["ns"]
+    assert abs(stats["last_inference"] / 1000 - time.time()) < 600
+    every = classifiers.get_inference_statistics()["model_stats"]
+    assert {one["name"]: one["execution_count"] for one in every} == {"fixed": 0, "free": 3}
+    assert classifiers.get_inference_statistics("relu")["model_stats"][0]["execution_count"] == 1
+
+
 def test_only_a_bundle_with_a_graph_shadows_an_op(server, store):
     store("relu", graph=GRAPH)
     store("conv2d")
@@ -161,12 +240,6 @@ def test_only_a_bundle_with_a_graph_shadows_an_op(server, store):
         ("conv2d", {"parameters": {"strides": 2}}, "422", "stride"),
         ("conv2d", {"parameters": {"groups": 2}}, "422", "groups"),
         ("conv2d", {"outputs": [triton.InferRequestedOutput("outptu")]}, "422", "output"),
-        (
-            "conv2d",
-            {"outputs": [triton.InferRequestedOutput("output", class_count=3)]},
-            "422",
-            "classification",
-        ),
         ("conv2d", {"timeout": 1}, "504", "deadline"),
     ],
 )

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/arith.h"
 #include "base/buffer.h"
@@ -11,7 +12,7 @@
 #include "kernels/kernels.h"
 #include "server/http/connection.h"
 
-enum { LABEL_NONE, LABEL_GRAPH, FIRST_OP_LABEL, MAX_LABELS = 128 };
+enum { LABEL_NONE, LABEL_GRAPH, FIRST_OP_LABEL, MAX_LABELS = 512 };
 
 /* Any other is counted as the last. */
 static const unsigned statuses[] = {200, 201, 204, 206, 304, 400, 401, 403, 404, 405, 406,
@@ -58,6 +59,31 @@ void metrics_add(counter which, size_t amount) {
 size_t metrics_op_label(const op_def *op) {
     size_t label = op ? FIRST_OP_LABEL + op_index(op) : LABEL_GRAPH;
     return label < MAX_LABELS ? label : LABEL_NONE;
+}
+
+model_usage *metrics_op_usage(const op_def *op) {
+    static model_usage by_label[MAX_LABELS];
+    return &by_label[metrics_op_label(op)];
+}
+
+static uint64_t nanoseconds(double seconds) {
+    return seconds > 0 ? (uint64_t)(seconds * 1e9) : 0;
+}
+
+void usage_count_job(model_usage *usage, int64_t items, double seconds, team_times times) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    usage->last_job_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    usage->job_ns += nanoseconds(seconds);
+    usage->queue_ns += nanoseconds(times.queue);
+    usage->compute_ns += nanoseconds(times.compute);
+    usage->items += (uint64_t)items;
+    usage->jobs++;
+}
+
+void usage_count_failure(model_usage *usage, double seconds) {
+    usage->failure_ns += nanoseconds(seconds);
+    usage->failures++;
 }
 
 static const char *label_name(size_t label) {

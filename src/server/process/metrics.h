@@ -19,6 +19,13 @@ void metrics_add(counter which, size_t amount);
 /* The label of an op's jobs, or with NULL of graphs. Label 0 is for all other requests. */
 size_t metrics_op_label(const op_def *op);
 
+/* Of an op's own jobs. */
+model_usage *metrics_op_usage(const op_def *op);
+
+/* `seconds` are the whole request's. */
+void usage_count_job(model_usage *usage, int64_t items, double seconds, team_times times);
+void usage_count_failure(model_usage *usage, double seconds);
+
 void metrics_count_request(size_t op_label, unsigned status);
 void metrics_count_job(team_times times, double flops);
 

@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "codec/media_type.h"
 #include "device/heap.h"
+#include "graph/config.h"
+#include "graph/model.h"
 #include "server/http/cancellation.h"
 #include "server/http/response_stream.h"
 #include "server/process/metrics.h"
@@ -27,6 +29,9 @@ struct job_run {
     bool unfinished; /* Counted in the server's jobs. */
     bool counted;    /* Counted in the metrics. */
     size_t bytes_taken;
+    bundle *model;      /* Held. */
+    model_usage *usage; /* Its model's or its op's, until the job is counted there. */
+    int64_t items;
 };
 
 static size_t admission_bytes(const job_run *run) {
@@ -81,12 +86,24 @@ static void count_out(job_run *run) {
     run->unfinished = false;
 }
 
+static void count_usage(job_run *run, bool succeeded) {
+    const double seconds = clock_now() - run->req->began;
+    team_times times;
+    job_run_times(run, &times);
+    if (run->usage && succeeded)
+        usage_count_job(run->usage, run->items, seconds, times);
+    else if (run->usage)
+        usage_count_failure(run->usage, seconds);
+    run->usage = NULL;
+}
+
 /* Call it only when no thread is computing, so that the team's times are final. */
 static void count_outcome(job_run *run) {
     team_times times;
     if (!job_run_times(run, &times) || run->counted)
         return;
     run->counted = true;
+    count_usage(run, !run->unfinished);
     if (run->unfinished)
         metrics_count_stop(run->req->failure.code);
     else
@@ -204,6 +221,20 @@ static bool plan(job_run *run, const job_order *order, error *err) {
     return check_limits(run, err);
 }
 
+/* A job that is refused counts too, as a failure. */
+static void find_usage(job_run *run, const job_order *order) {
+    error ignored;
+    if (order->model)
+        run->model = run->summary.model
+                         ? bundle_hold(run->summary.model)
+                         : store_get(run->req->server->bundles, order->model, &ignored);
+    run->usage = run->model  ? bundle_usage(run->model)
+                 : order->op ? metrics_op_usage(order->op)
+                             : NULL;
+    const bool batches = run->summary.model && model_is_batched(bundle_contents(run->model));
+    run->items = batches ? score_layout_of(&run->summary.outputs[0].shape).items : 1;
+}
+
 job *pipeline_plan(request *req, const job_order *order, error *err) {
     if (!order->plan_only)
         req->op_label = metrics_op_label(order->op);
@@ -213,7 +244,10 @@ job *pipeline_plan(request *req, const job_order *order, error *err) {
         return NULL;
     }
     *run = (job_run){.req = req, .stream = order->stream, .format = order->result.format};
-    return plan(run, order, err) ? run->job : NULL;
+    const bool planned = plan(run, order, err);
+    if (!order->plan_only)
+        find_usage(run, order);
+    return planned ? run->job : NULL;
 }
 
 static bool admit(job_run *run, error *err) {
@@ -310,6 +344,9 @@ void job_run_abort(job_run *run) {
     job_free(run->job);
     run->job = NULL;
     count_outcome(run);
+    count_usage(run, false);
+    bundle_release(run->model);
+    run->model = NULL;
     count_out(run);
     budget_refund(run->reply_charge);
     readers_remove(run->req->server, run->reader_bytes);

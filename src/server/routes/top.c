@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "codec/number.h"
 #include "codec/slice.h"
+#include "jobs/ranking.h"
 #include "server/routes/pipeline.h"
 
 static ranking ranking_of(const job_summary *summary, size_t output, int64_t count) {
@@ -12,7 +13,7 @@ static ranking ranking_of(const job_summary *summary, size_t output, int64_t cou
     return (ranking){info, config_of_output(summary->config, info->name), .wanted = count};
 }
 
-void text_add_score(text_buffer *text, const ranking *of, const ranked_class *one) {
+static void add_score(text_buffer *text, const ranking *of, const ranked_class *one) {
     const dtype type = of->output->dtype;
     char number[NUMBER_ROOM];
     const char *end = dtype_is_float(type) && type != DTYPE_F64
@@ -25,7 +26,7 @@ static void add_class(text_buffer *text, const ranking *of, const ranked_class *
     text_add(text, "{\"index\":");
     text_add_count(text, (uint64_t)one->index);
     text_add(text, ",\"score\":");
-    text_add_score(text, of, one);
+    add_score(text, of, one);
     if (ranking_label(of, one)) {
         text_add(text, ",\"label\":");
         text_add_string(text, ranking_label(of, one));

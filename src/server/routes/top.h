@@ -2,14 +2,9 @@
 #ifndef CONVD_SERVER_ROUTES_TOP_H
 #define CONVD_SERVER_ROUTES_TOP_H
 
-#include "codec/text_buffer.h"
-#include "jobs/ranking.h"
 #include "server/http/route.h"
 
 /* Runs a planned job that doesn't stream, and replies with the `count` best of each output. */
 bool reply_with_top(request *req, job *planned, int64_t count, error *err);
-
-/* Adds a class's score as a JSON value. */
-void text_add_score(text_buffer *text, const ranking *of, const ranked_class *one);
 
 #endif
