@@ -94,6 +94,24 @@ static graph_node *begin_node(graph *self, const node_spec *spec, error *err) {
     return node;
 }
 
+/* What is made of a file keeps its layout and, unless it is resampled, its rate. */
+static void inherit_from_files(graph_value *made, const graph_node *node) {
+    const step *maker = &node->step;
+    for (int slot = maker->input_count - 1; slot >= 0; slot--) {
+        const graph_value *input = node->inputs[slot].value;
+        made->is_from_file |= input && input->is_from_file;
+        made->sample_rate =
+            input && input->sample_rate > 0 ? input->sample_rate : made->sample_rate;
+    }
+    if (made->sample_rate == 0)
+        return;
+    const param_def *up = op_param(maker->op, "up", NULL),
+                    *down = op_param(maker->op, "down", NULL);
+    if (up && down)
+        made->sample_rate = made->sample_rate * (double)param_integer(&maker->params, up) /
+                            (double)param_integer(&maker->params, down);
+}
+
 static graph_node *finish_node(graph *self, graph_node *node, unsigned wanted, error *err) {
     enum { WORK_OF_A_SHAPE_RULE = CHECKPOINT_STRIDE / 64 };
     const step *inferred = &node->step;
@@ -101,16 +119,13 @@ static graph_node *finish_node(graph *self, graph_node *node, unsigned wanted, e
         graph_blame(self, node, err);
         return give_up(self);
     }
-    bool is_from_file = false;
-    for (int slot = 0; slot < inferred->input_count; slot++)
-        is_from_file |= node->inputs[slot].value && node->inputs[slot].value->is_from_file;
     node->outputs = take(self, (size_t)inferred->output_count, sizeof(graph_value *), err);
     for (int slot = 0; !self->failed && slot < inferred->output_count; slot++) {
         const step_output *output = &inferred->outputs[slot];
         if (output->wanted &&
             (node->outputs[slot] = graph_add_value(self, output->dtype, &output->shape, err))) {
             node->outputs[slot]->producer = node;
-            node->outputs[slot]->is_from_file = is_from_file;
+            inherit_from_files(node->outputs[slot], node);
         }
     }
     if (self->failed || !graph_pace(self, WORK_OF_A_SHAPE_RULE, err))

@@ -46,7 +46,8 @@ struct graph_value {
     shape shape;
     graph_node *producer;      /* NULL if it comes from outside. */
     struct graph_input *input; /* If it is one of the request's tensors. */
-    bool is_from_file; /* It is an image or a sound that came as a file, or was made of one. */
+    bool is_from_file;  /* It is an image or a sound that came as a file, or was made of one. */
+    double sample_rate; /* Of such a sound, in hertz; else 0. */
     LIST_HEAD(, graph_use) uses;
     SLIST_ENTRY(graph_value) link;
 
@@ -108,7 +109,8 @@ typedef struct graph_input {
     graph_value *value;
     size_t source; /* Its number in the message. */
     bool is_index, is_weight;
-    media_view view; /* How a file is decoded for it. */
+    bool is_prepared; /* It is an image that goes through a model's config. */
+    media_view view;  /* How a file is decoded for it. */
     STAILQ_ENTRY(graph_input) link;
 } graph_input;
 
@@ -149,6 +151,7 @@ struct graph {
      * latter is DTYPE_NONE if they don't count. */
     dtype dtype, least_dtype;
     bool channels_last; /* The request's layout, which its files have. */
+    double sample_rate; /* That of its first output. */
 
     graph_node *cursor; /* New nodes go before it, or last if it is NULL. */
     bool failed;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "jobs/file_binding.h"
+#include "jobs/image_input.h"
 
 static const bound_tensor *append(binding *self, bound_tensor found, error *err) {
     if (!wire_tensor_check_readable(found.tensor, err))
@@ -82,7 +83,9 @@ graph_value *binding_add_value(binding *self, const bound_tensor *one, dtype typ
     if (one->owner)
         return graph_add_stored(into, one->owner, one->tensor, type, err);
     if (one->tensor->encoding == VALUES_FILE)
-        return binding_add_file(self, one->tensor, type, err);
+        return format_is_image(one->tensor->file->format)
+                   ? binding_add_image(self, one, type, err)
+                   : binding_add_file(self, one->tensor, binding_view(self), type, err);
     return graph_add_input(into, (size_t)(one->tensor - self->request->message->tensors), type,
                            &one->tensor->shape, !dtype_is_float(type), err);
 }

@@ -11,7 +11,9 @@ typedef struct bound_tensor {
     const wire_tensor *tensor; /* Never a reference: the stored tensor in its place. */
     const bundle *owner;       /* Or NULL, if it came in the request. */
     bool is_index;
-    graph_value **target; /* Where binding_finish puts its value. */
+    graph_value **target;  /* Where binding_finish puts its value. */
+    const char *name;      /* In a graph or a model; else NULL. */
+    const shape *declared; /* By an ONNX model, with -1 for a free size or rank; else NULL. */
     struct bound_tensor *next;
 } bound_tensor;
 
@@ -20,7 +22,8 @@ typedef struct {
     const job_request *request;
     held_bundles *bundles;
     graph *graph;
-    bool with_alpha; /* An image's alpha is one of its channels. */
+    bool with_alpha;      /* An image's alpha is one of its channels. */
+    const json_t *config; /* The model's, or NULL. */
     bound_tensor *first, *last;
 } binding;
 

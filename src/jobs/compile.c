@@ -58,6 +58,7 @@ static void add_tensor(text_buffer *key, const wire_tensor *tensor) {
     add_bytes(key, tensor->shape.dim, (size_t)tensor->shape.rank * sizeof tensor->shape.dim[0]);
     if (tensor->encoding != VALUES_FILE)
         return;
+    add_number(key, (uint64_t)tensor->file->sample_rate);
     add_bytes(key, &tensor->file->size, sizeof tensor->file->size);
     add_bytes(key, (bool[]){tensor->file->has_alpha, format_is_image(tensor->file->format)}, 2);
 }

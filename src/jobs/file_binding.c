@@ -1,5 +1,6 @@
 #include "jobs/file_binding.h"
 
+#include "jobs/file_source.h"
 #include "ops/family/filter.h"
 
 bool message_has_alpha(const message *body) {
@@ -9,27 +10,6 @@ bool message_has_alpha(const message *body) {
     return false;
 }
 
-bool message_check_sample_rates(const message *body, error *err) {
-    const wire_tensor *first = NULL;
-    for (size_t i = 0; i < body->tensor_count; i++) {
-        const wire_tensor *sound = &body->tensors[i];
-        if (!sound->file || !format_is_sound(sound->file->format))
-            continue;
-        first = first ? first : sound;
-        const int wanted = first->file->sample_rate, given = sound->file->sample_rate;
-        if (wanted == given)
-            continue;
-        const int common = (int)greatest_common_divisor(wanted, given);
-        error_set(err, ERR_INVALID_INPUT, NULL,
-                  "%.100s has a sample rate of %d Hz, but %.100s has %d Hz: first resample it with "
-                  "resample_poly?up=%d&down=%d",
-                  sound->name, given, first->name, wanted, wanted / common, given / common);
-        error_set_field(err, "inputs.%s", sound->name);
-        return false;
-    }
-    return true;
-}
-
 bool request_takes_layout(const job_request *request) {
     for (size_t i = 0; i < request->message->tensor_count; i++)
         if (request->message->tensors[i].file)
@@ -37,8 +17,8 @@ bool request_takes_layout(const job_request *request) {
     return format_has_samples(request->result.format);
 }
 
-static graph_value *convert(graph *into, const op_def *op, graph_value *value, dtype to,
-                            error *err) {
+graph_value *graph_convert(graph *into, const op_def *op, graph_value *value, dtype to,
+                           error *err) {
     node_spec spec = {op, .inputs = &value, .input_count = 1};
     if (!into->failed &&
         param_set_integers(&spec.params, &into->memory, op, "to", &(int64_t){to}, 1, err))
@@ -50,10 +30,10 @@ static graph_value *convert(graph *into, const op_def *op, graph_value *value, d
 /* An image enters the graph as its file has it, in its own dtype and interleaved, so that a pass
  * can hand it to a kernel that takes that. Where a value might not fit, the codec converts instead.
  */
-graph_value *binding_add_file(binding *self, const wire_tensor *tensor, dtype type, error *err) {
+graph_value *binding_add_file(binding *self, const wire_tensor *tensor, media_view view, dtype type,
+                              error *err) {
     graph *into = self->graph;
     const media_file *file = tensor->file;
-    const media_view view = {into->channels_last, self->with_alpha};
     const shape of = media_shape(file, view);
     const bool keeps_dtype = format_is_image(file->format) &&
                              (type == DTYPE_F32 || type == DTYPE_F64) &&
@@ -66,16 +46,16 @@ graph_value *binding_add_file(binding *self, const wire_tensor *tensor, dtype ty
     graph_input *input = value->input;
     input->view = view;
     value->is_from_file = true;
+    value->sample_rate = file->sample_rate;
     if (!keeps_dtype)
         return value;
     input->view.channels_last = true;
     if (!view.channels_last && media_channels(file, view) > 1)
         value->strides = strides_dense(&of, order_with_last(of.rank, 0));
-    return convert(into, &convert_op, value, type, err);
+    return graph_convert(into, &convert_op, value, type, err);
 }
 
-/* The request's tensor that a value is, or NULL. */
-static graph_input *input_behind(const graph_value *value) {
+graph_input *input_behind(const graph_value *value) {
     const graph_node *maker = value->producer;
     return (maker && maker->step.op == &convert_op ? maker->inputs[0].value : value)->input;
 }
@@ -108,9 +88,33 @@ static bool adapt_sound(graph *into, node_spec *spec, graph_value **inputs, int 
             param_set_integers(&spec->params, &into->memory, op, "groups", &channels, 1, err));
 }
 
+static bool check_sample_rates(const node_spec *spec, error *err) {
+    int64_t wanted = 0;
+    for (int slot = 0; slot < spec->input_count; slot++) {
+        const int64_t given =
+            spec->inputs[slot] ? whole_sample_rate(spec->inputs[slot]->sample_rate) : 0;
+        wanted = wanted ? wanted : given;
+        if (given == 0 || given == wanted)
+            continue;
+        const char *name = op_input_port(spec->op, slot)->name;
+        const int64_t common = greatest_common_divisor(wanted, given);
+        error_set(
+            err, ERR_INVALID_INPUT, NULL,
+            "%s has a sample rate of %lld Hz, but meets a sound of %lld Hz: first resample it with "
+            "resample_poly?up=%lld&down=%lld",
+            name, (long long)given, (long long)wanted, (long long)(wanted / common),
+            (long long)(given / common));
+        error_set_field(err, "inputs.%s", name);
+        return false;
+    }
+    return true;
+}
+
 bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, error *err) {
     binding *self = context;
     graph *into = self->graph;
+    if (!check_sample_rates(spec, err))
+        return false;
     const op_def *op = spec->op;
     const int slot = op_input_slot(op, "weight", NULL);
     const graph_value *weight = slot >= 0 && slot < spec->input_count ? inputs[slot] : NULL;
@@ -134,13 +138,14 @@ bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, er
 bool binding_convert_outputs(binding *self, error *err) {
     const media_options *asked = &self->request->result;
     graph *into = self->graph;
+    into->sample_rate = into->output_count > 0 ? into->outputs->use.value->sample_rate : 0;
     for (size_t i = 0; i < into->output_count && !format_has_samples(asked->format); i++) {
         graph_use *use = &into->outputs[i].use;
         const dtype own = use->value->dtype, to = asked->dtype != DTYPE_NONE ? asked->dtype : own;
         if (!dtype_is_float(own) || (to == own && !asked->normalize))
             continue;
         graph_value *made =
-            convert(into, asked->normalize ? &stretch_op : &convert_op, use->value, to, err);
+            graph_convert(into, asked->normalize ? &stretch_op : &convert_op, use->value, to, err);
         if (!made)
             return false;
         use_set(use, made);

@@ -7,17 +7,26 @@
 
 bool message_has_alpha(const message *body);
 
-/* Refuses sound files of different sample rates. */
-bool message_check_sample_rates(const message *body, error *err);
-
 /* Whether the request may say `layout` for its files, though it has no op that takes one. */
 bool request_takes_layout(const job_request *request);
 
+static inline media_view binding_view(const binding *self) {
+    return (media_view){self->graph->channels_last, self->with_alpha};
+}
+
 /* The value that steps read for one of the request's files, in `type`. NULL on failure. */
-graph_value *binding_add_file(binding *self, const wire_tensor *tensor, dtype type, error *err);
+graph_value *binding_add_file(binding *self, const wire_tensor *tensor, media_view view, dtype type,
+                              error *err);
+
+/* The request's tensor that a value is, or NULL. */
+graph_input *input_behind(const graph_value *value);
+
+/* Adds a step of convert_op or stretch_op. NULL on failure. */
+graph_value *graph_convert(graph *into, const op_def *op, graph_value *value, dtype to, error *err);
 
 /* A json_graph's `adapt`, whose context is the binding. A step that reads a file, or what was made
- * of one, needs no layout, and a sound as its weight is a filter for each channel. */
+ * of one, needs no layout, and a sound as its weight is a filter for each channel. Sounds of
+ * different rates are refused. */
 bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, error *err);
 
 /* Brings the graph's float outputs to the request's result_dtype, unless a file's writer will. */

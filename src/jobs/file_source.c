@@ -1,9 +1,16 @@
 #include "jobs/file_source.h"
 
+#include <limits.h>
+#include <math.h>
+
 #include "ops/family/window.h"
 
+int whole_sample_rate(double hertz) {
+    return hertz > 0 ? (int)fmax(fmin(rint(hertz), INT_MAX), 1) : 0;
+}
+
 static bool has_spare_alpha(const graph_input *input, const media_file *file) {
-    return file->has_alpha && !input->view.with_alpha;
+    return file->has_alpha && !input->view.with_alpha && !input->is_prepared;
 }
 
 /* How well an input serves as the source. A filter does only for a sound's rate and depth. */
@@ -62,7 +69,9 @@ const graph_input *find_source(const graph *compiled, const message *body, wire_
     if (best_rank == 1)
         return NULL;
     source->file = tensor->file;
-    source->sample_rate = tensor->file->sample_rate;
+    source->sample_rate = compiled->sample_rate > 0 ? whole_sample_rate(compiled->sample_rate)
+                                                    : tensor->file->sample_rate;
+    source->is_prepared = best->is_prepared;
     source->is_volume |= tensor->file->size.pages > 1;
     source->has_spare_alpha = has_spare_alpha(best, tensor->file);
     if (only && source->has_spare_alpha)

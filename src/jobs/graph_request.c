@@ -21,7 +21,8 @@ static const wire_tensor *in_model(const graph_request *self, const char *name) 
 
 static bound_tensor wanted_for(json_name *outer, const wire_tensor *tensor, const bundle *owner) {
     outer->is_bound = true;
-    return (bound_tensor){tensor, owner, outer->is_index, .target = &outer->value};
+    return (bound_tensor){tensor, owner, outer->is_index, .target = &outer->value,
+                          .name = outer->name};
 }
 
 static name_role role_of(const void *context, const char *name) {
@@ -175,6 +176,7 @@ bool build_graph_request(binding *self, const char *model, error *err) {
         return false;
     if (!check_source(request.model, request.body, err))
         return false;
+    self->config = model ? bundle_contents(request.model)->config : NULL;
     if (model && bundle_contents(request.model)->onnx)
         return build_onnx_request(self, request.model, err);
     json_t *source = (model ? bundle_contents(request.model) : request.body)->graph;

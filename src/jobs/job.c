@@ -6,7 +6,6 @@
 #include "codec/slice.h"
 #include "device/device.h"
 #include "jobs/compile.h"
-#include "jobs/file_binding.h"
 #include "jobs/file_source.h"
 #include "jobs/inputs.h"
 #include "jobs/results.h"
@@ -102,8 +101,7 @@ job *job_plan(const job_request *request, error *err) {
     }
     self->seats = request->seats;
     self->bundles.store = request->store;
-    if (message_check_sample_rates(request->message, err) &&
-        (self->program = request_compile(request, &self->bundles, err)) &&
+    if ((self->program = request_compile(request, &self->bundles, err)) &&
         prepare(self, request, err))
         return self;
     job_free(self);

@@ -66,23 +66,30 @@ static bool bind_body(onnx_request *self, error *err) {
     return true;
 }
 
-static dtype declared_type(const onnx_model *model, const onnx_value *outside) {
+static onnx_port declared_port(const onnx_model *model, const onnx_value *outside) {
     if (outside->tensor)
-        return outside->tensor->dtype;
+        return (onnx_port){outside, outside->tensor->dtype, outside->tensor->shape};
     const onnx_port *port = model->inputs;
     while (port->value != outside)
         port++;
-    return port->dtype;
+    return *port;
 }
 
 /* Any number can become a float or an int64, but a narrower integer must come as what it is. */
 static bool add_value(onnx_request *self, const bound_tensor *one, error *err) {
     const onnx_value *named = &self->built.model->values[one->target - self->built.values];
     const dtype asked = self->built.graph->dtype, given = one->tensor->dtype;
-    dtype type = declared_type(self->built.model, named);
+    const onnx_port port = declared_port(self->built.model, named);
+    bound_tensor described = *one;
+    described.name = named->name;
+    described.declared = &port.shape;
+    const bool is_image =
+        one->tensor->encoding == VALUES_FILE && format_is_image(one->tensor->file->format);
+    dtype type = port.dtype;
     type = asked != DTYPE_NONE && dtype_is_float(type) ? asked : type;
-    if (dtype_is_float(type) || type == DTYPE_I64 || given == DTYPE_NONE || given == type)
-        return (*one->target = binding_add_value(self->keys.binding, one, type, err)) &&
+    if (dtype_is_float(type) || type == DTYPE_I64 || given == DTYPE_NONE || given == type ||
+        is_image)
+        return (*one->target = binding_add_value(self->keys.binding, &described, type, err)) &&
                graph_pace(self->built.graph, self->built.model->input_count, err);
     error_set(err, ERR_INVALID_INPUT, NULL, "the model takes \"%.128s\" as %s, but it came as %s",
               named->name, dtype_name(type), dtype_name(given));

@@ -17,6 +17,11 @@ typedef struct {
 /* The finite values of a type. */
 value_range dtype_range(dtype type);
 
+/* The sample that is white, or opaque. */
+static inline double dtype_white(dtype type) {
+    return dtype_is_float(type) ? 1 : dtype_range(type).high;
+}
+
 static inline saturation saturation_to(dtype type) {
     return (saturation){0, 1, dtype_range(type)};
 }

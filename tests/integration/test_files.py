@@ -91,6 +91,17 @@ def test_a_whole_body_is_the_input_that_nothing_else_supplies(start_daemon):
     assert '"x" and "w"' in refusal(daemon.post("/v1/graph/open", PNG), 422)
 
 
+def test_a_graph_with_a_config_gets_its_image_prepared(start_daemon):
+    daemon = start_daemon()
+    steps = json.dumps(graph(step("pad", "y", {"pad": []}, input="x")))
+    config = json.dumps({"inputs": {"x": {"channels": "bgr", "crop": [4, 5], "mean": [0, 1, 2]}}})
+    assert put_form(daemon, "net", graph=steps.encode(), config=config.encode()).status == 201
+    expected = PIXELS[None, 1:5, 2:7, ::-1] / 255 - [0, 1, 2]
+    for layout, axis in ("channels_first", 1), ("channels_last", 3):
+        seen = array_of(daemon.post(f"/v1/graph/net?format=npy&layout={layout}", PNG))
+        np.testing.assert_allclose(np.moveaxis(seen, axis, 3), expected, atol=1e-6)
+
+
 def test_requests_that_differ_only_in_their_files_or_keys_share_no_plan(daemon):
     rgba = encode(np.dstack([PIXELS, PIXELS[..., 0]]))
     for _ in range(2):

@@ -29,6 +29,8 @@ static bool find_axes(media_writer *self, error *err) {
     while (of->rank - first > (is_image ? 3 + self->source.is_volume : 2) && of->dim[first] == 1)
         first++;
     const int rank = of->rank - first, axes = spatial_axes(self, of->dim + first, rank);
+    if (self->source.is_prepared && is_image && rank <= 2 && of->dim[first] == 1)
+        return refuse_shape(self, "an image, and not scores, which ?top=5 would rank", err);
     if (rank < axes || rank > axes + 1 || shape_count(of) == 0)
         return refuse_shape(self,
                             !is_image ? "one sound, as [samples] or with an axis of channels"

@@ -50,7 +50,7 @@ bool find_range(const void *values, dtype type, size_t count, const media_worker
 }
 
 saturation stretch_to(dtype type, value_range from) {
-    const double white = dtype_is_float(type) ? 1 : dtype_range(type).high;
+    const double white = dtype_white(type);
     if (!(from.high > from.low))
         return (saturation){0, 0, dtype_range(type)};
     /* Halved, the width of any range is finite. Adding 0 makes either zero the same. */
@@ -70,9 +70,12 @@ static bool choose_for_image(media_run *run, error *err) {
     run->levels = saturation_to(plan->sample_dtype);
     if (source->dtype == DTYPE_U16 && plan->options.format == FORMAT_JPEG)
         run->levels.scale = (double)UINT8_MAX / UINT16_MAX;
-    /* Whole samples may well be dark. */
-    const bool may_flatten =
-        !dtype_is_float(plan->sample_dtype) && (!source->file || dtype_is_float(source->dtype));
+    /* Whole samples may well be dark. Those that were scaled for a model lie within a few standard
+     * deviations of 0. */
+    const bool is_scaled = source->is_prepared && dtype_is_float(plan->tensors->dtype);
+    const bool may_flatten = !dtype_is_float(plan->sample_dtype) &&
+                             (!source->file || dtype_is_float(source->dtype) || is_scaled);
+    const int dark = is_scaled ? 3 : 1;
     value_range range;
     if (!plan->options.normalize && !may_flatten)
         return true;
@@ -80,11 +83,11 @@ static bool choose_for_image(media_run *run, error *err) {
         return false;
     if (plan->options.normalize)
         run->levels = stretch_to(plan->sample_dtype, range);
-    return plan->options.normalize || range.low < -1 || range.high > 1 ||
+    return plan->options.normalize || range.low < -dark || range.high > dark ||
            FAIL(err, ERR_INVALID_PARAM, "normalize",
-                "all of %.100s is within %d to 1, which as samples would be black; give "
+                "all of %.100s is within %d to %d, which as samples would be black; give "
                 "normalize=true (in convctl, --normalize) to stretch it",
-                plan->tensors->name, range.low < 0 ? -1 : 0);
+                plan->tensors->name, range.low < 0 ? -dark : 0, dark);
 }
 
 static bool choose_for_sound(media_run *run, error *err) {

@@ -17,10 +17,6 @@ static int64_t nearest(sampling along, int64_t index, int64_t count, int64_t sou
     return clamp_i64((int64_t)fmin(fmax(ceil(place - 0.5), 0), size), 0, source_count - 1);
 }
 
-static double opaque(dtype type) {
-    return dtype_is_float(type) ? 1 : dtype_range(type).high;
-}
-
 /* For up to a block of pixels within one row. */
 static void carry_alpha(const media_run *run, int64_t first, int64_t count, char *pixels) {
     const media_writer *plan = run->plan;
@@ -38,7 +34,7 @@ static void carry_alpha(const media_run *run, int64_t first, int64_t count, char
         memcpy((char *)picked + i * size,
                source_row + nearest(axes[2], x + i, to->width, from->width) * size, (size_t)size);
     saturation map = saturation_to(plan->sample_dtype);
-    map.scale = opaque(plan->sample_dtype) / opaque(type);
+    map.scale = dtype_white(plan->sample_dtype) / dtype_white(type);
     saturate_values(samples, plan->sample_dtype,
                     is_aligned ? source_row + x * size : (const char *)picked, type, (size_t)count,
                     &map);

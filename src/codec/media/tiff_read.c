@@ -252,7 +252,7 @@ static void invert(char *packed, size_t size) {
 
 /* Colours that were stored multiplied by their alpha, as macOS saves them. */
 static void divide_by_alpha(char *pixels, dtype type, pixel_run run) {
-    const double opaque = dtype_is_float(type) ? 1 : dtype_range(type).high;
+    const double opaque = dtype_white(type);
     const size_t colours = (size_t)run.channels - 1, size = dtype_size(type);
     saturation map = saturation_to(type);
     for (int64_t i = 0; i < run.count; i++, pixels += (colours + 1) * size) {

@@ -29,6 +29,7 @@ typedef struct {
     bool channels_last;
     bool is_volume; /* The result has a depth axis. */
     bool has_spare_alpha;
+    bool is_prepared;          /* A model's config has scaled it. */
     sampling axes[MEDIA_AXES]; /* Pages, rows and columns. */
 } media_source;
 
