@@ -9,7 +9,10 @@
  * @property {Values} data Row-major. For float16 and bfloat16, the bits, in a Uint16Array.
  * @property {string} [dtype] NumPy's name. By default, that of `data`.
  *
- * @typedef {Tensor | string | null | undefined} Input Values, or a stored "bundle/tensor".
+ * @typedef {Blob | ArrayBuffer | Uint8Array | {path: string | URL}} FileInput An image, a sound, a
+ *   text matrix or .npy, for the daemon to decode. Only Node can read a path.
+ * @typedef {Tensor | FileInput | string | null | undefined} Input A string is a stored
+ *   "bundle/tensor", or a path with a file's extension.
  * @typedef {Input | {shape: number[], dtype?: string}} Outline What a plan needs of a tensor.
  * @typedef {Record<string, unknown>} Params
  * @typedef {{op: string, inputs: Record<string, string>, params?: Params,
@@ -18,14 +21,20 @@
  * @typedef {{outputs: Record<string, {dtype: string, shape: number[]}>, padding?: number[][],
  *   algorithm: string, flops: number, memory_bytes: number}} Plan
  *
+ * @typedef {{result_dtype?: string, normalize?: boolean, quality?: number, sample_rate?: number,
+ *   with_alpha?: boolean, layout?: string}} FileOptions
+ *
  * @typedef {object} CallOptions
  * @property {AbortSignal} [signal] Aborting cancels the job.
  * @property {number} [timeout] The job's deadline, in seconds.
  * @property {(milliseconds: Record<string, number>) => void} [onTiming] Is told the daemon's
  *   `queue` and `compute` times. The result is then sent whole, not streamed.
+ *
+ * @typedef {CallOptions & FileOptions & {dtype?: string}} GraphOptions
  */
 
 const SAFETENSORS = "application/x-safetensors";
+const FILE_EXTENSION = /\.(jpe?g|png|tiff?|wav|flac|csv|tsv|txt|npy|npz)$/i;
 const LENGTH_BYTES = 8;
 /** Where a fetched bundle keeps its graph. A spread copies a symbol, and a loop skips it. */
 const METADATA = Symbol("metadata");
@@ -98,8 +107,21 @@ export class Client {
    * @param {Params} [params]
    * @param {CallOptions} [options]
    */
-  run(op, inputs, params = {}, options = {}) {
-    return this.#compute(route("ops", op), inputs, { params }, {}, options);
+  async run(op, inputs, params = {}, options = {}) {
+    return decode(await this.#compute(route("ops", op), inputs, { params }, {}, options));
+  }
+
+  /**
+   * The same, as the bytes of a file.
+   * @param {string} op
+   * @param {Record<string, Input>} inputs
+   * @param {string} format Such as "jpeg", "png", "tiff", "wav", "flac" or "csv".
+   * @param {Params} [params]
+   * @param {CallOptions} [options]
+   */
+  async runAsFile(op, inputs, format, params = {}, options = {}) {
+    const path = route("ops", op);
+    return new Uint8Array(await this.#compute(path, inputs, { params }, { format }, options));
   }
 
   /**
@@ -111,20 +133,28 @@ export class Client {
    * @returns {Promise<Plan>}
    */
   plan(op, inputs, params = {}, options = {}) {
-    return this.#plan(route("plan", op), { inputs: outlines(inputs), params }, options.signal);
+    return this.#plan(route("plan", op), inputs, { params }, options.signal);
   }
 
   /**
    * Runs a graph, or the one stored in the bundle of that name.
    * @param {Graph | string} graph
    * @param {Record<string, Input>} inputs
-   * @param {CallOptions & {dtype?: string}} [options]
+   * @param {GraphOptions} [options]
    */
-  runGraph(graph, inputs, options = {}) {
-    const query = { dtype: options.dtype };
-    return typeof graph === "string"
-      ? this.#compute(route("graph", graph), inputs, {}, query, options)
-      : this.#compute(route("graph"), inputs, { graph }, query, options);
+  async runGraph(graph, inputs, options = {}) {
+    return decode(await this.#computeGraph(graph, inputs, {}, options));
+  }
+
+  /**
+   * The same, as `runAsFile` gives it.
+   * @param {Graph | string} graph
+   * @param {Record<string, Input>} inputs
+   * @param {string} format
+   * @param {GraphOptions} [options]
+   */
+  async runGraphAsFile(graph, inputs, format, options = {}) {
+    return new Uint8Array(await this.#computeGraph(graph, inputs, { format }, options));
   }
 
   /**
@@ -136,8 +166,8 @@ export class Client {
   planGraph(graph, inputs, options = {}) {
     const stored = typeof graph === "string";
     const path = route("plan", "graph", ...(stored ? [graph] : []));
-    const job = { inputs: outlines(inputs), graph: stored ? undefined : graph };
-    return this.#plan(path + search({ dtype: options.dtype }), job, options.signal);
+    const job = { graph: stored ? undefined : graph };
+    return this.#plan(path + search({ dtype: options.dtype }), inputs, job, options.signal);
   }
 
   /**
@@ -183,6 +213,20 @@ export class Client {
   }
 
   /**
+   * @param {Graph | string} graph
+   * @param {Record<string, Input>} inputs
+   * @param {Record<string, unknown>} query
+   * @param {GraphOptions} options
+   */
+  #computeGraph(graph, inputs, query, options) {
+    const { dtype, result_dtype, normalize, quality, sample_rate, with_alpha, layout } = options;
+    const params = { dtype, result_dtype, normalize, quality, sample_rate, with_alpha, layout };
+    return typeof graph === "string"
+      ? this.#compute(route("graph", graph), inputs, { params }, query, options)
+      : this.#compute(route("graph"), inputs, { graph, params }, query, options);
+  }
+
+  /**
    * @param {string} path
    * @param {Record<string, Input>} inputs
    * @param {Record<string, unknown>} metadata
@@ -194,29 +238,33 @@ export class Client {
     const query = { ...settings, timeout, stream: onTiming && false };
     /** @type {[string, Tensor][]} */
     const tensors = [];
-    for (const [name, input] of Object.entries(inputs)) {
+    const { files, others } = await takeFiles(inputs);
+    for (const [name, input] of others) {
       if (typeof input === "string") query[name] = input;
-      else if (input != null) tensors.push([name, input]);
+      else tensors.push([name, input]);
     }
+    const { body, headers } = withFiles(encode(tensors, metadata), SAFETENSORS, files);
     const { response, content } = await this.#request(path + search(query), {
       method: "POST",
-      headers: { "Content-Type": SAFETENSORS, Accept: SAFETENSORS },
-      body: encode(tensors, metadata),
+      headers: { ...headers, Accept: SAFETENSORS },
+      body,
       signal,
     });
     const times = (response.headers.get("Server-Timing") ?? "").matchAll(/(\w+);dur=([\d.]+)/g);
     onTiming?.(Object.fromEntries([...times].map(([, name, time]) => [name, Number(time)])));
-    return decode(content);
+    return content;
   }
 
   /**
    * @param {string} path
+   * @param {Record<string, Outline>} inputs
    * @param {object} job
    * @param {AbortSignal} [signal]
    */
-  #plan(path, job, signal) {
-    const headers = { "Content-Type": "application/json" };
-    return this.#json(path, { method: "POST", headers, body: toJson(job), signal });
+  async #plan(path, inputs, job, signal) {
+    const { files, others } = await takeFiles(inputs);
+    const text = toJson({ ...job, inputs: outlines(others) });
+    return this.#json(path, { method: "POST", ...withFiles(text, "application/json", files), signal });
   }
 
   /**
@@ -265,10 +313,63 @@ function search(query) {
   return pairs.length ? `?${pairs.join("&")}` : "";
 }
 
-/** @param {Record<string, Outline>} inputs */
+/**
+ * A string with one slash could name a stored tensor too, and does so unless the file exists.
+ * @param {unknown} input
+ * @returns {Promise<BlobPart | undefined>} Its bytes, if it is a file.
+ */
+async function fileContents(input) {
+  if (input instanceof Blob || input instanceof ArrayBuffer) return input;
+  if (input instanceof Uint8Array) return /** @type {BlobPart} */ (input);
+  const isString = typeof input === "string";
+  const path = isString ? FILE_EXTENSION.test(input) && input : Reflect.get(Object(input), "path");
+  if (!path) return undefined;
+  try {
+    // Bundlers for browsers leave a computed name alone.
+    const { readFile } = await import(["node:fs", "promises"].join("/"));
+    return await readFile(path);
+  } catch (error) {
+    if (isString && input.split("/").length === 2) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * @template {Outline} T
+ * @param {Record<string, T>} inputs
+ */
+async function takeFiles(inputs) {
+  /** @type {[string, BlobPart][]} */
+  const files = [];
+  /** @type {[string, Exclude<T, FileInput | null | undefined>][]} */
+  const others = [];
+  for (const [name, input] of Object.entries(inputs)) {
+    const contents = await fileContents(input);
+    if (contents) files.push([name, contents]);
+    else if (input != null) others.push([name, /** @type {any} */ (input)]);
+  }
+  return { files, others };
+}
+
+/**
+ * If there are files, the body is a form whose first part is the job.
+ * @param {BlobPart} job
+ * @param {string} type
+ * @param {[string, BlobPart][]} files
+ * @returns {{body: BodyInit, headers: Record<string, string>}}
+ */
+function withFiles(job, type, files) {
+  if (files.length === 0) return { body: job, headers: { "Content-Type": type } };
+  const body = new FormData();
+  body.append("", new Blob([job]));
+  // As a .txt, a file that is of no other kind is read as a text matrix.
+  for (const [name, contents] of files) body.append(name, new Blob([contents]), "file.txt");
+  return { body, headers: {} };
+}
+
+/** @param {[string, Tensor | string | {shape: number[], dtype?: string}][]} inputs */
 function outlines(inputs) {
-  const entries = Object.entries(inputs).map(([name, input]) => {
-    if (input == null) return [name, undefined];
+  const entries = inputs.map(([name, input]) => {
     if (typeof input === "string") return [name, { ref: input }];
     const dtype = "data" in input ? dtypeOf(name, input)[0] : input.dtype;
     return [name, { shape: input.shape, dtype }];

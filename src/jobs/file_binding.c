@@ -139,13 +139,18 @@ bool binding_convert_outputs(binding *self, error *err) {
     const media_options *asked = &self->request->result;
     graph *into = self->graph;
     into->sample_rate = into->output_count > 0 ? into->outputs->use.value->sample_rate : 0;
+    /* Integers beside a float output are its indices, and stay whole. */
+    bool has_floats = false;
+    for (size_t i = 0; i < into->output_count; i++)
+        has_floats |= dtype_is_float(into->outputs[i].use.value->dtype);
     for (size_t i = 0; i < into->output_count && !format_has_samples(asked->format); i++) {
         graph_use *use = &into->outputs[i].use;
         const dtype own = use->value->dtype, to = asked->dtype != DTYPE_NONE ? asked->dtype : own;
-        if (!dtype_is_float(own) || (to == own && !asked->normalize))
+        const bool stretches = asked->normalize && dtype_is_float(own);
+        if (dtype_is_float(own) != has_floats || (to == own && !stretches))
             continue;
         graph_value *made =
-            graph_convert(into, asked->normalize ? &stretch_op : &convert_op, use->value, to, err);
+            graph_convert(into, stretches ? &stretch_op : &convert_op, use->value, to, err);
         if (!made)
             return false;
         use_set(use, made);

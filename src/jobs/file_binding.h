@@ -29,7 +29,7 @@ graph_value *graph_convert(graph *into, const op_def *op, graph_value *value, dt
  * different rates are refused. */
 bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, error *err);
 
-/* Brings the graph's float outputs to the request's result_dtype, unless a file's writer will. */
+/* Brings the graph's outputs to the request's result_dtype, unless a file's writer will. */
 bool binding_convert_outputs(binding *self, error *err);
 
 #endif

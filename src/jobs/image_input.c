@@ -93,14 +93,6 @@ static void resize(preparation *self) {
         return;
     APPLY(self, "interpolate", {"size", shape_text(&to).text},
           {"mode", self->config.bicubic ? "bicubic" : "bilinear"}, {"antialias", "true"});
-    const dtype samples = self->file->dtype;
-    if (!self->config.bicubic || dtype_is_float(samples))
-        return;
-    /* A cubic overshoots at an edge, which whole samples can't. */
-    char low[32], high[32];
-    snprintf(low, sizeof low, "%.17g", dtype_range(samples).low);
-    snprintf(high, sizeof high, "%.17g", dtype_range(samples).high);
-    APPLY(self, "clamp", {"min", low}, {"max", high});
 }
 
 /* An image that is smaller is padded with zeros. */
@@ -132,14 +124,22 @@ static void order_channels(preparation *self) {
         APPLY(self, "flip", {"dims", "1"});
 }
 
+static double number_for(const channel_numbers *given, int channel, double usual) {
+    return given->count == 0 ? usual : given->items[given->count > 1 ? channel : 0];
+}
+
+/* (x * scale - mean) / std, in two steps. */
 static void normalise(preparation *self, double scale) {
-    const input_config *config = &self->config;
-    if (scale != 1)
-        apply(self, "mul", per_channel(self, &(channel_numbers){1, {scale}}), NULL);
-    if (config->mean.count > 0)
-        apply(self, "sub", per_channel(self, &config->mean), NULL);
-    if (config->std.count > 0)
-        apply(self, "div", per_channel(self, &config->std), NULL);
+    const channel_numbers *mean = &self->config.mean, *std = &self->config.std;
+    const int count = (int)max_i64(max_i64(mean->count, std->count), 1);
+    channel_numbers factors = {.count = count}, shifts = {.count = count};
+    for (int i = 0; i < count; i++) {
+        factors.items[i] = scale / number_for(std, i, 1);
+        shifts.items[i] = -number_for(mean, i, 0) / number_for(std, i, 1);
+    }
+    apply(self, "mul", per_channel(self, &factors), NULL);
+    if (mean->count > 0)
+        apply(self, "add", per_channel(self, &shifts), NULL);
 }
 
 /* Gives it a batch axis, and drops or merges axes until it has the declared rank. */

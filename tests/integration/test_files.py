@@ -73,6 +73,14 @@ def test_a_form_is_answered_with_npy_and_may_hold_the_requests_keys(daemon):
     assert "twice" in refusal(post_form(daemon, f"{IDENTITY}&format=csv", format=b"png"), 422)
 
 
+def test_the_keys_for_files_may_be_among_the_params(daemon):
+    job = {"inputs": {"input": [1, 2, 6]}, "params": {"result_dtype": "uint8", "normalize": True}}
+    assert daemon.post("/v1/ops/relu", job).json()["outputs"]["output"]["data"] == [0, 51, 255]
+    assert "twice" in refusal(daemon.post("/v1/ops/relu?normalize=false", job), 422)
+    job["params"] = {"sample_rate": [8000], "quality": None}
+    assert "sample_rate must be" in refusal(daemon.post("/v1/ops/relu", job), 422)
+
+
 def test_a_whole_body_is_the_input_that_nothing_else_supplies(start_daemon):
     daemon = start_daemon()
     assert put_form(daemon, "kept", photo=PNG, twice=b"[[2]]").status == 201
@@ -150,6 +158,10 @@ def test_result_dtype_takes_floats_and_leaves_indices(daemon):
     )
     assert result["output"].tolist() == [1 + 2**-10, 65504, -np.inf]
     assert result["indices"].dtype == np.int64
+    alone = daemon.run(
+        "max_pool1d", {"input": np.arange(300.0)}, "result_dtype=u8&kernel_size=100&outputs=indices"
+    )
+    assert (alone["indices"].dtype, alone["indices"].tolist()) == (np.uint8, [99, 199, 255])
     stretched = daemon.run("relu", {"input": np.float32([1, 2, 6])}, "result_dtype=u8&normalize=1")
     assert stretched["output"].tolist() == [0, 51, 255]
     large = RANDOM.normal(0, 300, (3, 2400, 2400)).astype(np.float32)

@@ -6,6 +6,7 @@ from support import checkpoint
 from support.commands import output_of
 from support.daemon import ROOT
 from support.faulty_proxy import FaultyProxy
+from support.png import png
 
 PRELUDE = f"""
 import assert from "node:assert/strict";
@@ -52,6 +53,30 @@ def test_jobs_and_plans(daemon):
     assert.deepEqual((await client.ops()).ops[0], await client.ops("conv1d"));
     """
     node(daemon.url, program)
+
+
+def test_files(daemon, tmp_path):
+    (tmp_path / "in.png").write_bytes(png([[1, 2], [3, 200]], 2, 8, 0))
+    program = """
+    const { readFile } = await import("node:fs/promises");
+    const bytes = await readFile(path);
+    const weight = new Blob(["0;0\\n0;0,5\\n"]);
+    for (const input of [path, { path }, bytes, new Uint8Array(bytes).buffer, new Blob([bytes])]) {
+      assert.deepEqual(await client.run("conv2d", { input, weight }, { result_dtype: "uint8" }),
+        { output: { dtype: "uint8", shape: [1, 1], data: new Uint8Array([100]) } });
+    }
+    const plan = await client.plan("conv2d", { input: path, weight: { shape: [1, 2] } });
+    assert.deepEqual(plan.outputs.output.shape, [2, 1]);
+
+    const twice = await client.runAsFile("add", { input: path, other: vector(0, 100) }, "png");
+    const step = { op: "relu", inputs: { input: "x" }, outputs: { output: "y" } };
+    const text = await client.runGraphAsFile({ steps: [step], outputs: ["y"] }, { x: twice }, "csv",
+      { result_dtype: "int8" });
+    assert.equal(new TextDecoder().decode(text), "1,102\\n3,127\\n");
+    await assert.rejects(client.run("relu", { input: "absent.png" }), { code: "ENOENT" });
+    await assert.rejects(client.run("relu", { input: "absent/x.png" }), { status: 404 });
+    """
+    node(daemon.url, f"const path = {json.dumps(str(tmp_path / 'in.png'))};" + program)
 
 
 def test_bundles_and_graphs(daemon):

@@ -64,6 +64,7 @@ char *order_plan(order *self, convd_client *client) {
 static dtype planned_dtype(const order *self, convd_client *client) {
     order unconverted = order_copy(self);
     json_object_del(unconverted.pairs, "result_dtype");
+    json_object_del(unconverted.params, "result_dtype");
     const json_t *plan = answer_parse(order_plan(&unconverted, client));
     order_release(&unconverted);
     const char *name;

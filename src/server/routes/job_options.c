@@ -76,18 +76,20 @@ static bool read_timeout(job_options *out, const char *text) {
 static const struct {
     const char *key, *expected;
     bool (*read)(job_options *out, const char *text);
+    bool may_be_param;
 } own_keys[] = {
-    {"format", FORMAT_NAMES, read_format},
-    {"result_dtype", "a dtype, such as uint8", read_result_dtype},
-    {"quality", "a whole number from 1 to 100", read_quality},
-    {"sample_rate", "a whole number of hertz from 1 to 100000000", read_sample_rate},
-    {"normalize", "true or false", read_normalize},
-    {"with_alpha", "true or false", read_with_alpha},
-    {"stream", "true or false", read_stream},
-    {"nested", "true or false", read_nested},
-    {"profile", "true or false", read_profile},
-    {"top", "a whole number from 1 up", read_top},
-    {"timeout", "a number of seconds above 0", read_timeout},
+    {"format", FORMAT_NAMES, .read = read_format},
+    {"result_dtype", "a dtype, such as uint8", .read = read_result_dtype, .may_be_param = true},
+    {"quality", "a whole number from 1 to 100", .read = read_quality, .may_be_param = true},
+    {"sample_rate", "a whole number of hertz from 1 to 100000000", .read = read_sample_rate,
+     .may_be_param = true},
+    {"normalize", "true or false", .read = read_normalize, .may_be_param = true},
+    {"with_alpha", "true or false", .read = read_with_alpha, .may_be_param = true},
+    {"stream", "true or false", .read = read_stream},
+    {"nested", "true or false", .read = read_nested},
+    {"profile", "true or false", .read = read_profile},
+    {"top", "a whole number from 1 up", .read = read_top},
+    {"timeout", "a number of seconds above 0", .read = read_timeout},
 };
 
 static bool same_options(const job_options *a, const job_options *b) {
@@ -139,6 +141,23 @@ bool job_options_take_fields(job_options *out, json_t *fields, error *err) {
         if (!take_own_key(out, own, text, err))
             return false;
         json_object_del(fields, own_keys[own].key);
+    }
+    return true;
+}
+
+bool job_options_take_params(job_options *out, json_t *params, error *err) {
+    for (size_t own = 0; own < COUNT_OF(own_keys); own++) {
+        const json_t *given = json_object_get(params, own_keys[own].key);
+        if (!given || !own_keys[own].may_be_param)
+            continue;
+        char *dumped = json_is_string(given) ? NULL : json_dumps(given, JSON_ENCODE_ANY);
+        const char *text = json_is_string(given) ? json_string_value(given) : dumped;
+        const bool taken = json_is_null(given) ||
+                           (text ? take_own_key(out, own, text, err) : FAIL_OUT_OF_MEMORY(err));
+        free(dumped);
+        if (!taken)
+            return false;
+        json_object_del(params, own_keys[own].key);
     }
     return true;
 }

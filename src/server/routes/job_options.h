@@ -17,6 +17,8 @@ bool job_options_take(job_options *out, query_pair *query, size_t *count, error 
 
 /* The same for a form's fields, which may be NULL. They come too late for a `timeout`. */
 bool job_options_take_fields(job_options *out, json_t *fields, error *err);
+/* And for a body's params, which may hold those keys that describe files and results. */
+bool job_options_take_params(job_options *out, json_t *params, error *err);
 
 /* The format that an Accept header, which may be NULL, likes best; `usual` wins a tie. */
 bool negotiate_format(const char *accept, wire_format usual, wire_format *chosen, error *err);

@@ -32,6 +32,7 @@ static job *plan(request *req, job_order *order, job_options *options, error *er
     request_shorten_timeout(req, options->timeout);
     const message *sent = request_message(req, order->op ? BODY_FOR_OP : BODY_FOR_GRAPH, err);
     if (!sent || !job_options_take_fields(options, sent->fields, err) ||
+        !job_options_take_params(options, sent->params, err) ||
         !(order->plan_only || choose_format(req, sent->format, options, err)))
         return NULL;
     order->message = sent;

@@ -3,6 +3,7 @@
 `T` is what a call gives: an array from a client, a value's name from a graph.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -10,8 +11,8 @@ from numpy.typing import ArrayLike
 
 T = TypeVar("T")
 
-# Values, or the name of a stored tensor ("bundle/tensor").
-Tensor = ArrayLike | str
+# Values, the name of a stored tensor ("bundle/tensor"), or a file's path or bytes.
+Tensor = ArrayLike | str | bytes | os.PathLike[str]
 PerAxis = int | Sequence[int]
 Padding = int | str | Sequence[int] | Sequence[Sequence[int]]
 

@@ -1,7 +1,6 @@
 """The routes of the daemon."""
 
 import json
-import mmap
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,9 +8,9 @@ from urllib.parse import quote, urlencode
 
 import numpy as np
 
-from . import _arrays, _safetensors
+from . import _arrays, _files, _safetensors
 from ._bundle import Bundle
-from ._calls import Inputs, Tensor, TensorList
+from ._calls import Inputs, Params, Tensor, TensorList
 from ._errors import TransportError
 from ._functional import Functional
 from ._graph import Graph, one_step
@@ -20,9 +19,6 @@ from ._safetensors import Array, File
 from ._transport import Transport
 
 DEFAULT_URL = "http://127.0.0.1:2668"
-
-_BINARY = {"Content-Type": _safetensors.MEDIA_TYPE, "Accept": _safetensors.MEDIA_TYPE}
-_JSON = {"Content-Type": "application/json"}
 
 GraphLike = Graph | Mapping[str, Any]
 # In a plan, a tuple is a tensor's shape.
@@ -76,22 +72,31 @@ class Client(Functional[Array]):
 
     def run(self, op: str, inputs: Inputs, **params: Any) -> dict[str, Array]:
         """Runs any op, and gives its outputs by name."""
-        metadata = {"params": json.dumps(plain(params))}
-        return self._compute(_route("ops", op), inputs, params.get("dtype"), metadata, {})
+        return _safetensors.decode(self._post(_route("ops", op), inputs, params)).arrays
+
+    def run_as_file(self, op: str, inputs: Inputs, format: str, **params: Any) -> bytes:
+        """The same, as a file of a `format` such as "jpeg", "png", "wav" or "csv"."""
+        return bytes(self._post(_route("ops", op), inputs, params, query={"format": format}))
 
     def plan(self, op: str, inputs: Shapes, **params: Any) -> Any:
         """What `run` would do: outputs, padding, algorithm, flops and memory_bytes."""
         body = {"inputs": _outlines(inputs), "params": params}
-        return self._ask("POST", _route("plan", op), body)
+        return self._ask("POST", _route("plan", op), body, _files.files_among(inputs))
 
     def run_graph(
-        self, graph: GraphLike | str, inputs: Inputs, *, dtype: Any = None
+        self, graph: GraphLike | str, inputs: Inputs, *, dtype: Any = None, **params: Any
     ) -> dict[str, Array]:
-        """Runs a graph, or the one stored in the bundle of that name."""
-        query = {"dtype": dtype}
-        if isinstance(graph, str):
-            return self._compute(_route("graph", graph), inputs, dtype, {}, query)
-        return self._compute(_route("graph"), inputs, dtype, _graph_metadata(graph), query)
+        """Runs a graph, or the one stored in the bundle of that name. Further keywords, such as
+        `result_dtype`, go to the daemon as they are."""
+        return _safetensors.decode(
+            self._post_graph(graph, inputs, {"dtype": dtype, **params})
+        ).arrays
+
+    def run_graph_as_file(
+        self, graph: GraphLike | str, inputs: Inputs, format: str, **params: Any
+    ) -> bytes:
+        """The same, as `run_as_file` gives it."""
+        return bytes(self._post_graph(graph, inputs, params, {"format": format}))
 
     def plan_graph(self, graph: GraphLike | str, inputs: Shapes, *, dtype: Any = None) -> Any:
         """What `run_graph` would do."""
@@ -100,7 +105,7 @@ class Client(Functional[Array]):
             route = _route("plan", "graph", graph)
         else:
             route, body["graph"] = _route("plan", "graph"), _graph_dict(graph)
-        return self._ask("POST", route + _query({"dtype": dtype}), body)
+        return self._ask("POST", route + _query({"dtype": dtype}), body, _files.files_among(inputs))
 
     def put_bundle(
         self,
@@ -110,14 +115,16 @@ class Client(Functional[Array]):
     ) -> None:
         """Stores arrays, or a safetensors file. With a graph, the bundle is a model. What
         `get_bundle` gave keeps its own graph, unless another is passed."""
+        files = {}
         if isinstance(tensors, Mapping):
+            files = _files.files_among(tensors)
             body = _safetensors.encode(_bundle_file(tensors, graph))
         elif graph is None:
-            body = [_contents(tensors)]
+            body = [_files.contents(tensors)]
         else:
             raise ValueError("a file is stored as it is; to add a graph, pass its tensors")
-        headers = {"Content-Type": _safetensors.MEDIA_TYPE}
-        self._transport.request("PUT", _route("bundles", name), body, headers)
+        body, kind = _files.with_files(body, _safetensors.MEDIA_TYPE, files)
+        self._transport.request("PUT", _route("bundles", name), body, {"Content-Type": kind})
 
     def get_bundle(self, name: str) -> Bundle:
         return Bundle(_safetensors.decode(self._transport.request("GET", _route("bundles", name))))
@@ -153,25 +160,50 @@ class Client(Functional[Array]):
         self, op: str, inputs: Inputs, params: Mapping[str, Any], outputs: Sequence[str]
     ) -> dict[str, Array]:
         """A step of a graph can name several tensors as one input."""
-        return self.run_graph(*one_step(op, inputs, params, outputs), dtype=params.get("dtype"))
+        keys = {key: params[key] for key in ("dtype", *_files.KEYS) if key in params}
+        own = {key: value for key, value in params.items() if key not in keys}
+        graph, tensors = one_step(op, inputs, own, outputs)
+        return self.run_graph(graph, tensors, **keys)
 
-    def _compute(
+    def _post_graph(
+        self, graph: GraphLike | str, inputs: Inputs, params: Params, query: Params | None = None
+    ) -> memoryview:
+        if isinstance(graph, str):
+            return self._post(_route("graph", graph), inputs, params, query=query)
+        return self._post(_route("graph"), inputs, params, _graph_metadata(graph), query)
+
+    def _post(
         self,
         route: str,
         inputs: Inputs,
-        dtype: Any,
-        metadata: Mapping[str, str],
-        query: Mapping[str, Any],
-    ) -> dict[str, Array]:
-        references = {name: value for name, value in inputs.items() if isinstance(value, str)}
-        values = {k: v for k, v in inputs.items() if v is not None and k not in references}
-        body = _safetensors.encode(File(_arrays.for_job(values, dtype), metadata))
-        route += _query({**query, **references, "timeout": self._timeout})
-        return _safetensors.decode(self._transport.request("POST", route, body, _BINARY)).arrays
+        params: Params,
+        metadata: Mapping[str, str] | None = None,
+        query: Params | None = None,
+    ) -> memoryview:
+        given = {name: value for name, value in inputs.items() if value is not None}
+        if files := _files.files_among(given):
+            files |= _files.numbers_among(given)
+        references = {k: v for k, v in given.items() if isinstance(v, str) and k not in files}
+        values = {k: v for k, v in given.items() if k not in files and k not in references}
+        metadata = {"params": json.dumps(plain(params)), **(metadata or {})}
+        job = _safetensors.encode(File(_arrays.for_job(values, params.get("dtype")), metadata))
+        body, kind = _files.with_files(job, _safetensors.MEDIA_TYPE, files)
+        route += _query({**(query or {}), **references, "timeout": self._timeout})
+        headers = {"Content-Type": kind, "Accept": _safetensors.MEDIA_TYPE}
+        return self._transport.request("POST", route, body, headers)
 
-    def _ask(self, method: str, route: str, body: object = None) -> Any:
-        pieces = [] if body is None else [json.dumps(plain(body)).encode()]
-        content = self._transport.request(method, route, pieces, _JSON if pieces else None)
+    def _ask(
+        self,
+        method: str,
+        route: str,
+        body: object = None,
+        files: Mapping[str, _files.Piece] | None = None,
+    ) -> Any:
+        pieces: list[_files.Piece] = [] if body is None else [json.dumps(plain(body)).encode()]
+        pieces, kind = _files.with_files(pieces, "application/json", files or {})
+        content = self._transport.request(
+            method, route, pieces, {"Content-Type": kind} if pieces else None
+        )
         try:
             return json.loads(bytes(content))
         except ValueError as error:
@@ -180,14 +212,6 @@ class Client(Functional[Array]):
 
 def _restore(settings: Mapping[str, Any]) -> Client:
     return Client(**settings)
-
-
-def _contents(path: str | os.PathLike[str]) -> bytes | memoryview:
-    with open(path, "rb") as file:
-        try:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        except (ValueError, OSError):  # An empty file, or a pipe.
-            return file.read()
 
 
 def _route(*segments: str) -> str:
@@ -208,7 +232,11 @@ def _graph_metadata(graph: GraphLike) -> dict[str, str]:
 
 
 def _bundle_file(tensors: Mapping[str, Tensor], graph: GraphLike | None) -> File:
-    arrays = {name: _arrays.standalone(name, value) for name, value in tensors.items()}
+    arrays = {
+        name: _arrays.standalone(name, value)
+        for name, value in tensors.items()
+        if not _files.is_file(value)
+    }
     metadata = {} if graph is None else _graph_metadata(graph)
     if isinstance(tensors, Bundle):
         return File(arrays, tensors.metadata | metadata, tensors._entries)
@@ -224,4 +252,8 @@ def _outlines(inputs: Shapes) -> dict[str, Any]:
         array = np.asarray(value)
         return {"shape": array.shape, "dtype": array.dtype if _arrays.is_typed(value) else None}
 
-    return {name: outline(value) for name, value in inputs.items() if value is not None}
+    return {
+        name: outline(value)
+        for name, value in inputs.items()
+        if value is not None and not _files.is_file(value)
+    }
