@@ -32,6 +32,7 @@ def value_schema(op: Json, param: Json) -> Json:
         "per_axis": any_of(integer, *(list_of(item, length) for length in lengths)),
         "padding": any_of(integer, *(list_of(side, length) for length in lengths), words),
         "integers": list_of(item),
+        "axes": any_of(integer, list_of(item)),
         "numbers": any_of({"type": "number"}, list_of({"type": "number"})),
         "outputs": {**list_of(one_word(port["name"] for port in op["outputs"])), "minItems": 1},
     }[param["type"]]

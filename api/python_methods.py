@@ -39,6 +39,7 @@ TYPES = {
     "per_axis": "PerAxis",
     "padding": "Padding",
     "integers": "Sequence[int]",
+    "axes": "int | Sequence[int]",
     "numbers": "float | Sequence[float]",
 }
 # Where the table lists arguments in another order than PyTorch does.

@@ -12,6 +12,7 @@ TYPE_NAMES = {
     "per_axis": "per axis",
     "padding": "[padding](#padding)",
     "integers": "list of integers",
+    "axes": "integer, or list of them",
     "numbers": "number or list",
 }
 

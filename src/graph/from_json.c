@@ -110,7 +110,7 @@ static bool read_input(json_graph *self, json_step *into, int slot, const json_t
     json_name *read = into->inputs[slot].name = find_or_add(self, name, port->is_index, err);
     if (!read)
         return false;
-    if (read->is_index != port->is_index)
+    if (read->is_index != port->is_index && !port->may_be_index)
         return FAIL(err, ERR_INVALID_INPUT, NULL, "%s takes %s, but \"%.128s\" holds %s",
                     port->name, port->is_index ? "indices" : "values", name,
                     port->is_index ? "values" : "indices");
@@ -348,10 +348,13 @@ static bool fit_number(const json_step *reader, int slot, dtype *type, error *er
 }
 
 bool json_graph_fit_numbers(const json_graph *self, dtype *type, error *err) {
-    for (const json_step *one = self->steps; one < self->steps + self->step_count; one++)
+    for (const json_step *one = self->steps; one < self->steps + self->step_count; one++) {
         for (int slot = 0; slot < one->input_count; slot++)
             if (json_is_integer(one->inputs[slot].number) && !fit_number(one, slot, type, err))
                 return false;
+        if (!params_fit_integers(&one->params, type, err))
+            return blame_step(one->number, one->op, err);
+    }
     return true;
 }
 

@@ -12,6 +12,7 @@ static const bound_tensor *append(binding *self, bound_tensor found, error *err)
     if (!added)
         return NULL;
     *added = found;
+    added->is_index |= found.may_be_index && found.tensor->dtype >= DTYPE_BOOL;
     *(self->last ? &self->last->next : &self->first) = added;
     self->last = added;
     return added;

@@ -14,6 +14,7 @@ typedef struct bound_tensor {
     graph_value **target;  /* Where binding_finish puts its value. */
     const char *name;      /* In a graph or a model; else NULL. */
     const shape *declared; /* By an ONNX model, with -1 for a free size or rank; else NULL. */
+    bool may_be_index;     /* It is one if its dtype is an integer type. */
     struct bound_tensor *next;
 } bound_tensor;
 

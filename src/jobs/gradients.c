@@ -250,8 +250,7 @@ static bool add_loss(const gradient_job *self, const bound_tensor *target, error
                            "the loss %s needs the tensor \"target\", which is missing", op->name);
     graph_value *output = into->outputs[0].use.value;
     const op_port *port = op_input_port(op, 1);
-    const bool has_classes =
-        (port->is_index || port->any_dtype) && target->tensor->shape.rank < output->shape.rank;
+    const bool has_classes = port->may_be_index && target->tensor->shape.rank < output->shape.rank;
     graph_value *const inputs[] = {
         output, check_float_output(into->outputs[0].name, output, err)
                     ? add_tensor(self, target, has_classes ? DTYPE_I64 : output->dtype, err)

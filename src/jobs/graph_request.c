@@ -21,8 +21,14 @@ static const wire_tensor *in_model(const graph_request *self, const char *name) 
 
 static bound_tensor wanted_for(json_name *outer, const wire_tensor *tensor, const bundle *owner) {
     outer->is_bound = true;
-    return (bound_tensor){tensor, owner, outer->is_index, .target = &outer->value,
-                          .name = outer->name};
+    const json_step *reader = outer->first_reader;
+    const bool may_be_index = reader && op_input_port(reader->op, outer->first_slot)->may_be_index;
+    return (bound_tensor){tensor,
+                          owner,
+                          outer->is_index,
+                          .target = &outer->value,
+                          .name = outer->name,
+                          .may_be_index = may_be_index};
 }
 
 static name_role role_of(const void *context, const char *name) {

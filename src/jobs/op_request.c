@@ -27,8 +27,9 @@ static bool find_slot(op_request *self, const char *name, int *slot, error *err)
 }
 
 static bound_tensor wanted_in(const op_request *self, int slot, const wire_tensor *tensor) {
-    return (bound_tensor){tensor, .is_index = op_input_port(self->op, slot)->is_index,
-                          .target = &self->values[slot]};
+    const op_port *port = op_input_port(self->op, slot);
+    return (bound_tensor){tensor, .is_index = port->is_index, .target = &self->values[slot],
+                          .may_be_index = port->may_be_index};
 }
 
 static bool add_tensors(op_request *self, const message *body, error *err) {
@@ -130,7 +131,8 @@ bool build_op_request(binding *self, const op_def *op, error *err) {
         return false;
     into->channels_last = param_flag(&params, &layout_param);
     into->dtype = (dtype)param_choice(&params, &dtype_param);
-    if (into->dtype == DTYPE_NONE && !(into->least_dtype = binding_least_dtype(self, err)))
+    if (into->dtype == DTYPE_NONE && !((into->least_dtype = binding_least_dtype(self, err)) &&
+                                       params_fit_integers(&params, &into->least_dtype, err)))
         return false;
     node_spec spec = {op, params, read.values, read.input_count, .is_listed = true};
     if (!binding_finish(self, err) || !binding_adapt_step(self, &spec, read.values, err))

@@ -16,6 +16,7 @@ typedef struct {
     elementwise_kernel *const *elementwise;         /* For each elementwise_function. */
     const struct norm_kernel *norm;
     const struct resample_kernel *resample;
+    const struct reduction_kernels *reductions;
 } kernel_set;
 
 /* The set that kernels_init chose. */

@@ -16,11 +16,13 @@ static const conv_kernel *const conv_kernels[] = {
     &SIMD_NAME(depthwise_nchw_3x3), &SIMD_NAME(gemv_kernel),        &SIMD_NAME(winograd_kernel),
     &SIMD_NAME(fft_kernel),         &SIMD_NAME(openblas_kernel),    NULL};
 
+extern const struct reduction_kernels SIMD_NAME(reductions);
 extern elementwise_kernel *const SIMD_NAME(elementwise_kernels)[];
 extern const struct norm_kernel SIMD_NAME(norm_vectors);
 extern const struct resample_kernel SIMD_NAME(resample_vectors);
 
 const kernel_set SIMD_NAME(kernel_set) = {
+    .reductions = &SIMD_NAME(reductions),
     .elementwise = SIMD_NAME(elementwise_kernels),
     .conv = conv_kernels,
     .norm = &SIMD_NAME(norm_vectors),

@@ -8,7 +8,7 @@ static const char *const type_names[PARAM_TYPE_COUNT] = {
     [PARAM_BOOLEAN] = "boolean",   [PARAM_INTEGER] = "integer", [PARAM_NUMBER] = "number",
     [PARAM_WORD] = "word",         [PARAM_LETTERS] = "letters", [PARAM_DTYPE] = "dtype",
     [PARAM_PER_AXIS] = "per_axis", [PARAM_PADDING] = "padding", [PARAM_INTEGERS] = "integers",
-    [PARAM_NUMBERS] = "numbers",   [PARAM_OUTPUTS] = "outputs",
+    [PARAM_NUMBERS] = "numbers",   [PARAM_OUTPUTS] = "outputs", [PARAM_AXES] = "axes",
 };
 
 static json_t *describe_ports(const op_port *ports, int count, bool inputs) {

@@ -14,11 +14,13 @@ typedef struct {
     const char *name;
     const char *about;
     bool optional;
-    bool is_list;     /* Only the last port can be. */
-    bool is_index;    /* int64, whatever the step's dtype. */
-    bool any_dtype;   /* Integers and bool too. */
-    bool no_gradient; /* Asking for one through this input is an error. */
-    unsigned layouts; /* The LAYOUT_ bits of those that the kernel takes too. */
+    bool is_list;      /* Only the last port can be. */
+    bool is_index;     /* int64, whatever the step's dtype. */
+    bool any_dtype;    /* Integers and bool too. */
+    bool converts;     /* Any dtype, even beside a step of another, which is then the wider. */
+    bool may_be_index; /* A request's integers stay int64, and not the job's dtype. */
+    bool no_gradient;  /* Asking for one through this input is an error. */
+    unsigned layouts;  /* The LAYOUT_ bits of those that the kernel takes too. */
     /* An input's shape in the op's example, such as "1 2 4*", where the starred size is repeated
      * for each spatial axis, and a leading + asks for positive values. NULL leaves the input out.
      */
@@ -139,6 +141,11 @@ bool shape_from_param(const param_value *value, shape *out, error *err);
 
 /* Reads a PARAM_INTEGER that names one of `rank` axes, from the end if it is negative. */
 bool axis_from_param(const step *self, const param_def *def, int rank, int *axis, error *err);
+/* The same for one item of any param. */
+bool axis_from_number(const param_def *def, int64_t given, int rank, int *axis, error *err);
+
+/* For a step of integers or bool that its op can't do. Always false. */
+bool refuse_integers(const step *self, error *err);
 
 /* Refuses an input whose shape is not `expected`, which `source` explains. */
 bool check_input_shape(const step *self, int input, const shape *expected, const char *source,

@@ -44,6 +44,7 @@ static bool refuse_type(const reading *in) {
         [PARAM_PADDING] = ("an integer, a list with an integer or a [before, after] pair for each "
                            "spatial axis, or one of"),
         [PARAM_INTEGERS] = "a list of at most 16 integers",
+        [PARAM_AXES] = "an integer, or a list of at most 16 integers",
         [PARAM_NUMBERS] = "a number, or a list of at most 16 numbers",
         [PARAM_OUTPUTS] = "a list of one or more names of outputs",
     };
@@ -154,6 +155,7 @@ static bool read_boolean(const reading *in) {
 
 static bool read_number(const reading *in) {
     in->out->number = json_number_value(in->given);
+    in->out->whole = json_integer_value(in->given);
     if (json_is_number(in->given))
         return true;
     const char *text = text_of(in->given);
@@ -227,7 +229,7 @@ bool param_read_json(param_value *out, const op_def *op, const param_def *def, c
         [PARAM_LETTERS] = read_letters,   [PARAM_DTYPE] = read_dtype,
         [PARAM_PER_AXIS] = read_per_axis, [PARAM_PADDING] = read_padding,
         [PARAM_INTEGERS] = read_list,     [PARAM_OUTPUTS] = read_outputs,
-        [PARAM_NUMBERS] = read_numbers,
+        [PARAM_NUMBERS] = read_numbers,   [PARAM_AXES] = read_per_axis,
     };
     const bool empty = def->may_be_empty && json_is_array(given) && json_array_size(given) == 0;
     *out = (param_value){.def = json_is_null(given) || empty ? NULL : def, .count = PARAM_SCALAR};

@@ -52,8 +52,9 @@ static json_t *item_to_json(const char *item) {
     double number = strtod(item, &end);
     if (end == item || *end || !isfinite(number) || strpbrk(item, "xX"))
         return json_string(item);
-    bool integer = !strpbrk(item, ".eE") && fabs(number) <= (double)MAX_POSITION;
-    return integer ? json_integer((json_int_t)number) : json_real(number);
+    errno = 0;
+    const json_int_t whole = strtoll(item, &end, 10);
+    return *end || errno ? json_real(number) : json_integer(whole);
 }
 
 /* Each of these gives the text's items as a list, or NULL if out of memory. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/op.h"
+#include "tensor/exact.h"
 
 static const param_word algorithm_words[] = {{"auto", ALGORITHM_AUTO},
                                              {"direct", ALGORITHM_DIRECT},
@@ -166,6 +167,19 @@ bool params_read(param_set *out, memory_region *memory, const op_def *op,
     for (size_t i = 0; i < sources->query_count; i++)
         if (!read_pair(&into, sources->query[i], err))
             return false;
+    return true;
+}
+
+bool params_fit_integers(const param_set *params, dtype *type, error *err) {
+    for (const param_value *value = params->first; value; value = value->next) {
+        if (first_inexact(*type, &value->whole, DTYPE_I64, 1) == 0)
+            *type = DTYPE_F64;
+        if (first_inexact(DTYPE_F64, &value->whole, DTYPE_I64, 1) == 0)
+            return FAIL_PARAM(err, value->def,
+                              "%s is the integer %" PRId64 ", which would be rounded, even in "
+                              "float64; give a float dtype to allow that",
+                              value->def->name, value->whole);
+    }
     return true;
 }
 

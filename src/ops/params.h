@@ -23,6 +23,7 @@ typedef enum {
     PARAM_PER_AXIS, /* One integer, alone or in a list, or one for each spatial axis. */
     PARAM_PADDING,  /* The same, or pairs, or one of `words`. */
     PARAM_INTEGERS, /* A list of any length. */
+    PARAM_AXES,     /* One integer, or a list of any length. */
     PARAM_NUMBERS,  /* One number, alone or in a list, or a list of several. */
     PARAM_OUTPUTS,  /* A list of the op's outputs. */
     PARAM_TYPE_COUNT
@@ -62,6 +63,7 @@ typedef struct param_value {
     int count; /* Items in a list, or PARAM_SCALAR, where one value fills every item. */
     int word;  /* A word's value, a dtype, or a bit for each output. 0 for padding in numbers. */
     double number;
+    int64_t whole; /* The number, if it was written as an integer; else 0. */
     union {
         int64_t items[MAX_PARAM_ITEMS]; /* Padding takes two for each axis. */
         double numbers[MAX_PARAM_ITEMS];
@@ -105,6 +107,10 @@ bool param_read_text(param_value *out, const op_def *op, const param_def *def, c
                      error *err);
 bool param_read_json(param_value *out, const op_def *op, const param_def *def, const json_t *given,
                      error *err);
+
+/* Makes a job's `type` float64 if it would round a number that was written as an integer, and
+ * refuses one that float64 would round too. */
+bool params_fit_integers(const param_set *params, dtype *type, error *err);
 
 /* NULL if it was not given. */
 const param_value *param_find(const param_set *params, const param_def *def);

@@ -29,7 +29,10 @@ bool shape_from_param(const param_value *value, shape *out, error *err) {
 }
 
 bool axis_from_param(const step *self, const param_def *def, int rank, int *axis, error *err) {
-    int64_t given = param_integer(&self->params, def);
+    return axis_from_number(def, param_integer(&self->params, def), rank, axis, err);
+}
+
+bool axis_from_number(const param_def *def, int64_t given, int rank, int *axis, error *err) {
     if (given < -rank || given >= rank)
         return FAIL_PARAM(err, def,
                           "%s must be from %d to %d for a tensor of rank %d, but is %" PRId64,

@@ -13,8 +13,29 @@ static bool refuse_input(const step *self, int slot, error *err) {
     return false;
 }
 
+bool refuse_integers(const step *self, error *err) {
+    error_set(
+        err, ERR_INVALID_INPUT, NULL,
+        "%s needs a float type here, but %s is %s; a step that multiplies it by 1 converts it",
+        self->op->name, op_input_name(self->op, 0).text, dtype_name(self->inputs[0].dtype));
+    return refuse_input(self, 0, err);
+}
+
+/* The first float type, or else the first of the widest integer types. */
+static dtype promote(dtype so_far, dtype next) {
+    if (dtype_is_float(so_far))
+        return so_far;
+    const bool widens = so_far == DTYPE_NONE || so_far == DTYPE_BOOL || dtype_is_float(next) ||
+                        dtype_size(next) > dtype_size(so_far);
+    return widens ? next : so_far;
+}
+
 static bool check_dtype(step *self, int slot, const op_port *port, error *err) {
     dtype type = self->inputs[slot].dtype;
+    if (port->converts) {
+        self->dtype = promote(self->dtype, type);
+        return true;
+    }
     if (!port->is_index && self->dtype == DTYPE_NONE && (port->any_dtype || dtype_is_float(type)))
         self->dtype = type;
     dtype expected = port->is_index ? DTYPE_I64 : self->dtype;
@@ -114,8 +135,8 @@ static bool allocate(step *self, error *err) {
 bool step_infer(step *self, unsigned wanted, error *err) {
     self->traits = self->op->family->traits;
     self->requested = (conv_algorithm)param_choice(&self->params, &algorithm_param);
-    self->algorithm =
-        conv_algorithm_names[self->requested == ALGORITHM_AUTO ? ALGORITHM_DIRECT : self->requested];
+    self->algorithm = conv_algorithm_names[self->requested == ALGORITHM_AUTO ? ALGORITHM_DIRECT
+                                                                             : self->requested];
     return check_inputs(self, err) && check_params(self, err) && allocate(self, err) &&
            mark_wanted(self, wanted, err) && self->op->family->infer(self, err);
 }

@@ -7,7 +7,7 @@ import os
 import pytest
 import torch
 import torch.nn.functional as F
-from peers.sweep import exchange, jobs, oracle, resampling
+from peers.sweep import arithmetic, exchange, jobs, oracle, resampling
 
 POOLS = ["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"]
 PASSES = [f"{rank}d{suffix}" for rank in (1, 2, 3) for suffix in ("", "_backward")]
@@ -17,7 +17,8 @@ JOB_COUNTS = {
     **{f"{pool}{each}": 30 if "adaptive" in pool else 70 for pool in POOLS for each in PASSES},
     **{f"max_pool{rank}d_double_backward": 30 for rank in (1, 2, 3)},
     **dict.fromkeys(["pad", "pad_backward", "im2col", "col2im", "gemm"], 80),
-    **dict.fromkeys(["relu", "relu_backward", "sigmoid", "add", "mul", "reshape"], 30),
+    **dict.fromkeys(["relu", "relu_backward", "reshape"], 30),
+    **{op: 12 if op in arithmetic.UNARY else 30 for op in arithmetic.DRAWS},
     "cat": 60,
     **dict.fromkeys(resampling.FORWARD_OPS + resampling.BACKWARD_OPS, 40),
     **dict.fromkeys(["interpolate", "interpolate_backward"], 150),
@@ -46,6 +47,7 @@ def test_random_jobs_match_pytorch(daemon, op, record_property):
     failures, algorithms = [], collections.Counter()
     for number in range(ROUND * count, (ROUND + 1) * count):
         source = resampling if oracle.family_of(op) in resampling.FAMILIES else jobs
+        source = arithmetic if op in arithmetic.DRAWS else source
         job, dice = jobs.draw(op, number, source.attempt)
         request = exchange.request_for(job, dice)
         try:

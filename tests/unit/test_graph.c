@@ -176,7 +176,7 @@ static void values_keep_their_own_dtypes(void **state) {
         assert_int_equal(swapped[i], i % CHANNELS * LENGTH + i / CHANNELS);
 
     self = start(DTYPE_U8, &x);
-    assert_null(apply(self, op_find("relu", NULL), x, NULL));
+    assert_null(apply(self, op_find("softmax", NULL), x, NULL));
     assert_string_equal(err.detail, "input must be a float type, but is uint8");
     assert_null(graph_reshape(self, x, &(shape){1, {-1}}, &err));
     graph_free(self);

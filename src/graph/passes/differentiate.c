@@ -17,11 +17,17 @@ static bool has_input_in_need(const graph_node *node) {
     return false;
 }
 
-static void mark_needs(graph *self) {
+void mark_gradient_targets(graph *self) {
+    if (!self->gradients)
+        return;
     const gradient_target *target;
     STAILQ_FOREACH(target, &self->gradients->targets, link) {
         target->value.value->needs_gradient = true;
     }
+}
+
+static void mark_needs(graph *self) {
+    mark_gradient_targets(self);
     const graph_node *node;
     TAILQ_FOREACH(node, &self->nodes, link) {
         if (!has_input_in_need(node))

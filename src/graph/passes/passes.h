@@ -8,13 +8,18 @@
 typedef bool graph_pass(graph *self, error *err);
 
 /* These rewrite what is computed. */
-graph_pass remove_dead_nodes, fold_batch_norms, differentiate, fold_constants;
+graph_pass remove_dead_nodes, recognise_activations, fold_batch_norms, differentiate,
+    fold_constants;
 
 /* These say where each value lies. From the second on, a value's strides count. */
 graph_pass place_on_device, choose_layouts, fuse_epilogues, concatenate_in_place, defer_outputs;
 
 /* These add no nodes. */
 graph_pass plan_steps, share_constants, assign_memory;
+
+/* Sets `needs_gradient` on the values whose gradients are asked for, which are then no constants.
+ */
+void mark_gradient_targets(graph *self);
 
 /* Has `use` read what a transfer op makes of its value, with these strides. Uses that come later
  * and ask the same share it. */

@@ -1,9 +1,11 @@
 #include "kernels/elementwise/elementwise.h"
 
+#include "kernels/elementwise/integers.h"
 #include "kernels/elementwise/scalar.h"
 #include "kernels/kernel_set.h"
 #include "kernels/tensor/copy.h"
 #include "kernels/tensor/row.h"
+#include "tensor/cast.h"
 
 int elementwise_arity(elementwise_function function) {
     static const int arities[FUNCTION_COUNT] = {
@@ -26,19 +28,6 @@ static void run_links(const elementwise_chain *chain, dtype type, const tensor_b
     }
 }
 
-static void run_block(const void *context, const tensor_block *given) {
-    const elementwise_problem *problem = context;
-    _Alignas(CACHE_LINE) double gathered[MAX_CHAIN_OPERANDS][MAX_BLOCK_VALUES];
-    tensor_block block = *given;
-    for (int i = 1; i <= problem->chain->operand_count; i++) {
-        if (given->tensors[i].column_stride == 0 || given->tensors[i].column_stride == 1)
-            continue;
-        block.tensors[i] = (block_view){gathered[i - 1], block.columns, 1};
-        copy_block(block.rows, block.columns, problem->dtype, block.tensors[i], given->tensors[i]);
-    }
-    run_links(problem->chain, problem->dtype, &block);
-}
-
 static void run_plainly_at(const elementwise_problem *problem, const tensor_block *block,
                            int64_t down, int64_t across) {
     const elementwise_chain *chain = problem->chain;
@@ -58,16 +47,60 @@ static void run_plainly_at(const elementwise_problem *problem, const tensor_bloc
                  values[CHAIN_TARGET]);
 }
 
-static void run_plainly(const void *problem, const tensor_block *block) {
-    for (int64_t down = 0; down < block->rows; down++)
-        for (int64_t across = 0; across < block->columns; across++)
-            run_plainly_at(problem, block, down, across);
+static void compute(const elementwise_problem *problem, const tensor_block *block) {
+    if (!dtype_is_float(problem->dtype)) {
+        integers_compute(&problem->chain->links[0].call, problem->dtype, block);
+    } else if (!problem->reference) {
+        run_links(problem->chain, problem->dtype, block);
+    } else {
+        for (int64_t down = 0; down < block->rows; down++)
+            for (int64_t across = 0; across < block->columns; across++)
+                run_plainly_at(problem, block, down, across);
+    }
+}
+
+/* Gives an operand the type `to`, and columns that are adjacent or all the same. */
+static block_view stage(const tensor_block *block, block_view operand, dtype from, dtype to,
+                        void *room) {
+    const block_view staged = {room, block->columns, 1};
+    if (from == to && (operand.column_stride == 0 || operand.column_stride == 1))
+        return operand;
+    _Alignas(CACHE_LINE) double gathered[MAX_BLOCK_VALUES];
+    const int64_t count = block->rows * block->columns;
+    copy_block(block->rows, block->columns, from,
+               (block_view){from == to ? room : gathered, block->columns, 1}, operand);
+    if (from != to)
+        cast_values(room, to, gathered, from, (size_t)count);
+    return staged;
+}
+
+static void run_block(const void *context, const tensor_block *given) {
+    const elementwise_problem *problem = context;
+    const dtype *types = problem->types;
+    const dtype working = dtype_is_float(problem->dtype) ? problem->dtype : DTYPE_I64;
+    _Alignas(CACHE_LINE) double staged[MAX_BLOCK_TENSORS][MAX_BLOCK_VALUES];
+    tensor_block block = *given;
+    for (int i = 1; i <= problem->chain->operand_count; i++)
+        block.tensors[i] = stage(given, given->tensors[i], types[i], working, staged[i]);
+    const bool narrows = types[CHAIN_TARGET] != working;
+    if (narrows)
+        block.tensors[CHAIN_TARGET] = (block_view){staged[CHAIN_TARGET], block.columns, 1};
+    compute(problem, &block);
+    const block_view *target = &given->tensors[CHAIN_TARGET];
+    for (int64_t i = 0; narrows && i < block.rows; i++)
+        cast_values(element_at(target->values, types[CHAIN_TARGET], i * target->row_stride),
+                    types[CHAIN_TARGET],
+                    element_at(staged[CHAIN_TARGET], working, i * block.columns), working,
+                    (size_t)block.columns);
 }
 
 void elementwise_run(team *crew, const elementwise_problem *problem) {
-    blocks_walk(crew, &problem->shape, problem->dtype, problem->tensors,
-                1 + problem->chain->operand_count, problem->reference ? run_plainly : run_block,
-                problem);
+    elementwise_problem typed = *problem;
+    for (int i = 0; i < MAX_BLOCK_TENSORS; i++)
+        if (typed.types[i] == DTYPE_NONE)
+            typed.types[i] = problem->dtype;
+    blocks_walk_mixed(crew, &typed.shape, typed.types, typed.tensors,
+                      1 + typed.chain->operand_count, run_block, &typed);
 }
 
 static void run_on_pixels(const epilogue_chain *base, void *values, const pixel_rows *rows) {

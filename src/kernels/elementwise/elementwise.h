@@ -1,5 +1,5 @@
 /* Runs the table's functions, one after another while the values are in L1: over whole tensors, or
- * in the epilogue of a convolution. Types are float32 or float64. */
+ * in the epilogue of a convolution. */
 #ifndef CONVD_KERNELS_ELEMENTWISE_ELEMENTWISE_H
 #define CONVD_KERNELS_ELEMENTWISE_ELEMENTWISE_H
 
@@ -25,12 +25,14 @@ typedef struct {
 int elementwise_arity(elementwise_function function);
 
 typedef struct {
-    dtype dtype;
+    dtype dtype;    /* Float32, float64, or for a chain of one link an integer type or bool. */
     bool reference; /* Plain loops in float64. */
     shape shape;
     const elementwise_chain *chain;
     /* The target, and then the operands. One that only the first link reads may be the target. */
     tensor_view tensors[MAX_BLOCK_TENSORS];
+    /* Of those that aren't in `dtype`. They are converted on the way. */
+    dtype types[MAX_BLOCK_TENSORS];
 } elementwise_problem;
 
 void elementwise_run(team *crew, const elementwise_problem *problem);

@@ -9,6 +9,9 @@ typedef enum {
     FUNCTION_COUNT
 } elementwise_function;
 
+/* Of `div`, as its first param. */
+enum { ROUNDING_NONE, ROUNDING_TRUNC, ROUNDING_FLOOR };
+
 enum { MAX_ARITY = 3, FUNCTION_PARAMS = 2 };
 
 typedef struct {

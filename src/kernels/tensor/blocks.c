@@ -13,7 +13,7 @@ typedef struct {
 } loop;
 
 typedef struct {
-    dtype type;
+    const dtype *types;
     const tensor_view *tensors;
     int count;
     loop loops[MAX_LOOPS], rows, columns; /* Outermost first. */
@@ -79,7 +79,8 @@ static void cut_into_blocks(walk *self, const shape *over) {
 }
 
 static void run_block(const walk *self, int64_t index) {
-    range columns = range_piece(index % self->column_blocks, self->block_columns, self->columns.size);
+    range columns =
+        range_piece(index % self->column_blocks, self->block_columns, self->columns.size);
     index /= self->column_blocks;
     range rows = range_piece(index % self->row_blocks, self->block_rows, self->rows.size);
     index /= self->row_blocks;
@@ -93,7 +94,7 @@ static void run_block(const walk *self, int64_t index) {
         int64_t down = self->rows.strides[i], across = self->columns.strides[i];
         int64_t offset = offsets[i] + rows.begin * down + columns.begin * across;
         block.tensors[i] =
-            (block_view){element_at(self->tensors[i].values, self->type, offset), down, across};
+            (block_view){element_at(self->tensors[i].values, self->types[i], offset), down, across};
     }
     self->function(self->context, &block);
 }
@@ -106,13 +107,22 @@ static void run_tile(const void *context, int64_t tile, int seat) {
         run_block(self, index);
 }
 
-void blocks_walk(team *crew, const shape *over, dtype type, const tensor_view *tensors, int count,
-                 block_function *function, const void *context) {
+void blocks_walk_mixed(team *crew, const shape *over, const dtype *types,
+                       const tensor_view *tensors, int count, block_function *function,
+                       const void *context) {
     enum { TILE_VALUES = 1 << 15 };
     if (shape_count(over) == 0)
         return;
-    walk self = {type, tensors, count, .function = function, .context = context};
+    walk self = {types, tensors, count, .function = function, .context = context};
     cut_into_blocks(&self, over);
     self.blocks_in_tile = TILE_VALUES / (self.block_rows * self.block_columns);
     team_run(crew, ceil_div(self.blocks, self.blocks_in_tile), run_tile, &self);
+}
+
+void blocks_walk(team *crew, const shape *over, dtype type, const tensor_view *tensors, int count,
+                 block_function *function, const void *context) {
+    dtype types[MAX_BLOCK_TENSORS];
+    for (int i = 0; i < MAX_BLOCK_TENSORS; i++)
+        types[i] = type;
+    blocks_walk_mixed(crew, over, types, tensors, count, function, context);
 }

@@ -19,4 +19,9 @@ typedef void block_function(const void *context, const tensor_block *block);
 void blocks_walk(team *crew, const shape *over, dtype type, const tensor_view *tensors, int count,
                  block_function *function, const void *context);
 
+/* The same with a type for each tensor. */
+void blocks_walk_mixed(team *crew, const shape *over, const dtype *types,
+                       const tensor_view *tensors, int count, block_function *function,
+                       const void *context);
+
 #endif

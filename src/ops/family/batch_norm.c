@@ -121,15 +121,12 @@ static void run_slab(const step *self, const slab_task *task) {
     tensor_strides along_channels = {0};
     along_channels.of[axis] = 1;
     elementwise_problem problem = {
-        self->compute,
-        self->requested == ALGORITHM_REFERENCE,
-        box_shape(part),
-        &chain,
-        {{task->target, self->outputs[0].strides},
-         [INPUT] = step_input_view(self, task->operands, NORM_INPUT, part->rank),
-         [MEAN] = {(void *)inputs[NORM_MEAN], along_channels},
-         [SCALE] = {task->space->shared, along_channels},
-         [BIAS] = {(void *)inputs[NORM_BIAS], along_channels}}};
+        self->compute, self->requested == ALGORITHM_REFERENCE, box_shape(part), &chain,
+        .tensors = {{task->target, self->outputs[0].strides},
+                    [INPUT] = step_input_view(self, task->operands, NORM_INPUT, part->rank),
+                    [MEAN] = {(void *)inputs[NORM_MEAN], along_channels},
+                    [SCALE] = {task->space->shared, along_channels},
+                    [BIAS] = {(void *)inputs[NORM_BIAS], along_channels}}};
     for (int i = INPUT; i <= chain.operand_count; i++)
         problem.tensors[i] = view_of_box(problem.tensors[i], self->compute, part);
     elementwise_run(task->space->team, &problem);

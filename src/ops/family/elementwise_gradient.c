@@ -32,7 +32,10 @@ static graph_value *argument(backprop *self, elementwise_function derivative, in
     const char *name = functions[derivative].arguments[place];
     if (!mentions(functions[derivative].expression, name))
         return grad_number(self, 0);
-    return strcmp(name, "y") == 0 ? self->outputs[0] : self->inputs[place - 1];
+    if (strcmp(name, "y") == 0)
+        return self->outputs[0];
+    const shape aligned = elementwise_input_shape(self->step, place - 1);
+    return grad_reshape(self, self->inputs[place - 1], &aligned);
 }
 
 static graph_value *apply_derivative(backprop *self, elementwise_function derivative) {
@@ -55,8 +58,11 @@ static graph_value *apply_derivative(backprop *self, elementwise_function deriva
 /* A function's derivatives follow it, in the order of its inputs. */
 void elementwise_gradient(backprop *self) {
     const elementwise_function function = self->step->call.function;
-    for (int slot = 0; slot < elementwise_arity(function); slot++)
-        if (grad_wanted(self, slot))
-            grad_give(self, slot,
-                      apply_derivative(self, (elementwise_function)((int)function + 1 + slot)));
+    for (int slot = 0; slot < elementwise_arity(function); slot++) {
+        if (!grad_wanted(self, slot))
+            continue;
+        const elementwise_function derivative = (elementwise_function)((int)function + 1 + slot);
+        const shape aligned = elementwise_input_shape(self->step, slot);
+        grad_give(self, slot, grad_sum_to(self, apply_derivative(self, derivative), &aligned));
+    }
 }

@@ -126,7 +126,8 @@ def mismatch(job, request, reply):
     if outputs.keys() != job.expected.keys():
         return f"gave {sorted(outputs)}, not {sorted(job.expected)}"
     for name, actual in outputs.items():
-        dtype = torch.int64 if name == "indices" else request.dtype
+        due = job.expected[name]
+        dtype = request.dtype if due.is_floating_point() else due.dtype
         if actual.dtype != dtype:
             return f"{name} is {name_of(actual.dtype)}, not {name_of(dtype)}"
         if fault := difference(actual, job.expected[name], job.exact):

@@ -227,10 +227,7 @@ FORWARDS = {
     "pad": pad,
     "gemm": gemm,
     "cat": cat,
-    "sigmoid": lambda _, params, input: {"output": torch.sigmoid(input)},
-    "mul": lambda _, params, input, other: {"output": input * other},
     "relu": lambda _, params, input: {"output": F.relu(input)},
-    "add": lambda _, params, input, other: {"output": input + params.get("alpha", 1) * other},
     "reshape": lambda _, params, input: {"output": input.reshape(params["shape"])},
 }
 

@@ -230,16 +230,6 @@ def relu(dice, _, large):
     return Problem({"input": dice.choice([[], [], [], [], [0]]) + any_shape(dice, large)}, {})
 
 
-def add(dice, _, large):
-    shape = any_shape(dice, large)
-    input, other = (dice.choice([shape, broadcastable(dice, shape)]) for _ in range(2))
-    return Problem({"input": input, "other": other}, dice.some(0.5, alpha=-1.5))
-
-
-def mul(dice, _, large):
-    return Problem(add(dice, None, large).shapes, {})
-
-
 def cat(dice, _, large):
     shape = any_shape(dice, large, least_rank=1)
     dim = dice.randrange(-len(shape), len(shape))
@@ -261,8 +251,8 @@ def reshape(dice, _, large):
 FAMILIES = (
     {
         draw.__name__: draw
-        for draw in (conv, conv_transpose, max_pool, avg_pool, im2col, col2im, pad, gemm, relu, add)
+        for draw in (conv, conv_transpose, max_pool, avg_pool, im2col, col2im, pad, gemm, relu)
     }
-    | {"sigmoid": relu, "mul": mul, "cat": cat}
+    | {"cat": cat}
     | {"reshape": reshape, "adaptive_avg_pool": adaptive_pool, "adaptive_max_pool": adaptive_pool}
 )

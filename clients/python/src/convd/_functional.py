@@ -1592,6 +1592,99 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input}
         return self._one("relu", inputs, params, "output")
 
+    def relu6(self, input: Tensor, **params: Any) -> T:
+        """Limits values to the range from 0 to 6.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("relu6", inputs, params, "output")
+
+    def hardtanh(self, input: Tensor, min_val: float | None = None, max_val: float | None = None,
+            **params: Any) -> T:
+        """Limits values to a range. A value on its edge has no gradient.
+
+        input: Any tensor.
+        min_val: The least result. Default: -1.
+        max_val: The greatest result. Default: 1.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"min_val": min_val, "max_val": max_val}
+        return self._one("hardtanh", inputs, params, "output")
+
+    def clamp(self, input: Tensor, min: float | None = None, max: float | None = None,
+            **params: Any) -> T:
+        """Limits values to a range. A value on its edge keeps its gradient.
+
+        input: Any tensor.
+        min: The least result; by default there is none.
+        max: The greatest result, even if `min` is greater.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"min": min, "max": max}
+        return self._one("clamp", inputs, params, "output")
+
+    def leaky_relu(self, input: Tensor, negative_slope: float | None = None, **params: Any) -> T:
+        """Scales negative values.
+
+        input: Any tensor.
+        negative_slope: Their factor. Default: 0.01.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"negative_slope": negative_slope}
+        return self._one("leaky_relu", inputs, params, "output")
+
+    def prelu(self, input: Tensor, weight: Tensor, *, layout: str | None = None,
+            **params: Any) -> T:
+        """Scales negative values by `weight`. One of rank 1 has a value for each channel, or one
+        for all, and any other broadcasts as in NumPy.
+
+        input: Any tensor.
+        weight: Any tensor that broadcasts with it.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "weight": weight}
+        params |= {"layout": layout}
+        return self._one("prelu", inputs, params, "output")
+
+    def elu(self, input: Tensor, alpha: float | None = None, **params: Any) -> T:
+        """`input` where it is positive, and else `alpha * (exp(input) - 1)`.
+
+        input: Any tensor.
+        alpha: Scales the negative side. Default: 1.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"alpha": alpha}
+        return self._one("elu", inputs, params, "output")
+
+    def selu(self, input: Tensor, alpha: float | None = None, scale: float | None = None,
+            **params: Any) -> T:
+        """The self-normalising activation `scale * elu(input, alpha)`.
+
+        input: Any tensor.
+        alpha: Scales the negative side. Default: 1.6732632423543772.
+        scale: Scales both sides. Default: 1.0507009873554805.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"alpha": alpha, "scale": scale}
+        return self._one("selu", inputs, params, "output")
+
     def sigmoid(self, input: Tensor, **params: Any) -> T:
         """The logistic function `1 / (1 + exp(-input))`.
 
@@ -1601,6 +1694,179 @@ class Functional(Caller[T]):
         """
         inputs: Inputs = {"input": input}
         return self._one("sigmoid", inputs, params, "output")
+
+    def hardsigmoid(self, input: Tensor, alpha: float | None = None, beta: float | None = None,
+            **params: Any) -> T:
+        """`alpha * input + beta`, limited to the range from 0 to 1.
+
+        input: Any tensor.
+        alpha: The slope. Default: 0.16666666666666666.
+        beta: The value at 0. Default: 0.5.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"alpha": alpha, "beta": beta}
+        return self._one("hardsigmoid", inputs, params, "output")
+
+    def silu(self, input: Tensor, beta: float | None = None, **params: Any) -> T:
+        """`input * sigmoid(beta * input)`, also called swish.
+
+        input: Any tensor.
+        beta: Scales the sigmoid's argument. Default: 1.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"beta": beta}
+        return self._one("silu", inputs, params, "output")
+
+    def hardswish(self, input: Tensor, **params: Any) -> T:
+        """`input * hardsigmoid(input)`.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("hardswish", inputs, params, "output")
+
+    def gelu(self, input: Tensor, approximate: str | None = None, **params: Any) -> T:
+        """`input` times the standard normal distribution's cumulative function of it.
+
+        input: Any tensor.
+        approximate: With `tanh`, the cumulative function is the usual approximation by tanh.
+            Words: none, tanh. Default: 'none'.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"approximate": approximate}
+        return self._one("gelu", inputs, params, "output")
+
+    def mish(self, input: Tensor, **params: Any) -> T:
+        """`input * tanh(softplus(input))`.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("mish", inputs, params, "output")
+
+    def softplus(self, input: Tensor, beta: float | None = None, threshold: float | None = None,
+            **params: Any) -> T:
+        """A smooth relu: `log(1 + exp(beta * input)) / beta`.
+
+        input: Any tensor.
+        beta: The sharpness. Default: 1.
+        threshold: Where `beta * input` is greater, the result is `input`. Default: 20.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"beta": beta, "threshold": threshold}
+        return self._one("softplus", inputs, params, "output")
+
+    def tanh(self, input: Tensor, **params: Any) -> T:
+        """The hyperbolic tangent.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("tanh", inputs, params, "output")
+
+    def erf(self, input: Tensor, **params: Any) -> T:
+        """The error function.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("erf", inputs, params, "output")
+
+    def exp(self, input: Tensor, **params: Any) -> T:
+        """The exponential function.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("exp", inputs, params, "output")
+
+    def log(self, input: Tensor, **params: Any) -> T:
+        """The natural logarithm.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("log", inputs, params, "output")
+
+    def sqrt(self, input: Tensor, **params: Any) -> T:
+        """The square root.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("sqrt", inputs, params, "output")
+
+    def reciprocal(self, input: Tensor, **params: Any) -> T:
+        """`1 / input`.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("reciprocal", inputs, params, "output")
+
+    def abs(self, input: Tensor, **params: Any) -> T:
+        """The absolute value.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("abs", inputs, params, "output")
+
+    def neg(self, input: Tensor, **params: Any) -> T:
+        """`-input`.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("neg", inputs, params, "output")
+
+    def floor(self, input: Tensor, **params: Any) -> T:
+        """Rounds down to a whole number.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("floor", inputs, params, "output")
+
+    def ceil(self, input: Tensor, **params: Any) -> T:
+        """Rounds up to a whole number.
+
+        input: Any tensor.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("ceil", inputs, params, "output")
 
     def add(self, input: Tensor, other: Tensor, alpha: float | None = None, **params: Any) -> T:
         """The sum `input + alpha * other`, broadcast as in NumPy.
@@ -1615,6 +1881,19 @@ class Functional(Caller[T]):
         params |= {"alpha": alpha}
         return self._one("add", inputs, params, "output")
 
+    def sub(self, input: Tensor, other: Tensor, alpha: float | None = None, **params: Any) -> T:
+        """The difference `input - alpha * other`, broadcast as in NumPy.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+        alpha: Scales `other`. Default: 1.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        params |= {"alpha": alpha}
+        return self._one("sub", inputs, params, "output")
+
     def mul(self, input: Tensor, other: Tensor, **params: Any) -> T:
         """The product `input * other`, broadcast as in NumPy.
 
@@ -1626,6 +1905,131 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input, "other": other}
         return self._one("mul", inputs, params, "output")
 
+    def div(self, input: Tensor, other: Tensor, rounding_mode: str | None = None,
+            **params: Any) -> T:
+        """The quotient `input / other`, broadcast as in NumPy.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+        rounding_mode: Rounds the quotient to a whole number, towards 0 or down. By default it is
+            not rounded. Words: trunc, floor.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        params |= {"rounding_mode": rounding_mode}
+        return self._one("div", inputs, params, "output")
+
+    def pow(self, input: Tensor, exponent: Tensor, **params: Any) -> T:
+        """`input` to the power `exponent`, broadcast as in NumPy.
+
+        input: Any tensor.
+        exponent: Any tensor that broadcasts with it.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "exponent": exponent}
+        return self._one("pow", inputs, params, "output")
+
+    def remainder(self, input: Tensor, other: Tensor, **params: Any) -> T:
+        """What is left of `input / other` rounded down. It has the sign of `other`.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        return self._one("remainder", inputs, params, "output")
+
+    def fmod(self, input: Tensor, other: Tensor, **params: Any) -> T:
+        """What is left of `input / other` rounded towards 0. It has the sign of `input`.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        return self._one("fmod", inputs, params, "output")
+
+    def minimum(self, input: Tensor, other: Tensor, **params: Any) -> T:
+        """The lesser of two values, or NaN if either is, broadcast as in NumPy.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        return self._one("minimum", inputs, params, "output")
+
+    def maximum(self, input: Tensor, other: Tensor, **params: Any) -> T:
+        """The greater of two values, or NaN if either is, broadcast as in NumPy.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+
+        Gives output: Of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        return self._one("maximum", inputs, params, "output")
+
+    def eq(self, input: Tensor, other: Tensor, **params: Any) -> T:
+        """Whether `input` equals `other`, broadcast as in NumPy.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+
+        Gives output: Bool, of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        return self._one("eq", inputs, params, "output")
+
+    def lt(self, input: Tensor, other: Tensor, **params: Any) -> T:
+        """Whether `input` is less than `other`, broadcast as in NumPy.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+
+        Gives output: Bool, of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        return self._one("lt", inputs, params, "output")
+
+    def gt(self, input: Tensor, other: Tensor, **params: Any) -> T:
+        """Whether `input` is greater than `other`, broadcast as in NumPy.
+
+        input: Any tensor.
+        other: Any tensor that broadcasts with it.
+
+        Gives output: Bool, of the shape that both broadcast to.
+        """
+        inputs: Inputs = {"input": input, "other": other}
+        return self._one("gt", inputs, params, "output")
+
+    def logical_not(self, input: Tensor, **params: Any) -> T:
+        """Whether `input` is 0 or false.
+
+        input: Any tensor.
+
+        Gives output: Bool, of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        return self._one("logical_not", inputs, params, "output")
+
+    def where(self, condition: Tensor, input: Tensor, other: Tensor, **params: Any) -> T:
+        """`input` where `condition` holds, and `other` elsewhere, broadcast as in NumPy.
+
+        condition: Bool, or any tensor that is 0 where it doesn't hold.
+        input: Any tensor.
+        other: Any tensor.
+
+        Gives output: Of the shape that all three broadcast to.
+        """
+        inputs: Inputs = {"condition": condition, "input": input, "other": other}
+        return self._one("where", inputs, params, "output")
+
     def relu_backward(self, grad_output: Tensor, input: Tensor, **params: Any) -> T:
         """The gradient of relu: 0 where `input` is at most 0, and `grad_output` elsewhere.
 
@@ -1636,6 +2040,191 @@ class Functional(Caller[T]):
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input}
         return self._one("relu_backward", inputs, params, "grad_input")
+
+    def sum(self, input: Tensor, dim: int | Sequence[int] | None = None,
+            keepdim: bool | None = None, **params: Any) -> T:
+        """The sum over some axes.
+
+        input: Any tensor.
+        dim: The axes to reduce, from the end if negative. By default, all of them.
+        keepdim: Keeps each reduced axis, with size 1. Default: False.
+
+        Gives output: Without the reduced axes.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim, "keepdim": keepdim}
+        return self._one("sum", inputs, params, "output")
+
+    def mean(self, input: Tensor, dim: int | Sequence[int] | None = None,
+            keepdim: bool | None = None, **params: Any) -> T:
+        """The mean over some axes.
+
+        input: Any tensor.
+        dim: The axes to reduce, from the end if negative. By default, all of them.
+        keepdim: Keeps each reduced axis, with size 1. Default: False.
+
+        Gives output: Without the reduced axes.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim, "keepdim": keepdim}
+        return self._one("mean", inputs, params, "output")
+
+    def amax(self, input: Tensor, dim: int | Sequence[int] | None = None,
+            keepdim: bool | None = None, **params: Any) -> T:
+        """The largest value over some axes: NaN if any is, and -Infinity if there are none.
+
+        input: Any tensor.
+        dim: The axes to reduce, from the end if negative. By default, all of them.
+        keepdim: Keeps each reduced axis, with size 1. Default: False.
+
+        Gives output: Without the reduced axes.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim, "keepdim": keepdim}
+        return self._one("amax", inputs, params, "output")
+
+    def amin(self, input: Tensor, dim: int | Sequence[int] | None = None,
+            keepdim: bool | None = None, **params: Any) -> T:
+        """The smallest value over some axes: NaN if any is, and Infinity if there are none.
+
+        input: Any tensor.
+        dim: The axes to reduce, from the end if negative. By default, all of them.
+        keepdim: Keeps each reduced axis, with size 1. Default: False.
+
+        Gives output: Without the reduced axes.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim, "keepdim": keepdim}
+        return self._one("amin", inputs, params, "output")
+
+    def norm(self, input: Tensor, p: float | None = None, dim: int | Sequence[int] | None = None,
+            keepdim: bool | None = None, **params: Any) -> T:
+        """The vector norm over some axes: `sum(abs(input) ** p) ** (1 / p)`.
+
+        input: Any tensor.
+        p: The order: any positive number, or `Infinity`. Default: 2.
+        dim: The axes to reduce, from the end if negative. By default, all of them.
+        keepdim: Keeps each reduced axis, with size 1. Default: False.
+
+        Gives output: Without the reduced axes.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"p": p, "dim": dim, "keepdim": keepdim}
+        return self._one("norm", inputs, params, "output")
+
+    def argmax(self, input: Tensor, dim: int | None = None, keepdim: bool | None = None,
+            select_last_index: bool | None = None, **params: Any) -> T:
+        """Where the largest value is along an axis. NaN is larger than any number.
+
+        input: Any tensor.
+        dim: The axis to search along, from the end if negative. By default the input is
+            flattened.
+        keepdim: Keeps each reduced axis, with size 1. Default: False.
+        select_last_index: Of equal values, gives the last and not the first. Default: False.
+
+        Gives output: Without that axis.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim, "keepdim": keepdim, "select_last_index": select_last_index}
+        return self._one("argmax", inputs, params, "output")
+
+    def topk(self, input: Tensor, k: int, dim: int | None = None, largest: bool | None = None,
+            sorted: bool | None = None, **params: Any) -> tuple[T, T]:
+        """The `k` largest values along an axis, largest first. NaN is larger than any number, and
+        equal values keep their order.
+
+        input: Any tensor.
+        k: How many values to give.
+        dim: The axis to search along; from the end if negative. Default: -1.
+        largest: With false, the smallest values are given. Default: True.
+        sorted: The values are in order either way. Default: True.
+
+        Gives values: Of the input's shape, but with `k` on that axis.
+        Gives indices: Where each is on the axis.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"k": k, "dim": dim, "largest": largest, "sorted": sorted}
+        return cast("tuple[T, T]", self._several("topk", inputs, params, "values", "indices"))
+
+    def softmax(self, input: Tensor, dim: int | None = None, **params: Any) -> T:
+        """`exp(input)`, scaled so that it sums to 1 along an axis.
+
+        input: Any tensor.
+        dim: The axis to normalise along, from the end if negative. As in PyTorch, the default is
+            0 for a rank of 0, 1 or 3, and else 1.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim}
+        return self._one("softmax", inputs, params, "output")
+
+    def log_softmax(self, input: Tensor, dim: int | None = None, **params: Any) -> T:
+        """The logarithm of softmax, which is accurate where softmax would underflow.
+
+        input: Any tensor.
+        dim: The axis to normalise along, from the end if negative. As in PyTorch, the default is
+            0 for a rank of 0, 1 or 3, and else 1.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"dim": dim}
+        return self._one("log_softmax", inputs, params, "output")
+
+    def cross_entropy(self, input: Tensor, target: Tensor, weight: Tensor | None = None,
+            ignore_index: int | None = None, reduction: str | None = None,
+            label_smoothing: float | None = None, **params: Any) -> T:
+        """The cross-entropy between `softmax(input)` and `target`, for each item.
+
+        input: Logits: [classes], or [batch, classes, ...].
+        target: Each item's class, in the input's shape without the classes; or probabilities, in
+            the input's shape.
+        weight: [classes]. Scales each class's loss, and its count in the mean.
+        ignore_index: An item with this target has no loss, and doesn't count in the mean.
+            Default: -100.
+        reduction: How the items' losses are combined. Words: mean, sum, none. Default: 'mean'.
+        label_smoothing: The share of each target, from 0 to 1, that is spread over all classes.
+            Default: 0.
+
+        Gives output: A scalar, or with the reduction `none`, a loss for each item.
+        """
+        inputs: Inputs = {"input": input, "target": target, "weight": weight}
+        params |= {"ignore_index": ignore_index, "reduction": reduction,
+                "label_smoothing": label_smoothing}
+        return self._one("cross_entropy", inputs, params, "output")
+
+    def mse_loss(self, input: Tensor, target: Tensor, reduction: str | None = None,
+            **params: Any) -> T:
+        """The squared difference between `input` and `target`.
+
+        input: Any tensor.
+        target: Broadcast to the input's shape.
+        reduction: How the items' losses are combined. Words: mean, sum, none. Default: 'mean'.
+
+        Gives output: A scalar, or with the reduction `none`, of the input's shape.
+        """
+        inputs: Inputs = {"input": input, "target": target}
+        params |= {"reduction": reduction}
+        return self._one("mse_loss", inputs, params, "output")
+
+    def binary_cross_entropy_with_logits(self, input: Tensor, target: Tensor,
+            weight: Tensor | None = None, pos_weight: Tensor | None = None,
+            reduction: str | None = None, **params: Any) -> T:
+        """The cross-entropy between `sigmoid(input)` and `target`, for each element.
+
+        input: Logits, of any shape.
+        target: Probabilities. This and the weights broadcast to the input's shape.
+        weight: Scales each loss.
+        pos_weight: Scales the loss of the positive class.
+        reduction: How the items' losses are combined. Words: mean, sum, none. Default: 'mean'.
+
+        Gives output: A scalar, or with the reduction `none`, of the input's shape.
+        """
+        inputs: Inputs = {"input": input, "target": target, "weight": weight,
+                "pos_weight": pos_weight}
+        params |= {"reduction": reduction}
+        return self._one("binary_cross_entropy_with_logits", inputs, params, "output")
 
     def reshape(self, input: Tensor, shape: Sequence[int], **params: Any) -> T:
         """The same values, in row-major order, under another shape.
