@@ -132,6 +132,8 @@ const convd_tensor *convd_result_find(const convd_result *result, const char *na
 double convd_result_compute_seconds(const convd_result *result);
 /* A fetched model's graph, as convd_job_set_graph takes it; NULL for any other result. */
 const char *convd_result_graph(const convd_result *result);
+/* Each step's kernel and time, as JSON, if the job set "profile" to "true"; else NULL. */
+const char *convd_result_profile(const convd_result *result);
 void convd_result_free(convd_result *result);
 
 /* Gets `count` aligned values, from the flat index `first` on. `output` has no data of its own. An
@@ -165,16 +167,21 @@ convd_status convd_download(convd_client *client, const char *target, const conv
 /* How many samples were clipped in the image or the sound that the client's last call gave. */
 uint64_t convd_client_clipped(const convd_client *client);
 
-/* Bundles: tensors that stay in the daemon. One with a graph is a model. */
+/* Bundles: tensors that stay in the daemon. An ONNX file, or one with a graph, is a model. */
 
+/* The files that go with a model are added by convd_job_add_file: its "config", an ONNX or
+ * safetensors "model", and external data under the names by which that refers to it. */
 convd_status convd_bundle_put(convd_client *client, const char *name, const convd_job *contents);
-/* Stores a safetensors checkpoint, or a JSON job, as it is. */
+/* Stores an ONNX file, a safetensors checkpoint or a JSON job, as it is. */
 convd_status convd_bundle_upload(convd_client *client, const char *name, const void *file,
                                  size_t size);
 convd_status convd_bundle_get(convd_client *client, const char *name, convd_result **result);
-/* Gives the bundle as a safetensors file. */
+/* Gives the bundle's file, which is safetensors or ONNX. */
 convd_status convd_bundle_download(convd_client *client, const char *name,
                                    convd_bytes_callback *callback, void *context);
+/* Always gives safetensors: of an ONNX model, its initializers. */
+convd_status convd_bundle_download_tensors(convd_client *client, const char *name,
+                                           convd_bytes_callback *callback, void *context);
 convd_status convd_bundle_delete(convd_client *client, const char *name);
 
 /* Questions. Each sets `*json` to the daemon's answer, for the caller to free(), or to NULL. */
@@ -185,6 +192,8 @@ convd_status convd_plan(convd_client *client, const char *target, const convd_jo
 /* Describes one op, or with NULL all of them. */
 convd_status convd_ops(convd_client *client, const char *op, char **json);
 convd_status convd_bundle_list(convd_client *client, char **json);
+/* A model's inputs, outputs, tensors and config. */
+convd_status convd_model_describe(convd_client *client, const char *name, char **json);
 convd_status convd_info(convd_client *client, char **json);
 
 /* CONVD_OK if the daemon takes jobs. It is asked only once. */

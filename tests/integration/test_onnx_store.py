@@ -1,12 +1,14 @@
 """ONNX files in the store, and requests for them."""
 
 import concurrent.futures
+import json
 import os
 import stat
 
 import numpy as np
 import pytest
 from support import onnx_file, wire
+from support.convctl import convctl
 from support.daemon import ROOT, Daemon
 from support.graphs import BINARY, body, put, refusal
 from support.onnx_file import classifier, node, port, tensor
@@ -241,3 +243,40 @@ def test_tensors_take_the_declared_types(served):
     assert (untyped.dtype, untyped.tolist()) == ("uint8", [0, 255])
     assert served.post("/v1/graph/bytes", {"inputs": {"x": [256]}}).status == 422
     assert "as uint8" in infer(served, "bytes", x=np.float32([0.5])).json()["detail"]
+
+
+def test_convctl(served, tmp_path):
+    def run(*words, **options):
+        return convctl(served.url, *words, cwd=tmp_path, **options)
+
+    for name, content in ("net.onnx", EXTERNAL), ("net.onnx.data", DATA), ("lone.onnx", MODEL):
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+    np.save(tmp_path / "x.npy", X)
+    run("bundle", "put", "cli", "lone.onnx")
+    run("bundle", "get", "cli", "-o", "back.onnx")
+    assert (tmp_path / "back.onnx").read_bytes() == MODEL
+    for words in ["net.onnx", "config=config.json"], ["config.json", "net.onnx", "net.onnx.data"]:
+        run("bundle", "put", "cli", *words)
+        assert json.loads(run("bundle", "describe", "cli").stdout)["config"] == CONFIG
+    run("bundle", "get", "cli", "-o", "tensors.safetensors")
+    assert (wire.unpack((tmp_path / "tensors.safetensors").read_bytes())["w"] == WEIGHT).all()
+
+    top = json.loads(run("graph", "cli", "x=x.npy", "top=1").stdout)["top"]
+    assert [best[0]["label"] for best in top["y"]] == ["d", "d"]
+    run("graph", "cli", "x=x.npy", "top=1", "-o", "y.npy", status=2)
+    table = run("graph", "cli", "x=x.npy", "outputs=features", "--profile", "-o", "y.npy").stdout
+    assert (np.load(tmp_path / "y.npy")[..., 0, 0] == FEATURES).all()
+    steps = json.loads(
+        run("graph", "cli", "x=2x3x1x1", "outputs=features", "profile=true", "--json").stdout
+    )
+    kernel = next(one["kernel"] for one in steps if one["op"] == "conv2d")
+    assert ["conv2d", kernel, "[2,4,1,1]", "features"] in [
+        row.split()[3:] for row in table.splitlines()
+    ]
+
+    (tmp_path / "steps.json").write_text(json.dumps({"steps": [], "outputs": ["y"]}))
+    run("bundle", "put", "cli", "steps.json", "y=[1,2,3,4]", "config=config.json")
+    assert served.get("/v1/graph/cli").json()["config"] == CONFIG
+    assert "not an ONNX model" in run("bundle", "get", "cli", "-o", "back.onnx", status=1).stderr
+    assert (tmp_path / "back.onnx").read_bytes() == MODEL

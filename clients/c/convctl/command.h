@@ -20,7 +20,7 @@ typedef int command_function(const invocation *call);
 command_function command_run, command_graph, command_plan, command_compare, command_bench,
     command_ops, command_health, command_bundle_list, command_bundle_put, command_bundle_get,
     command_bundle_delete;
-command_function command_cases, command_check;
+command_function command_bundle_describe, command_cases, command_check;
 
 /* Ends the process, with the daemon's words, unless the call succeeded. */
 void require_success(const convd_client *client, convd_status status);

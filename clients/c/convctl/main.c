@@ -13,6 +13,7 @@
 
 enum {
     SAVES = 1 << OPTION_OUTPUT | 1 << OPTION_FORMAT | 1 << OPTION_NORMALIZE,
+    RUNS = SAVES | 1 << OPTION_PROFILE | 1 << OPTION_JSON,
     COMPARES = 1 << OPTION_RESULT | 1 << OPTION_TOLERANCE,
     DRAWS = 1 << OPTION_OUTPUT | 1 << OPTION_FORMAT | 1 << OPTION_CASES | 1 << OPTION_SEED,
     CHECKS = 1 << OPTION_TOLERANCE | 1 << OPTION_JUNIT,
@@ -31,8 +32,8 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"run", "OP ARG...", 1, ANY_NUMBER, SAVES, command_run, "run an op"},
-    {"graph", "FILE|MODEL ARG...", 1, ANY_NUMBER, SAVES, command_graph,
+    {"run", "OP ARG...", 1, ANY_NUMBER, RUNS, command_run, "run an op"},
+    {"graph", "FILE|MODEL ARG...", 1, ANY_NUMBER, RUNS, command_graph,
      "run a graph, or a stored model"},
     {"plan", "JOB", 1, ANY_NUMBER, 0, command_plan, "say what a job would do"},
     {"compare", "JOB -r FILE", 1, ANY_NUMBER, COMPARES | PRINTS_JSON, command_compare,
@@ -45,7 +46,9 @@ static const command commands[] = {
     {"ops", "[OP]", 0, 1, PRINTS_JSON, command_ops, "list the ops, or describe one"},
     {"bundle list", "", 0, 0, PRINTS_JSON, command_bundle_list, "list the stored bundles"},
     {"bundle put", "NAME ARG...", 2, ANY_NUMBER, 0, command_bundle_put,
-     "store tensors, or with a graph a model"},
+     "store an ONNX file, or tensors and perhaps a graph"},
+    {"bundle describe", "NAME", 1, 1, 0, command_bundle_describe,
+     "print a model's inputs, outputs and config"},
     {"bundle get", "NAME", 1, 1, SAVES, command_bundle_get, "fetch a bundle"},
     {"bundle delete", "NAME", 1, 1, 0, command_bundle_delete, "remove a bundle"},
     {"health", "", 0, 0, 0, command_health, "succeed if the daemon takes jobs"},

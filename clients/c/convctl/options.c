@@ -28,6 +28,7 @@ static const struct {
     [OPTION_FORMAT] = {"format", 0, "FORMAT",
                        "json, npy, png, wav and so on, whatever FILE is called"},
     [OPTION_NORMALIZE] = {"normalize", 0, NULL, "stretch an image or a sound to its full range"},
+    [OPTION_PROFILE] = {"profile", 0, NULL, "run, graph: print each step's kernel and time"},
     [OPTION_RESULT] = {"result", 'r', "[NAME=]FILE", "compare: your own result"},
     [OPTION_TOLERANCE] = {"tolerance", 0, "X",
                           "compare, check: the error allowed, over the largest magnitude"},
@@ -35,7 +36,7 @@ static const struct {
     [OPTION_SEED] = {"seed", 0, "N", "cases: the same seed gives the same cases (0)"},
     [OPTION_JUNIT] = {"junit", 0, "FILE", "check: also write a JUnit report"},
     [OPTION_REPEAT] = {"repeat", 'n', "N", "bench: how many runs to time (10)"},
-    [OPTION_JSON] = {"json", 0, NULL, "ops, bundle list, bench, compare, check: print JSON"},
+    [OPTION_JSON] = {"json", 0, NULL, "print a listing, a report or a profile as JSON"},
 };
 
 /* What getopt_long gives for an option. */

@@ -160,9 +160,9 @@ static bool is_request_option(assignment given) {
     const char *name = given.name;
     if (strcmp(name, "layout") == 0 && isalpha((unsigned char)given.value[0]))
         return true;
-    static const char *const options[] = {"dtype",        "format",     "nested",    "stream",
-                                          "timeout",      "with_alpha", "normalize", "quality",
-                                          "result_dtype", "sample_rate"};
+    static const char *const options[] = {
+        "dtype",   "outputs",    "top",       "profile", "format",       "nested",     "stream",
+        "timeout", "with_alpha", "normalize", "quality", "result_dtype", "sample_rate"};
     for (size_t i = 0; i < COUNT_OF(options); i++)
         if (strcmp(name, options[i]) == 0)
             return true;

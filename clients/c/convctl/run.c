@@ -4,6 +4,7 @@
 #include "codec/media_type.h"
 #include "convctl/order.h"
 #include "convctl/process.h"
+#include "convctl/profile.h"
 #include "convctl/saving.h"
 #include "library/tensor.h"
 
@@ -59,8 +60,12 @@ static convd_result *run_for_the_rest(const invocation *call, order *wanted, con
     return result;
 }
 
-static int run(const invocation *call, order *wanted) {
+static void run_and_save(const invocation *call, order *wanted) {
     saving to = saving_open(call->line, FORMAT_JSON);
+    const char *top = order_text(wanted, "top");
+    if (top && !strchr(top, '/') &&
+        (to.count > 1 || to.names[0] || to.files[0]->format != FORMAT_JSON))
+        fail_usage("the answer to top= is one JSON file");
     for (size_t i = 0; i < to.count; i++)
         if (is_downloaded(&to, i))
             download(call, wanted, &to, i);
@@ -70,6 +75,18 @@ static int run(const invocation *call, order *wanted) {
             saving_write(&to, i, rest);
     convd_result_free(rest);
     saving_commit(&to);
+}
+
+static int run(const invocation *call, order *wanted) {
+    const char *asked = order_text(wanted, "profile");
+    const bool as_param = asked && strcmp(asked, "true") == 0;
+    const bool profiles = as_param || option_text(call->line, OPTION_PROFILE);
+    if (as_param)
+        json_object_del(wanted->pairs, "profile");
+    if (!profiles || option_text(call->line, OPTION_OUTPUT))
+        run_and_save(call, wanted);
+    if (profiles)
+        profile_print(call, wanted);
     return EXIT_SUCCESS;
 }
 

@@ -163,6 +163,13 @@ convd_status convd_bundle_download(convd_client *client, const char *name,
     return make_call(client, to_get(BUNDLES "/", name), callback, context);
 }
 
+convd_status convd_bundle_download_tensors(convd_client *client, const char *name,
+                                           convd_bytes_callback *callback, void *context) {
+    call what = to_get(BUNDLES "/", name);
+    what.http.accept = MEDIA_SAFETENSORS;
+    return make_call(client, what, callback, context);
+}
+
 convd_status convd_bundle_delete(convd_client *client, const char *name) {
     call what = {.http = {.method = "DELETE", .route = BUNDLES "/", .name = name}};
     return make_call(client, what, NULL, NULL);
@@ -170,6 +177,10 @@ convd_status convd_bundle_delete(convd_client *client, const char *name) {
 
 convd_status convd_bundle_list(convd_client *client, char **json) {
     return call_for_json(client, to_get(BUNDLES, NULL), json);
+}
+
+convd_status convd_model_describe(convd_client *client, const char *name, char **json) {
+    return call_for_json(client, to_get("/v1/graph/", name), json);
 }
 
 convd_status convd_ops(convd_client *client, const char *op, char **json) {

@@ -41,8 +41,11 @@ bool job_body_add_files(job_body *body, const convd_job *job, failure *fault) {
     }
     body->content_type = end;
     end += sprintf(end, "multipart/form-data; boundary=%s", boundary) + 1;
-    pieces[0] = part_head(&end, boundary, "");
-    span *next = mempcpy(pieces + 1, body->pieces, body->piece_count * sizeof *pieces);
+    span *next = pieces;
+    if (job->count > 0 || json_object_size(job->metadata) > 0) {
+        *next++ = part_head(&end, boundary, "");
+        next = mempcpy(next, body->pieces, body->piece_count * sizeof *pieces);
+    }
     for (size_t i = 0; i < job->file_count; i++) {
         *next++ = part_head(&end, boundary, job->files[i].name);
         *next++ = job->files[i].bytes;

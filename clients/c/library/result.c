@@ -36,6 +36,10 @@ const char *convd_result_graph(const convd_result *result) {
     return json_string_value(json_object_get(result_metadata(result), "graph"));
 }
 
+const char *convd_result_profile(const convd_result *result) {
+    return json_string_value(json_object_get(result_metadata(result), "profile"));
+}
+
 void convd_result_free(convd_result *result) {
     if (!result)
         return;
