@@ -105,6 +105,19 @@ static bool add_fused(json_t *entry, const graph_node *absorbed) {
                                  json_string(absorbed->step.op->name)) == 0;
 }
 
+static bool add_all_fused(const json_t *by_position, const graph_node *first) {
+    bool complete = true;
+    for (const graph_node *node = first; node; node = STAILQ_NEXT(node, listed_link)) {
+        const graph_node *host = node;
+        while (host->fused_into)
+            host = host->fused_into;
+        json_t *entry = json_array_get(by_position, host->position);
+        if (host != node && !host->is_removed && json_is_object(entry))
+            complete &= add_fused(entry, node);
+    }
+    return complete;
+}
+
 json_t *executable_profile(const executable *self, const double *seconds) {
     json_t *profile = json_array(), *by_position = json_pack("[n]"); /* They start at 1. */
     const graph_node *node;
@@ -115,15 +128,10 @@ json_t *executable_profile(const executable *self, const double *seconds) {
             profile = json_plus(profile, json_incref(entry));
         by_position = json_plus(by_position, entry);
     }
-    bool complete = by_position != NULL;
-    STAILQ_FOREACH(node, &self->graph->listed, listed_link) {
-        const graph_node *host = node;
-        while (host->fused_into)
-            host = host->fused_into;
-        json_t *entry = json_array_get(by_position, host->position);
-        if (host != node && !host->is_removed && json_is_object(entry))
-            complete &= add_fused(entry, node);
-    }
+    const gradient_request *gradients = self->graph->gradients;
+    const bool complete =
+        by_position && add_all_fused(by_position, STAILQ_FIRST(&self->graph->listed)) &&
+        (!gradients || add_all_fused(by_position, STAILQ_FIRST(&gradients->steps)));
     json_decref(by_position);
     if (complete)
         return profile;

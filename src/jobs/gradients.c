@@ -302,6 +302,10 @@ static bool mark_asked(const gradient_job *self, const char *name, asking *asked
     if (!named)
         return refuse_unknown(self, name, err);
     asked[named - self->names] = ASKED_BY_NAME;
+    if (named->value->is_baked_in && dtype_is_float(named->value->dtype))
+        return FAIL_KEY(err, GRADIENTS,
+                        "\"%.128s\" has no gradient, since the model reads it as a fixed setting",
+                        name);
     return dtype_is_float(named->value->dtype) ||
            FAIL_KEY(err, GRADIENTS, "\"%.128s\" holds %s, and only floats have gradients", name,
                     dtype_name(named->value->dtype));
@@ -311,7 +315,8 @@ static bool mark_stored(const gradient_job *self, asking *asked, error *err) {
     bool any = false;
     for (size_t i = 0; i < self->name_count; i++) {
         const named_value *named = &self->names[i];
-        const bool has_one = named->is_stored_float && dtype_is_float(named->value->dtype);
+        const bool has_one = named->is_stored_float && dtype_is_float(named->value->dtype) &&
+                             !named->value->is_baked_in;
         if (has_one && asked[i] == NOT_ASKED)
             asked[i] = ASKED_BY_STAR;
         any |= has_one;

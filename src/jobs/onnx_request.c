@@ -97,6 +97,20 @@ static bool add_value(onnx_request *self, const bound_tensor *one, error *err) {
     return false;
 }
 
+static bool set_differentiated_apart(onnx_request *self, error *err) {
+    onnx_graph *built = &self->built;
+    built->stands_apart =
+        region_take(&built->graph->memory, built->model->value_count, sizeof(bool), err);
+    size_t index;
+    const json_t *name;
+    json_array_foreach(self->keys.gradients.names, index, name) {
+        const onnx_value *named = onnx_find(built->model, json_string_value(name));
+        if (named && built->stands_apart)
+            built->stands_apart[named->number] = true;
+    }
+    return built->stands_apart != NULL;
+}
+
 static bool build(onnx_request *self, error *err) {
     for (const bound_tensor *one = self->keys.binding->first; one; one = one->next)
         if (!add_value(self, one, err))
@@ -106,7 +120,8 @@ static bool build(onnx_request *self, error *err) {
     const char **names = region_take(&self->built.graph->memory, count, sizeof *names, err);
     for (size_t i = 0; names && i < count; i++)
         names[i] = json_string_value(json_array_get(chosen, i));
-    return names && onnx_graph_build(&self->built, names, count, err);
+    return names && set_differentiated_apart(self, err) &&
+           onnx_graph_build(&self->built, names, count, err);
 }
 
 static bool add_gradients(onnx_request *self, error *err) {

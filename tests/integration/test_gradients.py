@@ -8,12 +8,67 @@ from support.graphs import BINARY, step
 # These have a float result, and no gradient of their own: theirs would be a second one.
 WITHOUT_SECOND_GRADIENTS = ("deform_conv2d_backward", "grid_sample_backward")
 STATISTICS = ("running_mean", "running_var")
+NEED_POSITIVE_VALUES = ("log", "sqrt", "pow")
 STEP = 1e-6
 
 
 def random(seed, **shapes):
     rng = np.random.default_rng(seed)
     return {name: rng.standard_normal(shape) for name, shape in shapes.items()}
+
+
+def check_slopes(daemon, tensors, steps, outputs, names, seed=0):
+    """Along a random direction for each of `names`."""
+    rng = np.random.default_rng(seed)
+    results = graphs.run(daemon, tensors, steps, outputs)
+    floats = [name for name in outputs if results[name].dtype.kind == "f"]
+    weights = {f"grad_{name}": rng.standard_normal(results[name].shape) for name in floats}
+
+    def objective(changed):
+        results = graphs.run(daemon, tensors | changed, steps, outputs)
+        return sum((results[name] * weights[f"grad_{name}"]).sum() for name in floats)
+
+    found = graphs.run(daemon, tensors | weights, steps, outputs, f"?gradients={','.join(names)}")
+    assert list(found) == [*outputs, *(f"grad_{name}" for name in names)]
+    for name in names:
+        at = tensors[name]
+        move = STEP * rng.standard_normal(at.shape)
+        change = (objective({name: at + move}) - objective({name: at - move})) / 2
+        assert found[f"grad_{name}"].shape == at.shape
+        slope = (found[f"grad_{name}"] * move).sum()
+        assert slope / STEP == pytest.approx(change / STEP, rel=1e-5, abs=1e-6), (steps, name)
+
+
+def example_of(op, rng):
+    """Its values are moved off the whole numbers, where functions have their kinks."""
+    ports = {port["name"]: port for port in op["inputs"]}
+    tensors = {}
+    for name, tensor in op["example"]["inputs"].items():
+        dtype = tensor.get("dtype") or ports[name.partition(".")[0]].get("dtype", "float64")
+        dtype = "int64" if (op["name"], name) == ("cross_entropy", "target") else dtype
+        values = np.array(tensor["data"], dtype).reshape(tensor["shape"])
+        is_float = values.dtype.kind == "f"
+        tensors[name] = values + rng.uniform(0.1, 0.4, values.shape) if is_float else values
+    return tensors
+
+
+def test_every_float_op_has_a_rule(daemon):
+    rng, checked = np.random.default_rng(1), 0
+    for op in daemon.get("/v1/ops").json()["ops"]:
+        tensors, params = example_of(op, rng), op["example"]["params"]
+        if op["name"] in NEED_POSITIVE_VALUES:
+            tensors = {name: abs(value) for name, value in tensors.items()}
+        alone = daemon.post(f"/v1/ops/{op['name']}", wire.pack(tensors, params), BINARY).tensors()
+        has_floats = any(result.dtype.kind == "f" for result in alone.values())
+        if not has_floats or op["name"] in WITHOUT_SECOND_GRADIENTS:
+            continue
+        inputs = {name: f"in.{name}" for name in tensors}
+        steps = [step(op["name"], inputs, {name: name for name in alone}, **params)]
+        floats = [k for k, v in tensors.items() if v.dtype.kind == "f" and k not in STATISTICS]
+        named = {inputs[name]: value for name, value in tensors.items()}
+        check_slopes(daemon, named, steps, list(alone), [inputs[name] for name in floats])
+        checked += 1
+    assert checked > 50
 
 
 NETWORK = [
@@ -46,6 +101,16 @@ def run_model(daemon):
 REQUEST = random(3, x=(2, 3, 6, 5), grad_y=(2, 16))
 
 
+def test_folded_weights_have_gradients_under_their_own_names(daemon, run_model):
+    tensors = network_tensors() | {"x": REQUEST["x"]}
+    check_slopes(daemon, tensors, NETWORK, ["y"], ["x", "w", "g", "b", "v", "c"])
+    inline = graphs.run(daemon, tensors | REQUEST, NETWORK, ["y"], "?gradients=x,b,c,g,v,w")
+    for _ in range(2):
+        stored = run_model("gradients=x,*", **REQUEST).tensors()
+        assert list(stored) == list(inline)
+        assert all(np.array_equal(stored[name], inline[name]) for name in inline)
+
+
 def test_an_intermediate_value_has_a_gradient_even_where_it_would_be_folded_away(run_model):
     found = run_model("gradients=sums,normed,joined,y", **REQUEST).tensors()
     tensors = network_tensors()
@@ -53,6 +118,26 @@ def test_an_intermediate_value_has_a_gradient_even_where_it_would_be_folded_away
     np.testing.assert_allclose(found["grad_sums"], found["grad_normed"] * scale)
     np.testing.assert_allclose(found["grad_joined"][:, :, 2, 3], REQUEST["grad_y"] / 30)
     np.testing.assert_array_equal(found["grad_y"], REQUEST["grad_y"])
+
+
+def test_a_loss_is_the_mean_and_comes_back(run_model):
+    x, target = REQUEST["x"], REQUEST["grad_y"]
+    found = run_model("loss=mse_loss&gradients=*", x=x, target=target).tensors()
+    np.testing.assert_allclose(found["loss"], ((found["y"] - target) ** 2).mean())
+    by_hand = run_model("gradients=*", x=x, grad_y=(found["y"] - target) / 16).tensors()
+    np.testing.assert_allclose(found["grad_w"], by_hand["grad_w"], atol=1e-10)
+    assert list(run_model("loss=mse_loss", x=x, target=target).tensors()) == ["y", "loss"]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "float32"])
+def test_classes_may_come_in_any_dtype(run_model, dtype):
+    x, classes = REQUEST["x"], np.array([3, 15])
+    found = run_model("loss=cross_entropy&gradients=y", x=x, target=classes.astype(dtype)).tensors()
+    odds = np.exp(found["y"]) / np.exp(found["y"]).sum(1, keepdims=True)
+    np.testing.assert_allclose(found["loss"], -np.log(odds[[0, 1], classes]).mean())
+    np.testing.assert_allclose(found["grad_y"], (odds - np.eye(16)[classes]) / 2, atol=1e-12)
+    soft = run_model("loss=cross_entropy", x=x, target=np.eye(16)[classes]).tensors()
+    np.testing.assert_allclose(soft["loss"], found["loss"])
 
 
 def test_one_number_needs_no_weight_and_the_keys_may_be_params(daemon):
@@ -104,6 +189,11 @@ def test_references_have_gradients_and_may_weigh_an_output(daemon):
         ("gradients=x", {"grad_h": np.ones(16)}, ['"h" is not an output']),
         ("", {}, ['"grad_y"', "?gradients="]),
         ("gradients=x", {"target": np.ones(2)}, ['"target"', "?loss="]),
+        ("gradients=x&loss=relu", {}, ["relu", "cross_entropy", "mse_loss"]),
+        ("gradients=x&loss=mse_loss", {}, ['"target"', "missing"]),
+        ("gradients=x&loss=mse_loss", {"target": np.ones(3)}, ["mse_loss", "target"]),
+        ("gradients=x&loss=cross_entropy", {"target": np.array([1, 16])}, ["target", "16"]),
+        ("gradients=x&loss=cross_entropy", {"target": np.array([1, 0.5])}, ["target"]),
     ],
 )
 def test_refusals_name_their_cause(run_model, query, changed, said):
@@ -123,3 +213,44 @@ def test_there_is_no_gradient_through_indices(daemon):
     for name, said in (("x", "step 0 (max_pool1d)"), ("at", "int64")):
         reply = daemon.post(f"/v1/graph?gradients={name}", body, BINARY)
         assert reply.status == 422 and said in reply.json()["detail"], reply.body
+
+
+def test_the_plan_has_only_what_the_gradients_need(daemon):
+    shapes = {name: value.shape for name, value in network_tensors().items()}
+    shapes |= {"x": (8, 3, 64, 64), "grad_y": (8, 16)}
+    by_input, by_bias, by_all = (
+        graphs.plan(daemon, shapes, NETWORK, ["y"], f"?gradients={names}")
+        for names in ("x", "c", "x,w,v")
+    )
+
+    def ops(plan):
+        return [each["op"] for each in plan["gradient_steps"] if "fused_into" not in each]
+
+    assert ops(by_input) == ["reshape", "adaptive_avg_pool2d_backward", *["conv2d_backward"] * 2]
+    assert "conv2d_backward" not in ops(by_bias)
+    assert by_bias["flops"] < by_input["flops"] < by_all["flops"]
+    assert by_input["outputs"]["grad_x"] == {"dtype": "float32", "shape": [8, 3, 64, 64]}
+    assert "relu_backward" in [each["op"] for each in by_input["gradient_steps"]]
+
+
+def test_a_value_is_kept_only_if_a_gradient_reads_it(daemon):
+    depth, image = 20, (8, 16, 128, 128)
+    steps = [step("conv2d", {"input": f"v{i}", "weight": "w"}, f"v{i + 1}") for i in range(depth)]
+    shapes = {"v0": image, "w": (16, 16, 1, 1), f"grad_v{depth}": image}
+
+    def images_held(names):
+        plan = graphs.plan(daemon, shapes, steps, [f"v{depth}"], f"?gradients={names}")
+        return plan["memory_bytes"] / (4 * np.prod(image))
+
+    assert images_held("v0") < 7
+    assert depth <= images_held("w") < depth + 7
+
+
+def test_the_bytes_are_the_same_at_any_thread_count(start_daemon):
+    tensors = network_tensors() | random(5, x=(4, 3, 48, 40), grad_y=(4, 16))
+    body = graphs.body({k: v.astype("float32") for k, v in tensors.items()}, NETWORK, ["y"])
+    replies = [
+        start_daemon("--threads", threads).post("/v1/graph?gradients=x,w,g,b,v,c", body, BINARY)
+        for threads in (1, 5)
+    ]
+    assert replies[0].status == 200 and replies[0].body == replies[1].body

@@ -85,6 +85,13 @@ static bool is_needed(const lowering *self) {
     return false;
 }
 
+static graph_value *set_apart(lowering *self, const onnx_value *named, graph_value *value) {
+    const bool *apart = self->held.whole->stands_apart;
+    return apart && apart[named->number] && value->name && !self->node->decides_shapes
+               ? graph_reshape(self->graph, value, &value->shape, self->err)
+               : value;
+}
+
 static bool lower_node(lowering *self) {
     const onnx_node *node = self->node;
     self->held.origin = NULL;
@@ -95,6 +102,7 @@ static bool lower_node(lowering *self) {
             continue;
         if (!self->outputs[slot])
             return onnx_refuse(self, "its output %d is not supported", slot);
+        self->outputs[slot] = set_apart(self, node->outputs[slot], self->outputs[slot]);
         self->held.whole->values[node->outputs[slot]->number] = self->outputs[slot];
         if (!give_name(self, self->outputs[slot], node->outputs[slot]->name))
             return false;

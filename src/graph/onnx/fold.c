@@ -33,6 +33,7 @@ static bool is_fill(const graph_value *known) {
 }
 
 static row elements_of(const graph_value *known) {
+    ((graph_value *)known)->is_baked_in = true;
     if (known->stored)
         return (row){known->stored->values.data, known->stored->dtype, 0, 1};
     return (row){known->data, dtype_held(known->dtype), 0, !is_fill(known)};
@@ -95,7 +96,9 @@ bool onnx_should_fold(const lowering *self, const graph_node *node) {
 }
 
 static const void *read_input(lowering *self, graph_node *node, int slot) {
-    const graph_value *input = node->inputs[slot].value;
+    graph_value *input = node->inputs[slot].value;
+    if (input)
+        input->is_baked_in = true;
     if (!input || (input->data && !is_fill(input)))
         return input && onnx_spend(self, 1 + shape_count(&input->shape) / 16) ? input->data : NULL;
     void *values = room_for(self, &input->shape, input->dtype);

@@ -98,6 +98,9 @@ typedef struct {
     /* By onnx_value's `number`. The caller sets those of the inputs, in their ports' dtypes, and
      * may set one in an initializer's place. After the build, NULL where no output needs it. */
     graph_value **values;
+    /* By `number` too, or NULL: the names that must not share a value with another, as the output
+     * of an Identity would, since they have gradients of their own. */
+    bool *stands_apart;
 } onnx_graph;
 
 bool onnx_graph_begin(onnx_graph *self, error *err);

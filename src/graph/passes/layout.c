@@ -133,6 +133,16 @@ static bool lay_out_views(graph *self, graph_node *node, error *err) {
     return true;
 }
 
+/* A box of a larger tensor keeps its order, if the reader takes that. */
+static bool read_dense(graph *self, graph_use *use, error *err) {
+    const step *reader = &use->node->step;
+    const shape *of = &use->value->shape;
+    tensor_strides dense = strides_dense(of, order_of(use->value));
+    if (!step_takes_strides(reader, reader->inputs[use_slot(use)].layouts, of, &dense))
+        dense = strides_dense(of, ROW_MAJOR);
+    return use_read_through(self, use, &copy_op, &dense, err);
+}
+
 static bool read_row_major(graph *self, graph_use *use, error *err) {
     const tensor_strides dense = strides_dense(&use->value->shape, ROW_MAJOR);
     return use_read_through(self, use, &copy_op, &dense, err);
@@ -158,7 +168,7 @@ static bool lay_out(graph *self, graph_node *node, error *err) {
         if (input &&
             !step_takes_strides(inferred, inferred->inputs[slot].layouts, &input->shape,
                                 &input->strides) &&
-            !read_row_major(self, &node->inputs[slot], err))
+            !read_dense(self, &node->inputs[slot], err))
             return false;
     }
     if (inferred->traits.is_view)

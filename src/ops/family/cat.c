@@ -1,5 +1,5 @@
 #include "kernels/tensor/copy.h"
-#include "ops/op.h"
+#include "ops/gradient.h"
 
 static const param_def dim_param = {.name = "dim",
                                     .type = PARAM_INTEGER,
@@ -10,7 +10,8 @@ static const param_def dim_param = {.name = "dim",
 static bool infer_cat(step *self, error *err) {
     shape joined = self->inputs[0].shape;
     if (joined.rank == 0)
-        return FAIL_SHAPE(err, self, 0, "cat needs tensors with an axis, but tensors.0 is a scalar");
+        return FAIL_SHAPE(err, self, 0,
+                          "cat needs tensors with an axis, but tensors.0 is a scalar");
     if (!axis_from_param(self, &dim_param, joined.rank, &self->concat_axis, err))
         return false;
     const int axis = self->concat_axis;
@@ -59,6 +60,22 @@ static void run_cat(const step *self, const slab_task *task) {
     }
 }
 
+static void cat_gradient(backprop *self) {
+    const int axis = self->step->concat_axis;
+    int64_t start = 0;
+    for (int slot = 0; slot < self->step->input_count; slot++) {
+        const int64_t *length = &self->step->inputs[slot].shape.dim[axis];
+        const grad_call part = {"narrow",
+                                {self->grad},
+                                .params = {{"dim", .number = axis},
+                                           {"start", .items = &start, .count = 1},
+                                           {"length", .items = length, .count = 1}}};
+        if (grad_wanted(self, slot))
+            grad_give(self, slot, grad_apply(self, &part));
+        start += *length;
+    }
+}
+
 const op_family cat_family = {
     .summary = "Joins tensors along an axis.",
     .inputs = {{"tensors", "Of one shape, but for their sizes on `dim`.", .is_list = true,
@@ -68,4 +85,5 @@ const op_family cat_family = {
     .example_params = "{\"dim\": 1}",
     .traits = {.keeps_order = true, .concatenates = true, .any_slabs = true},
     .infer = infer_cat,
+    .gradient = cat_gradient,
     .run_slab = run_cat};
