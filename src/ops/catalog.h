@@ -13,7 +13,7 @@ const op_def *op_at(size_t index);
 size_t op_index(const op_def *op);
 const char *op_name(const op_def *op);
 
-/* NULL, with an ERR_NOT_FOUND that names the nearest op, if there is none. */
+/* NULL, with an ERR_NOT_FOUND that names an op of like meaning, if there is none. */
 const op_def *op_find(const char *name, error *err);
 
 /* The answers to /v1/ops/{op} and /v1/ops. NULL if out of memory. An op is

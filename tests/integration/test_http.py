@@ -40,6 +40,22 @@ def test_the_service_describes_itself(daemon):
     assert (head.body, int(head.headers["Content-Length"])) == (b"", len(page.body))
 
 
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("Conv", "conv2d"),
+        ("maxpool2d", "max_pool2d"),
+        ("conv_transpos2d", "conv_transpose2d"),
+        ("Concat", "cat"),
+        ("rleu", "relu"),
+        *((name, None) for name in ("sort", "sin", "tan", "ne", "lstm", "fft", "dropout", "x")),
+    ],
+)
+def test_an_unknown_ops_hint_is_near_in_meaning_or_absent(daemon, name, meant):
+    detail = daemon.get(f"/v1/ops/{name}").json()["detail"]
+    assert f'did you mean "{meant}"?' in detail if meant else "did you mean" not in detail
+
+
 def test_unknown_routes_ops_and_methods(daemon):
     assert_problem(daemon.get("/v1/inf"), 404, "not_found", "/v1/info")
     assert_problem(daemon.post("/v1/ops/conv2", TINY), 404, "not_found", "conv2d")
