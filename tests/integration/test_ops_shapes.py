@@ -32,6 +32,11 @@ def random_step(rng, x):
         ("tile", {"dims": copies}, np.tile(x, copies)),
         ("relu", {}, np.maximum(x, 0)),
         (
+            "pad",
+            {"pad": [0, 0] * (x.ndim - 1 - axis % x.ndim) + [2, 1], "mode": "replicate"},
+            x.take(np.arange(-2, size + 1), axis, mode="clip"),
+        ),
+        (
             "slice",
             {"dim": axis, "start": start - size, "step": stride},
             x.take(range(start, size, stride), axis),
@@ -99,6 +104,47 @@ def test_indices_pick_and_their_gradients_add_up(daemon, dim):
         np.testing.assert_array_equal(outputs["y"], x.flat[picked])
         sums = np.bincount(picked.ravel(), weights.ravel(), x.size)
         np.testing.assert_array_equal(outputs["grad_x"].ravel(), sums)
+
+
+def test_the_gradient_of_a_chain_counts_each_element(daemon):
+    rng = np.random.default_rng(2)
+    for _ in range(80):
+        places = np.arange(1.0, 49).reshape(2, 1, 4, 6)
+        tensors, steps = {"0": places}, []
+        for number in range(rng.integers(1, 5)):
+            op, params, places = random_step(rng, places)
+            steps.append(step(op, str(number), str(number + 1), **params))
+        weights = tensors[f"grad_{len(steps)}"] = rng.integers(-9, 9, places.shape).astype(float)
+        outputs = graphs.run(daemon, tensors, steps, [str(len(steps))], "?gradients=0")
+        sums = np.bincount(places.astype(int).ravel() - 1, weights.ravel(), 48)
+        np.testing.assert_array_equal(outputs["grad_0"].ravel(), sums, str(steps))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((5,), (5,)),
+        ((5,), (2, 5, 7)),
+        ((2, 3, 5), (5,)),
+        ((2, 9, 5), (5, 17)),
+        ((2, 1, 3, 5), (4, 5, 6)),
+        ((3, 0), (0, 2)),
+    ],
+)
+def test_matmul_and_its_gradients(daemon, left, right):
+    """The product is linear in each factor, so a gradient's own product with it is the loss."""
+    rng = np.random.default_rng(3)
+    a, b = (rng.integers(-5, 6, size).astype(np.float32) for size in (left, right))
+    weights = rng.integers(-5, 6, np.shape(a @ b)).astype(np.float32)
+    steps = [step("matmul", {"input": "a", "other": "b"}, "y")]
+    outputs = graphs.run(
+        daemon, {"a": a, "b": b, "grad_y": weights}, steps, ["y"], "?gradients=a,b"
+    )
+    assert outputs["y"].shape == np.shape(a @ b)
+    np.testing.assert_array_equal(outputs["y"], a @ b)
+    other_a, other_b = (rng.integers(-5, 6, size) for size in (left, right))
+    assert (outputs["grad_a"] * other_a).sum() == (other_a @ b * weights).sum()
+    assert (outputs["grad_b"] * other_b).sum() == (a @ other_b * weights).sum()
 
 
 @pytest.mark.parametrize(

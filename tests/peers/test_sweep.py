@@ -7,7 +7,7 @@ import os
 import pytest
 import torch
 import torch.nn.functional as F
-from peers.sweep import arithmetic, exchange, jobs, oracle, resampling
+from peers.sweep import arithmetic, exchange, jobs, oracle, resampling, shapes
 
 POOLS = ["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"]
 PASSES = [f"{rank}d{suffix}" for rank in (1, 2, 3) for suffix in ("", "_backward")]
@@ -20,6 +20,7 @@ JOB_COUNTS = {
     **dict.fromkeys(["relu", "relu_backward", "reshape"], 30),
     **{op: 12 if op in arithmetic.UNARY else 30 for op in arithmetic.DRAWS},
     "cat": 60,
+    **dict.fromkeys(shapes.FUNCTIONS, 20),
     **dict.fromkeys(resampling.FORWARD_OPS + resampling.BACKWARD_OPS, 40),
     **dict.fromkeys(["interpolate", "interpolate_backward"], 150),
 }
@@ -36,8 +37,8 @@ def declined_transform(job, reply):
 
 
 def report(job, number, request, fault):
-    shapes = {name: list(tensor.shape) for name, tensor in job.inputs.items()}
-    summary = f"{exchange.name_of(request.dtype)} {json.dumps(shapes)} {json.dumps(job.params)}"
+    sizes = {name: list(tensor.shape) for name, tensor in job.inputs.items()}
+    summary = f"{exchange.name_of(request.dtype)} {json.dumps(sizes)} {json.dumps(job.params)}"
     return f"{job.op} #{number}: {fault}\n  {summary}\n  {request.as_curl(f'{job.op}-{number}')}"
 
 
@@ -48,6 +49,7 @@ def test_random_jobs_match_pytorch(daemon, op, record_property):
     for number in range(ROUND * count, (ROUND + 1) * count):
         source = resampling if oracle.family_of(op) in resampling.FAMILIES else jobs
         source = arithmetic if op in arithmetic.DRAWS else source
+        source = shapes if op in shapes.FUNCTIONS else source
         job, dice = jobs.draw(op, number, source.attempt)
         request = exchange.request_for(job, dice)
         try:

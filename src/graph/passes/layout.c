@@ -37,14 +37,6 @@ static void find_preference(graph_value *value) {
     }
 }
 
-static axis_order order_of(const graph_value *value) {
-    const axis_order order = order_of_strides(&value->shape, &value->strides);
-    return !strides_follow(&value->shape, &value->strides, ROW_MAJOR) &&
-                   strides_follow(&value->shape, &value->strides, order)
-               ? order
-               : ROW_MAJOR;
-}
-
 static axis_order order_of_largest_input(const graph_node *node, const graph_value *output) {
     const graph_value *leader = NULL;
     for (int slot = 0; slot < node->step.input_count; slot++) {
@@ -55,7 +47,7 @@ static axis_order order_of_largest_input(const graph_node *node, const graph_val
         if (lead > 0 || (lead == 0 && value_is_row_major(input) == output->prefers_row_major))
             leader = input;
     }
-    return leader ? order_of(leader) : ROW_MAJOR;
+    return leader ? order_of_box(&leader->shape, &leader->strides) : ROW_MAJOR;
 }
 
 static axis_order choose_order(const graph_node *node, const graph_value *output) {

@@ -20,6 +20,13 @@ axis_order order_of_strides(const shape *of, const tensor_strides *strides) {
     return order;
 }
 
+axis_order order_of_box(const shape *of, const tensor_strides *strides) {
+    const axis_order order = order_of_strides(of, strides);
+    return !strides_follow(of, strides, ROW_MAJOR) && strides_follow(of, strides, order)
+               ? order
+               : ROW_MAJOR;
+}
+
 tensor_strides strides_dense(const shape *of, axis_order order) {
     tensor_strides strides = {0};
     int64_t stride = 1;

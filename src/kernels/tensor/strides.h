@@ -27,6 +27,9 @@ axis_order order_with_last(int rank, int axis);
 /* By falling stride. */
 axis_order order_of_strides(const shape *of, const tensor_strides *strides);
 
+/* The order that they follow, as below. Row-major where that will do, or none will. */
+axis_order order_of_box(const shape *of, const tensor_strides *strides);
+
 tensor_strides strides_dense(const shape *of, axis_order order);
 
 /* Whether they are the strides of a box within some dense tensor of this order. */

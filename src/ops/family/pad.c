@@ -104,9 +104,17 @@ static bool infer_pad(step *self, error *err) {
     return step_set_output(self, 0, &padded, err);
 }
 
+/* Both tensors are dense, in the input's order of axes. */
 static void run_pad(const step *self, const slab_task *task) {
-    pad_fill(task->space->team, self->state, task->operands->inputs[0], &task->slab.box,
-             task->target);
+    const pad_problem *problem = self->state;
+    const axis_order order = order_of_box(&self->inputs[0].shape, &self->inputs[0].strides);
+    pad_problem in_memory = *problem;
+    box part = task->slab.box;
+    for (int place = 0; place < problem->rank; place++) {
+        in_memory.axis[place] = problem->axis[order.axis[place]];
+        part.axis[place] = task->slab.box.axis[order.axis[place]];
+    }
+    pad_fill(task->space->team, &in_memory, task->operands->inputs[0], &part, task->target);
 }
 
 static void pad_commands(const step *self, const step_operands *operands, device_work *work) {
@@ -155,17 +163,18 @@ static void backward_gradient(backprop *self) {
                    &(grad_call){"pad", {self->grad}, {{"value", .number = 0}}, .inherits = true}));
 }
 
-const op_family pad_family = {.summary = "Pads or crops the trailing axes of a tensor of any rank.",
-                              .inputs = {{"input", "Any tensor.", .example = "2 3"}},
-                              .params = {&pad_param, &mode_param, &value_param},
-                              .outputs = {{.name = "output", .about = "The padded tensor."}},
-                              .example_params = "{\"pad\": [1, 2], \"mode\": \"reflect\"}",
-                              .state_size = sizeof(pad_problem),
-                              .traits.any_slabs = true,
-                              .infer = infer_pad,
-                              .gradient = gradient_by_backward_op,
-                              .run_slab = run_pad,
-                              .device_commands = pad_commands};
+const op_family pad_family = {
+    .summary = "Pads or crops the trailing axes of a tensor of any rank.",
+    .inputs = {{"input", "Any tensor.", .layouts = LAYOUT_ANY_ORDER, .example = "2 3"}},
+    .params = {&pad_param, &mode_param, &value_param},
+    .outputs = {{"output", "The padded tensor.", .layouts = LAYOUT_ANY_ORDER}},
+    .example_params = "{\"pad\": [1, 2], \"mode\": \"reflect\"}",
+    .state_size = sizeof(pad_problem),
+    .traits = {.keeps_order = true, .any_slabs = true},
+    .infer = infer_pad,
+    .gradient = gradient_by_backward_op,
+    .run_slab = run_pad,
+    .device_commands = pad_commands};
 
 const op_family pad_backward_family = {
     .summary = "The gradient of padding: each element sums the gradients of its copies.",
