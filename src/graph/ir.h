@@ -52,7 +52,7 @@ struct graph_value {
     SLIST_ENTRY(graph_value) link;
 
     const void *data;          /* Of a stored tensor or a literal, as dtype_held has it. */
-    size_t literal_bytes;      /* 0 for a stored tensor. */
+    size_t literal_bytes;      /* 0 for one that its `version` names. */
     const wire_tensor *stored; /* With the serial of its bundle's version, this names it. */
     uint64_t version;
 

@@ -51,12 +51,19 @@ void onnx_copy_known(void *target, dtype type, const graph_value *known) {
         cast_values(element_at(target, type, done), type, all.values, all.dtype, (size_t)run);
 }
 
+/* A constant that is made from a literal is known by that one's bytes, if they are few. A larger
+ * literal is known by a number of its own, which no other executable has. */
 static void make_literal(graph_value *value, void *values) {
+    enum { LARGEST_IN_A_KEY = 128 };
+    static _Atomic uint64_t large_literals;
     if (value_is_rounded(value) && shape_count(&value->shape) > 0)
         round_on_team(NULL, &value->shape, (tensor_view){values, value->strides}, value->dtype);
     value->producer = NULL;
     value->data = values;
-    value->literal_bytes = value_bytes(value);
+    if (value_bytes(value) <= LARGEST_IN_A_KEY)
+        value->literal_bytes = value_bytes(value);
+    else
+        value->version = ++large_literals;
 }
 
 static void *room_for(lowering *self, const shape *of, dtype type) {
@@ -143,7 +150,9 @@ static bool compute(lowering *self, step *inferred, const step_operands *operand
 }
 
 bool onnx_fold(lowering *self, graph_node *node) {
+    enum { WORK_OF_A_NODE = 32 };
     step *inferred = &node->step;
+    onnx_spend(self, WORK_OF_A_NODE);
     const void **inputs = onnx_allocate(self, inferred->input_count, sizeof *inputs);
     void **outputs = onnx_allocate(self, inferred->output_count, sizeof *outputs);
     if (!outputs)
