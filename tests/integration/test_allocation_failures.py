@@ -8,7 +8,7 @@ import socket
 
 import numpy as np
 import pytest
-from support import wire
+from support import onnx_file, wire
 from support.daemon import Daemon
 from support.traffic import (
     CONV,
@@ -52,6 +52,7 @@ def as_json(**fields):
 FORM = form(input=npy(ramp(4, 4)), weight=b"[[1,2]]", stride=b"2", params=b'{"padding":"same"}')
 GRAPH_BODY = as_json(inputs={"x": SMALL["x"].tolist()}, graph=GRAPH)
 MODEL = wire.pack({"weight": TENSORS["weight"]}, metadata={"graph": json.dumps(GRAPH)})
+ONNX = onnx_file.reshaper(TENSORS["weight"].astype(np.float32))
 NET = wire.pack({**TENSORS, "half": np.ones(8, np.float16)})
 COPY = as_json(inputs={"a": [1], "b": {"ref": "net/weight"}}, graph=GRAPH)
 STREAMED = as_json(inputs={"input": [1]}, params={"pad": [0, 33 << 18]})
@@ -75,6 +76,9 @@ REQUESTS = {
     "graph plan": ("POST", "/v1/plan/graph", GRAPH_BODY),
     "model": ("POST", "/v1/graph/model", wire.pack(SMALL)),
     "put model": ("PUT", "/v1/bundles/model", MODEL),
+    "put onnx": ("PUT", "/v1/bundles/onnx", ONNX),
+    "onnx": ("POST", "/v1/graph/onnx", wire.pack(SMALL)),
+    "onnx plan": ("POST", "/v1/plan/graph/onnx", wire.pack(SMALL)),
     "put json": ("PUT", "/v1/bundles/copy", COPY),
     "put if": ("PUT", "/v1/bundles/model", MODEL, {"If-Match": "*"}),
     "put loose header": ("PUT", "/v1/bundles/model", MODEL.replace(b'"F32"', b'"f32"')),
@@ -94,7 +98,7 @@ def fallible(tmp_path):
     flags = "--data-dir", tmp_path / "bundles", "--threads", 2
     environment = {"FAULT_FILE": tmp_path / "state"}
     with Daemon(*flags, env=environment, program="tests/convd-fallible") as daemon:
-        for name, body in [("net", NET), ("model", MODEL)]:
+        for name, body in [("net", NET), ("model", MODEL), ("onnx", ONNX)]:
             assert daemon.request("PUT", f"/v1/bundles/{name}", body).status == 201
         yield daemon, state
     assert state[BLOCKS] == 0, "the daemon exited without freeing all that it allocated"

@@ -1,79 +1,126 @@
-"""The single-node cases that ship with the onnx package, each as one job."""
+"""The single-node cases that ship with the onnx package, each stored and run as a model."""
 
-from pathlib import Path
+import collections
+import copy
+import importlib
+import pkgutil
+import re
+import warnings
 
 import numpy as np
 import onnx
-import onnx.backend.test
-from convd._onnx.reader import convert
+import onnx.backend.test.case.node as node_cases
+import pytest
+from support import onnx_jobs
 
-OPERATORS = {"Conv", "ConvTranspose", "Gemm", "Col2Im", "Pad"}
-OPERATORS |= {"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"}
-# Where an operator's inputs stop being tensors, and become what convd calls params.
-FIRST_PARAM = {"Pad": 1, "Col2Im": 1}
-# The names of the cases that the importer may refuse. Any other refusal is a failure.
-MAY_BE_SKIPPED = set()
-LEAST_PASSED = 132  # All that onnx 1.21 has.
+OPERATORS = """
+    Conv ConvTranspose MaxPool AveragePool GlobalMaxPool GlobalAveragePool
+    Col2Im Pad Resize Upsample DepthToSpace SpaceToDepth BatchNormalization
+    InstanceNormalization GroupNormalization LayerNormalization Softmax LogSoftmax Relu
+    LeakyRelu PRelu Elu Selu Clip Sigmoid HardSigmoid HardSwish Gelu Mish Softplus Tanh Erf Exp Log
+    Sqrt Reciprocal Abs Neg Floor Ceil Add Sub Mul Div Pow Mod Min Max Sum Equal Less Greater Not
+    Where Gemm MatMul ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ArgMax TopK Concat Split
+    Slice Transpose Reshape Flatten Squeeze Unsqueeze Expand Tile Gather Shape Range Cast Constant
+    ConstantOfShape Identity Dropout CastLike GatherElements Size
+""".split()  # noqa: SIM905
 
+# The cases feed these inputs at run time, but they decide shapes, so here they are initializers.
+CONSTANT_INPUTS = {
+    **dict.fromkeys(["ConstantOfShape", "Range"], range(3)),
+    **dict.fromkeys(["Col2Im", "Resize", "Upsample", "TopK", "Split", "Slice"], range(1, 5)),
+    **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze", "Expand", "Tile", "Dropout"], (1, 2)),
+    **{name: (1,) for name in OPERATORS if name.startswith("Reduce")},
+    "Pad": (1, 3),
+    "MaxUnpool": (2,),
+}
 
-def installed_cases():
-    for path in sorted(Path(onnx.backend.test.__file__).parent.glob("data/*/*/model.onnx")):
-        nodes = onnx.load(path).graph.node
-        if len(nodes) == 1 and nodes[0].op_type in OPERATORS:
-            yield path.parent
-
-
-def tensors_in(folder, kind):
-    paths = sorted(folder.glob(f"test_data_set_0/{kind}_*.pb"))
-    return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
-
-
-def numbered_as_onnx(indices, input_shape, column_major):
-    """ONNX counts through the whole tensor, and convd within one channel."""
-    sizes = input_shape[2:]
-    if column_major:
-        indices = np.ravel_multi_index(np.unravel_index(indices, sizes), sizes, order="F")
-    channels = np.arange(np.prod(input_shape[:2])).reshape(*input_shape[:2], *[1] * len(sizes))
-    return indices + channels * np.prod(sizes)
-
-
-def check_case(client, folder):
-    """True if it passes, and False if it is skipped."""
-    model = onnx.load(folder / "model.onnx")
-    (node,) = model.graph.node
-    stored = {tensor.name for tensor in model.graph.initializer}
-    fed = [value.name for value in model.graph.input if value.name not in stored]
-    values = dict(zip(fed, tensors_in(folder, "input")))
-    for name in node.input[FIRST_PARAM.get(node.op_type, len(node.input)) :]:
-        model.graph.initializer.append(onnx.numpy_helper.from_array(values.pop(name), name))
-    del model.graph.output[1:]
-    try:
-        graph, tensors = convert(model)
-    except ValueError as reason:
-        assert folder.name in MAY_BE_SKIPPED, f"{folder.name}: {reason}"
-        return False
-
-    (step,) = graph.to_dict()["steps"]
-    inputs = {key: (values | tensors)[name] for key, name in step["inputs"].items()}
-    expected = tensors_in(folder, "output")
-    wanted = ["output", "indices"][: len(expected)]
-    actual = client.run(step["op"], inputs, **step["params"], outputs=wanted)
-
-    request = f"{step}, on the tensors in {folder}"
-    assert actual["output"].shape == expected[0].shape, request
-    # Some cases give their results to four decimal places.
-    tolerance = 1e-4 * np.abs(expected[0]).max(initial=1)
-    np.testing.assert_allclose(actual["output"], expected[0], 0, tolerance, err_msg=request)
-    if "indices" in wanted:
-        column_major = any(a.name == "storage_order" and a.i for a in node.attribute)
-        indices = numbered_as_onnx(actual["indices"], inputs["input"].shape, column_major)
-        np.testing.assert_array_equal(indices, expected[1], request)
-    return True
+# What may be refused: the words of the 422, and the reason. Any other refusal is a failure.
+SKIPS = {
+    r"the type (number )?\w+ is not supported": "strings, or numbers of under 16 bits",
+    "only tensors are supported": "sequences and optionals",
+    "Dropout.*training_mode": "random dropout",
+}
+# The package's reference aligns the corners of an output of fractional size. The specification,
+# ONNX Runtime and PyTorch align those of the real one, so these are compared with ONNX Runtime.
+DISPUTED = r"test_resize_downsample_scales_\w+_align_corners"
+LEAST_PASSED = 600
 
 
-def test_the_cases_pass(client, record_property):
-    outcomes = [check_case(client, folder) for folder in installed_cases()]
-    record_property(
-        f"cases passed in onnx {onnx.__version__}", f"{sum(outcomes)} of {len(outcomes)}"
-    )
-    assert sum(outcomes) >= LEAST_PASSED
+@pytest.fixture(scope="module")
+def cases():
+    """Importing a module makes its cases, and all of them would take a minute."""
+    prefixes = tuple(name.lower()[:9] for name in OPERATORS)
+    with warnings.catch_warnings(action="ignore"):
+        for module in pkgutil.iter_modules(node_cases.__path__):
+            if module.name.replace("_", "").startswith(prefixes):
+                importlib.import_module(f"{node_cases.__name__}.{module.name}")
+    by_operator = collections.defaultdict(list)
+    for case in node_cases._NodeTestCases:
+        nodes = case.model.graph.node
+        if len(nodes) == 1 and not nodes[0].domain:
+            by_operator[nodes[0].op_type].append(case)
+    return by_operator
+
+
+def as_array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def for_the_wire(array):
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def check_case(daemon, case, constant_slots):
+    """The reason why it is skipped, or None if it passes."""
+    model = copy.deepcopy(case.model)
+    given, expected = case.data_sets[0]
+    inputs = dict(zip((value.name for value in model.graph.input), given))
+    for slot, name in enumerate(model.graph.node[0].input):
+        if slot in constant_slots and name in inputs:
+            values = as_array(inputs.pop(name))
+            model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    reply = onnx_jobs.put(daemon, model)
+    if reply.status == 422:
+        for words, reason in SKIPS.items():
+            if re.search(words, reply.json()["detail"]):
+                return reason
+    assert reply.status in (200, 201), reply.body
+    actual = onnx_jobs.run(daemon, {k: for_the_wire(as_array(v)) for k, v in inputs.items()})
+    if re.fullmatch(DISPUTED, case.name):
+        expected = onnx_jobs.runtime(model).run(None, inputs)
+    for output, value in zip(model.graph.output, map(as_array, expected)):
+        found, wanted = actual[output.name], for_the_wire(value)
+        assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
+        if wanted.dtype.kind != "f":
+            np.testing.assert_array_equal(found, wanted)
+            continue
+        # Some cases give their results to four decimal places.
+        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+        slack = {"float16": 2e-3, "bfloat16": 2e-2}.get(value.dtype.name, case.rtol)
+        np.testing.assert_allclose(found, wanted, slack, max(case.atol, 1e-4 * float(scale)))
+    return None
+
+
+def test_the_cases_pass(daemon, cases, record_property):
+    """Each runs again with all inputs but the first as initializers, which lowerings look into."""
+    passed, skipped, failures = 0, collections.defaultdict(list), []
+    for operator in OPERATORS:
+        assert cases[operator], operator
+        for case in cases[operator]:
+            try:
+                reason = check_case(daemon, case, CONSTANT_INPUTS.get(operator, ()))
+                if not reason and len(case.model.graph.input) > 1:
+                    slots = {*range(1, 9), *CONSTANT_INPUTS.get(operator, ())}
+                    assert check_case(daemon, case, slots) is None
+            except AssertionError as fault:
+                failures.append(f"{case.name}: {' '.join(str(fault).split())[:300]}")
+                continue
+            passed += not reason
+            if reason:
+                skipped[reason].append(case.name.removeprefix("test_"))
+    assert not failures, "\n".join([f"{len(failures)} cases fail", *failures])
+    record_property(f"cases passed in onnx {onnx.__version__}", passed)
+    for reason, names in skipped.items():
+        record_property(f"{len(names)} skipped for {reason}", " ".join(names))
+    assert passed >= LEAST_PASSED

@@ -1,5 +1,7 @@
 """Writes small ONNX files, for the suites that lack the onnx package."""
 
+import numpy as np
+
 TYPES = {"float32": 1, "uint8": 2, "int32": 6, "int64": 7, "float16": 10, "float64": 11}
 
 
@@ -14,7 +16,7 @@ def fields(*pairs):
     for number, values in pairs:
         for value in values if isinstance(values, list) else [values]:
             if isinstance(value, int):
-                message += varint(number << 3) + varint(value)
+                message += varint(number << 3) + varint(value % 2**64)
             else:
                 data = value.encode() if isinstance(value, str) else value
                 message += varint(number << 3 | 2) + varint(len(data)) + data
@@ -36,13 +38,20 @@ def port(name, shape, dtype="float32"):
     return fields((1, name), (2, fields((1, fields((1, TYPES[dtype]), (2, fields((1, sizes))))))))
 
 
-def node(op, inputs, output):
-    return fields((1, inputs), (2, output), (4, op))
+def attribute(name, value):
+    """From an integer, a list of them, a string, or the bytes of a graph."""
+    number, kind = {int: (3, 2), list: (8, 7), str: (4, 3), bytes: (6, 5)}[type(value)]
+    return fields((1, name), (number, value), (20, kind))
 
 
-def model(nodes, inputs, outputs, tensors=(), **metadata):
+def node(op, inputs, output, domain=(), **attributes):
+    listed = [attribute(*pair) for pair in attributes.items()]
+    return fields((1, inputs), (2, output), (4, op), (5, listed), (7, list(domain)))
+
+
+def model(nodes, inputs, outputs, tensors=(), opset=17, **metadata):
     graph = fields((1, nodes), (2, "test"), (5, list(tensors)), (11, inputs), (12, outputs))
-    return fields((1, 8), (7, graph), (8, fields((2, 17))), (14, entries(metadata)))
+    return fields((1, 8), (7, graph), (8, fields((2, opset))), (14, entries(metadata)))
 
 
 def classifier(weight, shape=("batch", 3, 1, 1), stored=None, **metadata):
@@ -51,3 +60,17 @@ def classifier(weight, shape=("batch", 3, 1, 1), stored=None, **metadata):
     dtype = weight.dtype.name
     ports = [port("x", shape, dtype)], [port("y", [shape[0], len(weight)], dtype)]
     return model(nodes, *ports, [stored or tensor("w", weight)], **metadata)
+
+
+def reshaper(weight):
+    """A convolution, and a view of its result whose sizes come from that one's shape."""
+    nodes = [
+        node("Conv", ["x", "w"], "features", pads=[1, 0, 0, 1]),
+        node("Shape", ["features"], "sizes"),
+        node("Gather", ["sizes", "order"], "target"),
+        node("Reshape", ["features", "target"], "view"),
+        node("Transpose", ["view"], "y"),
+    ]
+    tensors = [tensor("w", weight), tensor("order", np.int64([0, 3, 2, 1]))]
+    inputs = [port("x", ["n", weight.shape[1], "h", "w"])]
+    return model(nodes, inputs, [port("y", list("abcd"))], tensors)
