@@ -30,7 +30,8 @@
  * @property {(milliseconds: Record<string, number>) => void} [onTiming] Is told the daemon's
  *   `queue` and `compute` times. The result is then sent whole, not streamed.
  *
- * @typedef {CallOptions & FileOptions & {dtype?: string}} GraphOptions
+ * @typedef {CallOptions & FileOptions & {dtype?: string,
+ *   outputs?: string[]}} GraphOptions
  */
 
 const SAFETENSORS = "application/x-safetensors";
@@ -171,6 +172,57 @@ export class Client {
   }
 
   /**
+   * Each output's `k` best classes, for each batch item.
+   * @param {Graph | string} model
+   * @param {Record<string, Input>} inputs
+   * @param {number} [k]
+   * @param {GraphOptions} [options]
+   * @returns {Promise<Record<string, {index: number, score: number, label?: string}[][]>>}
+   */
+  async top(model, inputs, k = 5, options = {}) {
+    return parse(await this.#computeGraph(model, inputs, { top: k }, options)).top;
+  }
+
+  /**
+   * Runs a graph or a model, and gives each step's kernel and time.
+   * @param {Graph | string} graph
+   * @param {Record<string, Input>} inputs
+   * @param {GraphOptions} [options]
+   * @returns {Promise<{op: string, kernel: string, ms: number}[]>}
+   */
+  async profile(graph, inputs, options = {}) {
+    const result = decode(await this.#computeGraph(graph, inputs, { profile: true }, options));
+    return JSON.parse(Reflect.get(result, METADATA).profile);
+  }
+
+  /**
+   * A stored model's inputs, outputs, tensors and config.
+   * @param {string} name
+   */
+  describeModel(name) {
+    return this.#json(route("graph", name));
+  }
+
+  /**
+   * Stores an ONNX file, or a safetensors file that has a graph.
+   * @param {string} name
+   * @param {FileInput | string} model A string is a path.
+   * @param {{config?: object, data?: Record<string, FileInput | string>}} [options] `data` is
+   *   ONNX's external data, by file name.
+   */
+  async putModel(name, model, options = {}) {
+    const { config, data } = options;
+    const body = new FormData();
+    for (const [part, file] of Object.entries({ ...data, model })) {
+      const contents = await fileContents(typeof file === "string" ? { path: file } : file);
+      if (!contents) throw new TypeError(`${part} must be a file's bytes or its path`);
+      body.append(part, new Blob([contents]), part);
+    }
+    if (config) body.append("config", toJson(config));
+    await this.#request(route("bundles", name), { method: "PUT", body });
+  }
+
+  /**
    * Stores tensors in the daemon. With a graph, the bundle is a model. What `getBundle` gave keeps
    * its own graph, unless another is passed.
    * @param {string} name
@@ -184,9 +236,21 @@ export class Client {
     await this.#request(route("bundles", name), { method: "PUT", headers, body });
   }
 
-  /** @param {string} name */
+  /**
+   * Of an ONNX model, only the tensors: `downloadBundle` gives all of it.
+   * @param {string} name
+   */
   async getBundle(name) {
-    return decode((await this.#request(route("bundles", name))).content);
+    const headers = { Accept: SAFETENSORS };
+    return decode((await this.#request(route("bundles", name), { headers })).content);
+  }
+
+  /**
+   * The bundle's safetensors or ONNX file.
+   * @param {string} name
+   */
+  async downloadBundle(name) {
+    return new Uint8Array((await this.#request(route("bundles", name))).content);
   }
 
   /** @param {string} name */
@@ -220,7 +284,7 @@ export class Client {
    */
   #computeGraph(graph, inputs, query, options) {
     const { dtype, result_dtype, normalize, quality, sample_rate, with_alpha, layout } = options;
-    const params = { dtype, result_dtype, normalize, quality, sample_rate, with_alpha, layout };
+    const params = { dtype, outputs: options.outputs, result_dtype, normalize, quality, sample_rate, with_alpha, layout };
     return typeof graph === "string"
       ? this.#compute(route("graph", graph), inputs, { params }, query, options)
       : this.#compute(route("graph"), inputs, { graph, params }, query, options);
@@ -272,7 +336,7 @@ export class Client {
    * @param {RequestInit} [init]
    */
   async #json(path, init) {
-    return JSON.parse(new TextDecoder().decode((await this.#request(path, init)).content));
+    return parse((await this.#request(path, init)).content);
   }
 
   /**
@@ -298,6 +362,11 @@ export class Client {
       await sleep(retryDelay(response) * (1 + Math.random() / 4), init.signal);
     }
   }
+}
+
+/** @param {ArrayBuffer} content */
+function parse(content) {
+  return JSON.parse(new TextDecoder().decode(content));
 }
 
 /** @param {string[]} segments */

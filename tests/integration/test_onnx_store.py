@@ -5,6 +5,7 @@ import json
 import os
 import stat
 
+import convd
 import numpy as np
 import pytest
 from support import onnx_file, wire
@@ -280,3 +281,22 @@ def test_convctl(served, tmp_path):
     assert served.get("/v1/graph/cli").json()["config"] == CONFIG
     assert "not an ONNX model" in run("bundle", "get", "cli", "-o", "back.onnx", status=1).stderr
     assert (tmp_path / "back.onnx").read_bytes() == MODEL
+
+
+def test_the_python_client(served, tmp_path):
+    client, path = convd.Client(served.url), tmp_path / "net.onnx"
+    path.write_bytes(MODEL)
+    convd.from_onnx(client, "py", path)
+    assert client.download_bundle("py") == MODEL
+    assert (client.get_bundle("py")["w"] == WEIGHT).all()
+    assert list(client.run_graph("py", {"x": X}, outputs=["features"])) == ["features"]
+    assert [one["op"] for one in client.profile("py", {"x": X})].count("conv2d") == 1
+    client.put_bundle("py", path, config=CONFIG)
+    assert client.top("py", {"x": X}, 1)["y"][0] == [{"index": 3, "score": 38, "label": "d"}]
+
+    client.put_bundle("py", {"y": [1, 2, 3, 4]}, {"steps": [], "outputs": ["y"]}, config=CONFIG)
+    client.put_bundle("py", client.get_bundle("py"))
+    assert client.describe_model("py")["config"] == CONFIG
+    path.write_bytes(MODEL[:-20])
+    with pytest.raises(ValueError, match="cut short"):
+        convd.from_onnx(client, "py", path)

@@ -2,7 +2,8 @@
 
 import json
 
-from support import checkpoint
+import numpy as np
+from support import checkpoint, onnx_file
 from support.commands import output_of
 from support.daemon import ROOT
 from support.faulty_proxy import FaultyProxy
@@ -53,6 +54,29 @@ def test_jobs_and_plans(daemon):
     assert.deepEqual((await client.ops()).ops[0], await client.ops("conv1d"));
     """
     node(daemon.url, program)
+
+
+def test_models(start_daemon, tmp_path):
+    weight = np.float32([1, 3, 2]).reshape(3, 1, 1, 1)
+    stored = onnx_file.tensor("w", weight, location="w.bin")
+    (tmp_path / "net.onnx").write_bytes(onnx_file.classifier(weight, (1, 1, 1, 1), stored))
+    program = """
+    const config = { outputs: { y: { labels: ["a", "b", "c"] } } };
+    const w = new Float32Array([1, 3, 2]);
+    await client.putModel("net", path, { config, data: { "w.bin": w.buffer } });
+    await client.putModel("copy", await client.downloadBundle("net"));
+    assert.deepEqual((await client.describeModel("copy")).config, config);
+    assert.deepEqual((await client.getBundle("copy")).w.data, w);
+
+    const x = { ...vector(2), shape: [1, 1, 1, 1] };
+    const { y } = await client.top("copy", { x }, 1);
+    assert.deepEqual(y, [[{ index: 1, score: 6, label: "b" }]]);
+    const { features } = await client.runGraph("copy", { x }, { outputs: ["features"] });
+    assert.deepEqual([...features.data], [2, 6, 4]);
+    const steps = await client.profile("copy", { x });
+    assert.ok(steps.some(({ op, ms }) => op === "conv2d" && ms > 0));
+    """
+    node(start_daemon().url, f"const path = {json.dumps(str(tmp_path / 'net.onnx'))};" + program)
 
 
 def test_files(daemon, tmp_path):

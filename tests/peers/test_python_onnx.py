@@ -1,6 +1,7 @@
-"""from_onnx, against ONNX Runtime."""
+"""from_onnx, and what it stores, against ONNX Runtime."""
 
 import io
+import json
 
 import convd
 import numpy as np
@@ -8,8 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-import torchvision
-from convd._onnx.reader import convert
+from support import wire
 from torch import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -60,16 +60,27 @@ def _seed():
     torch.manual_seed(0)
 
 
-def test_resnet18(client, tmp_path):
-    model = exported(torchvision.models.resnet18(), (1, 3, 224, 224))
-    assert sum(node.op_type == "BatchNormalization" for node in model.graph.node) == 20
-    onnx.save(model, tmp_path / "resnet18.onnx")
+@pytest.mark.parametrize("one_file", [True, False])
+def test_external_data_is_stored_as_one_ordinary_onnx_file(client, daemon, tmp_path, one_file):
+    shape = 2, 3, 8, 8
+    model = exported(nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU()), shape)
+    model.doc_string = "kept"
+    original = onnx.load_from_string(model.SerializeToString())
+    options = {"all_tensors_to_one_file": one_file, "size_threshold": 0, "location": "weights"}
+    onnx.save(model, tmp_path / "net.onnx", save_as_external_data=True, **options)
+    convd.from_onnx(client, "external", tmp_path / "net.onnx")
+    assert_matches_onnx_runtime(client, "external", original, shape)
 
-    convd.from_onnx(client, "resnet18", tmp_path / "resnet18.onnx")
-
-    steps = convert(model)[0].to_dict()["steps"]
-    assert sum(step["op"] == "conv2d" for step in steps) == 20
-    assert_matches_onnx_runtime(client, "resnet18", model, (2, 3, 224, 224))
+    parts = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    config = {"outputs": {"scores": {"softmax": True}}}
+    form = wire.form(model=parts.pop("net.onnx"), config=config, **parts)
+    assert daemon.request("PUT", "/v1/bundles/external", *form).status == 201
+    stored = onnx.load_from_string(client.download_bundle("external"))
+    onnx.checker.check_model(stored, full_check=True)
+    entry = stored.metadata_props.pop()
+    assert (entry.key, json.loads(entry.value)) == ("convd_config", config)
+    assert stored == original
+    assert_matches_onnx_runtime(client, "external", stored, shape)
 
 
 def test_batch_norms_wherever_they_stand(client):
@@ -130,27 +141,15 @@ def test_views_whose_sizes_come_from_shapes(client, operator_set):
     assert_matches_onnx_runtime(client, "views", model, (3, 2, 5, 5))
 
 
-def test_an_unknown_size_is_copied_only_from_its_own_axis():
+def test_a_model_that_cannot_run_is_a_value_error(client):
     model = parsed(
-        "(float[N,C,4] image) => (float[C,N,4] out)",
-        """sizes = Shape(image)
-           order = Constant<value = int64[3] {1, 0, 2}>()
-           target = Gather(sizes, order)
-           out = Reshape(image, target)""",
+        "(float[1,2,4,4] image) => (float[1,2,4,4] out)",
+        """wave = Sin(image)
+           kept = Relu(wave)
+           again = Sin(kept)
+           out = Hardmax(again)""",
     )
-    with pytest.raises(ValueError, match="Reshape node 'out'"):
-        convert(model)
-
-
-def test_every_node_that_cannot_be_expressed_is_named(client):
-    model = parsed(
-        "(float[1,2,4,4] image) => (float[1,1,4,4] out)",
-        """gate = Sigmoid(image)
-           kept = Relu(gate)
-           axes = Constant<value = int64[1] {1}>()
-           out = ReduceMean(kept, axes)""",
-    )
-    with pytest.raises(ValueError, match=r"Sigmoid node 'gate'.*\n.*ReduceMean node 'out'"):
+    with pytest.raises(ValueError, match=r"Hardmax \(1\), Sin \(2\)"):
         convd.from_onnx(client, "refused", model)
     with pytest.raises(convd.RequestError, match="404"):
         client.get_bundle("refused")

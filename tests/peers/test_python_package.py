@@ -11,7 +11,7 @@ PROGRAM = """
 import convd, pathlib, sys
 assert not {"torch", "onnx", "dask"} & sys.modules.keys()
 print(convd.Client().conv1d([1, 2, 4], [1, -1]).tolist())
-import convd.dask, convd._onnx.reader
+import convd.dask
 print(pathlib.Path(convd.__file__).with_name("py.typed").resolve(strict=True))
 """
 

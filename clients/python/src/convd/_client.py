@@ -107,27 +107,53 @@ class Client(Functional[Array]):
             route, body["graph"] = _route("plan", "graph"), _graph_dict(graph)
         return self._ask("POST", route + _query({"dtype": dtype}), body, _files.files_among(inputs))
 
+    def top(self, model: GraphLike | str, inputs: Inputs, k: int = 5, **params: Any) -> Any:
+        """Each output's `k` best classes: for each batch item, a list of their index, score and
+        label."""
+        return self._parse(self._post_graph(model, inputs, params, {"top": k}))["top"]
+
+    def profile(self, graph: GraphLike | str, inputs: Inputs, **params: Any) -> Any:
+        """Runs a graph or a model, and gives each step's op, kernel and time in ms."""
+        result = _safetensors.decode(self._post_graph(graph, inputs, params, {"profile": "true"}))
+        return json.loads(result.metadata["profile"])
+
+    def describe_model(self, name: str) -> Any:
+        """A stored model's inputs, outputs, tensors and config."""
+        return self._ask("GET", _route("graph", name))
+
     def put_bundle(
         self,
         name: str,
-        tensors: Mapping[str, Tensor] | str | os.PathLike[str],
+        tensors: Mapping[str, Tensor] | str | bytes | os.PathLike[str],
         graph: GraphLike | None = None,
+        *,
+        config: Mapping[str, Any] | None = None,
     ) -> None:
-        """Stores arrays, or a safetensors file. With a graph, the bundle is a model. What
-        `get_bundle` gave keeps its own graph, unless another is passed."""
-        files = {}
+        """Stores arrays, or a safetensors or ONNX file. The latter is a model, as arrays are with
+        a graph. What `get_bundle` gave keeps its own graph and config, unless others are passed."""
+        kind = _safetensors.MEDIA_TYPE
+        text = None if config is None else json.dumps(plain(config))
         if isinstance(tensors, Mapping):
-            files = _files.files_among(tensors)
-            body = _safetensors.encode(_bundle_file(tensors, graph))
-        elif graph is None:
-            body = [_files.contents(tensors)]
-        else:
+            job = _safetensors.encode(_bundle_file(tensors, graph, text))
+            body, kind = _files.with_files(job, kind, _files.files_among(tensors))
+        elif graph is not None:
             raise ValueError("a file is stored as it is; to add a graph, pass its tensors")
-        body, kind = _files.with_files(body, _safetensors.MEDIA_TYPE, files)
+        elif text is None:
+            body, kind = [_files.contents(tensors)], "application/octet-stream"
+        else:
+            parts = {"model": _files.contents(tensors), "config": text.encode()}
+            body, kind = _files.with_files([], kind, parts)
         self._transport.request("PUT", _route("bundles", name), body, {"Content-Type": kind})
 
     def get_bundle(self, name: str) -> Bundle:
-        return Bundle(_safetensors.decode(self._transport.request("GET", _route("bundles", name))))
+        """Of an ONNX model, only the tensors: `download_bundle` gives all of it."""
+        headers = {"Accept": _safetensors.MEDIA_TYPE}
+        content = self._transport.request("GET", _route("bundles", name), headers=headers)
+        return Bundle(_safetensors.decode(content))
+
+    def download_bundle(self, name: str) -> bytes:
+        """The bundle's safetensors or ONNX file, which `put_bundle` takes."""
+        return bytes(self._transport.request("GET", _route("bundles", name)))
 
     def delete_bundle(self, name: str) -> None:
         self._transport.request("DELETE", _route("bundles", name))
@@ -201,9 +227,10 @@ class Client(Functional[Array]):
     ) -> Any:
         pieces: list[_files.Piece] = [] if body is None else [json.dumps(plain(body)).encode()]
         pieces, kind = _files.with_files(pieces, "application/json", files or {})
-        content = self._transport.request(
-            method, route, pieces, {"Content-Type": kind} if pieces else None
-        )
+        headers = {"Content-Type": kind} if pieces else None
+        return self._parse(self._transport.request(method, route, pieces, headers))
+
+    def _parse(self, content: memoryview) -> Any:
         try:
             return json.loads(bytes(content))
         except ValueError as error:
@@ -231,13 +258,17 @@ def _graph_metadata(graph: GraphLike) -> dict[str, str]:
     return {"graph": json.dumps(_graph_dict(graph))}
 
 
-def _bundle_file(tensors: Mapping[str, Tensor], graph: GraphLike | None) -> File:
+def _bundle_file(
+    tensors: Mapping[str, Tensor], graph: GraphLike | None, config: str | None
+) -> File:
     arrays = {
         name: _arrays.standalone(name, value)
         for name, value in tensors.items()
         if not _files.is_file(value)
     }
     metadata = {} if graph is None else _graph_metadata(graph)
+    if config is not None:
+        metadata["convd_config"] = config
     if isinstance(tensors, Bundle):
         return File(arrays, tensors.metadata | metadata, tensors._entries)
     return File(arrays, metadata)

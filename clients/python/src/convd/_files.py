@@ -51,7 +51,7 @@ def numbers_among(inputs: Mapping[str, Any]) -> dict[str, Piece]:
 
 
 def with_files(job: list[Piece], kind: str, files: Mapping[str, Piece]) -> tuple[list[Piece], str]:
-    """A body and its type. If there are files it is a form, whose first part is the job."""
+    """A body and its type. If there are files it is a form, whose first part is any job."""
     if not files:
         return job, kind
     boundary = secrets.token_hex(16)
@@ -65,7 +65,7 @@ def with_files(job: list[Piece], kind: str, files: Mapping[str, Piece]) -> tuple
         label = f'Content-Disposition: form-data; name="{name}"; filename="file.txt"'
         return f"--{boundary}\r\n{label}\r\n\r\n".encode()
 
-    body = [head(""), *job]
+    body = [head(""), *job] if job else []
     for name, content in files.items():
         body += [b"\r\n" + head(name), content]
     body.append(f"\r\n--{boundary}--\r\n".encode())
