@@ -2,7 +2,10 @@
  * in a format that must then be readable, and if it is lossless must give the same samples.
  *
  * The first line's bytes choose the format and the options to write with. */
+#include <png.h>
+
 #include "base/arena.h"
+#include "codec/media/png_chunks.h"
 #include "codec/media/writer.h"
 #include "fuzz/fuzz.h"
 
@@ -121,9 +124,26 @@ static void check_values(const wire_tensor *tensor, const unsigned char *choices
     free_target(&decoded);
 }
 
+/* Otherwise nearly every change to a PNG would be refused for its checksum. */
+static void mend_png_checksums(char *file, size_t size) {
+    for (size_t at = PNG_SIGNATURE_SIZE, length; at + CHUNK_FRAME <= size;
+         at += CHUNK_FRAME + length) {
+        length = png_get_uint_32((png_bytep)file + at);
+        if (length > size - at - CHUNK_FRAME)
+            return;
+        png_save_uint_32((png_bytep)file + at + CHUNK_HEAD + length,
+                         chunk_checksum(file + at, length));
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char line[FIRST_LINE_ROOM] = "";
-    const span body = take_first_line(data, size, line);
+    const span given = take_first_line(data, size, line);
+    char *copy = malloc(max_size(given.size, 1));
+    require(copy, "there is memory");
+    const span body = {memcpy(copy, given.data, given.size), given.size};
+    if (span_starts_with(body, PNG_SIGNATURE))
+        mend_png_checksums(copy, body.size);
     const message_options options = {
         .content_type = "text/csv", .keep_files = true, .max_decoded = MAX_DECODED};
     message parsed;
@@ -134,5 +154,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         (parsed.tensors->file ? check_samples : check_values)(parsed.tensors,
                                                               (unsigned char *)line);
     message_free(&parsed);
+    free(copy);
     return 0;
 }
