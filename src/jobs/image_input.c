@@ -93,6 +93,14 @@ static void resize(preparation *self) {
         return;
     APPLY(self, "interpolate", {"size", shape_text(&to).text},
           {"mode", self->config.bicubic ? "bicubic" : "bilinear"}, {"antialias", "true"});
+    const dtype samples = self->file->dtype;
+    if (!self->config.bicubic || dtype_is_float(samples))
+        return;
+    /* A cubic overshoots at an edge, which whole samples can't. */
+    char low[32], high[32];
+    snprintf(low, sizeof low, "%.17g", dtype_range(samples).low);
+    snprintf(high, sizeof high, "%.17g", dtype_range(samples).high);
+    APPLY(self, "clamp", {"min", low}, {"max", high});
 }
 
 /* An image that is smaller is padded with zeros. */

@@ -5,11 +5,14 @@ import http.client
 import itertools
 import json
 import socket
+import zlib
 
 import numpy as np
 import pytest
 from support import onnx_file, wire
 from support.daemon import Daemon
+from support.files import wav
+from support.png import png
 from support.traffic import (
     CONV,
     FORM_HEADERS,
@@ -56,6 +59,8 @@ ONNX = onnx_file.reshaper(TENSORS["weight"].astype(np.float32))
 NET = wire.pack({**TENSORS, "half": np.ones(8, np.float16)})
 COPY = as_json(inputs={"a": [1], "b": {"ref": "net/weight"}}, graph=GRAPH)
 STREAMED = as_json(inputs={"input": [1]}, params={"pad": [0, 33 << 18]})
+IMAGE = png([[1, 2, 3, 4]], 2, 8, 4, iCCP=b"name\0\0" + zlib.compress(bytes(200)))
+SOUNDS = form(input=wav([[1, 2, 3]]), weight=wav([[4], [5]]), params=b'{"quality":9}')
 INFERENCE = as_json(
     inputs=[{"name": "input", "datatype": "FP32", "shape": [2], "data": [1, 2]}],
     outputs=[{"name": "indices", "parameters": {"binary_data": True}}, {"name": "output"}],
@@ -83,6 +88,11 @@ REQUESTS = {
     "put if": ("PUT", "/v1/bundles/model", MODEL, {"If-Match": "*"}),
     "put loose header": ("PUT", "/v1/bundles/model", MODEL.replace(b'"F32"', b'"f32"')),
     "accept": ("POST", CONV, TINY, {"Accept": "text/html", "accept": "application/x-npy"}),
+    "image": ("POST", "/v1/ops/relu?format=jpeg", IMAGE),
+    "image plan": ("POST", "/v1/plan/relu", IMAGE),
+    "put image": ("PUT", "/v1/bundles/image", IMAGE),
+    "sound": ("POST", "/v1/ops/conv1d?format=flac", SOUNDS, FORM_HEADERS),
+    "csv": ("POST", "/v1/ops/relu?format=npz", b"a;b\n1,5;2\n", {"Content-Type": "text/csv"}),
     "get bundle": ("GET", "/v1/bundles/net"),
     "list bundles": ("GET", "/v1/bundles"),
     "op": ("GET", "/v1/ops/relu"),

@@ -2,14 +2,13 @@
 
 import json
 import struct
-import time
 
 import numpy as np
 import pytest
 from support import oracle, wire
 from support.files import CURL, IDENTITY, array_of, body_of, post_form, read, refusal, unwav, wav
 from support.png import decode, encode, png
-from support.traffic import npy
+from support.traffic import RawClient, npy, wait_for_metric, wait_until
 
 RANDOM = np.random.default_rng(7)
 PIXELS = RANDOM.integers(0, 256, (6, 8, 3), np.uint8)
@@ -270,14 +269,16 @@ def test_a_small_file_that_claims_a_huge_image_is_refused_before_it_is_decoded(s
     assert "lacks some rows" in refusal(daemon.post(IDENTITY, png([[0]], 1, 8, 0, height=9)), 400)
 
 
-def test_decoding_stops_at_the_deadline(daemon):
-    file = png([bytes(16000)] * 4000, 16000, 8, 0)
-    start = time.monotonic()
-    reply = daemon.post("/v1/ops/pad?pad=-15999,0,-3999,0&stream=false", file)
-    decoding = float(reply.headers["Server-Timing"].split("decode;dur=")[1].split(",")[0]) / 1000
-    assert decoding < time.monotonic() - start
-    late = daemon.post(f"/v1/ops/pad?pad=-15999,0,-3999,0&timeout={decoding / 8}", file)
-    assert "deadline" in refusal(late, 504)
+def test_decoding_stops_at_the_deadline_or_when_the_client_leaves(start_daemon):
+    """Decoding to the end would find that a row is missing."""
+    daemon = start_daemon()
+    file = png([bytes(16000)] * 4000, 16000, 8, 0, height=4001)
+    assert "deadline" in refusal(daemon.post(f"{IDENTITY}&timeout=0.003", file), 504)
+    with RawClient(daemon) as client:
+        client.post(file, IDENTITY)
+    wait_until(lambda: "the client left" in daemon.log())
+    wait_for_metric(daemon, "memory_in_use_bytes", 0)
+    assert "lacks some rows" not in daemon.log()
 
 
 def test_what_curl_d_leaves_of_a_file_names_the_cause(daemon):

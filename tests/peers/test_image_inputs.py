@@ -46,7 +46,7 @@ def test_the_steps_are_torchvisions(store, resize, crop, interpolation, orientat
     entry = dict(resize=resize, crop=crop, interpolation=interpolation, mean=MEAN, std=STD)
     x = torch.tensor(opened(file)).permute(2, 0, 1).float()
     x = transforms.resize(x, resize, InterpolationMode(interpolation), antialias=True)
-    x = transforms.normalize(transforms.center_crop(x, crop) / 255, MEAN, STD)
+    x = transforms.normalize(transforms.center_crop(x.clamp(0, 255), crop) / 255, MEAN, STD)
     seen = array_of(store(["n", 3, "h", "w"], entry)(file))
     np.testing.assert_allclose(seen, x[None], atol=2e-4)
 
