@@ -129,7 +129,7 @@ static bool lay_out_views(graph *self, graph_node *node, error *err) {
 static bool read_dense(graph *self, graph_use *use, error *err) {
     const step *reader = &use->node->step;
     const shape *of = &use->value->shape;
-    tensor_strides dense = strides_dense(of, order_of(use->value));
+    tensor_strides dense = strides_dense(of, order_of_box(of, &use->value->strides));
     if (!step_takes_strides(reader, reader->inputs[use_slot(use)].layouts, of, &dense))
         dense = strides_dense(of, ROW_MAJOR);
     return use_read_through(self, use, &copy_op, &dense, err);
