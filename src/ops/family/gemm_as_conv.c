@@ -4,7 +4,7 @@
 /* Of matrices that are multiplied one after another, each by the whole team. */
 #define LEAST_PRODUCTS_EACH 4e6
 
-/* With fewer, or with one row, a register tile is mostly empty and OpenBLAS is faster. */
+/* With fewer, a register tile is mostly empty and OpenBLAS is faster. */
 enum { LEAST_COLUMNS = 5 };
 
 /* Whether the rows of all of `a`'s matrices are those of one. */
@@ -21,7 +21,7 @@ bool gemm_suits_convolution(const step *self) {
                   all_rows = shape_count(product) / columns;
     const int64_t rows = stacks_rows(plan) ? all_rows : product->dim[product->rank - 2];
     const double products = (double)rows * (double)columns * (double)plan->problem.depth;
-    return rows > 1 && columns >= LEAST_COLUMNS &&
+    return columns >= LEAST_COLUMNS &&
            (rows == all_rows || products >= LEAST_PRODUCTS_EACH);
 }
 
