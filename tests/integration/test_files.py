@@ -6,9 +6,10 @@ import struct
 import numpy as np
 import pytest
 from support import oracle, wire
+from support.commands import wait_until
 from support.files import CURL, IDENTITY, array_of, body_of, post_form, read, refusal, unwav, wav
 from support.png import decode, encode, png
-from support.traffic import RawClient, npy, wait_for_metric, wait_until
+from support.traffic import RawClient, npy, wait_for_metric
 
 RANDOM = np.random.default_rng(7)
 PIXELS = RANDOM.integers(0, 256, (6, 8, 3), np.uint8)
