@@ -67,7 +67,7 @@ static void add_tensor(text_buffer *key, const wire_tensor *tensor) {
 static void describe_request(text_buffer *key, const job_request *request) {
     const message *body = request->message;
     const size_t outline[] = {
-        (uintptr_t)request->op, request->stream,  body->format == FORMAT_INFERENCE,
+        (uintptr_t)request->op, request->stream,  request->op && body->format == FORMAT_INFERENCE,
         body->tensor_count,     body->null_count, request->query_count};
     add_bytes(key, outline, sizeof outline);
     const media_options *result = &request->result;
@@ -83,7 +83,7 @@ static void describe_request(text_buffer *key, const job_request *request) {
         add_text(key, request->query[i].key);
         add_text(key, request->query[i].value);
     }
-    add_json(key, body->params);
+    add_json(key, json_object_size(body->params) > 0 ? body->params : NULL);
     add_json(key, body->fields);
     add_json(key, body->graph);
 }

@@ -14,6 +14,8 @@ _ALWAYS_EXACT = 256
 
 def unmasked(name: str, value: Any) -> Array:
     """np.asarray alone would expose the values under a mask."""
+    if type(value) is np.ndarray:
+        return value
     if not isinstance(value, list | tuple):
         value = np.asanyarray(value)
     if _masks_anything(value):
@@ -41,6 +43,8 @@ def for_job(values: Mapping[str, Tensor], asked: Any) -> dict[str, Array]:
     """Python numbers have no dtype of their own. They take the job's, and widen it only if it
     would round an integer. `asked` is the job's param `dtype`."""
     arrays = {name: unmasked(name, value) for name, value in values.items()}
+    if all(isinstance(value, np.ndarray) for value in values.values()):
+        return arrays
     numbers = [name for name in values if not is_typed(values[name]) and name != "indices"]
     dtype: Any = np.float64
     if asked is None:

@@ -211,7 +211,9 @@ class Client(Functional[Array]):
             files |= _files.numbers_among(given)
         references = {k: v for k, v in given.items() if isinstance(v, str) and k not in files}
         values = {k: v for k, v in given.items() if k not in files and k not in references}
-        metadata = {"params": json.dumps(plain(params)), **(metadata or {})}
+        metadata = dict(metadata or {})
+        if any(value is not None for value in params.values()):
+            metadata["params"] = json.dumps(plain(params))
         job = _safetensors.encode(File(_arrays.for_job(values, params.get("dtype")), metadata))
         body, kind = _files.with_files(job, _safetensors.MEDIA_TYPE, files)
         route += _query({**(query or {}), **references, "timeout": self._timeout})
@@ -246,8 +248,8 @@ def _route(*segments: str) -> str:
 
 
 def _query(values: Mapping[str, Any]) -> str:
-    text = urlencode(plain(values), quote_via=quote)
-    return f"?{text}" if text else ""
+    given = {key: value for key, value in values.items() if value is not None}
+    return f"?{urlencode(plain(given), quote_via=quote)}" if given else ""
 
 
 def _graph_dict(graph: GraphLike) -> Any:

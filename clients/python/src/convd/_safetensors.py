@@ -1,5 +1,6 @@
 """The safetensors format, with no copies of data that is already in its layout."""
 
+import functools
 import json
 import math
 import struct
@@ -74,15 +75,21 @@ def _stored(
         bits = array.view(np.uint32)
         if not (bits & 0xFFFF).any():
             return {"dtype": "BF16", "shape": array.shape}, np.asarray(bits >> 16, np.uint16)
-    if array.dtype.name not in _CODES:
+    if not (code := _code_of(array.dtype)):
         raise TypeError(f"{name} must hold real numbers, but its dtype is {array.dtype}")
-    return {"dtype": _CODES[array.dtype.name], "shape": array.shape}, array
+    return {"dtype": code, "shape": array.shape}, array
+
+
+@functools.lru_cache(maxsize=64)
+def _code_of(dtype: "np.dtype[Any]") -> str | None:
+    """NumPy takes longer to spell a dtype's name than the rest of a header takes."""
+    return _CODES.get(dtype.name)
 
 
 def decode(content: memoryview) -> File:
     try:
         end = _LENGTH.size + _LENGTH.unpack_from(content)[0]
-        header = json.loads(bytes(content[_LENGTH.size : end]))
+        header = json.loads(str(content[_LENGTH.size : end], "utf-8"))
         metadata = header.pop("__metadata__", None) or {}
         arrays = {name: _tensor(entry, content[end:]) for name, entry in header.items()}
         return File(arrays, metadata, header)
@@ -99,4 +106,4 @@ def _tensor(entry: Mapping[str, Any], data: memoryview) -> Array:
     flat = np.frombuffer(data, stored, math.prod(entry["shape"]))
     if name == "bfloat16":
         flat = (flat.astype(np.uint32) << 16).view(np.float32)
-    return np.require(flat, requirements="A").reshape(entry["shape"])
+    return (flat if flat.flags.aligned else flat.copy()).reshape(entry["shape"])
