@@ -4,6 +4,7 @@ import gzip
 import http.client
 import itertools
 import json
+import re
 import socket
 import zlib
 
@@ -67,6 +68,15 @@ INFERENCE = as_json(
     parameters={"kernel_size": "2"},
 )
 
+CLASSES = as_json(
+    inputs=[{"name": "input", "datatype": "FP32", "shape": [2], "data": [1, 2]}],
+    outputs=[{"name": "output", "parameters": {"classification": 2}}],
+)
+FILTERS = np.ones((2, 8, 1, 1), np.float32)
+EXTERNAL = onnx_file.classifier(FILTERS, (1, 8, 1, 1), onnx_file.tensor("w", FILTERS, location="w"))
+CONFIG = {"inputs": {"x": {}}, "outputs": {"y": {"labels": ["a", "b"]}}}
+ONNX_FORM = wire.form(model=EXTERNAL, w=FILTERS.tobytes(), config=CONFIG)
+
 # Each is a method, a path, a body and headers.
 REQUESTS = {
     "json": ("POST", CONV + "?nested=true&stride=1,2&padding=[[0,1],[1,0]]", TINY),
@@ -84,6 +94,16 @@ REQUESTS = {
     "put onnx": ("PUT", "/v1/bundles/onnx", ONNX),
     "onnx": ("POST", "/v1/graph/onnx", wire.pack(SMALL)),
     "onnx plan": ("POST", "/v1/plan/graph/onnx", wire.pack(SMALL)),
+    "put onnx form": ("PUT", "/v1/bundles/onnx", *ONNX_FORM),
+    "put model form": ("PUT", "/v1/bundles/model", *wire.form(model=MODEL, config=CONFIG)),
+    "get onnx tensors": ("GET", "/v1/bundles/onnx", b"", {"Accept": wire.SAFETENSORS}),
+    "describe model": ("GET", "/v1/graph/onnx"),
+    "top": ("POST", "/v1/graph/model?top=2&outputs=h,y", wire.pack(SMALL)),
+    "profile": ("POST", "/v1/graph/model?profile=true&format=json", wire.pack(SMALL)),
+    "classes": ("POST", "/v2/models/relu/infer", CLASSES),
+    "model config": ("GET", "/v2/models/onnx/config"),
+    "stats": ("GET", "/v2/models/stats"),
+    "repository": ("POST", "/v2/repository/index", b'{"ready": true}'),
     "put json": ("PUT", "/v1/bundles/copy", COPY),
     "put if": ("PUT", "/v1/bundles/model", MODEL, {"If-Match": "*"}),
     "put loose header": ("PUT", "/v1/bundles/model", MODEL.replace(b'"F32"', b'"f32"')),
@@ -141,10 +161,11 @@ class Client:
 
 
 def gist(reply):
-    """A refusal may lose its detail, and a bundle's ETag changes each time that it is stored."""
+    """A refusal may lose its detail, and times vary, as a bundle's ETag does."""
     if reply.status != 200:
         return reply.status, reply.json()["code"]
-    return reply.body.replace(reply.headers.get("ETag", "").strip('"').encode(), b"")
+    body = reply.body.replace(reply.headers.get("ETag", "").strip('"').encode(), b"")
+    return re.sub(rb'"ms":[^,}]*', b"", body)
 
 
 @pytest.mark.parametrize(
@@ -175,6 +196,23 @@ def test_each_allocation_of_a_request(fallible, name, compiles):
     assert refusals > 0
     wait_for_metric(daemon, "memory_in_use_bytes", 0)
     assert metrics(daemon)["queue_depth"] == 0
+
+
+def test_a_warm_request_allocates_only_its_own_few_records(fallible):
+    """However many layers the model has."""
+    daemon, state = fallible
+    counts = []
+    for layers in 1, 30:
+        nodes = [onnx_file.node("Conv", [f"h{i}", "w"], f"h{i + 1}") for i in range(layers)]
+        ports = [[onnx_file.port(f"h{i}", [1, 16, 32, 32])] for i in (0, layers)]
+        weight = onnx_file.tensor("w", np.zeros((16, 16, 1, 1), np.float32))
+        daemon.request("PUT", "/v1/bundles/deep", onnx_file.model(nodes, *ports, [weight]))
+        body = wire.pack({"h0": np.ones((1, 16, 32, 32), np.float32)})
+        client = Client(daemon, state, "POST", "/v1/graph/deep", body)
+        assert client.ask()[0].status == 200
+        counts.append(next(n for n in itertools.count(1) if not client.ask(n)[1]) - 1)
+        client.close()
+    assert counts[0] == counts[1] < 32
 
 
 def test_a_connection_that_gets_no_memory_is_closed(fallible):

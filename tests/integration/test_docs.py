@@ -5,10 +5,12 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.commands import output_of
 from support.convctl import client_env
 from support.daemon import BUILD, ROOT
+from support.onnx_file import model, node, port, tensor
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 RUNNABLE = (
@@ -18,10 +20,25 @@ RUNNABLE = (
     "convctl",
     "files",
     "graphs",
+    "models",
     "ops",
     "porting",
     "testing-kernels",
 )
+
+
+def write_classifier(folder):
+    """Stands in for a real network."""
+    nodes = [
+        node("Conv", ["x", "w"], "features"),
+        node("GlobalAveragePool", ["features"], "pooled"),
+        node("Flatten", ["pooled"], "logits"),
+    ]
+    ports = [port("x", ["batch", 3, "height", "width"])], [port("logits", ["batch", 2])]
+    weight = tensor("w", np.ones((2, 3, 1, 1), np.float32))
+    (folder / "resnet18.onnx").write_bytes(model(nodes, *ports, [weight]))
+    (folder / "labels.txt").write_text("cat\ndog\n")
+    np.save(folder / "x.npy", np.ones((1, 3, 8, 8), np.float32))
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if p.stem in RUNNABLE], ids=lambda p: p.name)
@@ -32,6 +49,7 @@ def test_the_commands_print_what_their_comments_show(start_daemon, tmp_path, pag
     script = "".join(block for block in blocks if not re.search("^make ", block, re.M))
     (tmp_path / "clients").symlink_to(ROOT / "clients")
     (tmp_path / "photo.png").symlink_to(ROOT / "docs/playground.png")
+    write_classifier(tmp_path)
     folders = BUILD, Path(sys.executable).parent, os.environ["PATH"]
     printed = output_of(
         *("bash", "-ec", script.replace("localhost:2668", f"127.0.0.1:{daemon.port}")),

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "codec/json_tree.h"
 #include "graph/model.h"
 #include "ops/json.h"
 #include "server/http/reply.h"
@@ -136,7 +137,7 @@ static json_t *config_of(const model *found, const char *name, const json_t *sig
         complete &= json_object_set_new(input, "format", json_string("FORMAT_NONE")) == 0;
     }
     described = json_with(json_with(described, "input", inputs), "output",
-                       describe_ports(json_object_get(signature, "outputs"), true, batches));
+                          describe_ports(json_object_get(signature, "outputs"), true, batches));
     if (complete)
         return described;
     json_decref(described);
@@ -234,14 +235,15 @@ bool inference_report_all_stats(request *req, error *err) {
 }
 
 static bool read_index_request(span body, bool *only_ready, error *err) {
-    json_t *asked = body.size <= KIB ? json_loadb(body.data, body.size, 0, NULL) : NULL;
-    int ready = false;
-    const bool valid = body.size == 0 || json_unpack(asked, "{s?b!}", "ready", &ready) == 0;
-    json_decref(asked);
-    *only_ready = ready;
-    return valid ||
-           FAIL(err, ERR_MALFORMED_BODY, NULL,
-                "the body must be empty, or {\"ready\": true} for only the models that are");
+    message asked = {0};
+    bool valid = body.size == 0 || parse_tree(&asked, body, "the body", TREE_PARAMS, err);
+    const json_t *ready = json_object_get(asked.params, "ready");
+    *only_ready = json_is_true(ready);
+    if (valid && json_object_size(asked.params) != (size_t)json_is_boolean(ready))
+        valid =
+            FAIL(err, ERR_INVALID_PARAM, NULL, "the only key is \"ready\", which is true or false");
+    message_free(&asked);
+    return valid;
 }
 
 bool inference_list_repository(request *req, error *err) {
