@@ -25,7 +25,11 @@ static const summation summations[] = {
     {"pad_backward", "*", "grad_output", NULL, NULL},
     {"col2im", "*", "input", NULL, NULL},
     {"gemm", "*", "a", "b", "c"},
+    {"matmul", "*", "input", "other", NULL},
     {"add", "*", "input", NULL, "other"},
+    {"sub", "*", "input", NULL, "other"},
+    {"sum", "*", "input", NULL, NULL},
+    {"mean", "*", "input", NULL, NULL},
 };
 
 /* These select, copy or scale, so nothing cancels. */

@@ -274,7 +274,7 @@ static generator *read_options(const invocation *call) {
     char *description;
     require_success(call->client, convd_ops(call->client, self->op, &description));
     self->limits = limits_read(answer_parse(description), call->words + 1);
-    if (!self->is_raw && strstr(member_text(self->limits->given, "dtype"), "bfloat16"))
+    if (!self->is_raw && strstr(lasting_json_text(self->limits->given), "bfloat16"))
         fail_usage(".npy can't hold bfloat16: add --format raw");
     return self;
 }

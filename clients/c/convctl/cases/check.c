@@ -32,7 +32,7 @@ static const char *judge(const checker *self, checked_case *of, const char *name
                          const json_t *entry) {
     tensor_info output = folder_tensor_info(name, entry), wanted = output;
     bool is_float = dtype_is_float(output.dtype);
-    if (is_float)
+    if (output.dtype == DTYPE_F64)
         wanted.dtype = dtype_parse(member_text(of->entry, "dtype"));
     const char *path = folder_tensor_path(program_results_folder(), "", name, self->is_raw);
     read_tensor claim = folder_read_tensor(path, self->is_raw, wanted);

@@ -53,9 +53,15 @@ static const range_def range_defs[] = {
 static const struct {
     const char *name, *ops, *values;
 } choice_defs[] = {
-    {"alpha", "gemm", "1,-0.5"}, {"beta", "gemm", "1,0,2"}, {"value", "pad", "0,1.5"},
-    {"flip", "*", NULL},         {"layout", "*", NULL},     {"padding_mode", "*", NULL},
+    {"alpha", "gemm", "1,-0.5"},
+    {"beta", "gemm", "1,0,2"},
+    {"value", "pad", "0,1.5"},
+    {"flip", "*", NULL},
+    {"layout", "*", NULL},
+    {"padding_mode", "*", NULL},
     {"algorithm", "*", NULL},
+    {"exclude_outside", "*", NULL},
+    {"scale_factor", "interpolate", "2,0.5,3,1.5,0.7"},
 };
 
 static bool matches(const char *pattern, const char *text) {
@@ -147,7 +153,7 @@ static void set_default_choice(limits *self, const json_t *param) {
     }
     if (strcmp(type, "boolean") == 0)
         json_object_set_new(self->choices, name, read_values(name, "false,true"));
-    else if (strcmp(type, "word") == 0)
+    else if (strcmp(type, "word") == 0 && *member_text(param, "default"))
         json_object_set(self->choices, name, json_object_get(param, "words"));
 }
 
