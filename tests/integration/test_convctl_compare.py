@@ -240,9 +240,10 @@ def test_the_daemons_own_results_pass_for_every_op(compare, daemon, dtype):
             continue
         example = daemon.get(f"/v1/ops/{op['name']}").json()["example"]
         inputs = {name: wire.from_json(value) for name, value in example["inputs"].items()}
+        indices = {port["name"] for port in op["inputs"] if "dtype" in port}
         for name, array in inputs.items():
             values = noise(*array.shape) * 10 ** noise(*array.shape, 1)[..., 0].clip(-2, 1) / 3
-            inputs[name] = array.astype("i8") if name == "indices" else np.array(values, dtype)
+            inputs[name] = array.astype("i8") if name in indices else np.array(values, dtype)
         params = example.get("params", {})
         compare(op["name"], inputs, daemon.run(op["name"], inputs, **params), **params)
 
@@ -311,3 +312,7 @@ def test_a_graph_is_judged_by_its_largest_magnitude(start_daemon, tmp_path, stor
         np.save(tmp_path / "y.npy", (exact + share * exact.max()).astype(dtype))
         job = "graph", *(["net"] if stored else graph), "x=x.npy", "-r", "y.npy"
         convctl(daemon.url, "compare", *job, cwd=tmp_path, status=status)
+    np.save(tmp_path / "h.npy", np.float32(oracle.conv(x, w)))
+    both = *job[:-1], "h=h.npy", "-r", "y=h.npy", "--json"
+    found = json.loads(convctl(daemon.url, "compare", *both, cwd=tmp_path, status=3).stdout)
+    assert [found["outputs"][name]["ok"] for name in "hy"] == [True, False]

@@ -58,6 +58,13 @@ static void ask_for_reference(order *wanted, const claims *all) {
         if (!(names[i] = all->items[i].name))
             return;
     order_ask_for(wanted, names, all->count);
+    if (order_has(wanted, "outputs"))
+        return;
+    /* A graph's may be intermediate values. */
+    const char *list = names[0];
+    for (size_t i = 1; i < all->count; i++)
+        list = lasting_text("%s,%s", list, names[i]);
+    order_set(wanted, "outputs", list);
 }
 
 static const convd_tensor *counterpart(const convd_result *reference, const char *name) {

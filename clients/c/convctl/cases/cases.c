@@ -17,7 +17,8 @@
 enum {
     DEFAULT_COUNT = 100,
     MOST_CASES = 100000,
-    DRAWS = 5000,        /* In search of a trait. They cost no job. */
+    SURVEYED = 1000,
+    DRAWS = 20000,       /* In search of a trait. They cost no job. */
     AIMED_REFUSALS = 20, /* After these a case may have any traits. */
     MOST_REFUSALS = 400,
     HTTP_UNPROCESSABLE = 422
@@ -44,11 +45,11 @@ typedef struct {
 
 static void survey_traits(generator *self) {
     uint64_t random = 0;
-    bool any = false;
-    for (int i = 0; i < DRAWS; i++) {
+    int jobs = 0;
+    for (int i = 0; i < DRAWS && jobs < SURVEYED; i++) {
         draft drawn;
         if (draft_draw(&drawn, self->limits, &random)) {
-            any = true;
+            jobs++;
             const char *name;
             json_t *value;
             json_object_foreach(drawn.traits, name, value) {
@@ -57,7 +58,7 @@ static void survey_traits(generator *self) {
         }
         draft_free(&drawn);
     }
-    if (!any)
+    if (jobs == 0)
         fail_usage("no case of %s fits these limits: the window must fit the padded input, the "
                    "groups must divide the channels, and a tensor holds up to 2^26 values",
                    self->op);
