@@ -47,11 +47,13 @@ ORDERS = {
     "conv_transposeNd": "input weight bias stride padding output_padding groups dilation",
     "avg_poolNd": "input kernel_size stride padding ceil_mode count_include_pad divisor_override",
     "interpolate": "input size scale_factor mode align_corners recompute_scale_factor antialias",
+    "deform_conv2d": "input offset weight bias stride padding dilation mask",
+    "lp_poolNd": "input norm_type kernel_size stride ceil_mode",
     "im2col": "input kernel_size dilation padding stride",
     "col2im": "input output_size kernel_size dilation padding stride",
 }
 # PyTorch lacks these, or has them after the params, so they would shift the arguments that follow.
-KEYWORD_ONLY = {"layout", "weight_layout", "flip", "footprint", "mask"}
+KEYWORD_ONLY = {"convention", "layout", "weight_layout", "flip", "footprint", "mask"}
 WIDTH = 100
 
 

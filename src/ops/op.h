@@ -7,7 +7,7 @@
 #include "ops/catalog.h"
 #include "ops/step.h"
 
-enum { MAX_INPUT_PORTS = 8, MAX_OUTPUT_PORTS = 4, MAX_LIST_ITEMS = 4096 };
+enum { MAX_INPUT_PORTS = 8, MAX_OUTPUT_PORTS = 5, MAX_LIST_ITEMS = 4096 };
 
 /* An input or an output. By default it is one dense, row-major tensor of the step's float type. */
 typedef struct {

@@ -14,7 +14,8 @@ import pytest
 from support import onnx_jobs
 
 OPERATORS = """
-    Conv ConvTranspose MaxPool AveragePool GlobalMaxPool GlobalAveragePool
+    Conv ConvTranspose DeformConv MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool
+    MaxUnpool GridSample LRN
     Col2Im Pad Resize Upsample DepthToSpace SpaceToDepth BatchNormalization
     InstanceNormalization GroupNormalization LayerNormalization Softmax LogSoftmax Relu
     LeakyRelu PRelu Elu Selu Clip Sigmoid HardSigmoid HardSwish Gelu Mish Softplus Tanh Erf Exp Log
@@ -42,7 +43,8 @@ SKIPS = {
 }
 # The package's reference aligns the corners of an output of fractional size. The specification,
 # ONNX Runtime and PyTorch align those of the real one, so these are compared with ONNX Runtime.
-DISPUTED = r"test_resize_downsample_scales_\w+_align_corners"
+# It also counts MaxUnpool's indices in the default shape, where the others use output_shape.
+DISPUTED = r"test_resize_downsample_scales_\w+_align_corners|test_maxunpool_\w+_with_output_shape"
 LEAST_PASSED = 550
 
 

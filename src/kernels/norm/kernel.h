@@ -3,7 +3,7 @@
 #define CONVD_KERNELS_NORM_KERNEL_H
 
 #include "kernels/geometry.h"
-#include "kernels/norm/norm.h"
+#include "kernels/norm/local.h"
 
 enum { MOST_BLOCK_CHANNELS = 128 };
 
@@ -33,6 +33,9 @@ typedef struct norm_kernel {
     /* The block's share of the gradients of a weight and a bias that are the pixels'. */
     void (*sum_pixels)(const norm_block *block, const plane_map *maps, double *grad_weight,
                        double *grad_bias);
+    /* Local response normalisation of adjacent values, the first of which is of `channel`. */
+    void (*respond)(const local_norm_problem *problem, const void *input, void *output,
+                    int64_t channel, int64_t count);
 } norm_kernel;
 
 /* It takes any strides. The vector kernel needs the same innermost axis in all tensors. */

@@ -1,5 +1,6 @@
 /* The norms' loops, with vectors along a plane's pixels or along a pixel's channels. */
 #include "kernels/norm/kernel.h"
+#include "kernels/simd/math.h"
 #include "kernels/simd/shuffle.h"
 
 /* From a block's pixel of some channel. `weight` and `bias` are NULL unless they are the pixels'.
@@ -186,4 +187,36 @@ static void sum_pixels(const norm_block *block, const plane_map *maps, double *g
     }
 }
 
-const norm_kernel SIMD_NAME(norm_vectors) = {measure, apply, sum_pixels};
+/* The squares in the windows of `left` values, whose lanes are channels or else pixels. */
+SPECIALIZED vec window_squares(const local_norm_problem *of, const real *from, int64_t channel,
+                               int64_t left) {
+    const bool last = of->input.pixel != 1;
+    vec sum = vec_zero();
+    for (int64_t shift = -of->before; shift <= of->after; shift++) {
+        const int64_t own = channel + shift;
+        vec value = vec_zero();
+        if (last)
+            value = vec_load_between(from + shift, (int)clamp_i64(-own, 0, LANES),
+                                     (int)clamp_i64(of->channels - own, 0, LANES));
+        else if (own >= 0 && own < of->channels)
+            value = vec_load_up_to(from + shift * of->input.channel, left);
+        sum = vec_fma(value, value, sum);
+    }
+    return sum;
+}
+
+static void respond(const local_norm_problem *problem, const void *input, void *output,
+                    int64_t channel, int64_t count) {
+    const local_norm_problem of = *problem;
+    for (int64_t i = 0; i < count; i += LANES) {
+        const real *from = (const real *)input + i;
+        const vec squares =
+            window_squares(&of, from, channel + (of.input.pixel != 1 ? i : 0), count - i);
+        const vec base = vec_fma(squares, vec_splat((real)of.alpha), vec_splat((real)of.k));
+        const vec divisor = of.beta == 0.75 ? vec_sqrt(base) * vec_sqrt(vec_sqrt(base))
+                                            : vec_pow(base, vec_splat((real)of.beta));
+        vec_store_up_to((real *)output + i, vec_load_up_to(from, count - i) / divisor, count - i);
+    }
+}
+
+const norm_kernel SIMD_NAME(norm_vectors) = {measure, apply, sum_pixels, respond};

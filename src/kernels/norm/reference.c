@@ -72,4 +72,4 @@ static void sum_pixels(const norm_block *block, const plane_map *maps, double *g
     }
 }
 
-const norm_kernel norm_reference = {measure, apply, sum_pixels};
+const norm_kernel norm_reference = {measure, apply, .sum_pixels = sum_pixels};

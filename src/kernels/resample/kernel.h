@@ -33,6 +33,24 @@ typedef struct {
     int64_t count;
 } weave;
 
+typedef struct {
+    int64_t offset;
+    double weight;
+} sample_tap;
+
+enum { MOST_BATCH_TAPS = 512 };
+
+/* Points whose taps follow one another in a list. */
+typedef struct {
+    const void *image;
+    void *samples;
+    const sample_tap *taps;
+    const int *ends; /* Of each point's taps. */
+    int64_t points, channels;
+    int64_t plane;                        /* The image's step between channels. */
+    int64_t point_stride, channel_stride; /* Of the samples. */
+} sample_batch;
+
 typedef struct resample_kernel {
     int lanes;
     /* For adjacent channels: some pixels of one row. */
@@ -45,6 +63,8 @@ typedef struct resample_kernel {
                        int64_t held, void *scratch);
     void (*interleave)(const weave *values);
     void (*deinterleave)(const weave *values);
+    void (*gather)(const sample_batch *batch);
+    double (*dot)(const void *a, const void *b, int64_t count);
 } resample_kernel;
 
 #endif

@@ -217,5 +217,56 @@ static void deinterleave(const weave *values) {
     values->ways == 2 ? weave_ways(values, 2, true) : weave_ways(values, 4, true);
 }
 
-const resample_kernel SIMD_NAME(resample_vectors) = {LANES, blend_pixels, blend_rows, interleave,
-                                                     deinterleave};
+static void gather_along_channels(const sample_batch *batch) {
+    const sample_tap *first = batch->taps;
+    for (int64_t point = 0; point < batch->points; point++) {
+        const sample_tap *end = batch->taps + batch->ends[point];
+        real *target = (real *)batch->samples + point * batch->point_stride;
+        for (int64_t c = 0, count = batch->channels; c < count; c += LANES) {
+            const real *from = (const real *)batch->image + c;
+            vec sum = vec_zero();
+            for (const sample_tap *tap = first; tap < end; tap++)
+                sum = vec_fma(vec_splat((real)tap->weight),
+                              vec_load_up_to(from + tap->offset, count - c), sum);
+            vec_store_up_to(target + c, sum, count - c);
+        }
+        first = end;
+    }
+}
+
+static void gather_along_points(const sample_batch *batch) {
+    real weights[MOST_BATCH_TAPS];
+    for (int tap = 0; tap < batch->ends[batch->points - 1]; tap++)
+        weights[tap] = (real)batch->taps[tap].weight;
+    for (int64_t c = 0; c < batch->channels; c++) {
+        const real *plane = (const real *)batch->image + c * batch->plane;
+        real *target = (real *)batch->samples + c * batch->channel_stride;
+        for (int64_t point = 0, tap = 0; point < batch->points; point++) {
+            real sum = 0;
+            for (; tap < batch->ends[point]; tap++)
+                sum += weights[tap] * plane[batch->taps[tap].offset];
+            target[point * batch->point_stride] = sum;
+        }
+    }
+}
+
+static void gather(const sample_batch *batch) {
+    const bool adjacent = batch->plane == 1 && batch->channel_stride == 1;
+    (adjacent ? gather_along_channels : gather_along_points)(batch);
+}
+
+static double dot(const void *a, const void *b, int64_t count) {
+    enum { LONGEST_SUM = 256 * LANES };
+    double total = 0;
+    for (int64_t i = 0; i < count;) {
+        vec sum = vec_zero();
+        for (const int64_t end = min_i64(i + LONGEST_SUM, count); i < end; i += LANES)
+            sum = vec_fma(vec_load_up_to((const real *)a + i, count - i),
+                          vec_load_up_to((const real *)b + i, count - i), sum);
+        total += vec_total(sum);
+    }
+    return total;
+}
+
+const resample_kernel SIMD_NAME(resample_vectors) = {
+    LANES, blend_pixels, blend_rows, interleave, deinterleave, gather, dot};

@@ -26,6 +26,16 @@ const param_def input_shape_param = {
     .type = PARAM_INTEGERS,
     .about = "The forward input's shape, in place of `input` when its values aren't needed."};
 
+const param_word convention_words[] = {{"pytorch", false}, {"onnx", true}, {0}};
+
+bool step_set_gradients(step *self, error *err) {
+    for (int slot = 0; slot < self->output_count; slot++)
+        if (step_wants(self, slot) &&
+            !step_set_output(self, slot, &self->inputs[1 + slot].shape, err))
+            return false;
+    return true;
+}
+
 bool step_is_channels_last(const step *self) {
     return param_flag(&self->params, &layout_param);
 }

@@ -7,6 +7,14 @@
 
 extern const param_def layout_param, input_shape_param;
 
+/* A flag for an op that ONNX defines otherwise than PyTorch does. */
+#define CONVENTION_PARAM(about_text)                                     \
+    {                                                                    \
+        .name = "convention", .type = PARAM_WORD, .about = (about_text), \
+        .default_json = "\"pytorch\"", .words = convention_words         \
+    }
+extern const param_word convention_words[];
+
 /* Whether its `layout` param, and so its shapes, have channels last. */
 bool step_is_channels_last(const step *self);
 
@@ -68,6 +76,14 @@ static inline int image_channel_axis(const image *of) {
 /* Gives the strides of an image whose tensor has these. From then on, `channels_last` is its order
  * in memory, and no longer that of its shape. If both orders fit, it is `prefers_last`. */
 image_strides image_take_strides(image *of, const tensor_strides *strides, bool prefers_last);
+
+/* The same, for an image that is to stay as it is. */
+static inline image_strides image_strides_of(image of, const tensor_strides *strides) {
+    return image_take_strides(&of, strides, of.channels_last);
+}
+
+/* For a backward op whose outputs are the gradients of the inputs after `grad_output`, in turn. */
+bool step_set_gradients(step *self, error *err);
 
 /* The same shape, read in the other layout. */
 image image_reread(const image *of);

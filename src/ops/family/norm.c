@@ -23,7 +23,7 @@ static int64_t product_of(const shape *of, int first_axis, int end_axis) {
     return product;
 }
 
-bool norm_read_channels(step *self, error *err) {
+bool norm_read_planes(step *self, norm_problem *sizes, error *err) {
     const shape *input = &self->inputs[0].shape;
     if (input->rank < 2)
         return FAIL_SHAPE(err, self, 0,
@@ -32,7 +32,19 @@ bool norm_read_channels(step *self, error *err) {
                           self->op->name, shape_text(input).text, input->rank);
     const bool last = step_is_channels_last(self);
     self->channel_axis = last ? -1 : 1 - input->rank;
-    const shape channels = {1, {input->dim[input->rank + self->channel_axis]}};
+    *sizes = (norm_problem){.items = input->dim[0],
+                            .channels = input->dim[input->rank + self->channel_axis],
+                            .pixels = product_of(input, 2 - last, input->rank - last),
+                            .group_size = 1};
+    return true;
+}
+
+bool norm_read_channels(step *self, error *err) {
+    norm_problem *problem = self->state;
+    if (!norm_read_planes(self, problem, err))
+        return false;
+    const bool last = step_is_channels_last(self);
+    const shape *input = &self->inputs[0].shape, channels = {1, {problem->channels}};
     const shape other_reading = {1, {input->dim[last ? 1 : input->rank - 1]}};
     for (int slot = 1; slot < self->input_count; slot++) {
         if (check_input_shape(self, slot, &channels, "a value for each channel of input", err))
@@ -41,11 +53,6 @@ bool norm_read_channels(step *self, error *err) {
             hint_other_layout(&(image){.channels_last = last}, err);
         return false;
     }
-    *(norm_problem *)self->state =
-        (norm_problem){.items = input->dim[0],
-                       .channels = channels.dim[0],
-                       .pixels = product_of(input, 2 - last, input->rank - last),
-                       .group_size = 1};
     return true;
 }
 
@@ -64,24 +71,23 @@ bool norm_set_outputs(step *self, error *err) {
     return true;
 }
 
-/* For a dense tensor of the input's shape. */
-static plane_strides planes_of(const step *self, const tensor_strides *strides) {
-    const norm_problem *of = self->state;
+plane_strides norm_planes_of(const step *self, const norm_problem *sizes,
+                             const tensor_strides *strides) {
     const shape *input = &self->inputs[0].shape;
-    const bool channels_last = !of->weighs_pixels && of->channels > 1 &&
+    const bool channels_last = !sizes->weighs_pixels && sizes->channels > 1 &&
                                strides_follow(input, strides, step_channels_last(self, input));
-    const int64_t item = of->channels * of->pixels;
-    return channels_last ? (plane_strides){item, 1, of->channels}
-                         : (plane_strides){item, of->pixels, 1};
+    const int64_t item = sizes->channels * sizes->pixels;
+    return channels_last ? (plane_strides){item, 1, sizes->channels}
+                         : (plane_strides){item, sizes->pixels, 1};
 }
 
 bool plan_norm(step *self, error *err) {
     (void)err;
     norm_problem *problem = self->state;
     problem->input = problem->grad_output = problem->result =
-        planes_of(self, &self->inputs[0].strides);
+        norm_planes_of(self, problem, &self->inputs[0].strides);
     if (step_wants(self, 0))
-        problem->result = planes_of(self, &self->outputs[0].strides);
+        problem->result = norm_planes_of(self, problem, &self->outputs[0].strides);
     self->scratch = norm_scratch(problem, !step_wants(self, 1) && !step_wants(self, 2));
     return true;
 }
@@ -120,7 +126,7 @@ static bool infer_backward(step *self, error *err) {
 static bool plan_backward(step *self, error *err) {
     norm_problem *problem = self->state;
     const bool planned = plan_norm(self, err);
-    problem->grad_output = planes_of(self, &self->inputs[BACKWARD_GRADIENT].strides);
+    problem->grad_output = norm_planes_of(self, problem, &self->inputs[BACKWARD_GRADIENT].strides);
     self->scratch =
         norm_scratch(problem, !step_wants(self, GRAD_WEIGHT) && !step_wants(self, GRAD_BIAS));
     return planned;

@@ -11,8 +11,15 @@ extern const param_def eps_param;
  * outputs are these. */
 enum { NORM_OUTPUT, NORM_NEW_MEAN, NORM_NEW_VARIANCE };
 
-/* Sets `channel_axis` and the state's sizes, for an input of batch, channels and any further axes,
- * and checks that every other input has a value for each channel. */
+/* Sets `channel_axis` and the sizes, for an input of batch, channels and any further axes. */
+bool norm_read_planes(step *self, norm_problem *sizes, error *err);
+
+/* For a dense tensor of the input's shape. */
+plane_strides norm_planes_of(const step *self, const norm_problem *sizes,
+                             const tensor_strides *strides);
+
+/* Reads the planes into the state, and checks that each other input has a value for each channel.
+ */
 bool norm_read_channels(step *self, error *err);
 
 /* Completes the shape rule. */

@@ -2,14 +2,12 @@
 #ifndef CONVD_OPS_FAMILY_PORTS_H
 #define CONVD_OPS_FAMILY_PORTS_H
 
+#define ABOUT_IMAGE "[batch, channels, spatial...]; the batch, or both, may be left out."
 #define ABOUT_GRAD_OUTPUT "The gradient of the forward op's output."
 #define ABOUT_GRAD_INPUT "The gradient of the forward op's input."
 
-#define IMAGE_INPUT(shape)                                                              \
-    {                                                                                   \
-        "input", "[batch, channels, spatial...]; the batch, or both, may be left out.", \
-            .layouts = LAYOUT_IMAGE, .example = (shape)                                 \
-    }
+#define IMAGE_INPUT(shape) \
+    { "input", ABOUT_IMAGE, .layouts = LAYOUT_IMAGE, .example = (shape) }
 #define IMAGE_OUTPUT \
     { .name = "output", .about = "The result, in the input's layout.", .layouts = LAYOUT_IMAGE }
 #define GRAD_OUTPUT_INPUT(shape) \
@@ -22,5 +20,8 @@
     { "grad_output", ABOUT_GRAD_OUTPUT, .layouts = LAYOUT_IMAGE, .example = (shape) }
 #define IMAGE_GRAD_INPUT \
     { .name = "grad_input", .about = ABOUT_GRAD_INPUT, .layouts = LAYOUT_IMAGE }
+/* For a kernel that counts through an image's pixels in one run. */
+#define DENSE_IMAGE(port_name, about_text, shape) \
+    { port_name, about_text, .layouts = LAYOUT_CHANNELS_LAST, .example = (shape) }
 
 #endif

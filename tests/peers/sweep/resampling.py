@@ -6,12 +6,15 @@ Each family gives its inputs, its params, and the op as a function of those inpu
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
+import torchvision
 from peers.sweep import oracle
 from peers.sweep.jobs import LARGEST_OUTPUT, Job, Values, finish, some_of
 from peers.sweep.problems import any_shape, spatial_sizes
+from peers.sweep.windows import axes_of
 
 
 @dataclass
@@ -192,10 +195,96 @@ def pixel_unshuffle(dice, values, _, large):
     return shuffle(dice, values, large, widens=False)
 
 
-NORMS = [batch_norm, instance_norm, group_norm, layer_norm]
-WITH_BACKWARD = [interpolate, pixel_shuffle, pixel_unshuffle]
-FAMILIES = {family.__name__: family for family in NORMS + WITH_BACKWARD}
-FORWARD_OPS = list(FAMILIES)
+def local_response_norm(dice, values, _, large):
+    shape = image_shape(dice, dice.randint(1, 3), large)
+    params = {"size": dice.choice([1, 2, 3, 4, 5, 5, 40])}
+    params |= dice.some(0.6, alpha=0.7, beta=dice.choice([0.5, 1.3]), k=2)
+    case = Case(
+        {"input": values.draw(shape)}, params, lambda input: F.local_response_norm(input, **params)
+    )
+    return in_either_layout(dice, case)
+
+
+def grid_sample(dice, values, _, large):
+    rank = dice.choice([2, 2, 3])
+    shape = image_shape(dice, rank, large)
+    params = dice.some(
+        0.7,
+        mode=dice.choice(["bilinear", "nearest", "bicubic"][: 5 - rank]),
+        padding_mode=dice.choice(["zeros", "border", "reflection"]),
+        align_corners=dice.chance(0.6),
+    )
+    grid = values.draw([shape[0], *spatial_sizes(dice, rank, large), rank])
+    # Coarser values would fall on the ties and kinks, where rounding decides.
+    if values.whole or values.dtype.itemsize == 2:
+        grid = (grid * 8).round().clamp(-20, 20) / 8 + 1 / 64
+    inputs = {"input": values.draw(shape), "grid": grid * dice.choice([0.5, 1, 4])}
+    sample = partial(F.grid_sample, **{"align_corners": False} | params)
+    return in_either_layout(dice, Case(inputs, params, sample))
+
+
+def deform_conv(dice, values, _, large):
+    groups, offset_groups = dice.choice([1, 1, 2, 3]), dice.choice([1, 1, 2, 3])
+    channels = math.lcm(groups, offset_groups) * dice.randint(1, 24 if large else 3)
+    kernel, sizes = dice.sizes(2, 1, 3), spatial_sizes(dice, 2, large)
+    params = dice.some(
+        0.5,
+        stride=dice.per_axis(2, [1, 2]),
+        padding=dice.per_axis(2, [0, 1, 2]),
+        dilation=dice.per_axis(2, [1, 2]),
+    )
+    output = [axis.positions() for axis in axes_of(sizes, kernel, params)]
+    if min(output) < 1:
+        raise oracle.Unfit
+    batch, taps = dice.randint(1, 2), offset_groups * math.prod(kernel)
+    outputs = groups * dice.randint(1, 30 if large else 3)
+    inputs = {
+        "input": values.draw([batch, channels, *sizes]),
+        "offset": values.draw([batch, 2 * taps, *output]),
+        "weight": values.draw([outputs, channels // groups, *kernel]),
+    } | dice.some(0.6, bias=values.draw([outputs]), mask=values.draw([batch, taps, *output]))
+    case = Case(inputs, params, lambda **given: torchvision.ops.deform_conv2d(**given, **params))
+    return in_either_layout(dice, case, ("input", "offset", "mask"))
+
+
+def pool_window(dice, rank):
+    kernel = {"kernel_size": dice.sizes(rank, 1, 3)}
+    return kernel | dice.some(0.6, stride=dice.sizes(rank, 1, 3))
+
+
+def lp_pool(dice, values, rank, large):
+    shape, params = image_shape(dice, rank, large), pool_window(dice, rank)
+    if any(size < kernel for size, kernel in zip(shape[2:], params["kernel_size"])):
+        raise oracle.Unfit
+    params |= {"norm_type": dice.choice([1, 2, 2, 3, 1.5, 4])} | dice.some(0.4, ceil_mode=True)
+    given = values.draw(shape)
+    window = {name: value[0] for name, value in params.items() if isinstance(value, list)}
+    pool = partial(getattr(F, f"lp_pool{rank}d"), **params | (window if rank == 1 else {}))
+    inputs = {"input": given.abs() if params["norm_type"] in (3, 1.5) else given}
+    return in_either_layout(dice, Case(inputs, params, pool))
+
+
+def max_unpool(dice, values, rank, large):
+    shape, params = image_shape(dice, rank, large), pool_window(dice, rank)
+    if any(size < kernel for size, kernel in zip(shape[2:], params["kernel_size"])):
+        raise oracle.Unfit
+    params |= dice.some(0.4, padding=[kernel // 2 for kernel in params["kernel_size"]])
+    pool = getattr(F, f"max_pool{rank}d")
+    pooled, indices = pool(values.draw(shape), **params, return_indices=True)
+    params["output_size"] = shape[2:]
+    unpool = partial(getattr(F, f"max_unpool{rank}d"), **params)
+    case = Case({"input": pooled, "indices": indices}, params, unpool, exact=True)
+    return in_either_layout(dice, case, ("input", "indices"))
+
+
+NORMS = [batch_norm, instance_norm, group_norm, layer_norm, local_response_norm]
+RESAMPLERS = [interpolate, grid_sample, pixel_shuffle, pixel_unshuffle]
+FAMILIES = {each.__name__: each for each in [*NORMS, *RESAMPLERS, deform_conv, lp_pool, max_unpool]}
+FORWARD_OPS = [
+    *(each.__name__ for each in NORMS + RESAMPLERS),
+    "deform_conv2d",
+    *(f"{pool}{rank}d" for pool in ("lp_pool", "max_unpool") for rank in (1, 2, 3)),
+]
 BACKWARD_OPS = [f"{op}_backward" for op in FORWARD_OPS if "norm" not in op]
 
 
@@ -218,7 +307,7 @@ def backward_job(dice, op, case, grad_output):
     elif op.startswith("interpolate") and dice.chance(0.5):
         params["input_shape"] = list(sent.pop("input").shape)
     wanted = list(gradients)
-    if dice.chance(0.3):
+    if dice.chance(0.3) or (op.startswith("deform") and "bias" not in sent):
         wanted = params["outputs"] = some_of(dice, wanted)
     return Job(op, sent, params, {name: gradients[name] for name in wanted}, "shuffle" in op)
 

@@ -465,6 +465,66 @@ class Functional(Caller[T]):
                 "weight_shape": weight_shape}
         return self._apply("conv_transpose3d_backward", inputs, params, outputs)
 
+    def deform_conv2d(self, input: Tensor, offset: Tensor, weight: Tensor,
+            bias: Tensor | None = None, stride: PerAxis | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            mask: Tensor | None = None, *, layout: str | None = None, **params: Any) -> T:
+        """A convolution whose taps move, at each output pixel, by learned offsets, as in
+        `torchvision.ops`. The shapes give the groups.
+
+        input: [batch, channels, height, width].
+        offset: [batch, offset_groups * taps * 2, the output's height and width]: how far each
+            tap moves down, and then to the right.
+        weight: [out_channels, in_channels / groups, height, width].
+        bias: A value for each output channel.
+        stride: The step between windows. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        mask: As `offset`, with one channel for each tap: what its sample is multiplied by.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: In the input's layout.
+        """
+        inputs: Inputs = {"input": input, "offset": offset, "weight": weight, "bias": bias,
+                "mask": mask}
+        params |= {"stride": stride, "padding": padding, "dilation": dilation, "layout": layout}
+        return self._one("deform_conv2d", inputs, params, "output")
+
+    def deform_conv2d_backward(self, grad_output: Tensor, input: Tensor, offset: Tensor,
+            weight: Tensor, bias: Tensor | None = None, mask: Tensor | None = None, *,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, layout: str | None = None,
+            outputs: Sequence[str] | None = None, **params: Any) -> Mapping[str, T]:
+        """The gradients of `deform_conv2d`.
+
+        grad_output: The gradient of the forward op's output.
+        input: [batch, channels, height, width].
+        offset: [batch, offset_groups * taps * 2, the output's height and width]: how far each
+            tap moves down, and then to the right.
+        weight: [out_channels, in_channels / groups, height, width].
+        bias: A value for each output channel.
+        mask: As `offset`, with one channel for each tap: what its sample is multiplied by.
+        stride: The step between windows. Default: 1.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        Gives grad_offset: The gradient of `offset`.
+        Gives grad_weight: The gradient of `weight`.
+        Gives grad_bias: The gradient of `bias`.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "offset": offset,
+                "weight": weight, "bias": bias, "mask": mask}
+        params |= {"stride": stride, "padding": padding, "dilation": dilation, "layout": layout}
+        return self._apply("deform_conv2d_backward", inputs, params, outputs)
+
     @overload
     def max_pool1d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
             padding: Padding | None = None, dilation: PerAxis | None = None,
@@ -1209,6 +1269,357 @@ class Functional(Caller[T]):
                 "input_shape": input_shape}
         return self._one("adaptive_max_pool3d_backward", inputs, params, "grad_input")
 
+    def lp_pool1d(self, input: Tensor, norm_type: float, kernel_size: PerAxis,
+            stride: PerAxis | None = None, ceil_mode: bool | None = None, *,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+        """For each window, `sum(input ^ norm_type) ^ (1 / norm_type)`.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        norm_type: The power. Not 0.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` raises the values as they are, and scales up a sum that `ceil_mode`
+            cuts short. `onnx` raises their magnitudes, and scales nothing. Words: pytorch, onnx.
+            Default: 'pytorch'.
+
+        Gives output: In the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
+                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
+                "convention": convention}
+        return self._one("lp_pool1d", inputs, params, "output")
+
+    def lp_pool2d(self, input: Tensor, norm_type: float, kernel_size: PerAxis,
+            stride: PerAxis | None = None, ceil_mode: bool | None = None, *,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+        """For each window, `sum(input ^ norm_type) ^ (1 / norm_type)`.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        norm_type: The power. Not 0.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` raises the values as they are, and scales up a sum that `ceil_mode`
+            cuts short. `onnx` raises their magnitudes, and scales nothing. Words: pytorch, onnx.
+            Default: 'pytorch'.
+
+        Gives output: In the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
+                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
+                "convention": convention}
+        return self._one("lp_pool2d", inputs, params, "output")
+
+    def lp_pool3d(self, input: Tensor, norm_type: float, kernel_size: PerAxis,
+            stride: PerAxis | None = None, ceil_mode: bool | None = None, *,
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+        """For each window, `sum(input ^ norm_type) ^ (1 / norm_type)`.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        norm_type: The power. Not 0.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` raises the values as they are, and scales up a sum that `ceil_mode`
+            cuts short. `onnx` raises their magnitudes, and scales nothing. Words: pytorch, onnx.
+            Default: 'pytorch'.
+
+        Gives output: In the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
+                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
+                "convention": convention}
+        return self._one("lp_pool3d", inputs, params, "output")
+
+    def lp_pool1d_backward(self, grad_output: Tensor, input: Tensor, norm_type: float,
+            kernel_size: PerAxis, stride: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None, *,
+            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+        """The gradient of Lp pooling. A window whose sum is 0 passes none.
+
+        grad_output: The gradient of the forward op's output.
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        norm_type: The power. Not 0.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` raises the values as they are, and scales up a sum that `ceil_mode`
+            cuts short. `onnx` raises their magnitudes, and scales nothing. Words: pytorch, onnx.
+            Default: 'pytorch'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
+                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
+                "convention": convention}
+        return self._one("lp_pool1d_backward", inputs, params, "grad_input")
+
+    def lp_pool2d_backward(self, grad_output: Tensor, input: Tensor, norm_type: float,
+            kernel_size: PerAxis, stride: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None, *,
+            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+        """The gradient of Lp pooling. A window whose sum is 0 passes none.
+
+        grad_output: The gradient of the forward op's output.
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        norm_type: The power. Not 0.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` raises the values as they are, and scales up a sum that `ceil_mode`
+            cuts short. `onnx` raises their magnitudes, and scales nothing. Words: pytorch, onnx.
+            Default: 'pytorch'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
+                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
+                "convention": convention}
+        return self._one("lp_pool2d_backward", inputs, params, "grad_input")
+
+    def lp_pool3d_backward(self, grad_output: Tensor, input: Tensor, norm_type: float,
+            kernel_size: PerAxis, stride: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding: Padding | None = None, dilation: PerAxis | None = None, *,
+            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+        """The gradient of Lp pooling. A window whose sum is 0 passes none.
+
+        grad_output: The gradient of the forward op's output.
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        norm_type: The power. Not 0.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` raises the values as they are, and scales up a sum that `ceil_mode`
+            cuts short. `onnx` raises their magnitudes, and scales nothing. Words: pytorch, onnx.
+            Default: 'pytorch'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input}
+        params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
+                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
+                "convention": convention}
+        return self._one("lp_pool3d_backward", inputs, params, "grad_input")
+
+    def max_unpool1d(self, input: Tensor, indices: Tensor, kernel_size: PerAxis,
+            stride: PerAxis | None = None, padding: PerAxis | None = None,
+            output_size: PerAxis | None = None, *, layout: str | None = None,
+            convention: str | None = None, **params: Any) -> T:
+        """Puts each value back where max pooling found it, with zeros elsewhere. Where indices
+        repeat, the last value stays.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        indices: From max pooling: where each value goes within its channel, or -1.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What the pooling added on each side. Default: 0.
+        output_size: The spatial size, or the whole shape, of what was pooled. By default it is
+            the smallest that fits.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` needs `output_size` to be less than a stride from the default.
+            `onnx` takes any. Words: pytorch, onnx. Default: 'pytorch'.
+
+        Gives output: In the input's layout.
+        """
+        inputs: Inputs = {"input": input, "indices": indices}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "output_size": output_size, "layout": layout, "convention": convention}
+        return self._one("max_unpool1d", inputs, params, "output")
+
+    def max_unpool2d(self, input: Tensor, indices: Tensor, kernel_size: PerAxis,
+            stride: PerAxis | None = None, padding: PerAxis | None = None,
+            output_size: PerAxis | None = None, *, layout: str | None = None,
+            convention: str | None = None, **params: Any) -> T:
+        """Puts each value back where max pooling found it, with zeros elsewhere. Where indices
+        repeat, the last value stays.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        indices: From max pooling: where each value goes within its channel, or -1.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What the pooling added on each side. Default: 0.
+        output_size: The spatial size, or the whole shape, of what was pooled. By default it is
+            the smallest that fits.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` needs `output_size` to be less than a stride from the default.
+            `onnx` takes any. Words: pytorch, onnx. Default: 'pytorch'.
+
+        Gives output: In the input's layout.
+        """
+        inputs: Inputs = {"input": input, "indices": indices}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "output_size": output_size, "layout": layout, "convention": convention}
+        return self._one("max_unpool2d", inputs, params, "output")
+
+    def max_unpool3d(self, input: Tensor, indices: Tensor, kernel_size: PerAxis,
+            stride: PerAxis | None = None, padding: PerAxis | None = None,
+            output_size: PerAxis | None = None, *, layout: str | None = None,
+            convention: str | None = None, **params: Any) -> T:
+        """Puts each value back where max pooling found it, with zeros elsewhere. Where indices
+        repeat, the last value stays.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        indices: From max pooling: where each value goes within its channel, or -1.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What the pooling added on each side. Default: 0.
+        output_size: The spatial size, or the whole shape, of what was pooled. By default it is
+            the smallest that fits.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` needs `output_size` to be less than a stride from the default.
+            `onnx` takes any. Words: pytorch, onnx. Default: 'pytorch'.
+
+        Gives output: In the input's layout.
+        """
+        inputs: Inputs = {"input": input, "indices": indices}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "output_size": output_size, "layout": layout, "convention": convention}
+        return self._one("max_unpool3d", inputs, params, "output")
+
+    def max_unpool1d_backward(self, grad_output: Tensor, indices: Tensor,
+            input: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: PerAxis | None = None, output_size: PerAxis | None = None,
+            layout: str | None = None, convention: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+        """The gradient of max unpooling.
+
+        grad_output: The gradient of the forward op's output.
+        indices: From max pooling: where each value goes within its channel, or -1.
+        input: The forward op's input.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What the pooling added on each side. Default: 0.
+        output_size: The spatial size, or the whole shape, of what was pooled. By default it is
+            the smallest that fits.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` needs `output_size` to be less than a stride from the default.
+            `onnx` takes any. Words: pytorch, onnx. Default: 'pytorch'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "indices": indices, "input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "output_size": output_size, "layout": layout, "convention": convention,
+                "input_shape": input_shape}
+        return self._one("max_unpool1d_backward", inputs, params, "grad_input")
+
+    def max_unpool2d_backward(self, grad_output: Tensor, indices: Tensor,
+            input: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: PerAxis | None = None, output_size: PerAxis | None = None,
+            layout: str | None = None, convention: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+        """The gradient of max unpooling.
+
+        grad_output: The gradient of the forward op's output.
+        indices: From max pooling: where each value goes within its channel, or -1.
+        input: The forward op's input.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What the pooling added on each side. Default: 0.
+        output_size: The spatial size, or the whole shape, of what was pooled. By default it is
+            the smallest that fits.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` needs `output_size` to be less than a stride from the default.
+            `onnx` takes any. Words: pytorch, onnx. Default: 'pytorch'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "indices": indices, "input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "output_size": output_size, "layout": layout, "convention": convention,
+                "input_shape": input_shape}
+        return self._one("max_unpool2d_backward", inputs, params, "grad_input")
+
+    def max_unpool3d_backward(self, grad_output: Tensor, indices: Tensor,
+            input: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            padding: PerAxis | None = None, output_size: PerAxis | None = None,
+            layout: str | None = None, convention: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+        """The gradient of max unpooling.
+
+        grad_output: The gradient of the forward op's output.
+        indices: From max pooling: where each value goes within its channel, or -1.
+        input: The forward op's input.
+        kernel_size: The window's size.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What the pooling added on each side. Default: 0.
+        output_size: The spatial size, or the whole shape, of what was pooled. By default it is
+            the smallest that fits.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: `pytorch` needs `output_size` to be less than a stride from the default.
+            `onnx` takes any. Words: pytorch, onnx. Default: 'pytorch'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "indices": indices, "input": input}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "output_size": output_size, "layout": layout, "convention": convention,
+                "input_shape": input_shape}
+        return self._one("max_unpool3d_backward", inputs, params, "grad_input")
+
     def pad(self, input: Tensor, pad: Sequence[int], mode: str | None = None,
             value: float | None = None, **params: Any) -> T:
         """Pads or crops the trailing axes of a tensor of any rank.
@@ -1413,6 +1824,59 @@ class Functional(Caller[T]):
                 "extrapolation_value": extrapolation_value, "input_shape": input_shape}
         return self._one("interpolate_backward", inputs, params, "grad_input")
 
+    def grid_sample(self, input: Tensor, grid: Tensor, mode: str | None = None,
+            padding_mode: str | None = None, align_corners: bool | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """Reads an image at the points of a grid.
+
+        input: [batch, channels, spatial...].
+        grid: [batch, the output's spatial sizes, coordinates], in either layout. A point is (x,
+            y), or (x, y, z): from the last axis to the first, each from -1 to 1.
+        mode: The filter, on any number of axes. Words: bilinear, linear, nearest, bicubic,
+            cubic. Default: 'bilinear'.
+        padding_mode: What lies outside the image. Words: zeros, border, reflection. Default:
+            'zeros'.
+        align_corners: -1 and 1 are the centres of the edge pixels, and not their outer edges.
+            Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: In the input's layout.
+        """
+        inputs: Inputs = {"input": input, "grid": grid}
+        params |= {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners,
+                "layout": layout}
+        return self._one("grid_sample", inputs, params, "output")
+
+    def grid_sample_backward(self, grad_output: Tensor, input: Tensor, grid: Tensor,
+            mode: str | None = None, padding_mode: str | None = None,
+            align_corners: bool | None = None, *, layout: str | None = None,
+            outputs: Sequence[str] | None = None, **params: Any) -> Mapping[str, T]:
+        """The gradients of `grid_sample`.
+
+        grad_output: The gradient of the forward op's output.
+        input: [batch, channels, spatial...].
+        grid: [batch, the output's spatial sizes, coordinates], in either layout. A point is (x,
+            y), or (x, y, z): from the last axis to the first, each from -1 to 1.
+        mode: The filter, on any number of axes. Words: bilinear, linear, nearest, bicubic,
+            cubic. Default: 'bilinear'.
+        padding_mode: What lies outside the image. Words: zeros, border, reflection. Default:
+            'zeros'.
+        align_corners: -1 and 1 are the centres of the edge pixels, and not their outer edges.
+            Default: False.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        Gives grad_grid: The gradient of `grid`.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "grid": grid}
+        params |= {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners,
+                "layout": layout}
+        return self._apply("grid_sample_backward", inputs, params, outputs)
+
     def pixel_shuffle(self, input: Tensor, upscale_factor: int, mode: str | None = None, *,
             layout: str | None = None, **params: Any) -> T:
         """Spreads channels over square blocks of pixels.
@@ -1581,6 +2045,30 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input, "weight": weight, "bias": bias}
         params |= {"normalized_shape": normalized_shape, "eps": eps}
         return self._one("layer_norm", inputs, params, "output")
+
+    def local_response_norm(self, input: Tensor, size: int, alpha: float | None = None,
+            beta: float | None = None, k: float | None = None, *, layout: str | None = None,
+            convention: str | None = None, **params: Any) -> T:
+        """`input / (k + alpha * mean(input ^ 2)) ^ beta`, where the mean is over the neighbouring
+        channels, with zeros past the ends.
+
+        input: [batch, channels, any further axes].
+        size: How many adjacent channels each mean is over.
+        alpha: Scales the mean. Default: 0.0001.
+        beta: The power. Default: 0.75.
+        k: The constant. Default: 1.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        convention: An even `size` reaches one channel further back in `pytorch`, and further on
+            in `onnx`. Words: pytorch, onnx. Default: 'pytorch'.
+
+        Gives output: Of the input's shape.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"size": size, "alpha": alpha, "beta": beta, "k": k, "layout": layout,
+                "convention": convention}
+        return self._one("local_response_norm", inputs, params, "output")
 
     def relu(self, input: Tensor, **params: Any) -> T:
         """Replaces negative values with 0, and keeps NaN.

@@ -169,7 +169,17 @@ static bool lower_layer_norm(lowering *self) {
     return give_like_input(self, !fits && bias ? EMIT(self, "add", {result, bias}) : result);
 }
 
+static bool lower_lrn(lowering *self) {
+    return onnx_give(self,
+                     EMIT(self, "local_response_norm", {self->inputs[0]},
+                          {INTEGER("size", onnx_int(self, "size", 0)),
+                           NUMBER("alpha", onnx_float(self, "alpha", 1e-4F)),
+                           NUMBER("beta", onnx_float(self, "beta", 0.75)),
+                           NUMBER("k", onnx_float(self, "bias", 1)), WORD("convention", "onnx")}));
+}
+
 const onnx_operator onnx_norms_operators[] = {
+    {"LRN", lower_lrn, 1, 1, "size!i alpha:f beta:f bias:f", .since = 1},
     {"BatchNormalization", lower_batch_norm, 5, 5, "epsilon:f momentum:f spatial:i training_mode:i",
      .most_outputs = 5},
     {"InstanceNormalization", lower_instance_norm, 3, 3, "epsilon:f", .since = 6},

@@ -1,4 +1,4 @@
-/* The max and average pools, and Pad. */
+/* The pools, MaxUnpool and Pad. */
 #include <string.h>
 
 #include "graph/onnx/internal.h"
@@ -79,6 +79,51 @@ static bool lower_average_pool(lowering *self) {
                      EMIT(self, "avg_pool", {self->inputs[0]},
                           {POOL_PARAMS(self, window), INTEGER("count_include_pad", counts_padding)},
                           window.axes));
+}
+
+static bool lower_lp_pool(lowering *self) {
+    onnx_window window;
+    return read_pool(self, &window) &&
+           onnx_give(self, EMIT(self, "lp_pool", {self->inputs[0]},
+                                {POOL_PARAMS(self, window), WORD("convention", "onnx"),
+                                 NUMBER("norm_type", (double)onnx_int(self, "p", 2))},
+                                window.axes));
+}
+
+static bool read_unpooled_shape(lowering *self, shape *result) {
+    const integer_list stated = onnx_integers(self, NULL, 2);
+    onnx_window window;
+    *result = self->inputs[0]->shape;
+    if (!read_pool(self, &window))
+        return false;
+    for (int i = 0; i < window.axes; i++)
+        result->dim[2 + i] =
+            count_add(count_mul(max_i64(result->dim[2 + i] - 1, 0), window.stride[i]),
+                      window.kernel[i]) -
+            window.padding[2 * (ptrdiff_t)i] - window.padding[2 * i + 1];
+    if (stated.items && stated.count != result->rank)
+        return onnx_refuse_shape(self, "output_shape must have %d items, but has %d", result->rank,
+                                 stated.count);
+    for (int axis = 0; axis < result->rank; axis++)
+        if ((result->dim[axis] = stated.items ? stated.items[axis] : result->dim[axis]) < 0)
+            return onnx_refuse_shape(self, "the output's axis %d has a negative size", axis);
+    return true;
+}
+
+/* ONNX's indices count through the whole output, so that is unpooled as one channel. */
+static bool lower_max_unpool(lowering *self) {
+    const shape flat = {1, {shape_count(&self->inputs[0]->shape)}};
+    shape result;
+    if (!read_unpooled_shape(self, &result))
+        return false;
+    if (!shape_equal(&self->inputs[0]->shape, &self->inputs[1]->shape))
+        return onnx_refuse_shape(self, "the indices must have the input's shape");
+    graph_value *spread = EMIT(
+        self, "max_unpool1d",
+        {onnx_reshape(self, self->inputs[0], &flat), onnx_reshape(self, self->inputs[1], &flat)},
+        {INTEGER("kernel_size", 1), INTEGER("output_size", shape_count(&result)),
+         WORD("convention", "onnx")});
+    return onnx_give(self, onnx_reshape(self, spread, &result));
 }
 
 static bool lower_global_pool(lowering *self) {
@@ -184,6 +229,8 @@ const onnx_operator onnx_pooling_operators[] = {
     {"MaxPool", lower_max_pool, 1, 1, POOL_ATTRIBUTES "storage_order:i", .most_outputs = 2,
      .since = 1},
     {"AveragePool", lower_average_pool, 1, 1, POOL_ATTRIBUTES "count_include_pad:i", .since = 1},
+    {"LpPool", lower_lp_pool, 1, 1, POOL_ATTRIBUTES "p:i", .since = 2},
+    {"MaxUnpool", lower_max_unpool, 2, 3, "kernel_shape!I strides:I pads:I", .constants = 1 << 2},
     {"GlobalMaxPool", lower_global_pool, 1, 1, .op = "adaptive_max_pool", .since = 1},
     {"GlobalAveragePool", lower_global_pool, 1, 1, .op = "adaptive_avg_pool", .since = 1},
     {"Pad", lower_pad, 1, 4, "mode:s=constant|reflect|edge|wrap pads:I value:f",

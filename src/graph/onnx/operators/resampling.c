@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/onnx/lowering.h"
+#include "graph/onnx/operators/window.h"
 
 /* What Resize does to each of its input's axes. */
 typedef struct {
@@ -182,7 +182,48 @@ static bool lower_shuffle(lowering *self) {
                                  WORD("mode", onnx_word(self, "mode", "DCR"))}));
 }
 
+static bool lower_grid_sample(lowering *self) {
+    graph_value *input = self->inputs[0], *grid = self->inputs[1];
+    if (!dtype_is_float(input->dtype))
+        return onnx_refuse(self, "the type %s is not supported", dtype_name(input->dtype));
+    const dtype both = input->dtype == grid->dtype ? input->dtype
+                       : grid->dtype == DTYPE_F64  ? DTYPE_F64
+                                                   : dtype_held(input->dtype);
+    graph_value *samples =
+        EMIT(self, "grid_sample", {onnx_cast(self, input, both), onnx_cast(self, grid, both)},
+             {WORD("mode", onnx_word(self, "mode", "linear")),
+              WORD("padding_mode", onnx_word(self, "padding_mode", "zeros")),
+              INTEGER("align_corners", onnx_int(self, "align_corners", 0) != 0)});
+    return onnx_give(self, onnx_cast(self, samples, input->dtype));
+}
+
+/* The op takes its groups from the shapes, so the attributes must agree with those. */
+static bool lower_deform_conv(lowering *self) {
+    graph_value **in = self->inputs;
+    const shape *input = &in[0]->shape, *weight = &in[1]->shape, *offset = &in[2]->shape;
+    onnx_window window;
+    if (input->rank != 4 || weight->rank != 4 || offset->rank != 4)
+        return onnx_refuse(
+            self, "only 2 spatial axes are supported, so X, W and offset must have rank 4");
+    if (!onnx_read_window(self, 2, weight->dim + 2, &window))
+        return false;
+    const int64_t pairs = count_mul(count_mul(weight->dim[2], weight->dim[3]), 2);
+    if (input->dim[1] != count_mul(weight->dim[1], max_i64(onnx_int(self, "group", 1), 0)) ||
+        offset->dim[1] != count_mul(pairs, max_i64(onnx_int(self, "offset_group", 1), 0)))
+        return onnx_refuse_shape(self,
+                                 "group and offset_group don't fit the channels of X and "
+                                 "offset, for the weight %s",
+                                 shape_text(weight).text);
+    return onnx_give(self, EMIT(self, "deform_conv2d", {in[0], in[2], in[1], in[3], in[4]},
+                                {WINDOW_PARAMS(window)}));
+}
+
 const onnx_operator onnx_resampling_operators[] = {
+    {"GridSample", lower_grid_sample, 2, 2,
+     .attributes = "align_corners:i mode:s=linear|bilinear|nearest|cubic|bicubic "
+                   "padding_mode:s=zeros|border|reflection"},
+    {"DeformConv", lower_deform_conv, 3, 5,
+     .attributes = "strides:I dilations:I pads:I kernel_shape:I group:i offset_group:i"},
     {"Resize", lower_resize, 1, 4,
      "antialias:i axes:I coordinate_transformation_mode:s=half_pixel|half_pixel_symmetric|"
      "pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize "
