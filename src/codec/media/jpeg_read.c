@@ -208,12 +208,15 @@ static JDIMENSION rows_left(const decompressor *self) {
     return self->end - self->info.output_scanline;
 }
 
-/* A whole number of the tallest rows of blocks, and no further than half of what is left. */
+/* The second aims for the middle of what the first has left, which moves on by about a third of
+ * what is skipped. It never quite gets there, so near is enough. It skips whole rows of blocks. */
 static JDIMENSION rows_to_skip(const decoding *task) {
     const size_t unit = MAX_SAMP_FACTOR * DCTSIZE;
     const size_t half = rows_left(&task->first) / 2, left = rows_left(&task->second);
+    if (left <= half + half / 8)
+        return 0;
     const size_t usual = size_round_up(SKIP_PIXELS / task->first.info.output_width, unit);
-    return (JDIMENSION)(left > half ? min_size(usual, (left - half) / unit * unit) : 0);
+    return (JDIMENSION)min_size(usual, min_size((left - half) * 3 / 2, left - 1) / unit * unit);
 }
 
 typedef struct {
