@@ -44,10 +44,23 @@ static void wrap(void *target, dtype type, const uint64_t *bits, size_t count) {
         memcpy(target, bits, count * sizeof *bits);
 }
 
+/* Every comparison ends with this, so it has a loop of its own, which vectorises. */
+static void floats_to_bool(uint8_t *restrict target, const char *source, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        float value;
+        memcpy(&value, source + i * sizeof value, sizeof value);
+        target[i] = value != 0;
+    }
+}
+
 void cast_values(void *target, dtype target_type, const void *source, dtype source_type,
                  size_t count) {
     if (dtype_is_float(target_type) || target_type == source_type) {
         convert_values(target, target_type, source, source_type, count);
+        return;
+    }
+    if (target_type == DTYPE_BOOL && source_type == DTYPE_F32) {
+        floats_to_bool(target, source, count);
         return;
     }
     for (size_t done = 0; done < count; done += BLOCK) {

@@ -88,6 +88,9 @@ static void block_to_f32(float *restrict out, const block *in, dtype type, size_
     else if (type == DTYPE_U16)
         for (size_t i = 0; i < count; i++)
             out[i] = in->u16[i];
+    else if (type == DTYPE_BOOL)
+        for (size_t i = 0; i < count; i++)
+            out[i] = in->u8[i] != 0;
     else if (type == DTYPE_I16)
         for (size_t i = 0; i < count; i++)
             out[i] = in->i16[i];

@@ -129,3 +129,35 @@ def test_json_is_stored_in_a_type_that_holds_its_integers(start_daemon):
     stored = daemon.get("/v1/bundles/b")
     assert gist(stored, "times") == ("float64", TIMES)
     assert gist(stored, "small") == ("float32", [1, 2**24])
+
+
+@pytest.mark.parametrize(
+    ("op", "params", "others", "expected"),
+    [
+        ("add", {"alpha": 16777217}, {"other": [1]}, [16777217]),
+        ("pad", {"pad": [0, 1], "value": -16777217}, {}, [0, -16777217]),
+        ("clamp", {"min": 2**52 + 1}, {}, [2**52 + 1]),
+    ],
+)
+def test_integer_params_count_too(daemon, op, params, others, expected):
+    inputs = {"input": [0], **others}
+    query = "&".join(
+        f"{name}={json.dumps(value).replace(' ', '')}" for name, value in params.items()
+    )
+    steps = [graphs.step(op, {name: name for name in inputs}, "output", **params)]
+    for reply in [
+        daemon.post(f"/v1/ops/{op}", {"inputs": inputs, "params": params}),
+        daemon.post(f"/v1/ops/{op}?{query}", {"inputs": inputs}),
+        daemon.post(
+            "/v1/graph", {"inputs": inputs, "graph": {"steps": steps, "outputs": ["output"]}}
+        ),
+    ]:
+        assert gist(reply) == ("float64", expected)
+
+
+def test_a_param_is_rounded_only_on_request(daemon):
+    job = {"inputs": {"input": [0], "other": [1]}}
+    for query in ("alpha=16777217.0", "alpha=16777217&dtype=float32", "alpha=16777216"):
+        assert gist(daemon.post(f"/v1/ops/add?{query}", job)) == ("float32", [16777216])
+    reply = daemon.post(f"/v1/ops/add?alpha={2**53 + 1}", job)
+    assert (reply.status, reply.json()["field"]) == (422, "params.alpha")

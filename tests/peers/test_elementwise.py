@@ -10,8 +10,8 @@ from support.graphs import step
 
 EXTREMES = [0, 1e-44, 1e-38, 1e-20, 0.5, 1, 2, 3, 6, 20, 87, 89, 104, 700, 1e10, 3e38, np.inf]
 SPECIAL = np.array([*EXTREMES, *(-each for each in EXTREMES), np.nan])
-# These are a product with x of a factor whose error is a share of 1, as PyTorch's own is.
-GATED = {"gelu", "hardswish", "hardsigmoid"}
+# These are a product with x of a factor whose error is a share of 1.
+GATED = {"gelu", "silu", "hardswish", "hardsigmoid"}
 NOT_FLOATS = {"eq", "lt", "gt", "logical_not", "argmax"}
 
 
@@ -46,7 +46,7 @@ def check(actual, due, dtype, scale):
 def test_each_value_is_within_four_units_of_rounding(daemon, op, params, dtype):
     sizes = np.geomspace(1e-9, 80, 4001)
     x = np.concatenate([SPECIAL, sizes, -sizes, np.linspace(-8, 8, 8001)]).astype(dtype)
-    if op in ("silu", "mish", "sigmoid", "softplus"):
+    if op in ("mish", "sigmoid", "softplus"):
         x = x[~((np.abs(x) > 29) & (np.abs(x) < 1000))]  # exp(-x) overflows before these underflow.
     if op == "hardswish":
         x = x[np.abs(x) != dtype(3e38)]

@@ -32,22 +32,27 @@ FORMULA quantity log1p_exp(quantity x) {
     return WHERE(x > 0, x, 0) + LOG1P(EXP(-ABS(x)));
 }
 
-FORMULA quantity silu_slope(quantity x) {
-    const quantity gate = logistic(x);
-    return gate * FMA(x, 1 - gate, NUMBER(1));
+/* value * logistic(slope * x), in fewer steps. A very small result loses a few digits. */
+FORMULA quantity gated(quantity value, quantity slope, quantity x) {
+    return value / (1 + EXP2(slope * NUMBER(-M_LOG2E) * x));
+}
+
+FORMULA quantity silu_slope(quantity x, quantity beta) {
+    const quantity gate = gated(NUMBER(1), beta, x);
+    return gate * FMA(beta * x, 1 - gate, NUMBER(1));
 }
 
 FORMULA quantity gelu_slope(quantity x) {
-    return FMA(x * NUMBER(SQRT_2_OVER_PI / 2), EXP(x * x * NUMBER(-0.5)), NORMAL_CDF(x));
+    return FMA(x * NUMBER(SQRT_2_OVER_PI / 2), EXP2(x * x * NUMBER(-M_LOG2E / 2)), NORMAL_CDF(x));
 }
 
-/* Twice the argument of the approximation's tanh, since (1 + tanh(u)) / 2 is logistic(2u). */
-FORMULA quantity gelu_logit(quantity x) {
-    return x * FMA(x * x, NUMBER(2 * SQRT_2_OVER_PI * GELU_CUBIC), NUMBER(2 * SQRT_2_OVER_PI));
+/* The approximation's (1 + tanh(u)) / 2 is logistic(2u). This is 2u / x. */
+FORMULA quantity gelu_steepness(quantity x) {
+    return FMA(x * x, NUMBER(2 * SQRT_2_OVER_PI * GELU_CUBIC), NUMBER(2 * SQRT_2_OVER_PI));
 }
 
 FORMULA quantity tanh_gelu_slope(quantity x) {
-    const quantity gate = logistic(gelu_logit(x));
+    const quantity gate = gated(NUMBER(1), gelu_steepness(x), x);
     const quantity rise =
         FMA(x * x, NUMBER(6 * SQRT_2_OVER_PI * GELU_CUBIC), NUMBER(2 * SQRT_2_OVER_PI));
     return gate * FMA(x * (1 - gate), rise, NUMBER(1));

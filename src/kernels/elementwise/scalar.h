@@ -24,6 +24,7 @@ typedef double quantity;
 #define ABS fabs
 #define ERF erf
 #define EXP exp
+#define EXP2 exp2
 #define EXPM1 expm1
 #define FLOOR floor
 #define FMA fma

@@ -22,6 +22,7 @@ typedef vec quantity;
 #define ABS vec_abs
 #define ERF vec_erf
 #define EXP vec_exp
+#define EXP2 vec_exp2
 #define EXPM1 vec_expm1
 #define FLOOR vec_floor
 #define FMA vec_fma

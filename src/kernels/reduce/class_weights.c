@@ -3,9 +3,12 @@
 #include <math.h>
 
 #include "kernels/scalar.h"
+#include "kernels/tensor/copy.h"
 #include "tensor/convert.h"
 
 static double target_at(const class_targets *classes, int64_t index) {
+    if (classes->target_dtype == DTYPE_I64)
+        return (double)((const int64_t *)classes->target)[index];
     return dtype_is_float(classes->target_dtype)
                ? scalar_load(classes->target, classes->target_dtype, index)
                : value_at(classes->target, classes->target_dtype, (size_t)index);
@@ -48,8 +51,10 @@ static void fill_item(const filling *self, int64_t item, int64_t start) {
     if (scales->values)
         scale *= scalar_load(scales->values, classes->dtype, scales->by_item ? item : 0);
     if (chosen == (double)classes->ignore_index)
-        scale = 0;
-    for (int64_t number = 0; number < classes->lines.length; number++) {
+        return;
+    const range counted = is_soft || spread > 0 ? (range){0, classes->lines.length}
+                                                : (range){(int64_t)chosen, (int64_t)chosen + 1};
+    for (int64_t number = counted.begin; number < counted.end; number++) {
         const int64_t at = start + number * classes->lines.inner;
         const double share = is_soft ? target_at(classes, at) : (double)number == chosen;
         scalar_store(self->weights, classes->dtype, at,
@@ -67,5 +72,7 @@ static void fill_lines(const void *context, const line_group *lines, int seat) {
 
 void class_weights_fill(team *crew, const class_targets *classes, const item_scales *scales,
                         void *weights) {
+    const line_shape *all = &classes->lines;
+    zero_on_team(crew, weights, classes->dtype, all->outer * all->length * all->inner);
     lines_walk(crew, classes->lines, fill_lines, &(filling){classes, scales, weights});
 }

@@ -24,7 +24,7 @@ SPECIALIZED vec add_term(reduction_kind kind, vec total, vec term) {
 SPECIALIZED void merge_into(reduction_kind kind, running_total *total, double next) {
     if (kind == REDUCTION_MAX || kind == REDUCTION_MIN) {
         const bool wins = kind == REDUCTION_MAX ? next > total->number : next < total->number;
-        total->number = wins | (next != next) ? next : total->number;
+        total->number = (wins | (next != next)) ? next : total->number;
     } else {
         total->number += next;
     }

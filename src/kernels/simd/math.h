@@ -170,6 +170,10 @@ SPECIALIZED vec vec_log1p(vec x) {
 
 #if defined(SIMD_F64)
 
+SPECIALIZED vec vec_exp2(vec x) {
+    return vec_exp(x * M_LN2);
+}
+
 SPECIALIZED vec vec_normal_cdf(vec x) {
     return vec_each_lane(erfc, x * -M_SQRT1_2) / 2;
 }
@@ -179,6 +183,22 @@ SPECIALIZED vec vec_erf(vec x) {
 }
 
 #else
+
+/* Cheaper than vec_exp. Within a factor of 2 of either end of the normal range, it may already give
+ * 0 or infinity. */
+SPECIALIZED vec vec_exp2(vec x) {
+    static const double terms[] = {
+        1, 0.693146978, 0.24022242, 0.0555073376, 0.00967151802, 0.00132647426};
+#if defined(USE_AVX512)
+    const vec fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    return vec_scale(POLYNOMIAL(fraction, terms), x - fraction);
+#else
+    const real biased = ROUNDER + (FLT_MAX_EXP - 1);
+    x = vec_clamp(x, 1 - FLT_MAX_EXP, FLT_MAX_EXP);
+    const vec rounded = x + biased;
+    return POLYNOMIAL(x - (rounded - biased), terms) * (vec)((vec_bits)rounded << FRACTION_BITS);
+#endif
+}
 
 /* The chance that a standard normal value exceeds |x|, within 2e-7. A polynomial gives its binary
  * logarithm, so that a small one has several digits too. At 12 it has underflowed. */
@@ -192,11 +212,7 @@ SPECIALIZED vec vec_normal_tail(vec x) {
                                        -6.55880947e-05,
                                        1.51767951e-05,
                                        -9.14010342e-07};
-    static const double power[] = {
-        1, 0.693146978, 0.24022242, 0.0555073376, 0.00967151802, 0.00132647426};
-    const vec exponent = POLYNOMIAL(vec_min(vec_splat(12), vec_abs(x)), logarithm);
-    const vec n = (exponent + ROUNDER) - ROUNDER;
-    return vec_scale(POLYNOMIAL(exponent - n, power), n);
+    return vec_exp2(POLYNOMIAL(vec_min(vec_splat(12), vec_abs(x)), logarithm));
 }
 
 SPECIALIZED vec vec_normal_cdf(vec x) {
