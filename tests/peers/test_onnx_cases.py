@@ -37,15 +37,18 @@ CONSTANT_INPUTS = {
 
 # What may be refused: the words of the 422, and the reason. Any other refusal is a failure.
 SKIPS = {
-    r"the type (number )?\w+ is not supported": "strings, or numbers of under 16 bits",
+    r"the type (string|float[48]\w+|u?int4|number \d+) is not": "strings and quantised types",
     "only tensors are supported": "sequences and optionals",
     "Dropout.*training_mode": "random dropout",
 }
-# The package's reference aligns the corners of an output of fractional size. The specification,
-# ONNX Runtime and PyTorch align those of the real one, so these are compared with ONNX Runtime.
-# It also counts MaxUnpool's indices in the default shape, where the others use output_shape.
-DISPUTED = r"test_resize_downsample_scales_\w+_align_corners|test_maxunpool_\w+_with_output_shape"
-LEAST_PASSED = 550
+# Here the package's reference departs from ONNX Runtime and PyTorch, so these are compared with
+# the former. It aligns the corners of an output of fractional size, counts MaxUnpool's indices in
+# the default shape, and from onnx 1.24 counts what a last window has beyond the padding.
+DISPUTED = (
+    r"test_resize_downsample_scales_\w+_align_corners|test_maxunpool_\w+_with_output_shape"
+    r"|test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+)
+LEAST_PASSED = 592  # All that onnx 1.21 has.
 
 
 @pytest.fixture(scope="module")

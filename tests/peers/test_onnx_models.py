@@ -127,9 +127,9 @@ def test_random_slices(daemon):
         check(daemon, one_node("Slice", x, [starts, ends, axes, steps]), {"x": x}, tolerance=0)
 
 
+@pytest.mark.parametrize("x", [normal(2, 3, 4), np.arange(24).reshape(2, 3, 4) + 2**60])
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
-def test_padding_that_is_wider_than_its_axis_or_crops(daemon, mode):
-    x = normal(2, 3, 4).round().astype(np.int32)
+def test_padding_that_is_wider_than_its_axis_or_crops(daemon, mode, x):
     onnx_jobs.store(daemon, one_node("Pad", x, [[1, 7, -1, 0, 2, 9]], mode=mode))
     expected = np.pad(x[..., 1:], [(1, 0), (7, 2), (0, 9)], mode)
     np.testing.assert_array_equal(onnx_jobs.run(daemon, {"x": x})["y"], expected, strict=True)

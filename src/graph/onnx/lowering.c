@@ -187,6 +187,14 @@ graph_value *onnx_cast(lowering *self, graph_value *input, dtype to) {
     return EMIT(self, "cast", {input}, {WORD("to", dtype_name(to))});
 }
 
+graph_value *onnx_narrow(lowering *self, graph_value *input, int axis, int64_t start,
+                         int64_t length) {
+    if (input && start == 0 && length == input->shape.dim[axis])
+        return input;
+    return EMIT(self, "narrow", {input},
+                {INTEGER("dim", axis), INTEGER("start", start), INTEGER("length", length)});
+}
+
 bool onnx_lower_directly(lowering *self) {
     return onnx_give(self, EMIT(self, self->node->op->op, .list = self->inputs,
                                 .list_count = self->input_count));

@@ -155,6 +155,8 @@ graph_value *onnx_emit(lowering *self, const onnx_call *call);
 /* These give their input if it needs no change. */
 graph_value *onnx_reshape(lowering *self, graph_value *input, const shape *to);
 graph_value *onnx_cast(lowering *self, graph_value *input, dtype to);
+graph_value *onnx_narrow(lowering *self, graph_value *input, int axis, int64_t start,
+                         int64_t length);
 
 /* A `lower` that hands the inputs, in order, to the row's `op`. */
 bool onnx_lower_directly(lowering *self);

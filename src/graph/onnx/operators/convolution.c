@@ -128,14 +128,18 @@ static bool lower_col2im(lowering *self) {
 /* Before opset 7, `broadcast` only allows what is now always allowed. */
 static bool lower_gemm(lowering *self) {
     graph_value **in = self->inputs;
-    if (in[0]->shape.rank != 2 || in[1]->shape.rank != 2)
-        return onnx_refuse_shape(self, "it needs two matrices, but has ranks %d and %d",
-                                 in[0]->shape.rank, in[1]->shape.rank);
-    return onnx_give(self, EMIT(self, "gemm", {in[0], in[1], in[2]},
-                                {INTEGER("trans_a", onnx_int(self, "transA", 0) != 0),
+    const shape *a = &in[0]->shape;
+    if (a->rank < 1 || in[1]->shape.rank != 2)
+        return onnx_refuse_shape(self, "A needs an axis and B two, but they have ranks %d and %d",
+                                 a->rank, in[1]->shape.rank);
+    const bool is_vector = a->rank == 1;
+    graph_value *rows = is_vector ? onnx_reshape(self, in[0], &(shape){2, {1, a->dim[0]}}) : in[0];
+    graph_value *product = EMIT(self, "gemm", {rows, in[1], in[2]},
+                                {INTEGER("trans_a", !is_vector && onnx_int(self, "transA", 0)),
                                  INTEGER("trans_b", onnx_int(self, "transB", 0) != 0),
                                  NUMBER("alpha", onnx_float(self, "alpha", 1)),
-                                 NUMBER("beta", onnx_float(self, "beta", 1))}));
+                                 NUMBER("beta", onnx_float(self, "beta", 1))});
+    return onnx_give(self, is_vector ? onnx_reshape(self, product, &(shape){1, {-1}}) : product);
 }
 
 const onnx_operator onnx_convolution_operators[] = {

@@ -1,4 +1,4 @@
-/* The pools, MaxUnpool and Pad. */
+/* The pools, and MaxUnpool. */
 #include <string.h>
 
 #include "graph/onnx/internal.h"
@@ -10,7 +10,7 @@ static graph_value *input_as_float(lowering *self) {
     const size_t size = dtype_size(input->dtype);
     if (dtype_is_float(input->dtype))
         return input;
-    if (size == sizeof(int64_t) && !self->node->decides_shapes)
+    if (size == sizeof(int64_t))
         onnx_refuse(self, "the type %s is not supported", dtype_name(input->dtype));
     return onnx_cast(self, input, size <= sizeof(int16_t) ? DTYPE_F32 : DTYPE_F64);
 }
@@ -132,97 +132,6 @@ static bool lower_global_pool(lowering *self) {
                                 {INTEGERS("output_size", ((int64_t[]){1, 1, 1}), axes)}, axes));
 }
 
-/* The amounts before and after each axis. */
-static bool read_pads(lowering *self, int64_t sides[MAX_RANK][2]) {
-    const int rank = self->inputs[0]->shape.rank;
-    const integer_list pads = onnx_integers(self, "pads", 1), axes = onnx_integers(self, NULL, 3);
-    const int count = axes.items ? axes.count : rank;
-    onnx_axes(self, axes, rank);
-    if (!pads.items || pads.count != 2 * count)
-        return onnx_refuse_shape(self, "pads must have %d items, but has %d", 2 * count,
-                                 pads.count);
-    for (int i = 0; i < count && onnx_ok(self); i++)
-        for (int side = 0; side < 2; side++)
-            sides[axes.items ? onnx_axis(self, axes.items[i], rank) : i][side] =
-                clamp_i64(pads.items[side * count + i], -MAX_POSITION, MAX_POSITION);
-    return onnx_ok(self);
-}
-
-static graph_value *pad_by(lowering *self, graph_value *input, int64_t sides[MAX_RANK][2],
-                           const char *mode, double value) {
-    const int rank = self->inputs[0]->shape.rank;
-    int64_t amounts[MAX_PARAM_ITEMS];
-    int count = 0;
-    for (int i = 0; i < 2 * rank; i++) {
-        amounts[i] = sides[rank - 1 - i / 2][i % 2];
-        count = amounts[i] ? (i / 2 + 1) * 2 : count;
-    }
-    if (count == 0)
-        return input;
-    return EMIT(self, "pad", {input},
-                {INTEGERS("pad", amounts, count), WORD("mode", mode), NUMBER("value", value)});
-}
-
-/* For padding that is wider than its axis, which the op refuses as PyTorch does. */
-static graph_value *pad_by_indices(lowering *self, graph_value *input, int axis, int64_t *sides,
-                                   bool reflects) {
-    const int64_t size = input->shape.dim[axis], count = size + sides[0] + sides[1];
-    const int64_t period = reflects ? max_i64(2 * size - 2, 1) : size;
-    int64_t *index = onnx_allocate(self, count, sizeof *index);
-    for (int64_t i = 0; index && i < count; i++) {
-        const int64_t phase = floor_mod(i - sides[0], period);
-        index[i] = phase < size ? phase : period - phase;
-    }
-    sides[0] = sides[1] = 0;
-    return EMIT(self, "index_select",
-                {input, onnx_literal(self, DTYPE_I64, &(shape){1, {count}}, index, DTYPE_I64)},
-                {INTEGER("dim", axis)});
-}
-
-/* What is cropped goes first. */
-static graph_value *pad_with_copies(lowering *self, graph_value *input, int64_t sides[MAX_RANK][2],
-                                    const char *mode) {
-    const bool reflects = strcmp(mode, "reflect") == 0, wraps = strcmp(mode, "wrap") == 0;
-    int64_t crops[MAX_RANK][2];
-    for (int i = 0; i < 2 * MAX_RANK; i++) {
-        crops[i / 2][i % 2] = min_i64(sides[i / 2][i % 2], 0);
-        sides[i / 2][i % 2] -= crops[i / 2][i % 2];
-    }
-    input = pad_by(self, input, crops, "constant", 0);
-    for (int axis = 0; input && axis < input->shape.rank && (reflects || wraps); axis++) {
-        const int64_t size = input->shape.dim[axis];
-        if (size > 0 && max_i64(sides[axis][0], sides[axis][1]) > size - reflects)
-            input = pad_by_indices(self, input, axis, sides[axis], reflects);
-    }
-    return pad_by(self, input, sides, reflects ? mode : wraps ? "circular" : "replicate", 0);
-}
-
-static graph_value *pad_with_value(lowering *self, graph_value *input, int64_t sides[MAX_RANK][2]) {
-    graph_value *given = self->inputs[2];
-    if (given && shape_count(&given->shape) != 1)
-        onnx_refuse_shape(self, "constant_value must have one element");
-    if (!onnx_ok(self))
-        return NULL;
-    if (!given || onnx_is_known(given))
-        return pad_by(self, input, sides, "constant",
-                      given ? onnx_known_number(given, 0) : onnx_float(self, "value", 0));
-    graph_value *zeros = graph_add_fill(self->graph, DTYPE_F32, &input->shape, 0, self->err);
-    graph_value *outside = onnx_cast(self, pad_by(self, zeros, sides, "constant", 1), DTYPE_BOOL);
-    given = onnx_cast(self, onnx_reshape(self, given, &(shape){0}), input->dtype);
-    return EMIT(self, "where", {outside, given, pad_by(self, input, sides, "constant", 0)});
-}
-
-static bool lower_pad(lowering *self) {
-    const char *mode = onnx_word(self, "mode", "constant");
-    int64_t sides[MAX_RANK][2] = {0};
-    if (!read_pads(self, sides))
-        return false;
-    graph_value *padded = strcmp(mode, "constant") == 0
-                              ? pad_with_value(self, input_as_float(self), sides)
-                              : pad_with_copies(self, input_as_float(self), sides, mode);
-    return onnx_give(self, onnx_cast(self, padded, self->inputs[0]->dtype));
-}
-
 #define POOL_ATTRIBUTES WINDOW_ATTRIBUTES "kernel_shape!I ceil_mode:i "
 
 const onnx_operator onnx_pooling_operators[] = {
@@ -233,6 +142,4 @@ const onnx_operator onnx_pooling_operators[] = {
     {"MaxUnpool", lower_max_unpool, 2, 3, "kernel_shape!I strides:I pads:I", .constants = 1 << 2},
     {"GlobalMaxPool", lower_global_pool, 1, 1, .op = "adaptive_max_pool", .since = 1},
     {"GlobalAveragePool", lower_global_pool, 1, 1, .op = "adaptive_avg_pool", .since = 1},
-    {"Pad", lower_pad, 1, 4, "mode:s=constant|reflect|edge|wrap pads:I value:f",
-     .constants = 1 << 1 | 1 << 3, .since = 2},
     {0}};

@@ -96,14 +96,6 @@ static bool lower_concat(lowering *self) {
                                 .list = self->inputs, .list_count = count));
 }
 
-static graph_value *narrow(lowering *self, graph_value *input, int axis, int64_t start,
-                           int64_t length) {
-    if (input && start == 0 && length == input->shape.dim[axis])
-        return input;
-    return EMIT(self, "narrow", {input},
-                {INTEGER("dim", axis), INTEGER("start", start), INTEGER("length", length)});
-}
-
 static bool lower_split(lowering *self) {
     graph_value *input = self->inputs[0];
     const int axis = onnx_axis(self, onnx_int(self, "axis", 0), input->shape.rank);
@@ -120,7 +112,7 @@ static bool lower_split(lowering *self) {
         const int64_t length =
             lengths.count ? lengths.items[part] : min_i64(ceil_div(size, count), size - start);
         if (onnx_wants(self, part))
-            self->outputs[part] = narrow(self, input, axis, start, length);
+            self->outputs[part] = onnx_narrow(self, input, axis, start, length);
         start = length < 0 ? INT64_MAX : count_add(start, length);
     }
     return start == size || onnx_refuse_shape(self, "its parts don't add up to axis %d of %s", axis,
@@ -140,7 +132,7 @@ static graph_value *slice_axis(lowering *self, graph_value *input, int axis, int
     const int64_t first = backwards && count > 0 ? start - (count - 1) * distance : start;
     graph_value *part =
         distance == 1 || count <= 1
-            ? narrow(self, input, axis, first, count)
+            ? onnx_narrow(self, input, axis, first, count)
             : EMIT(self, "slice", {input},
                    {INTEGER("dim", axis), INTEGER("start", first),
                     INTEGER("end", first + (count - 1) * distance + 1), INTEGER("step", distance)});
