@@ -52,6 +52,12 @@ QUERY_PARAMETERS = {
         {**BOOLEAN, "default": False},
         "Adds each step's kernel and time, as `profile` or as `__metadata__.profile`.",
     ),
+    "gradients": (
+        STRING,
+        "Names with commas between them, each of which adds an output `grad_NAME`. `*` is every "
+        "stored weight.",
+    ),
+    "loss": (STRING, "A loss op, whose mean between the only output and `target` is `loss`."),
     "timeout": ({**NUMBER, "exclusiveMinimum": 0}, "Shortens the job's deadline, in seconds."),
     "params": (
         map_of(STRING),

@@ -72,7 +72,8 @@ def run(tag: str, name: str, summary: str, body: Json, result: str = "Result") -
     )
     of_files = "result_dtype", "normalize", "quality", "sample_rate", "with_alpha"
     keys = "format", "stream", "nested", "top", "profile", "timeout", *of_files, "params"
-    query = [ref(key, "parameters") for key in keys]
+    of_graphs = ("gradients", "loss") if tag == "graphs" else ()
+    query = [ref(key, "parameters") for key in (*of_graphs, *keys)]
     more = {"parameters": query, "requestBody": job_body(body)}
     return {"post": operation(tag, name, summary, {"200": outputs}, **more)}
 

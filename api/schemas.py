@@ -147,15 +147,27 @@ STEP = record(
     },
     {"params": OBJECT},
 )
-GRAPH_PARAMS = record({}, {"dtype": one_word(FLOAT_DTYPES), "outputs": list_of(STRING)})
+GRAPH_PARAMS = record(
+    {},
+    {
+        "dtype": one_word(FLOAT_DTYPES),
+        "outputs": list_of(STRING),
+        "gradients": described(
+            any_of(list_of(STRING), STRING),
+            "Each adds an output `grad_NAME`. `*` is every stored weight.",
+        ),
+        "loss": described(STRING, "A loss op, taken between the only output and `target`."),
+    },
+)
 PLANNED_STEP = record(
-    {"op": ref("OpName"), **STEP_PLAN},
+    {"op": STRING, **STEP_PLAN},
     {
         **KERNEL,
         "device": PLACE["device"],
         "unused": described(BOOLEAN, "No output depends on it, so it doesn't run."),
         "fused_into": described(COUNT, "The step that does this one's work."),
         "kept_as": described(STRING, "The layout in which the result passes to later steps."),
+        "step": described(COUNT, "Of a gradient step: the forward step that it belongs to."),
     },
 )
 GRAPHS = {
@@ -173,7 +185,7 @@ GRAPHS = {
             "flops": NUMBER,
             **PLACE,
         },
-        IF_ANY,
+        {"gradient_steps": list_of(PLANNED_STEP), **IF_ANY},
     ),
 }
 

@@ -24,14 +24,20 @@
  * @typedef {{result_dtype?: string, normalize?: boolean, quality?: number, sample_rate?: number,
  *   with_alpha?: boolean, layout?: string}} FileOptions
  *
+ * @typedef {object} GradientOptions
+ * @property {string[] | string} [gradients] Names whose gradients come back too, as grad_NAME. "*"
+ *   is every stored weight.
+ * @property {string} [loss] Such as "cross_entropy": the mean between the only output and the input
+ *   `target`.
+ *
  * @typedef {object} CallOptions
  * @property {AbortSignal} [signal] Aborting cancels the job.
  * @property {number} [timeout] The job's deadline, in seconds.
  * @property {(milliseconds: Record<string, number>) => void} [onTiming] Is told the daemon's
  *   `queue` and `compute` times. The result is then sent whole, not streamed.
  *
- * @typedef {CallOptions & FileOptions & {dtype?: string,
- *   outputs?: string[]}} GraphOptions
+ * @typedef {CallOptions & FileOptions & GradientOptions &
+ *   {dtype?: string, outputs?: string[]}} GraphOptions
  */
 
 const SAFETENSORS = "application/x-safetensors";
@@ -162,12 +168,13 @@ export class Client {
    * What `runGraph` would do.
    * @param {Graph | string} graph
    * @param {Record<string, Outline>} inputs
-   * @param {{signal?: AbortSignal, dtype?: string}} [options]
+   * @param {GradientOptions & {signal?: AbortSignal, dtype?: string}} [options]
    */
   planGraph(graph, inputs, options = {}) {
     const stored = typeof graph === "string";
     const path = route("plan", "graph", ...(stored ? [graph] : []));
-    const job = { graph: stored ? undefined : graph };
+    const params = { gradients: options.gradients, loss: options.loss };
+    const job = { params, graph: stored ? undefined : graph };
     return this.#plan(path + search({ dtype: options.dtype }), inputs, job, options.signal);
   }
 
@@ -284,7 +291,9 @@ export class Client {
    */
   #computeGraph(graph, inputs, query, options) {
     const { dtype, result_dtype, normalize, quality, sample_rate, with_alpha, layout } = options;
-    const params = { dtype, outputs: options.outputs, result_dtype, normalize, quality, sample_rate, with_alpha, layout };
+    const ofFiles = { result_dtype, normalize, quality, sample_rate, with_alpha, layout };
+    const { outputs, gradients, loss } = options;
+    const params = { dtype, outputs, gradients, loss, ...ofFiles };
     return typeof graph === "string"
       ? this.#compute(route("graph", graph), inputs, { params }, query, options)
       : this.#compute(route("graph"), inputs, { graph, params }, query, options);

@@ -110,7 +110,9 @@ void convd_job_add(convd_job *job, const convd_tensor *tensor);
 void convd_job_add_file(convd_job *job, const char *name, const void *bytes, size_t size);
 
 /* Sets a param ("stride", "2,1"), an input from a bundle ("weight", "net/conv1.weight"), or one of
- * the request's own keys, such as "timeout" or "quality", as a query string would. */
+ * the request's own keys, such as "timeout" or "quality", as a query string would. On a graph or a
+ * model, ("gradients", "x,*") adds grad_x and the weights' gradients to the result, and ("loss",
+ * "cross_entropy") says of what. */
 void convd_job_set(convd_job *job, const char *name, const char *value);
 
 /* Both take the text of a JSON object. */

@@ -1,4 +1,4 @@
-.PHONY: bench bench-layers bench-networks bench-wire bench-overload bench-has-wrk \
+.PHONY: bench bench-layers bench-networks bench-gradients bench-wire bench-overload bench-has-wrk \
     bench-awkward bench-builds bench-files tune
 
 # Peers get their best: glibc keeps freed memory, and OpenBLAS picks its own kernels. OpenMP's
@@ -13,6 +13,7 @@ bench: ## Time layers, networks, files and the wire beside the peers, and draw d
 	@$(MAKE) --no-print-directory bench-awkward
 	@$(MAKE) --no-print-directory bench-networks BENCH_ARGS='--chart docs/performance.svg'
 	@$(MAKE) --no-print-directory bench-files
+	@$(MAKE) --no-print-directory bench-gradients
 	@$(MAKE) --no-print-directory bench-wire
 	@$(MAKE) --no-print-directory bench-overload
 
@@ -23,7 +24,8 @@ bench-has-wrk:
 bench bench-wire: bench-has-wrk
 bench-layers: $(BUILD)/tests/bench/peak
 bench-files: $(BUILD)/convctl
-bench-layers bench-awkward bench-builds bench-files bench-networks bench-wire: bench-%: $(BUILD)/convd
+bench-layers bench-awkward bench-builds bench-files bench-networks bench-gradients bench-wire: \
+    bench-%: $(BUILD)/convd
 	@$(BENCH_PYTHON) -m bench.$* $(BENCH_ARGS)
 
 tune: $(BUILD)/tests/bench/kernel_time ## Fit the kernels' costs to this machine

@@ -158,6 +158,18 @@ static void a_model_is_stored_planned_run_and_fetched(void **state) {
     assert_memory_equal(convd_result_find(result, "y")->data, ((double[]){10, 21}), sizeof offsets);
     convd_result_free(result);
 
+    convd_job *training = convd_job_create();
+    convd_job_add(training, &(convd_tensor){"x", CONVD_FLOAT32, 1, {2}, image});
+    convd_job_add(training, &(convd_tensor){"target", CONVD_FLOAT64, 1, {2}, offsets});
+    convd_job_set(training, "loss", "mse_loss");
+    convd_job_set(training, "gradients", "*");
+    assert_int_equal(convd_run(client, "graph/library", training, &result), CONVD_OK);
+    assert_memory_equal(convd_result_find(result, "loss")->data, &(double){0.5}, sizeof(double));
+    assert_memory_equal(convd_result_find(result, "grad_b")->data, ((double[]){0, 1}),
+                        sizeof offsets);
+    convd_job_free(training);
+    convd_result_free(result);
+
     assert_int_equal(convd_bundle_get(client, "library", &result), CONVD_OK);
     assert_memory_equal(convd_result_find(result, "tag")->data, "abc", 3);
     convd_job *copy = convd_job_create();

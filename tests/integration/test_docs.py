@@ -19,6 +19,7 @@ RUNNABLE = (
     "bundles",
     "convctl",
     "files",
+    "gradients",
     "graphs",
     "models",
     "ops",

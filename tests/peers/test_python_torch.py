@@ -1,10 +1,14 @@
 """convd.torch, against finite differences and PyTorch's own functions."""
 
+from unittest import mock
+
 import convd.torch
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from support.models import export_with_names
+from torch import nn
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -75,10 +79,66 @@ def test_a_stored_weight_is_a_constant(functions, client):
 
 def test_a_gradient_is_never_dropped_silently(functions):
     x = torch.ones(2, 2, requires_grad=True)
-    with pytest.raises(NotImplementedError, match="gemm has no gradient"):
-        functions.gemm(x, x)
-    with torch.no_grad():
-        torch.testing.assert_close(functions.gemm(x, x), x @ x)
+    (first,) = torch.autograd.grad(functions.gemm(x, x).sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="no second gradient"):
+        (first.sum() + x.sum()).backward()
+    with pytest.raises(convd.RequestError, match="running_mean"):
+        functions.batch_norm(x, x[0], torch.ones(2)).sum().backward()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda F, a, b: F.relu(F.gemm(a, b, [1.0, 2, 3], trans_b=True)),
+        lambda F, a, b: F.mul(F.cat([a, b, a], 1), 2.5),
+        lambda F, a, b: F.layer_norm(a, [4], b[0]),
+        lambda F, a, b: F.cross_entropy(a, torch.tensor([3, 0, 1])),
+        lambda F, a, b: F.topk(a, 2)[0],
+        lambda F, a, b: F.interpolate(a[None], scale_factor=1.5, mode="linear"),
+        lambda F, a, b: F.conv1d_backward(a[:, :1], a, b[:, None], groups=3)["grad_weight"],
+    ],
+)
+def test_other_ops_take_their_gradients_from_the_daemon(functions, call):
+    tensors = [torch.randn(3, 4, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+    assert gradcheck(lambda a, b: call(functions, a, b), tensors, fast_mode=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_model_trains_as_the_module_that_it_came_from(client, monkeypatch, dtype):
+    torch.manual_seed(0)
+    layers = nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.GELU(), nn.Flatten(), nn.Linear(36, 3)
+    network, x = nn.Sequential(*layers).eval(), torch.randn(5, 2, 5, 5)
+    for tensor in network[1].state_dict().values():
+        tensor += torch.rand(tensor.shape).to(tensor.dtype)
+    client.put_bundle("module", export_with_names(network, x.numpy()))
+    model = convd.torch.Model(client, "module")
+    requests = mock.Mock(wraps=client._transport.request)
+    monkeypatch.setattr(client._transport, "request", requests)
+
+    def train(module):
+        optimiser = torch.optim.SGD(module.to(dtype).parameters(), 0.1)
+        leaf = x.to(dtype, copy=True).requires_grad_()
+        for _ in range(3):
+            optimiser.zero_grad()
+            F.cross_entropy(module(leaf), torch.tensor([0, 1, 2, 1, 0])).backward()
+            optimiser.step()
+        return {k: v for k, v in module.state_dict().items() if v.ndim} | {"x": leaf.grad}
+
+    torch.testing.assert_close(train(model), train(network), rtol=1e-4, atol=1e-5)
+    assert requests.call_count == 6
+    client.delete_bundle("module")
+
+
+def test_a_models_parameters_may_have_any_names(client):
+    graph, names = convd.Graph(), ["a", "a.b", "forward", "c..d"]
+    graph.output(graph.cat(names), "joined")
+    graph.output(graph.mul("x", "a"), "y")
+    client.put_bundle("odd", {name: [2.0] for name in names}, graph)
+    model = convd.torch.Model(client, "odd")
+    joined, y = model(x=torch.tensor([3.0]))
+    (joined.sum() + y).backward()
+    assert sorted(each.grad.item() for each in model.parameters()) == [1, 1, 1, 4]
+    client.delete_bundle("odd")
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")

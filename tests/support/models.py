@@ -49,6 +49,20 @@ def calibrate(network, sample):
         network.train()(torch.from_numpy(sample))
 
 
+def export(network, sample, **options):
+    exported, names = io.BytesIO(), {"input_names": ["x"], "output_names": ["y"]}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network, torch.from_numpy(sample), exported, dynamo=False, **names, **options
+        )
+    return exported.getvalue()
+
+
+def export_with_names(network, sample):
+    """Nothing is folded, so each parameter is stored as it is, under its own name."""
+    return export(network, sample, do_constant_folding=False)
+
+
 @dataclass(frozen=True)
 class Model:
     make: Callable | None  # None for a model that comes only as a file.
@@ -73,19 +87,9 @@ class Model:
             distribution, pattern = self.file
             files = importlib.metadata.files(distribution)
             return next(path for path in files if path.match(pattern)).read_binary()
-        sample, exported = torch.from_numpy(self.input(batch or 2)), io.BytesIO()
+        sample = self.input(batch or 2)
         free = {axis: f"size{axis}" for axis in range(sample.ndim) if axis != 1 and not batch}
-        with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
-                self.network(),
-                sample,
-                exported,
-                input_names=["x"],
-                output_names=["y"],
-                dynamic_axes={"x": free},
-                dynamo=False,
-            )
-        return exported.getvalue()
+        return export(self.network(), sample, dynamic_axes={"x": free})
 
 
 def from_timm(name):

@@ -174,8 +174,17 @@ static bool is_reference_or_null(const char *value) {
     return (strchr(value, '/') || strcmp(value, "null") == 0) && access(value, F_OK) != 0;
 }
 
+/* A tensor may have one of these names too, so the value decides. */
+static bool asks_for_gradients(const order *self, assignment given) {
+    shape unused;
+    return self->target &&
+           (strcmp(given.name, "gradients") == 0 || strcmp(given.name, "loss") == 0) &&
+           !is_json_tensor(given.value) && !read_shape(given.value, &unused);
+}
+
 static void add_assignment(order *self, assignment given) {
-    bool is_tensor = self->is_op ? is_input_name(given.name) : !is_request_option(given);
+    bool is_tensor = self->is_op ? is_input_name(given.name)
+                                 : !is_request_option(given) && !asks_for_gradients(self, given);
     wire_tensor outline = {.encoding = VALUES_ABSENT};
     if (is_tensor && is_json_tensor(given.value)) {
         add_from_json(self, given);

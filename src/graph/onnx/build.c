@@ -55,6 +55,20 @@ static graph_value *in_job_dtype(lowering *self, graph_value *value) {
     return value && wanted && dtype_is_float(value->dtype) ? onnx_cast(self, value, wanted) : value;
 }
 
+/* An initializer is converted as it joins, so that its gradient has the job's dtype too. */
+static graph_value *operand_of(lowering *self, const onnx_value *named) {
+    const onnx_graph *whole = self->held.whole;
+    graph_value **value = &whole->values[named->number];
+    const dtype wanted = self->graph->dtype;
+    if (!*value && wanted && dtype_is_float(named->tensor->dtype) &&
+        !give_name(
+            self,
+            *value = graph_add_stored(self->graph, whole->owner, named->tensor, wanted, self->err),
+            named->name))
+        self->graph->failed = true;
+    return onnx_ok(self) ? in_job_dtype(self, value_of(self, named)) : NULL;
+}
+
 static bool gather_inputs(lowering *self) {
     const onnx_node *node = self->node;
     memory_region *memory = &self->graph->memory;
@@ -67,13 +81,12 @@ static bool gather_inputs(lowering *self) {
     for (int slot = 0; slot < node->input_count; slot++) {
         if (!node->inputs[slot])
             continue;
-        graph_value *input = value_of(self, node->inputs[slot]);
         const bool is_constant = slot < MAX_INPUT_PORTS && node->op->constants >> slot & 1;
+        graph_value *input = self->inputs[slot] =
+            (is_constant || node->decides_shapes ? value_of : operand_of)(self, node->inputs[slot]);
         if (input && is_constant && !onnx_is_known(input))
             return onnx_refuse(self, "\"%.128s\" decides a shape, so it can't come from a request",
                                node->inputs[slot]->name);
-        self->inputs[slot] =
-            is_constant || node->decides_shapes ? input : in_job_dtype(self, input);
     }
     return onnx_ok(self);
 }

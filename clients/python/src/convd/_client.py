@@ -84,13 +84,24 @@ class Client(Functional[Array]):
         return self._ask("POST", _route("plan", op), body, _files.files_among(inputs))
 
     def run_graph(
-        self, graph: GraphLike | str, inputs: Inputs, *, dtype: Any = None, **params: Any
+        self,
+        graph: GraphLike | str,
+        inputs: Inputs,
+        *,
+        dtype: Any = None,
+        gradients: str | Sequence[str] | None = None,
+        loss: str | None = None,
+        **params: Any,
     ) -> dict[str, Array]:
-        """Runs a graph, or the one stored in the bundle of that name. Further keywords, such as
-        `result_dtype`, go to the daemon as they are."""
-        return _safetensors.decode(
-            self._post_graph(graph, inputs, {"dtype": dtype, **params})
-        ).arrays
+        """Runs a graph, or the one stored in the bundle of that name.
+
+        gradients  names whose gradients come back too, as grad_NAME; "*" is every stored weight
+        loss       such as "cross_entropy": the mean between the only output and the input "target"
+
+        Further keywords, such as `result_dtype`, go to the daemon as they are.
+        """
+        params |= {"dtype": dtype, "gradients": gradients, "loss": loss}
+        return _safetensors.decode(self._post_graph(graph, inputs, params)).arrays
 
     def run_graph_as_file(
         self, graph: GraphLike | str, inputs: Inputs, format: str, **params: Any
@@ -98,9 +109,11 @@ class Client(Functional[Array]):
         """The same, as `run_as_file` gives it."""
         return bytes(self._post_graph(graph, inputs, params, {"format": format}))
 
-    def plan_graph(self, graph: GraphLike | str, inputs: Shapes, *, dtype: Any = None) -> Any:
+    def plan_graph(
+        self, graph: GraphLike | str, inputs: Shapes, *, dtype: Any = None, **params: Any
+    ) -> Any:
         """What `run_graph` would do."""
-        body = {"inputs": _outlines(inputs)}
+        body = {"inputs": _outlines(inputs), "params": params}
         if isinstance(graph, str):
             route = _route("plan", "graph", graph)
         else:

@@ -2,11 +2,14 @@
 
 >>> F = convd.torch.Functions()
 >>> F.conv2d(x, weight, padding="same").sum().backward()
+>>> convd.torch.Model(client, "resnet18")(x).sum().backward()
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -16,17 +19,20 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from ._arrays import standalone
 from ._calls import Inputs, each_tensor, map_tensors
-from ._client import Client
+from ._client import Client, GraphLike
 from ._functional import Functional
+from ._graph import one_step
 
-__all__ = ["Functions"]
+__all__ = ["Functions", "Model"]
 
-_DIFFERENTIABLE = ("conv", "max_pool", "avg_pool", "adaptive_", "pad", "im2col", "col2im")
+# Their backward ops are called here, and so can be differentiated again, to any order.
+_HAS_ADJOINT = re.compile(r"(conv|conv_transpose|(adaptive_)?(max|avg)_pool)\dd|pad|im2col|col2im")
 
 
 class Functions(Functional[Tensor]):
-    """Has a client's calls. Convolutions, poolings, pad, im2col and col2im have gradients of
-    every order (adaptive max pooling, the first). Results go to the first tensor's device."""
+    """Has a client's calls, with gradients. Convolutions, max and average pooling, pad, im2col and
+    col2im have those of every order (adaptive max pooling, the first), and other ops the first.
+    Results go to the first tensor's device."""
 
     def __init__(self, client: Client | None = None):
         super().__init__(self._run)
@@ -41,8 +47,9 @@ class Functions(Functional[Tensor]):
         tracked = [tensor for tensor in _tensors_of(given) if tensor.requires_grad]
         if not (tracked and torch.is_grad_enabled()):
             return call.run(given, outputs)
-        if op.endswith("backward") or not op.startswith(_DIFFERENTIABLE):
-            raise NotImplementedError(f"{op} has no gradient here: detach its inputs")
+        is_filter = "pool" in op and ("footprint" in given or params.get("padding_mode"))
+        if is_filter or not _HAS_ADJOINT.fullmatch(op):
+            return call.run_with_rules(given, outputs)
         source = given["input"]
         if not isinstance(source, Tensor):
             source = torch.as_tensor(standalone("input", source))
@@ -52,6 +59,68 @@ class Functions(Functional[Tensor]):
             output, indices = _MaxPool.apply(call, source)
             return {"output": output, "indices": indices}
         return {"output": _Linear.apply(_Map(call), _adjoint(call, source.shape), source)}
+
+
+class Model(torch.nn.Module):
+    """A stored model. Its forward pass is one request, and so is its backward pass.
+
+    Its parameters are the model's float tensors, under their own names. Those that have changed
+    are sent with each request, so an optimiser works, and the stored model stays as it is.
+    """
+
+    def __init__(self, client: Client, name: str):
+        super().__init__()
+        self._client, self._name = client, name
+        described = client.describe_model(name)
+        self._inputs, self._outputs = list(described["inputs"]), list(described["outputs"])
+        self._stored = {
+            key: torch.from_numpy(array.copy())
+            for key, array in client.get_bundle(name).items()
+            if array.dtype.kind == "f"
+        }
+        self._paths = {key: self._add_parameter(key, value) for key, value in self._stored.items()}
+
+    def _add_parameter(self, name: str, value: Tensor) -> str:
+        """Gives its path, which is its name unless PyTorch can't have that."""
+        parameter = torch.nn.Parameter(value.clone())
+        *parents, last = name.split(".")
+        owner: torch.nn.Module = self
+        try:
+            for parent in parents:
+                if parent not in owner._modules:
+                    owner.add_module(parent, torch.nn.Module())
+                owner = owner.get_submodule(parent)
+            owner.register_parameter(last, parameter)
+        except KeyError:
+            return self._add_parameter(name.replace(".", "_") + "_", value)
+        return name
+
+    def forward(self, *inputs: Any, **named: Any) -> Any:
+        """Takes the model's inputs in order or by name, and gives its output, or a tuple."""
+        if len(inputs) > len(self._inputs) or named.keys() & self._inputs[: len(inputs)]:
+            raise TypeError(f"{self._name} takes {', '.join(self._inputs)}, once each")
+        given = dict(zip(self._inputs, inputs, strict=False)) | named
+        _refuse_unseen_use(self._name, given)
+        weights = {key: attrgetter(path)(self) for key, path in self._paths.items()}
+        unsent = {key for key, value in weights.items() if _is_same(value, self._stored[key])}
+        job = _Job(
+            self._client, self._name, _dtype_for(given), frozenset(weights), unsent - {*given}
+        )
+        results = job.run(weights | given)
+        ordered = tuple(results[name] for name in self._outputs)
+        return ordered[0] if len(ordered) == 1 else ordered
+
+
+def _is_same(tensor: Tensor, stored: Tensor) -> bool:
+    return tensor.dtype == stored.dtype and torch.equal(tensor.cpu(), stored)
+
+
+def _dtype_for(inputs: Mapping[str, Any]) -> str | None:
+    """The daemon can't tell bfloat16 from what NumPy sends, and a model has a dtype of its own."""
+    types = {tensor.dtype for tensor in _tensors_of(inputs) if tensor.is_floating_point()}
+    return (
+        "bfloat16" if types == {torch.bfloat16} else "float64" if torch.float64 in types else None
+    )
 
 
 def _tensors_of(inputs: Mapping[str, Any]) -> list[Tensor]:
@@ -77,20 +146,26 @@ class _Call:
     params: Mapping[str, Any]
 
     def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None) -> dict[str, Tensor]:
-        tensors = _tensors_of({**inputs, "indices": None})
-        params = dict(self.params)
-        if params.get("dtype") is not None:
-            params["dtype"] = str(params["dtype"]).removeprefix("torch.")
-        elif tensors and all(tensor.dtype == torch.bfloat16 for tensor in tensors):
-            params["dtype"] = "bfloat16"
+        params = {**self.params, "dtype": self.dtype(inputs)}
         arrays = {name: map_tensors(_to_numpy, value) for name, value in inputs.items()}
-        results = {}
-        for name, array in self.client._run(self.op, arrays, params, outputs).items():
-            narrow = params.get("dtype") == "bfloat16" and name != "indices"
-            results[name] = torch.from_numpy(array).to(
-                tensors[0].device if tensors else None, torch.bfloat16 if narrow else None
-            )
-        return results
+        return _to_torch(
+            self.client._run(self.op, arrays, params, outputs), inputs, params["dtype"]
+        )
+
+    def run_with_rules(
+        self, inputs: Mapping[str, Any], outputs: Sequence[str] | None
+    ) -> dict[str, Tensor]:
+        """As a graph of one step, which the daemon differentiates."""
+        if outputs is None:
+            with torch.no_grad():
+                outputs = list(self.run(inputs, None))
+        graph, tensors = one_step(self.op, inputs, self.params, outputs)
+        return _Job(self.client, graph, self.dtype(inputs)).run(tensors)
+
+    def dtype(self, inputs: Mapping[str, Any]) -> str | None:
+        if self.params.get("dtype") is not None:
+            return str(self.params["dtype"]).removeprefix("torch.")
+        return "bfloat16" if _dtype_for(inputs) == "bfloat16" else None
 
     def backward(self, **params: Any) -> "_Call":
         return replace(self, op=f"{self.op}_backward", params={**self.params, **params})
@@ -101,6 +176,80 @@ def _to_numpy(value: Any) -> Any:
         return value
     # NumPy has no bfloat16, and float32 holds it exactly.
     return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+
+
+def _to_torch(
+    arrays: Mapping[str, Any], inputs: Mapping[str, Any], dtype: str | None
+) -> dict[str, Tensor]:
+    device = next((tensor.device for tensor in _tensors_of(inputs)), None)
+    return {
+        name: torch.from_numpy(array).to(
+            device, torch.bfloat16 if dtype == "bfloat16" and array.dtype.kind == "f" else None
+        )
+        for name, array in arrays.items()
+    }
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A graph or a stored model, whose gradients come from the daemon's own rules."""
+
+    client: Client
+    graph: GraphLike | str
+    dtype: str | None
+    weights: Set[str] = frozenset()  # Stored ones, which may have no gradient.
+    unsent: Set[str] = frozenset()  # Those of them that the daemon has.
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
+        names: list[str] = []
+        results = _Forward.apply(self, inputs, names, *_tensors_of(inputs))
+        return dict(zip(names, results, strict=True))
+
+    def request(self, inputs: Mapping[str, Any], gradients: list[str] | None) -> dict[str, Tensor]:
+        sent = {name: value for name, value in inputs.items() if name not in self.unsent}
+        arrays = {name: _to_numpy(value) for name, value in sent.items()}
+        results = self.client.run_graph(self.graph, arrays, dtype=self.dtype, gradients=gradients)
+        return _to_torch(results, sent, self.dtype)
+
+
+class _Forward(torch.autograd.Function):
+    """`tensors` are those among `inputs`, and `outputs` gets the names of the results."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, job: _Job, inputs: Mapping[str, Any], outputs: list[str], *tensors: Tensor
+    ) -> tuple[Tensor, ...]:
+        results = job.request(inputs, None)
+        outputs += results
+        ctx.job, ctx.outputs = job, outputs
+        ctx.names = [name for name, value in inputs.items() if isinstance(value, Tensor)]
+        ctx.constants = {name: value for name, value in inputs.items() if name not in ctx.names}
+        ctx.save_for_backward(*tensors)
+        ctx.set_materialize_grads(False)
+        return tuple(results.values())
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> Any:
+        return None, None, None, *_Backward.apply(ctx, *ctx.saved_tensors, *gradients)
+
+
+class _Backward(torch.autograd.Function):
+    """A function of its own, so that a second gradient is refused, and not taken for zero."""
+
+    @staticmethod
+    def forward(ctx: Any, first: Any, *tensors: Tensor | None) -> tuple[Tensor | None, ...]:
+        names = [*first.names, *(f"grad_{name}" for name in first.outputs)]
+        inputs = dict(zip(names, tensors, strict=True))
+        wanted = list(itertools.compress(first.names, first.needs_input_grad[3:]))
+        asked = [name for name in wanted if name not in first.job.weights]
+        if all(gradient is None for gradient in tensors[len(first.names) :]):
+            return (None,) * len(first.names)
+        results = first.job.request(first.constants | inputs, asked + ["*"] * (asked != wanted))
+        return tuple(results.get(f"grad_{name}") for name in first.names)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        raise NotImplementedError("this op or model has no second gradient here")
 
 
 @dataclass(frozen=True)
