@@ -19,11 +19,25 @@ bool onnx_recognise(span start) {
            !safetensors_recognise(start);
 }
 
+/* A tensor may have that name too. A file that is called ONNX is taken for it, so that one which is
+ * something else is refused, and not stored as that. */
+static wire_format model_format(const form_part *part) {
+    const span start = span_trim(part->content);
+    if (safetensors_recognise(part->content))
+        return FORMAT_SAFETENSORS;
+    if (onnx_recognise(part->content) || span_ends_with(part->file_name, ".onnx"))
+        return FORMAT_ONNX;
+    return span_starts_with(start, "{") &&
+                   memmem(start.data, start.size, "\"graph\"", strlen("\"graph\""))
+               ? FORMAT_JSON
+               : FORMAT_MULTIPART;
+}
+
 static bool find_model(void *context, form_part *part) {
     model_form *self = context;
     self->part_count++;
-    if (strcmp(part->name, "model") == 0 &&
-        (safetensors_recognise(part->content) || onnx_recognise(part->content)))
+    if (!self->model.data && strcmp(part->name, "model") == 0 &&
+        (self->out->format = model_format(part)) != FORMAT_MULTIPART)
         self->model = part->content;
     return true;
 }
@@ -50,6 +64,14 @@ static bool take_other(void *context, form_part *part) {
     return true;
 }
 
+static bool read_model(const model_form *self, const message_options *options) {
+    message *out = self->out;
+    if (out->format == FORMAT_JSON)
+        return json_body_parse(out, self->model, options, self->err) &&
+               builder_finish(out, self->err);
+    return out->format == FORMAT_ONNX || safetensors_parse(out, self->model, options, self->err);
+}
+
 static bool read_config(model_form *self) {
     json_decref(self->out->config);
     self->out->config = NULL;
@@ -67,10 +89,8 @@ bool bundle_form_parse(message *out, span body, const message_options *options, 
     if (self.part_count > MAX_PARTS)
         return FAIL(err, ERR_TOO_LARGE, NULL, "a model may come in %d parts, a fixed limit",
                     MAX_PARTS);
-    out->format = onnx_recognise(self.model) ? FORMAT_ONNX : FORMAT_SAFETENSORS;
     out->file = self.model;
     return (out->parts = builder_allocate(out, self.part_count * sizeof *out->parts, err)) &&
            multipart_visit(out, body, options->content_type, take_other, &self, err) &&
-           (out->format == FORMAT_ONNX || safetensors_parse(out, self.model, options, err)) &&
-           (!self.config.data || read_config(&self));
+           read_model(&self, options) && (!self.config.data || read_config(&self));
 }

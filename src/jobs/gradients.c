@@ -28,34 +28,6 @@ bool is_gradient_tensor(const char *name) {
     return strcmp(name, TARGET) == 0 || after_prefix(name);
 }
 
-static bool add_name(gradient_keys *self, const char *name, size_t length, error *err) {
-    if (!name || length == 0 || memchr(name, '\0', length))
-        return FAIL_KEY(err, GRADIENTS, "gradients must list names of tensors, or be \"*\"");
-    if (json_array_size(self->names) == MAX_TENSORS)
-        return FAIL_KEY(err, GRADIENTS, "gradients may list %d names", MAX_TENSORS);
-    if (!self->names)
-        self->names = json_array();
-    return json_array_append_new(self->names, json_stringn_nocheck(name, length)) == 0 ||
-           FAIL_OUT_OF_MEMORY(err);
-}
-
-static bool read_names(gradient_keys *self, json_t *list, const char *text, error *err) {
-    if (!text && json_array_size(list) == 0)
-        return add_name(self, NULL, 0, err);
-    size_t index;
-    const json_t *name;
-    json_array_foreach(list, index, name) {
-        if (!add_name(self, json_string_value(name), json_string_length(name), err))
-            return false;
-    }
-    for (const char *end; text; text = *end ? end + 1 : NULL) {
-        end = strchrnul(text, ',');
-        if (!add_name(self, text, (size_t)(end - text), err))
-            return false;
-    }
-    return true;
-}
-
 static bool is_loss(const op_def *op) {
     return op_input_slot(op, TARGET, NULL) == 1 && op_param(op, "reduction", NULL);
 }
@@ -80,11 +52,12 @@ bool gradient_keys_read(gradient_keys *self, const char *key, json_t *given, con
     if (json_is_null(given))
         return true;
     text = given ? json_string_value(given) : text;
-    return strcmp(key, LOSS) == 0 ? read_loss(self, text, err) : read_names(self, given, text, err);
+    return strcmp(key, LOSS) == 0 ? read_loss(self, text, err)
+                                  : name_list_add(&self->asked, key, given, text, err);
 }
 
 void gradient_keys_free(gradient_keys *self) {
-    json_decref(self->names);
+    name_list_free(&self->asked);
 }
 
 typedef struct {
@@ -202,7 +175,7 @@ static bool refuse_unused(const gradient_job *self, const char *name, error *err
     (void)FAIL_TENSOR(err, ERR_INVALID_INPUT, name, "no step reads \"%.128s\"", name);
     if (!after_prefix(name))
         error_append(err, ", and the request has no ?loss= for it to be the target of");
-    else if (!self->keys->names)
+    else if (!self->keys->asked.names)
         error_append(err, ", and the request has no ?gradients= for it to weigh");
     else
         error_append(err, ", and \"%.128s\" is not an output; the first is \"%.128s\"",
@@ -220,7 +193,7 @@ static bool take_tensor(const gradient_job *self, given_tensor given, void *cont
     if (!is_gradient_tensor(given.name))
         return true;
     const char *of = after_prefix(given.name);
-    graph_value *output = of && self->keys->names ? find_output(self->graph, of) : NULL;
+    graph_value *output = of && self->keys->asked.names ? find_output(self->graph, of) : NULL;
     if (of ? !output : !self->keys->loss)
         return find_value(self, given.name) || refuse_unused(self, given.name, err);
     if (json_object_get(search->seen, given.name))
@@ -264,7 +237,7 @@ static bool add_loss(const gradient_job *self, const bound_tensor *target, error
         return false;
     }
     return graph_reserve_outputs(into, 1, err) && graph_add_output(into, loss, LOSS, err) &&
-           (!self->keys->names || seed_with_one(into, loss, err));
+           (!self->keys->asked.names || seed_with_one(into, loss, err));
 }
 
 static bool seed_only_output(graph *into, error *err) {
@@ -353,14 +326,14 @@ static bool ask_for_all(const gradient_job *self, error *err) {
     bool ok = asked != NULL, has_star = false;
     size_t index;
     const json_t *item;
-    json_array_foreach(self->keys->names, index, item) {
+    json_array_foreach(self->keys->asked.names, index, item) {
         const bool is_star = strcmp(json_string_value(item), EVERY_STORED) == 0;
         has_star |= is_star;
         ok = ok && (is_star || mark_asked(self, json_string_value(item), asked, err));
     }
     ok = ok && (!has_star || mark_stored(self, asked, err)) &&
          check_outputs_differ(self, asked, err);
-    json_array_foreach(self->keys->names, index, item) {
+    json_array_foreach(self->keys->asked.names, index, item) {
         const named_value *named = find_value(self, json_string_value(item));
         ok = ok && (!named || ask(self, (size_t)(named - self->names), asked, err));
     }
@@ -379,6 +352,6 @@ bool request_gradients(binding *tensors, const gradient_keys *keys, named_value 
     json_decref(search.seen);
     if (!found || (keys->loss && !add_loss(&self, search.target, err)))
         return false;
-    return !keys->names || ((self.graph->gradients || seed_only_output(self.graph, err)) &&
-                            ask_for_all(&self, err));
+    return !keys->asked.names || ((self.graph->gradients || seed_only_output(self.graph, err)) &&
+                                  ask_for_all(&self, err));
 }

@@ -4,10 +4,11 @@
 #define CONVD_JOBS_GRADIENTS_H
 
 #include "jobs/binding.h"
+#include "jobs/name_list.h"
 
 /* Starts zeroed. */
 typedef struct {
-    json_t *names; /* A list, or NULL. */
+    name_list asked;
     const op_def *loss;
 } gradient_keys;
 

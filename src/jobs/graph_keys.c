@@ -58,7 +58,7 @@ static bool read_pair(graph_keys *self, const char *key, const char *text, error
     if (is_gradient_key(key) && !(is_read && strchr(text, '/')))
         return gradient_keys_read(&self->gradients, key, NULL, text, err);
     if (strcmp(key, outputs_param.name) == 0 && !(is_read && strchr(text, '/')))
-        return chosen_outputs_add_text(&self->outputs, text, err);
+        return name_list_add(&self->outputs, key, NULL, text, err);
     if (!is_read)
         return (role == NAME_UNKNOWN && is_gradient_tensor(key)) || refuse_param(key, err);
     const bound_tensor wanted = self->claim(self->context, key);
@@ -78,7 +78,7 @@ static bool read_param(graph_keys *self, const char *key, json_t *member, error 
         return json_is_null(member) || (param_read_json(&given, NULL, &layout_param, member, err) &&
                                         request_layout(self, &given, err));
     if (strcmp(key, outputs_param.name) == 0)
-        return chosen_outputs_add_json(&self->outputs, member, err);
+        return name_list_add(&self->outputs, key, member, NULL, err);
     if (strcmp(key, dtype_param.name) != 0)
         return refuse_param(key, err);
     return json_is_null(member) || (param_read_json(&given, NULL, &dtype_param, member, err) &&
@@ -107,7 +107,7 @@ bool graph_keys_read(graph_keys *self, error *err) {
 
 void graph_keys_free(graph_keys *self) {
     gradient_keys_free(&self->gradients);
-    chosen_outputs_free(&self->outputs);
+    name_list_free(&self->outputs);
 }
 
 bool check_one_missing(const char *first, const char *second, error *err) {

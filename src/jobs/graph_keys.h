@@ -3,7 +3,6 @@
 #ifndef CONVD_JOBS_GRAPH_KEYS_H
 #define CONVD_JOBS_GRAPH_KEYS_H
 
-#include "jobs/chosen_outputs.h"
 #include "jobs/gradients.h"
 
 typedef enum { NAME_UNKNOWN, NAME_COMPUTED, NAME_FROM_OUTSIDE } name_role;
@@ -17,7 +16,7 @@ typedef struct {
     void *context;
 
     bool has_layout;
-    chosen_outputs outputs;
+    name_list outputs;
     gradient_keys gradients;
 } graph_keys;
 

@@ -103,7 +103,7 @@ static bool set_differentiated_apart(onnx_request *self, error *err) {
         region_take(&built->graph->memory, built->model->value_count, sizeof(bool), err);
     size_t index;
     const json_t *name;
-    json_array_foreach(self->keys.gradients.names, index, name) {
+    json_array_foreach(self->keys.gradients.asked.names, index, name) {
         const onnx_value *named = onnx_find(built->model, json_string_value(name));
         if (named && built->stands_apart)
             built->stands_apart[named->number] = true;

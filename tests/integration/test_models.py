@@ -56,6 +56,7 @@ def test_a_config_comes_in_any_body_and_stays_in_the_file(served):
     bodies = [
         (as_json, None),
         wire.form(config=CONFIG, w=WEIGHT.tolist(), graph=graph),
+        wire.form(model={**as_json, "config": None}, config=CONFIG),
         wire.form(config=saved_on_windows, model=FILE),
         (served.get("/v1/bundles/net").body, None),
     ]

@@ -124,6 +124,7 @@ def test_a_new_config_replaces_the_one_in_the_file(served):
         ({"model": MODEL, "config": {"inputs": {"x": {"crop": 224}}}}, 422, "224 by 224"),
         ({"model": classifier(WEIGHT, convd_format="2")}, 422, "format"),
         ({"model": MODEL.replace(b"Conv", b"LSTM")}, 422, "LSTM"),
+        ({"model": ("net.onnx", b"version https://git-lfs")}, 400, "not a whole ONNX file"),
         ({"net": MODEL}, 400, "-F model=@"),
     ],
 )

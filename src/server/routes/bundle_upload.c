@@ -50,4 +50,7 @@ void upload_prepare_model(request *req, const bundle *stored) {
             req, &(job_order){.model = bundle_name(stored), .message = &example, .stream = true},
             &ignored);
     message_free(&example);
+    /* Lookups compare a new file byte by byte until one finds it settled, which this one may. */
+    if (bundle_contents(stored)->onnx)
+        bundle_release(store_get(request_store(req), bundle_name(stored), &ignored));
 }
