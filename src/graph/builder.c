@@ -153,6 +153,15 @@ graph_value *graph_reshape(graph *self, graph_value *input, const shape *to, err
     return graph_apply(self, &spec, err);
 }
 
+graph_value *graph_convert(graph *self, const op_def *op, graph_value *value, dtype to,
+                           error *err) {
+    node_spec spec = {op, .inputs = &value, .input_count = 1};
+    if (!self->failed &&
+        param_set_integers(&spec.params, &self->memory, op, "to", &(int64_t){to}, 1, err))
+        return graph_apply(self, &spec, err);
+    return give_up(self);
+}
+
 static graph_value *add_decoding(graph *self, const wire_tensor *tensor, dtype type, error *err) {
     graph_node *node = begin_node(self, &(node_spec){.op = &decode_op}, err);
     if (!node)

@@ -42,6 +42,8 @@ void graph_list_node(graph *self, graph_node *node);
 /* As graph_add_node, giving output 0. */
 graph_value *graph_apply(graph *self, const node_spec *spec, error *err);
 graph_value *graph_reshape(graph *self, graph_value *input, const shape *to, error *err);
+/* By convert_op or stretch_op. */
+graph_value *graph_convert(graph *self, const op_def *op, graph_value *value, dtype to, error *err);
 
 /* Makes room for the graph's outputs, or for so many more. */
 bool graph_set_output_count(graph *self, size_t count, error *err);

@@ -23,6 +23,7 @@ void execution_lay_out(execution *self, arena *memory, int seats) {
     const executable *program = self->program;
     const size_t *bytes = program->graph->block_bytes;
     self->addresses = arena_take(memory, program->graph->root_count * sizeof(void *));
+    self->clipped = arena_take(memory, sizeof *self->clipped);
     self->inputs = arena_take(memory, (size_t)program->most_inputs * sizeof(void *));
     self->outputs = arena_take(memory, (size_t)program->most_outputs * sizeof(void *));
     self->seconds =
@@ -109,7 +110,7 @@ static step_operands bind_operands(const execution *self, const graph_node *node
         self->inputs[slot] = address_of(self, node->inputs[slot].value);
     for (int slot = 0; slot < node->step.output_count; slot++)
         self->outputs[slot] = address_of(self, node->outputs[slot]);
-    return (step_operands){self->inputs, self->outputs, packed_input(self, node)};
+    return (step_operands){self->inputs, self->outputs, packed_input(self, node), self->clipped};
 }
 
 /* A step in a 16-bit graph gives the next what it would have given a client. */
@@ -193,6 +194,7 @@ static void end_timing(const execution *self, const graph_node *node, double sta
 bool execution_run(execution *self, team *crew, error *err) {
     const graph *source = self->program->graph;
     locate_roots(self, crew);
+    atomic_init(self->clipped, 0);
     if (self->is_timed)
         memset(self->seconds, 0, (self->program->node_count + 1) * sizeof *self->seconds);
     for (const graph_node *node = self->runs_folded ? TAILQ_FIRST(&source->nodes)

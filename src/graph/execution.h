@@ -23,7 +23,8 @@ typedef struct {
     double *seconds;    /* Then, of each node, by its `position`. */
     void **addresses;   /* Of the program's `roots`. */
     const void **inputs;
-    void **outputs; /* These two are the running step's. */
+    void **outputs;         /* These two are the running step's. */
+    atomic_size_t *clipped; /* Values that its steps have saturated. */
     char *blocks[STORAGE_KINDS], *scratch;
     heap_claim *claims; /* For each root, and then for the device's block and scratch. */
     workspace space, device_space;

@@ -69,6 +69,7 @@ struct graph_value {
 
     bool is_constant, varies; /* See fold_constants.c. */
     bool on_device, prefers_row_major;
+    bool prefers_interleaved; /* It is an output that may be, and is best, left channels last. */
     derived *shared; /* What other executables know it by, if it is the same in every job. */
 
     /* From the memory pass, for a value without a home. */

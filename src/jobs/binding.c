@@ -4,6 +4,7 @@
 
 #include "jobs/file_binding.h"
 #include "jobs/image_input.h"
+#include "kernels/filter/filter.h"
 
 static const bound_tensor *append(binding *self, bound_tensor found, error *err) {
     if (!wire_tensor_check_readable(found.tensor, err))
@@ -87,8 +88,14 @@ graph_value *binding_add_value(binding *self, const bound_tensor *one, dtype typ
         return format_is_image(one->tensor->file->format)
                    ? binding_add_image(self, one, type, err)
                    : binding_add_file(self, one->tensor, binding_view(self), type, err);
-    return graph_add_input(into, (size_t)(one->tensor - self->request->message->tensors), type,
-                           &one->tensor->shape, !dtype_is_float(type), err);
+    /* Samples enter as they are, so that a pass can hand them to a kernel that takes them. */
+    const bool as_samples = dtype_is_sample(one->tensor->dtype) &&
+                            one->tensor->encoding != VALUES_TEXT &&
+                            (type == DTYPE_F32 || type == DTYPE_F64);
+    graph_value *value = graph_add_input(
+        into, (size_t)(one->tensor - self->request->message->tensors),
+        as_samples ? one->tensor->dtype : type, &one->tensor->shape, !dtype_is_float(type), err);
+    return value && as_samples ? graph_convert(into, &convert_op, value, type, err) : value;
 }
 
 bool binding_finish(binding *self, error *err) {

@@ -71,7 +71,8 @@ static void describe_request(text_buffer *key, const job_request *request) {
         body->tensor_count,     body->null_count, request->query_count};
     add_bytes(key, outline, sizeof outline);
     const media_options *result = &request->result;
-    const char files[] = {body->is_unnamed, request->with_alpha, format_has_samples(result->format),
+    const char files[] = {body->is_unnamed, request->with_alpha,
+                          (char)(format_has_samples(result->format) ? result->format : 0),
                           (char)result->dtype, result->normalize};
     add_bytes(key, files, sizeof files);
     add_text(key, request->model);

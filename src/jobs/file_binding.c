@@ -17,16 +17,6 @@ bool request_takes_layout(const job_request *request) {
     return format_has_samples(request->result.format);
 }
 
-graph_value *graph_convert(graph *into, const op_def *op, graph_value *value, dtype to,
-                           error *err) {
-    node_spec spec = {op, .inputs = &value, .input_count = 1};
-    if (!into->failed &&
-        param_set_integers(&spec.params, &into->memory, op, "to", &(int64_t){to}, 1, err))
-        return graph_apply(into, &spec, err);
-    into->failed = true;
-    return NULL;
-}
-
 /* An image enters the graph as its file has it, in its own dtype and interleaved, so that a pass
  * can hand it to a kernel that takes that. Where a value might not fit, the codec converts instead.
  */
@@ -135,15 +125,56 @@ bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, er
            adapt_sound(into, spec, inputs, slot, err);
 }
 
+/* The samples that an image file's writer would round the result to, as they are: those of the
+ * images that it was made from. DTYPE_NONE if it might do otherwise. */
+static dtype written_samples(const binding *self) {
+    const media_options *asked = &self->request->result;
+    dtype type = asked->dtype;
+    bool has_image = false;
+    const graph_input *input;
+    STAILQ_FOREACH(input, &self->graph->inputs, link) {
+        const media_file *file = self->request->message->tensors[input->source].file;
+        if (!file || !format_is_image(file->format) || input->is_index)
+            continue;
+        if (input->is_prepared || (type != DTYPE_NONE && type != file->dtype))
+            return DTYPE_NONE;
+        type = file->dtype;
+        has_image |= !input->is_weight;
+    }
+    const bool is_held = type == DTYPE_U8 || (type == DTYPE_U16 && asked->format != FORMAT_JPEG);
+    return has_image && is_held && format_is_image(asked->format) && !asked->normalize ? type
+                                                                                       : DTYPE_NONE;
+}
+
+/* A step that can, writes an image as its file has it: in samples, and interleaved. */
+static bool convert_image(binding *self, error *err) {
+    graph *into = self->graph;
+    graph_use *use = &into->outputs[0].use;
+    const step *maker = use->value->producer ? &use->value->producer->step : NULL;
+    const dtype type = written_samples(self);
+    if (type == DTYPE_NONE || !maker || !maker->traits.takes_samples || maker->op->axes < 2)
+        return true;
+    graph_value *made = graph_convert(into, &convert_op, use->value, type, err);
+    if (!made)
+        return false;
+    made->prefers_interleaved = !into->channels_last && maker->op->axes == 2 &&
+                                made->shape.rank == 3 && maker->channel_axis == -3 &&
+                                made->shape.dim[0] <= 4;
+    use_set(use, made);
+    return true;
+}
+
 bool binding_convert_outputs(binding *self, error *err) {
     const media_options *asked = &self->request->result;
     graph *into = self->graph;
     into->sample_rate = into->output_count > 0 ? into->outputs->use.value->sample_rate : 0;
+    if (format_has_samples(asked->format))
+        return into->output_count != 1 || convert_image(self, err);
     /* Integers beside a float output are its indices, and stay whole. */
     bool has_floats = false;
     for (size_t i = 0; i < into->output_count; i++)
         has_floats |= dtype_is_float(into->outputs[i].use.value->dtype);
-    for (size_t i = 0; i < into->output_count && !format_has_samples(asked->format); i++) {
+    for (size_t i = 0; i < into->output_count; i++) {
         graph_use *use = &into->outputs[i].use;
         const dtype own = use->value->dtype, to = asked->dtype != DTYPE_NONE ? asked->dtype : own;
         const bool stretches = asked->normalize && dtype_is_float(own);

@@ -21,9 +21,6 @@ graph_value *binding_add_file(binding *self, const wire_tensor *tensor, media_vi
 /* The request's tensor that a value is, or NULL. */
 graph_input *input_behind(const graph_value *value);
 
-/* Adds a step of convert_op or stretch_op. NULL on failure. */
-graph_value *graph_convert(graph *into, const op_def *op, graph_value *value, dtype to, error *err);
-
 /* A json_graph's `adapt`, whose context is the binding. A step that reads a file, or what was made
  * of one, needs no layout, and a sound as its weight is a filter for each channel. Sounds of
  * different rates are refused. */

@@ -26,8 +26,11 @@ static int rank_source(const graph_input *input, const media_file *file, wire_fo
 static double stride_of(const step *only, int axis) {
     const param_def *def = op_param(only->op, "stride", NULL);
     const param_value *stride = param_find(&only->params, def);
+    const int footprint = op_input_slot(only->op, "footprint", NULL);
+    if (!stride && footprint >= 0 && step_has_input(only, footprint))
+        return (double)only->inputs[footprint].shape.dim[axis];
     if (!stride && def == &pool_stride_param)
-        stride = param_find(&only->params, &kernel_size_param);
+        stride = param_find(&only->params, op_param(only->op, "kernel_size", NULL));
     return stride ? (double)stride->items[stride->count > 1 ? axis : 0] : 1;
 }
 
@@ -60,7 +63,9 @@ const graph_input *find_source(const graph *compiled, const message *body, wire_
         best_rank = (int)max_i64(rank, best_rank);
     }
     const step *only = compiled->blame ? NULL : &STAILQ_FIRST(&compiled->listed)->step;
+    const graph_value *result = compiled->outputs[0].use.value;
     *source = (media_source){.channels_last = compiled->channels_last,
+                             .is_interleaved = !value_is_row_major(result),
                              .is_volume = only && only->op->axes == 3};
     if (!best)
         return NULL;

@@ -210,7 +210,7 @@ bool job_start(job *decoded, team *crew, error *err) {
 }
 
 media_output job_file(const job *started) {
-    return started->file;
+    return (media_output){started->file.bytes, started->file.clipped + *started->run.clipped};
 }
 
 codec_times job_codec_times(const job *started) {

@@ -17,6 +17,7 @@ typedef struct {
     const struct norm_kernel *norm;
     const struct resample_kernel *resample;
     const struct reduction_kernels *reductions;
+    const struct row_kernels *rows;
 } kernel_set;
 
 /* The set that kernels_init chose. */

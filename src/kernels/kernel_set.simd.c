@@ -20,6 +20,7 @@ extern const struct reduction_kernels SIMD_NAME(reductions);
 extern elementwise_kernel *const SIMD_NAME(elementwise_kernels)[];
 extern const struct norm_kernel SIMD_NAME(norm_vectors);
 extern const struct resample_kernel SIMD_NAME(resample_vectors);
+extern const struct row_kernels SIMD_NAME(row_kernels);
 
 const kernel_set SIMD_NAME(kernel_set) = {
     .reductions = &SIMD_NAME(reductions),
@@ -27,6 +28,7 @@ const kernel_set SIMD_NAME(kernel_set) = {
     .conv = conv_kernels,
     .norm = &SIMD_NAME(norm_vectors),
     .resample = &SIMD_NAME(resample_vectors),
+    .rows = &SIMD_NAME(row_kernels),
     .weight_is_finite = guard_weight_is_finite,
     .settle_padding = guard_padding,
     .pooling = {&SIMD_NAME(pooling_global), &SIMD_NAME(pooling_nchw), &SIMD_NAME(pooling_nhwc),

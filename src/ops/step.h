@@ -9,6 +9,8 @@
 #ifndef CONVD_OPS_STEP_H
 #define CONVD_OPS_STEP_H
 
+#include <stdatomic.h>
+
 #include "base/span.h"
 #include "kernels/conv/conv.h"
 #include "kernels/elementwise/elementwise.h"
@@ -41,6 +43,8 @@ typedef struct {
     /* Each element is computed on its own, with no scratch, so slabs of any size give the same
      * bytes as quickly. */
     bool any_slabs;
+    /* Input 0 and output 0 may be integer samples, which it widens and narrows as it goes. */
+    bool takes_samples;
     bool no_slabs; /* This step has only `run`, though others of its op have `run_slab` too. */
 } op_traits;
 
@@ -151,7 +155,8 @@ void step_add_cost(const step *planned, bool on_device, job_cost *total);
 typedef struct {
     const void *const *inputs;
     void *const *outputs;
-    const void *packed; /* What the op's `pack` made, or NULL. */
+    const void *packed;     /* What the op's `pack` made, or NULL. */
+    atomic_size_t *clipped; /* Counts the values that narrowing saturates. May be NULL. */
 } step_operands;
 
 /* Checks the values, writes each wanted output whole, and checks the team. */

@@ -1,5 +1,5 @@
 .PHONY: bench bench-layers bench-networks bench-gradients bench-wire bench-overload bench-has-wrk \
-    bench-awkward bench-builds bench-files tune
+    bench-awkward bench-builds bench-files bench-filters tune
 
 # Peers get their best: glibc keeps freed memory, and OpenBLAS picks its own kernels. OpenMP's
 # threads spin within a turn, and not into the next contender's.
@@ -8,11 +8,12 @@ BENCH_PYTHON = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(TEST_ENV) \
     KMP_BLOCKTIME=5 GOMP_SPINCOUNT=100000 PYTHONPATH=tests:clients/python/src \
     $$(tests/bench/peers-env.sh)/bin/python
 
-bench: ## Time layers, networks, files and the wire beside the peers, and draw docs/performance.svg
+bench: ## Time layers, networks, files, filters and the wire beside the peers, and draw docs/performance.svg
 	@$(MAKE) --no-print-directory bench-layers
 	@$(MAKE) --no-print-directory bench-awkward
 	@$(MAKE) --no-print-directory bench-networks BENCH_ARGS='--chart docs/performance.svg'
 	@$(MAKE) --no-print-directory bench-files
+	@$(MAKE) --no-print-directory bench-filters
 	@$(MAKE) --no-print-directory bench-gradients
 	@$(MAKE) --no-print-directory bench-wire
 	@$(MAKE) --no-print-directory bench-overload
@@ -24,7 +25,7 @@ bench-has-wrk:
 bench bench-wire: bench-has-wrk
 bench-layers: $(BUILD)/tests/bench/peak
 bench-files: $(BUILD)/convctl
-bench-layers bench-awkward bench-builds bench-files bench-networks bench-gradients bench-wire: \
+bench-layers bench-awkward bench-builds bench-files bench-filters bench-networks bench-gradients bench-wire: \
     bench-%: $(BUILD)/convd
 	@$(BENCH_PYTHON) -m bench.$* $(BENCH_ARGS)
 

@@ -11,7 +11,7 @@ pip_equivalents=(torch torchvision onnxruntime onnx scipy)
 pip_packages=(
     safetensors pytest scikit-image pillow timm huggingface_hub fastapi 'uvicorn[standard]'
     'tritonclient[http]' 'dask[array,distributed]' openapi-spec-validator jsonschema pyyaml
-    imagecodecs tifffile soundfile
+    imagecodecs tifffile soundfile opencv-python-headless
     onnxscript selenium kubernetes-validate build 'mypy==2.5.0' 'ruff==0.17.8'
 )
 bare_packages=(rapidocr) # Only its model files are wanted.

@@ -51,7 +51,8 @@ static size_t convert(const media_run *run, void *target, int64_t first, int64_t
 }
 
 static bool is_interleaved(const media_run *run) {
-    return run->plan->source.channels_last || run->plan->size.channels == 1;
+    return run->plan->source.channels_last || run->plan->source.is_interleaved ||
+           run->plan->size.channels == 1;
 }
 
 /* Converts `count` pixels, whose samples in one plane fit a block. */

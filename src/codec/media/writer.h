@@ -27,7 +27,8 @@ typedef struct {
     dtype dtype;
     int sample_rate; /* The result's, which is the file's unless the job resamples. */
     bool channels_last;
-    bool is_volume; /* The result has a depth axis. */
+    bool is_interleaved; /* The result has them last in memory, though not in its shape. */
+    bool is_volume;      /* The result has a depth axis. */
     bool has_spare_alpha;
     bool is_prepared;          /* A model's config has scaled it. */
     sampling axes[MEDIA_AXES]; /* Pages, rows and columns. */

@@ -162,7 +162,7 @@ bool onnx_fold(lowering *self, graph_node *node) {
     for (int slot = 0; slot < inferred->output_count; slot++)
         if (node->outputs[slot])
             outputs[slot] = room_for(self, &node->outputs[slot]->shape, node->outputs[slot]->dtype);
-    if (!onnx_ok(self) || !compute(self, inferred, &(step_operands){inputs, outputs, NULL}))
+    if (!onnx_ok(self) || !compute(self, inferred, &(step_operands){inputs, .outputs = outputs}))
         return false;
     for (int slot = 0; slot < inferred->output_count; slot++)
         if (node->outputs[slot])

@@ -55,6 +55,8 @@ static axis_order choose_order(const graph_node *node, const graph_value *output
     if (inferred->traits.keeps_order)
         return order_of_largest_input(node, output);
     const shape *image = &output->shape;
+    if (output->prefers_interleaved)
+        return step_channels_last(inferred, image);
     const bool has_many_channels =
         inferred->channel_axis &&
         image->dim[image->rank + inferred->channel_axis] >= LEAST_CHANNELS;
@@ -185,7 +187,8 @@ bool choose_layouts(graph *self, error *err) {
     }
     for (size_t i = 0; i < self->output_count; i++) {
         graph_use *use = &self->outputs[i].use;
-        if (!value_is_row_major(use->value) && !read_row_major(self, use, err))
+        if (!use->value->prefers_interleaved && !value_is_row_major(use->value) &&
+            !read_row_major(self, use, err))
             return false;
     }
     return true;

@@ -11,8 +11,9 @@ typedef bool graph_pass(graph *self, error *err);
 graph_pass remove_dead_nodes, recognise_activations, fold_batch_norms, differentiate,
     fold_constants;
 
-/* These say where each value lies. From the second on, a value's strides count. */
-graph_pass place_on_device, choose_layouts, fuse_epilogues, concatenate_in_place, defer_outputs;
+/* These say where each value lies. From the third on, a value's strides count. */
+graph_pass place_on_device, fuse_conversions, choose_layouts, fuse_epilogues, concatenate_in_place,
+    defer_outputs;
 
 /* These add no nodes. */
 graph_pass plan_steps, share_constants, assign_memory;

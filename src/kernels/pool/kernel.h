@@ -28,6 +28,8 @@ typedef struct {
     const pooling_problem *problem;
     image_tiling tiles; /* The stage's, over the part that is written. */
     pooling_view read, written, indices;
+    const int64_t *footprint;
+    atomic_size_t *clipped;
     const workspace *space;
     void *state; /* The kernel's own. */
 } pooling_job;
@@ -41,6 +43,9 @@ struct pooling_kernel {
 };
 
 extern const pooling_kernel pooling_reference, pooling_scatter, pooling_scatter_reference;
+extern const pooling_kernel pooling_filter, pooling_adjoint, pooling_by_taps;
+
+filter_problem pooling_as_filter(const pooling_problem *problem);
 
 /* How a window's values become one. */
 typedef enum {
@@ -113,6 +118,7 @@ progression pooling_window(const pooling_problem *problem, int axis, int64_t wri
 
 /* This axis's factor of an output's divisor; never 0. */
 double pooling_divisor(const pooling_problem *problem, int axis, int64_t output);
+double pooling_divisor_at(const pooling_problem *problem, const image_point *output);
 
 /* From the first input that these outputs hold to the last. */
 range pooling_inputs_under(const pooling_problem *problem, int axis, range outputs);

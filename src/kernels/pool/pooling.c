@@ -37,11 +37,18 @@ static bool plan_with(pooling_stage *stage, const pooling_kernel *kernel) {
 static void plan_stage(pooling_stage *stage, bool reference) {
     const pooling_problem *problem = &stage->problem;
     const kernel_set *set = kernels_for(problem->dtype);
-    for (int i = 0; i < POOLING_KERNELS && !reference && suits_vectors(problem); i++)
+    const bool is_plain = pooling_is_plain(problem);
+    for (int i = 0; i < POOLING_KERNELS && !reference && is_plain && suits_vectors(problem); i++)
         if (plan_with(stage, set->pooling[i]))
             return;
+    if (!reference && !is_plain && plan_with(stage, &pooling_filter))
+        return;
     if (problem->pass == POOLING_MAX_GRAD)
         plan_with(stage, reference ? &pooling_scatter_reference : &pooling_scatter);
+    else if (pooling_runs_whole(problem))
+        plan_with(stage, &pooling_adjoint);
+    else if (!is_plain && problem->pass != POOLING_MAX_GATHER)
+        plan_with(stage, &pooling_by_taps);
     else
         plan_with(stage, &pooling_reference);
 }
@@ -68,12 +75,20 @@ static void plan_argmax(pooling_plan *plan, bool reference) {
     plan_stage(&plan->argmax, reference);
 }
 
+bool pooling_takes_samples(const pooling_problem *problem) {
+    const filter_problem filtered = pooling_as_filter(problem);
+    return !problem->adaptive && !pooling_uses_indices(problem) && !pooling_is_backward(problem) &&
+           filter_suits(&filtered);
+}
+
 void pooling_plan_make(pooling_plan *plan, const pooling_problem *problem, bool reference) {
     *plan = (pooling_plan){.result.problem = *problem};
     if (!reference)
         fix_even_windows(&plan->result.problem);
     if (pooling_uses_indices(problem) && !problem->with_indices)
         plan_argmax(plan, reference);
+    /* An index that comes through the padding may lie far from its window, as a request's may. */
+    plan->result.problem.with_indices |= plan->argmax.kernel && problem->has_mode;
     plan_stage(&plan->result, reference);
     plan->scratch = scratch_max(plan->argmax.scratch, plan->result.scratch);
     plan->scratch.shared = size_add(plan->scratch.shared, found_indices_bytes(plan));
@@ -127,6 +142,8 @@ static pooling_job job_of(const pooling_stage *stage, const image_box *part,
                        .written = backward ? input : output,
                        .indices = view_from(operands->indices, &problem->indices,
                                             problem->pass == POOLING_MAX ? &first : NULL),
+                       .footprint = operands->footprint,
+                       .clipped = operands->clipped,
                        .space = space};
     job.tiles.whole = *part;
     return job;
@@ -138,11 +155,15 @@ static void run_group(const pooling_plan *plan, pooling_job job, const image_box
                       const void *selector) {
     const workspace rest = workspace_after(job.space, found_indices_bytes(plan));
     const image_point first = {planes->items.begin, planes->channels.begin, {0}};
-    const image_box outputs =
+    image_box outputs =
         pooling_is_backward(job.problem) ? pooling_read_box(job.problem, *planes) : *planes;
+    for (int axis = 0; axis < AXES && job.problem->has_mode && pooling_is_backward(job.problem);
+         axis++)
+        outputs.axis[axis] = (range){0, job.problem->axis[axis].out};
     job.tiles.whole = *planes;
     pooling_job argmax =
-        job_of(&plan->argmax, &outputs, &(pooling_operands){.input = (void *)selector}, &rest);
+        job_of(&plan->argmax, &outputs,
+               &(pooling_operands){.input = (void *)selector, .footprint = job.footprint}, &rest);
     job.indices = argmax.indices = view_from(job.space->shared, &job.problem->indices, &first);
     job.space = &rest;
     if (box_pixels(&outputs) > 0)

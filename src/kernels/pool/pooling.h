@@ -1,7 +1,8 @@
-/* Max and average pooling, fixed or adaptive, with their gradients. */
+/* Max, min, median and average pooling, fixed or adaptive, with their gradients. */
 #ifndef CONVD_KERNELS_POOL_POOLING_H
 #define CONVD_KERNELS_POOL_POOLING_H
 
+#include "kernels/filter/filter.h"
 #include "kernels/tiling.h"
 #include "kernels/workspace.h"
 #include "tensor/dtype.h"
@@ -14,6 +15,9 @@ typedef enum {
     POOLING_AVERAGE_GRAD /* Writes `input` from `output`. */
 } pooling_pass;
 
+/* What the passes that are named for the maximum take from a window. */
+typedef enum { SELECT_MAX, SELECT_MIN, SELECT_MEDIAN } pooling_selection;
+
 /* Named as the forward pass sees it, whichever pass runs. Every count is at least 1. The layouts of
  * the tensors are independent, and each may be a part of a larger one. */
 typedef struct {
@@ -25,8 +29,15 @@ typedef struct {
     window_axis axis[AXES];
     image_strides input, output, indices, selector;
 
-    /* For averages. */
     int64_t pad_after[AXES];
+
+    /* A plain problem leaves these zero. They are for fixed windows. */
+    pooling_selection selects;
+    bool has_mode, has_footprint;
+    pad_mode mode;
+    dtype input_samples, output_samples; /* In place of `dtype`, if pooling_takes_samples. */
+
+    /* For averages. */
     bool count_include_pad;
     int64_t divisor_override; /* 0 for none. */
 } pooling_problem;
@@ -36,6 +47,8 @@ typedef struct {
     void *input, *output;
     int64_t *indices;     /* Each is -1 or an offset within one channel. */
     const void *selector; /* The forward pass's input. */
+    const int64_t *footprint;
+    atomic_size_t *clipped;
 } pooling_operands;
 
 typedef struct pooling_kernel pooling_kernel;
@@ -46,6 +59,7 @@ typedef struct {
     pooling_problem problem;
     image_tiling tiles; /* Of the tensor that it writes. */
     scratch_size scratch;
+    filter_plan filter; /* For the kernels that run one. */
 } pooling_stage;
 
 /* It depends on the problem alone, never on the team, and holds no pointer into itself, so it can
@@ -56,6 +70,19 @@ typedef struct {
     image_tiling groups;  /* The planes whose indices are found at once. */
     scratch_size scratch; /* For any part. */
 } pooling_plan;
+
+/* Unless it is planned as a reference. */
+bool pooling_takes_samples(const pooling_problem *problem);
+
+static inline bool pooling_is_plain(const pooling_problem *problem) {
+    return problem->selects == SELECT_MAX && !problem->has_mode && !problem->has_footprint &&
+           !problem->input_samples && !problem->output_samples;
+}
+
+/* Whether a plan for it takes no `part`. */
+static inline bool pooling_runs_whole(const pooling_problem *problem) {
+    return problem->pass == POOLING_AVERAGE_GRAD && problem->has_mode;
+}
 
 /* Takes constant time. `reference` asks for plain loops that accumulate in float64. */
 void pooling_plan_make(pooling_plan *plan, const pooling_problem *problem, bool reference);

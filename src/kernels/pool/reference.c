@@ -1,4 +1,4 @@
-/* Pooling by its definition, one value at a time, in float64. */
+/* Plain pooling by its definition, one value at a time, in float64. */
 #include <math.h>
 
 #include "kernels/pool/kernel.h"
@@ -9,12 +9,6 @@ typedef struct {
     int64_t index;
 } scalar_result;
 
-static double divisor_at(const pooling_problem *problem, const image_point *output) {
-    return pooling_divisor(problem, AXIS_D, output->at[AXIS_D]) *
-           pooling_divisor(problem, AXIS_H, output->at[AXIS_H]) *
-           pooling_divisor(problem, AXIS_W, output->at[AXIS_W]);
-}
-
 static void take(scalar_result *result, const pooling_job *job, const image_point *point) {
     const pooling_problem *problem = job->problem;
     const double value =
@@ -22,7 +16,7 @@ static void take(scalar_result *result, const pooling_job *job, const image_poin
     if (problem->pass == POOLING_AVERAGE) {
         result->value += value;
     } else if (problem->pass == POOLING_AVERAGE_GRAD) {
-        result->value += value / divisor_at(problem, point);
+        result->value += value / pooling_divisor_at(problem, point);
     } else if (result->index < 0 || value > result->value || isnan(value)) {
         *result = (scalar_result){value, pooling_index_of(problem, point->at)};
     }
@@ -44,7 +38,7 @@ static scalar_result reduce_window(const pooling_job *job, const image_point *wr
                                      progression_at(window[AXIS_H], j),
                                      progression_at(window[AXIS_W], k)}});
     if (problem->pass == POOLING_AVERAGE)
-        result.value /= divisor_at(problem, written);
+        result.value /= pooling_divisor_at(problem, written);
     return result;
 }
 

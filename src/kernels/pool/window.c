@@ -47,6 +47,12 @@ double pooling_divisor(const pooling_problem *problem, int axis, int64_t output)
     return (double)max_i64(inputs_of(&along, output).count, 1);
 }
 
+double pooling_divisor_at(const pooling_problem *problem, const image_point *output) {
+    return pooling_divisor(problem, AXIS_D, output->at[AXIS_D]) *
+           pooling_divisor(problem, AXIS_H, output->at[AXIS_H]) *
+           pooling_divisor(problem, AXIS_W, output->at[AXIS_W]);
+}
+
 range pooling_inputs_under(const pooling_problem *problem, int axis, range outputs) {
     const window_axis *along = &problem->axis[axis];
     if (problem->adaptive)
@@ -81,13 +87,15 @@ int64_t pooling_read_length(const pooling_problem *problem, int axis, int64_t wr
 }
 
 int64_t pooling_taps(const pooling_problem *problem, int axis) {
+    if (problem->has_mode)
+        return problem->axis[axis].kernel;
     const int64_t length = pooling_read_length(problem, axis, 1);
     return problem->adaptive ? length : min_i64(length, problem->axis[axis].kernel);
 }
 
 int64_t pooling_terms(const pooling_problem *problem) {
-    return pooling_taps(problem, AXIS_D) * pooling_taps(problem, AXIS_H) *
-           pooling_taps(problem, AXIS_W);
+    return count_mul(count_mul(pooling_taps(problem, AXIS_D), pooling_taps(problem, AXIS_H)),
+                     pooling_taps(problem, AXIS_W));
 }
 
 double pooling_overlap(const pooling_problem *problem) {

@@ -13,4 +13,9 @@ typedef struct {
 
 typedef enum { SIDE_INSIDE, SIDE_BEFORE, SIDE_AFTER, SIDES } pad_side;
 
+enum { PAD_NO_ORIGIN = -1 };
+
+/* The input position of which `at`, however far outside an axis of this size, is a copy. */
+int64_t pad_origin(int64_t size, pad_mode mode, int64_t at);
+
 #endif

@@ -2,8 +2,6 @@
 
 #include "kernels/tensor/row.h"
 
-enum { NO_ORIGIN = -1 };
-
 static int64_t padded_size(const pad_axis *axis) {
     return axis->size + axis->before + axis->after;
 }
@@ -15,23 +13,22 @@ shape pad_padded_shape(const pad_problem *problem) {
     return padded;
 }
 
-/* The input position of which a padded one is a copy. */
-static int64_t origin(const pad_axis *axis, pad_mode mode, int64_t padded) {
-    int64_t at = padded - axis->before, size = axis->size;
+int64_t pad_origin(int64_t size, pad_mode mode, int64_t at) {
     if (at >= 0 && at < size)
         return at;
-    switch (mode) {
-    case PAD_REFLECT:
-        return at < 0 ? -at : 2 * size - 2 - at;
-    case PAD_SYMMETRIC:
-        return at < 0 ? -at - 1 : 2 * size - 1 - at;
-    case PAD_CIRCULAR:
-        return at < 0 ? at + size : at - size;
-    case PAD_REPLICATE:
+    if (mode == PAD_CONSTANT)
+        return PAD_NO_ORIGIN;
+    if (mode == PAD_REPLICATE || size == 1)
         return at < 0 ? 0 : size - 1;
-    default:
-        return NO_ORIGIN;
-    }
+    if (mode == PAD_CIRCULAR)
+        return floor_mod(at, size);
+    const int64_t period = mode == PAD_REFLECT ? 2 * size - 2 : 2 * size;
+    at = floor_mod(at, period);
+    return at < size ? at : period - at - (mode == PAD_SYMMETRIC);
+}
+
+static int64_t origin(const pad_axis *axis, pad_mode mode, int64_t padded) {
+    return pad_origin(axis->size, mode, padded - axis->before);
 }
 
 /* The part of `of` that is in `limits`; if none is, an empty range within `limits`. */
@@ -123,8 +120,8 @@ static int64_t origin_row(const pad_problem *problem, const box_run *run) {
     int64_t number = 0;
     for (int axis = 0; axis < problem->rank - 1; axis++) {
         int64_t at = origin(&problem->axis[axis], problem->mode, run->at[axis]);
-        if (at == NO_ORIGIN)
-            return NO_ORIGIN;
+        if (at == PAD_NO_ORIGIN)
+            return PAD_NO_ORIGIN;
         number = number * problem->axis[axis].size + at;
     }
     return number;
@@ -164,7 +161,7 @@ static void fill_run(const void *context, const box_run *run) {
     dtype type = problem->dtype;
     void *target = element_at(work->target, type, run->offset);
     int64_t number = origin_row(problem, run), first = run->at[problem->rank - 1];
-    if (number == NO_ORIGIN) {
+    if (number == PAD_NO_ORIGIN) {
         row_fill(target, type, problem->value, run->count);
         return;
     }

@@ -4,7 +4,7 @@
 
 #define FIXED_PARAMS                                                                           \
     &kernel_size_param, &pool_stride_param, &padding_param, &dilation_param, &ceil_mode_param, \
-        &count_include_pad_param, &divisor_override_param, &layout_param
+        &count_include_pad_param, &divisor_override_param, &pool_padding_mode_param, &layout_param
 
 static void adaptive_backward_gradient(backprop *self) {
     const pooling_step *plan = self->step->state;
@@ -40,7 +40,7 @@ const op_family avg_pool_backward_family = {
 const op_family adaptive_avg_pool_family = {
     .summary = "The average of each window, with windows chosen to give an output size.",
     .inputs = {IMAGE_INPUT("1 1 3*")},
-    .params = {&output_size_param, &layout_param},
+    .params = {&output_size_param, &adaptive_padding_mode_param, &layout_param},
     .outputs = {IMAGE_OUTPUT},
     .example_params = "{\"output_size\": 2}",
     .infer = infer_avg_pool,
@@ -51,7 +51,8 @@ const op_family adaptive_avg_pool_family = {
 const op_family adaptive_avg_pool_backward_family = {
     .summary = "The gradient of adaptive average pooling. It needs `input` or `input_shape`.",
     .inputs = {GRAD_OUTPUT_INPUT("1 1 2*"), FORWARD_INPUT_AGAIN("1 1 3*")},
-    .params = {&grad_output_size_param, &layout_param, &input_shape_param},
+    .params = {&grad_output_size_param, &adaptive_padding_mode_param, &layout_param,
+               &input_shape_param},
     .outputs = {GRAD_INPUT_OUTPUT},
     .example_params = "{\"output_size\": 2}",
     .infer = infer_avg_pool_backward,

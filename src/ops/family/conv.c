@@ -26,6 +26,8 @@ static const param_def weight_shape_param = {
 /* Moves padding that isn't zeros out of the window, and into a padded copy of the input. */
 static bool read_padding_mode(const step *self, conv_step *plan, const window *made, error *err) {
     pad_mode mode = (pad_mode)param_choice(&self->params, &padding_mode_param);
+    for (int axis = 0; axis < AXES; axis++)
+        plan->padding[axis].size = plan->problem.axis[axis].in;
     if (mode == PAD_CONSTANT)
         return true;
     for (int axis = 0; axis < AXES; axis++) {
@@ -142,6 +144,7 @@ static void describe_for_passes(step *self) {
         self->inputs[FORWARD_INPUT].layouts = LAYOUT_CHANNELS_LAST;
     if (self->inputs[FORWARD_BIAS].given)
         self->epilogue->bias = FORWARD_BIAS;
+    self->traits.takes_samples = conv_takes_samples(plan);
     self->epilogue->weight_axis = output_channel_axis(self, &plan->filter);
     self->epilogue->weight = self->epilogue->weight_axis < 0 ? -1 : FORWARD_WEIGHT;
 }

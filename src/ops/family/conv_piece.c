@@ -72,6 +72,15 @@ static region slab_region(const conv_step *plan, conv_pass pass, const slab *of)
     return part;
 }
 
+image_box conv_slab_box(const conv_step *plan, const slab *of) {
+    const region part = slab_region(plan, PASS_FORWARD, of);
+    const int64_t each = plan->problem.out_channels;
+    const range groups = part.of[ROLE_GROUP], within = part.of[ROLE_OUT];
+    return (image_box){part.of[ROLE_BATCH],
+                       {groups.begin * each + within.begin, (groups.end - 1) * each + within.end},
+                       {part.of[AXIS_D], part.of[AXIS_H], part.of[AXIS_W]}};
+}
+
 pad_problem conv_padding(const conv_step *plan) {
     bool last = plan->input.channels_last;
     pad_problem padding = {.dtype = plan->problem.dtype, .mode = plan->mode, .rank = 2 + AXES};
@@ -176,7 +185,7 @@ bool conv_piece_at(const conv_step *plan, conv_pass pass, const slab *of, int64_
     if (sums_over_groups(plan, pass))
         out->part.problem.weight.out_channel = out->part.problem.weight.in_channel = of->count;
     narrow(plan, &out->part, &part);
-    if (plan->mode == PAD_CONSTANT)
+    if (!conv_stages_input(plan))
         return true;
 
     detach_padded(plan, out);

@@ -8,7 +8,7 @@ enum { MAX_SLABS_MEASURED = 2048, MAX_PIECES_MEASURED = SIDES * SIDES * SIDES };
 
 /* The start of the shared scratch, ahead of the kernel's own. */
 typedef struct {
-    void *padded;
+    void *padded, *wide;
     void *filters, *biases; /* Where conv_repeats_filter. */
     size_t bytes;
 } staging;
@@ -19,6 +19,7 @@ static staging lay_out_staging(const conv_step *plan, const conv_output_plan *ou
     size_t bias_bytes = copies * dtype_size(plan->problem.dtype);
     staging staged;
     staged.padded = arena_take(&memory, output->padded_bytes);
+    staged.wide = arena_take(&memory, output->wide_bytes);
     staged.filters = arena_take(&memory, bias_bytes * (size_t)conv_taps(&plan->problem));
     staged.biases = arena_take(&memory, bias_bytes);
     staged.bytes = memory.used;
@@ -65,8 +66,10 @@ static bool plan_slab(step *self, int slot, int64_t index, int64_t copies, error
             continue;
         if (!conv_plans_add(&output->pieces, self->memory, &piece.part, copies, err))
             return false;
-        if (plan->mode != PAD_CONSTANT)
+        if (conv_stages_input(plan))
             output->padded_bytes = max_size(output->padded_bytes, padded_bytes(plan, &piece));
+        if (plan->widens)
+            self->scratch = scratch_max(self->scratch, conv_widening_scratch(self, &piece));
     }
     if (output->pass == PASS_WEIGHT_GRAD && conv_repeats_filter(plan)) {
         channel_sum_problem sum = filter_sum(plan, &part);
@@ -82,6 +85,10 @@ static bool plan_output(step *self, int slot, error *err) {
     shape grid = conv_grid(plan, output->pass);
     const image *written = output->pass == PASS_FORWARD ? &plan->output : &plan->input;
     step_cut_output(self, slot, &grid, output->pass != PASS_WEIGHT_GRAD && !written->channels_last);
+    if (plan->widens || plan->narrows) /* Each slab is staged in floats. */
+        self->outputs[slot].slabs = slab_cut_make(&grid, dtype_size(self->compute), false);
+    if (plan->narrows)
+        output->wide_bytes = (size_t)self->outputs[slot].slabs.largest * dtype_size(self->compute);
     if (plan->problem.batch == 0)
         return true;
 
@@ -136,14 +143,17 @@ static void take_strides(step *self) {
         step_wants(self, 0) ? &self->outputs[0].strides : &self->inputs[BACKWARD_INPUT].strides,
         first->channels_last || chains);
     conv_set_whole_strides(plan);
-    if (plan->mode == PAD_CONSTANT)
-        plan->problem.input = first_is_output ? of_second : of_first;
+    plan->given_input = first_is_output ? of_second : of_first;
+    if (!conv_stages_input(plan))
+        plan->problem.input = plan->given_input;
     plan->problem.output = first_is_output ? of_first : of_second;
 }
 
 bool plan_conv(step *self, error *err) {
     conv_step *plan = self->state;
     plan->problem.hints = self->hints & (plan->backward ? HINT_PACKED : ~0U);
+    plan->widens = dtype_is_sample(self->inputs[0].dtype);
+    plan->narrows = dtype_is_sample(self->outputs[0].dtype);
     if (self->inputs[0].layouts && plan->problem.batch > 0)
         take_strides(self);
     if (step_wants(self, GRAD_BIAS))
@@ -152,7 +162,9 @@ bool plan_conv(step *self, error *err) {
     for (int slot = GRAD_WEIGHT; slot >= 0; slot--)
         if (step_wants(self, slot) && !plan_output(self, slot, err))
             return false;
-    if (!conv_repeats_filter(plan))
+    if (!conv_plan_filters(self, err))
+        return false;
+    if (!conv_repeats_filter(plan) && !plan->only_filters)
         self->packing = conv_plans_packing(&plan->outputs[0].pieces,
                                            plan->backward ? BACKWARD_WEIGHT : FORWARD_WEIGHT);
     return true;
@@ -216,7 +228,7 @@ static conv_operands piece_operands(const slab_run *run, const conv_piece *piece
     dtype type = part.problem.dtype;
     part.weight += plan->weight_start;
     conv_operands whole = run->whole;
-    if (plan->mode != PAD_CONSTANT) {
+    if (conv_stages_input(plan)) {
         whole.input = run->staged.padded;
         part.input = 0;
     }
@@ -237,12 +249,14 @@ static void run_piece(const slab_run *run, const conv_piece *piece, int64_t inde
     const conv_problem *problem = &piece->part.problem;
     const conv_plans *plans = &plan->outputs[run->task->output].pieces;
     conv_operands operands = piece_operands(run, piece);
-    if (plan->mode == PAD_CONSTANT) {
+    if (!conv_stages_input(plan)) {
         conv_plans_run(plans, &piece->part, operands, &run->space);
         return;
     }
     pad_problem padding = conv_padding(plan);
-    if (problem->pass != PASS_INPUT_GRAD)
+    if (plan->widens)
+        conv_widen_piece(run->step, piece, run->whole.input, operands.input, &run->space);
+    else if (problem->pass != PASS_INPUT_GRAD)
         pad_fill(run->space.team, &padding, run->whole.input, &piece->padded, operands.input);
     conv_plans_run(plans, &piece->part, operands, &run->space);
     if (problem->pass == PASS_INPUT_GRAD)
@@ -263,7 +277,7 @@ static void run_slab(const step *self, const slab_task *task) {
                     .staged = lay_out_staging(plan, output, task->space->shared),
                     .space = *task->space};
     read_whole_operands(&run);
-    run.target = sums ? run.staged.filters : task->target;
+    run.target = sums ? run.staged.filters : plan->narrows ? run.staged.wide : task->target;
     run.space.shared += run.staged.bytes;
 
     int64_t pieces = conv_piece_count(plan, output->pass, &task->slab);
@@ -276,6 +290,9 @@ static void run_slab(const step *self, const slab_task *task) {
         channel_sum_problem sum = filter_sum(plan, &task->slab);
         channel_sum(&sum, run.target, task->target, &run.space);
     }
+    if (plan->narrows)
+        filter_narrow(run.space.team, task->target, self->outputs[0].dtype, run.target,
+                      self->compute, task->slab.count, task->operands->clipped);
 }
 
 void run_conv(const step *self, const slab_task *task) {
@@ -285,7 +302,7 @@ void run_conv(const step *self, const slab_task *task) {
     } else if (task->output == GRAD_BIAS) {
         channel_sum_problem sum = conv_bias_sum(self);
         channel_sum(&sum, task->operands->inputs[BACKWARD_GRADIENT], task->target, task->space);
-    } else {
+    } else if (!conv_run_as_filter(self, task)) {
         run_slab(self, task);
     }
 }

@@ -23,6 +23,7 @@ typedef struct {
     dtype from, to;
     void *target;
     saturation map;
+    atomic_size_t *clipped;
 } conversion;
 
 static void convert_run(const void *context, const box_run *run) {
@@ -38,8 +39,10 @@ static void convert_run(const void *context, const box_run *run) {
     const dtype held = dtype_held(task->to);
     void *target = element_at(task->target, held, run->offset);
     uint16_t narrow[MAX_RUN];
-    saturate_values(held == task->to ? target : narrow, task->to, source, task->from,
-                    (size_t)run->count, &task->map);
+    const size_t clipped = saturate_values(held == task->to ? target : narrow, task->to, source,
+                                           task->from, (size_t)run->count, &task->map);
+    if (task->clipped && clipped > 0)
+        *task->clipped += clipped;
     if (held != task->to)
         halves_widen(target, narrow, task->to, run->count);
 }
@@ -51,7 +54,8 @@ static void convert_slab(const step *self, const slab_task *task, saturation map
                        self->compute,
                        self->outputs[0].dtype,
                        task->target,
-                       map};
+                       map,
+                       task->operands->clipped};
     box part = task->slab.box;
     const tensor_strides row_major = strides_dense(&input->shape, ROW_MAJOR);
     if (strides_equal(&input->shape, &input->strides, &row_major)) { /* Its rows may be short. */

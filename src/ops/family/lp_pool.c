@@ -49,6 +49,7 @@ static bool read_problem(step *self, const named_shape *input, error *err) {
         plan->problem.pad_after[axis] = made.pad_after[axis];
         plan->output.size[axis] = made.axis[axis].out;
     }
+    pooling_read_mode(self, &plan->problem);
     const shape output = image_shape(&plan->output);
     self->flops = 2 * window_tap_count(&made) * (double)shape_count(&output);
     self->channel_axis = image_channel_axis(&plan->input);
@@ -189,8 +190,9 @@ static bool infer_lp_pool(step *self, error *err) {
 
 #define LP_INPUT DENSE_IMAGE("input", ABOUT_IMAGE, "1 1 4*")
 #define LP_POOL_FAMILY                                                                         \
-    .params = {&norm_type_param, &kernel_size_param, &pool_stride_param, &ceil_mode_param,     \
-               &padding_param,   &dilation_param,    &layout_param,      &convention_param},   \
+    .params = {&norm_type_param, &kernel_size_param, &pool_stride_param,                       \
+               &ceil_mode_param, &padding_param,     &dilation_param,                          \
+               &layout_param,    &convention_param,  &pool_padding_mode_param},                \
     .example_params = "{\"norm_type\": 2, \"kernel_size\": 2}", .state_size = sizeof(lp_step), \
     .traits.keeps_order = true, .infer = infer_lp_pool, .plan = plan_lp_pool, .run = run_lp_pool
 

@@ -3,14 +3,14 @@
 #include "ops/gradient.h"
 
 #define FIXED_PARAMS                                                                           \
-    &kernel_size_param, &pool_stride_param, &padding_param, &dilation_param, &ceil_mode_param, \
-        &return_indices_param, &layout_param
+    &window_size_param, &pool_stride_param, &padding_param, &dilation_param, &ceil_mode_param, \
+        &return_indices_param, &pool_padding_mode_param, &layout_param
 #define INDICES_PORT(about_text) \
     { .name = "indices", .about = (about_text), .optional = true, .is_index = true }
 #define INDICES_OUTPUT \
     INDICES_PORT("Where each maximum is, as an offset in one channel's spatial block.")
 #define INDICES_INPUT INDICES_PORT("The forward op's indices, followed in preference to `input`.")
-#define READS_INDICES .check_values = check_pooling_indices, .device_check = check_pooling_on_device
+#define READS_INDICES .check_values = check_pooling_values, .device_check = check_pooling_on_device
 
 static bool is_adaptive(const backprop *self) {
     return ((const pooling_step *)self->step->state)->problem.adaptive;
@@ -18,11 +18,12 @@ static bool is_adaptive(const backprop *self) {
 
 /* The gradient of what is read at the maxima of `input`, or at `indices`. */
 static void scatter(backprop *self, graph_value *input, graph_value *indices) {
-    const grad_call call = {is_adaptive(self) ? "adaptive_max_pool%dd_backward"
-                                              : "max_pool%dd_backward",
-                            {self->grad, indices ? NULL : input, indices},
-                            {GRAD_SHAPE("input_shape", &self->step->inputs[POOLING_FIRST].shape)},
-                            .inherits = true};
+    const pooling_step *plan = self->step->state;
+    const grad_call call = {
+        is_adaptive(self) ? "adaptive_max_pool%dd_backward" : "max_pool%dd_backward",
+        {self->grad, indices ? NULL : input, indices, self->inputs[plan->footprint]},
+        {GRAD_SHAPE("input_shape", &self->step->inputs[POOLING_FIRST].shape)},
+        .inherits = true};
     grad_give(self, POOLING_FIRST, grad_apply(self, &call));
 }
 
@@ -32,7 +33,8 @@ static void forward_gradient(backprop *self) {
 }
 
 static void double_backward_gradient(backprop *self) {
-    scatter(self, self->inputs[POOLING_FORWARD_INPUT], self->inputs[POOLING_INDICES]);
+    const pooling_step *plan = self->step->state;
+    scatter(self, self->inputs[plan->forward_input], self->inputs[plan->indices]);
 }
 
 static const op_family adaptive_double_backward_family = {
@@ -50,9 +52,9 @@ static void backward_gradient(backprop *self) {
         {"adaptive_max_pool3d_double_backward", &adaptive_double_backward_family, 3}};
     const pooling_step *plan = self->step->state;
     const int axes = self->step->op->axes;
-    grad_call gather = {
-        .inputs = {self->grad, self->inputs[POOLING_FORWARD_INPUT], self->inputs[POOLING_INDICES]},
-        .inherits = true};
+    grad_call gather = {.inputs = {self->grad, self->inputs[plan->forward_input],
+                                   self->inputs[plan->indices], self->inputs[plan->footprint]},
+                        .inherits = true};
     if (is_adaptive(self)) {
         gather.unlisted = &adaptive[axes - 1];
         gather.params[0] =
@@ -64,19 +66,21 @@ static void backward_gradient(backprop *self) {
 }
 
 const op_family max_pool_family = {.summary = "The maximum of each window.",
-                                   .inputs = {IMAGE_INPUT("1 1 4*")},
+                                   .inputs = {IMAGE_INPUT("1 1 4*"), FOOTPRINT_INPUT},
                                    .params = {FIXED_PARAMS},
                                    .outputs = {IMAGE_OUTPUT, INDICES_OUTPUT},
                                    .example_params = "{\"kernel_size\": 2}",
                                    .infer = infer_max_pool,
                                    .gradient = forward_gradient,
                                    .traits.keeps_order = true,
+                                   .check_values = check_pooling_values,
                                    POOLING_FAMILY,
                                    .run = run_pooling};
 
 const op_family max_pool_backward_family = {
     .summary = "The gradient of max pooling. It needs `input` or `indices`.",
-    .inputs = {GRAD_OUTPUT_INPUT("1 1 2*"), FORWARD_INPUT_AGAIN("1 1 4*"), INDICES_INPUT},
+    .inputs = {GRAD_OUTPUT_INPUT("1 1 2*"), FORWARD_INPUT_AGAIN("1 1 4*"), INDICES_INPUT,
+               FOOTPRINT_INPUT},
     .params = {FIXED_PARAMS, &input_shape_param},
     .outputs = {GRAD_INPUT_OUTPUT},
     .example_params = "{\"kernel_size\": 2}",
@@ -90,7 +94,8 @@ const op_family max_pool_double_backward_family = {
     .summary = "The gradient of max pooling's gradient. It needs `input` or `indices`.",
     .inputs = {{"grad_grad_input", "The gradient of `grad_input`.", .example = "1 1 4*"},
                FORWARD_INPUT_AGAIN("1 1 4*"),
-               INDICES_INPUT},
+               INDICES_INPUT,
+               FOOTPRINT_INPUT},
     .params = {FIXED_PARAMS},
     .outputs = {{.name = "grad_grad_output", .about = "The gradient of `grad_output`."}},
     .example_params = "{\"kernel_size\": 2}",
@@ -102,7 +107,8 @@ const op_family max_pool_double_backward_family = {
 const op_family adaptive_max_pool_family = {
     .summary = "The maximum of each window, with windows chosen to give an output size.",
     .inputs = {IMAGE_INPUT("1 1 3*")},
-    .params = {&output_size_param, &return_indices_param, &layout_param},
+    .params = {&output_size_param, &return_indices_param, &adaptive_padding_mode_param,
+               &layout_param},
     .outputs = {IMAGE_OUTPUT, INDICES_OUTPUT},
     .example_params = "{\"output_size\": 2}",
     .infer = infer_max_pool,
@@ -114,7 +120,8 @@ const op_family adaptive_max_pool_family = {
 const op_family adaptive_max_pool_backward_family = {
     .summary = "The gradient of adaptive max pooling. It needs `input` or `indices`.",
     .inputs = {GRAD_OUTPUT_INPUT("1 1 2*"), FORWARD_INPUT_AGAIN("1 1 3*"), INDICES_INPUT},
-    .params = {&grad_output_size_param, &return_indices_param, &layout_param, &input_shape_param},
+    .params = {&grad_output_size_param, &return_indices_param, &adaptive_padding_mode_param,
+               &layout_param, &input_shape_param},
     .outputs = {GRAD_INPUT_OUTPUT},
     .example_params = "{\"output_size\": 2}",
     .infer = infer_max_pool_backward,

@@ -1,10 +1,30 @@
-/* Max and average pooling, fixed and adaptive: their shape rules, and their kernels' operands. */
+/* Pooling, fixed and adaptive: its shape rules, and its kernels' operands. */
 #include "ops/family/pooling.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <string.h>
 
 #include "device/device.h"
 #include "kernels/pool/kernel.h"
+#include "ops/family/pad.h"
+
+const param_def window_size_param = {.name = "kernel_size",
+                                     .type = PARAM_PER_AXIS,
+                                     .about = "The window's size; required without a `footprint`.",
+                                     .least = 1};
+
+const param_def pool_padding_mode_param = {
+    .name = "padding_mode",
+    .type = PARAM_WORD,
+    .about = "What the padding holds, which then counts as the input's own values do.",
+    .words = pad_mode_words};
+
+const param_def adaptive_padding_mode_param = {
+    .name = "padding_mode",
+    .type = PARAM_WORD,
+    .about = "Has no effect, since adaptive windows never leave the input.",
+    .words = pad_mode_words};
 
 const param_def return_indices_param = {.name = "return_indices",
                                         .type = PARAM_BOOLEAN,
@@ -42,10 +62,49 @@ static bool writes_input(pooling_pass pass) {
     return pass == POOLING_MAX_GRAD || pass == POOLING_AVERAGE_GRAD;
 }
 
+static bool read_footprint(const step *self, int slot, int64_t kernel[AXES], error *err) {
+    const shape *mask = &self->inputs[slot].shape;
+    const int axes = self->op->axes;
+    if (mask->rank != axes || shape_count(mask) == 0)
+        return FAIL_SHAPE(err, self, slot,
+                          "%s needs a footprint of rank %d with no empty axis, but it is %s",
+                          self->op->name, axes, shape_text(mask).text);
+    memcpy(kernel + AXES - axes, mask->dim, (size_t)axes * sizeof *kernel);
+    if (!read_per_axis(self, &window_size_param, axes, kernel, err))
+        return false;
+    return memcmp(kernel + AXES - axes, mask->dim, (size_t)axes * sizeof *kernel) == 0 ||
+           FAIL_PARAM(err, &window_size_param,
+                      "kernel_size differs from the footprint's shape, %s; leave it out",
+                      shape_text(mask).text);
+}
+
+static bool read_window(const step *self, const pooling_step *plan, window *made, error *err) {
+    int64_t kernel[AXES] = {1, 1, 1};
+    if (plan->problem.has_footprint)
+        return read_footprint(self, plan->footprint, kernel, err) &&
+               window_read(self, self->op->axes, kernel, made, err);
+    if (!param_find(&self->params, op_param(self->op, "kernel_size", NULL)))
+        return FAIL_PARAM(err, &window_size_param,
+                          "%s needs the param \"kernel_size\", which is missing, or the input "
+                          "\"footprint\"",
+                          self->op->name);
+    return window_read(self, self->op->axes, NULL, made, err);
+}
+
+/* To an average, zeros are the padding that it has anyway. */
+void pooling_read_mode(const step *self, pooling_problem *problem) {
+    const param_value *mode = param_find(&self->params, &pool_padding_mode_param);
+    if (!mode || (problem->pass >= POOLING_AVERAGE && mode->word == PAD_CONSTANT))
+        return;
+    for (int axis = 0; axis < AXES; axis++)
+        problem->has_mode |= problem->axis[axis].pad > 0 || problem->pad_after[axis] > 0;
+    problem->mode = (pad_mode)mode->word;
+    problem->count_include_pad = true;
+}
+
 static bool fixed_windows(step *self, pooling_step *plan, const named_shape *input, error *err) {
     window made;
-    if (!window_read(self, self->op->axes, NULL, &made, err) ||
-        !window_check_pool_padding(&made, err) ||
+    if (!read_window(self, plan, &made, err) || !window_check_pool_padding(&made, err) ||
         !window_slide(self, &made, &plan->input, input, err))
         return false;
     self->flops = window_tap_count(&made);
@@ -54,6 +113,7 @@ static bool fixed_windows(step *self, pooling_step *plan, const named_shape *inp
         plan->problem.pad_after[axis] = made.pad_after[axis];
         self->flops *= (double)made.axis[axis].out;
     }
+    pooling_read_mode(self, &plan->problem);
     return true;
 }
 
@@ -84,19 +144,20 @@ static bool adaptive_windows(step *self, pooling_step *plan, error *err) {
 }
 
 static bool find_input_shape(const step *self, pooling_pass pass, named_shape *input, error *err) {
+    const pooling_step *plan = self->state;
     bool follows = pass == POOLING_MAX_GRAD || pass == POOLING_MAX_GATHER;
-    if (follows && !step_has_input(self, POOLING_FORWARD_INPUT) &&
-        !step_has_input(self, POOLING_INDICES))
+    if (follows && !step_has_input(self, plan->forward_input) &&
+        !step_has_input(self, plan->indices))
         return FAIL(err, ERR_INVALID_INPUT, "inputs.input",
                     "%s needs \"input\" or \"indices\" to know where each maximum was, but has "
                     "neither",
                     self->op->name);
     if (!writes_input(pass)) {
         *input = shape_of_input(self, POOLING_FIRST);
-        return check_input_shape(self, POOLING_FORWARD_INPUT, &input->shape,
-                                 "as grad_grad_input has", err);
+        return check_input_shape(self, plan->forward_input, &input->shape, "as grad_grad_input has",
+                                 err);
     }
-    return shape_or_stand_in(self, POOLING_FORWARD_INPUT, &input_shape_param, input, err) &&
+    return shape_or_stand_in(self, plan->forward_input, &input_shape_param, input, err) &&
            (input->given || FAIL_PARAM(err, &input_shape_param,
                                        "%s needs \"input\", or its shape as the param "
                                        "\"input_shape\", but has neither",
@@ -111,18 +172,18 @@ static bool set_outputs(step *self, const named_shape *input, error *err) {
         plan->output.size[axis] = plan->problem.axis[axis].out;
     shape output = image_shape(&plan->output);
     const char *source = "which the forward op gives";
-    if (!check_input_shape(self, POOLING_INDICES, &output, source, err) ||
+    if (!check_input_shape(self, plan->indices, &output, source, err) ||
         (writes_input(pass) && !check_input_shape(self, POOLING_FIRST, &output, source, err)))
         return false;
 
-    if (pass == POOLING_MAX && !self->outputs_named)
+    if (pass == POOLING_MAX && !self->outputs_named && self->output_count > INDICES_OUTPUT)
         self->outputs[INDICES_OUTPUT].wanted = param_flag(&self->params, &return_indices_param);
     for (int slot = 0; slot < self->output_count; slot++)
         if (self->outputs[slot].wanted &&
             !step_set_output(self, slot, writes_input(pass) ? &input->shape : &output, err))
             return false;
     self->flops *= (double)plan->input.batch * (double)plan->input.channels;
-    if (step_has_input(self, POOLING_INDICES))
+    if (step_has_input(self, plan->indices))
         self->flops = (double)shape_count(&output);
     return true;
 }
@@ -134,28 +195,45 @@ static void complete_problem(step *self) {
     problem->channels = plan->input.channels;
     problem->input = problem->selector = image_whole_strides(&plan->input);
     problem->output = problem->indices = image_whole_strides(&plan->output);
-    problem->with_indices =
-        step_wants(self, INDICES_OUTPUT) || step_has_input(self, POOLING_INDICES);
+    problem->with_indices = step_wants(self, INDICES_OUTPUT) || step_has_input(self, plan->indices);
     self->channel_axis = image_channel_axis(&plan->input);
+    self->traits.takes_samples =
+        self->requested != ALGORITHM_REFERENCE && pooling_takes_samples(problem);
     /* Indices are row-major, and one cut serves both outputs. */
     if (step_wants(self, INDICES_OUTPUT))
         self->inputs[POOLING_FIRST].layouts = self->outputs[VALUES_OUTPUT].layouts = 0;
     if (!writes_input(problem->pass) || problem->with_indices)
         return;
     self->inputs[POOLING_FIRST].layouts = LAYOUT_IMAGE;
-    self->inputs[POOLING_FORWARD_INPUT].layouts = LAYOUT_IMAGE;
+    self->inputs[plan->forward_input].layouts = LAYOUT_IMAGE;
     self->outputs[VALUES_OUTPUT].layouts = LAYOUT_CHANNELS_LAST;
     /* One pixel has no order to keep. */
     self->traits.keeps_order =
         shape_count(&self->inputs[POOLING_FIRST].shape) > problem->batch * problem->channels;
 }
 
+static int slot_of(const step *self, const char *name) {
+    const int slot = op_input_slot(self->op, name, NULL);
+    return slot > POOLING_FIRST ? slot : MAX_INPUT_PORTS - 1;
+}
+
+static pooling_selection selection_of(const op_def *op) {
+    return strstr(op->name, "min_")      ? SELECT_MIN
+           : strstr(op->name, "median_") ? SELECT_MEDIAN
+                                         : SELECT_MAX;
+}
+
 static bool infer_pooling(step *self, pooling_pass pass, error *err) {
     pooling_step *plan = self->state;
+    plan->forward_input = slot_of(self, "input");
+    plan->indices = slot_of(self, "indices");
+    plan->footprint = slot_of(self, "footprint");
     plan->problem = (pooling_problem){
         .pass = pass,
         .dtype = self->compute,
         .adaptive = op_param(self->op, "output_size", NULL),
+        .selects = selection_of(self->op),
+        .has_footprint = step_has_input(self, plan->footprint),
         .count_include_pad = param_flag(&self->params, &count_include_pad_param),
         .divisor_override = param_integer(&self->params, &divisor_override_param)};
     if (param_find(&self->params, &divisor_override_param) && !plan->problem.divisor_override)
@@ -212,9 +290,9 @@ static void take_backward_strides(step *self) {
                                         plan->input.channels_last);
     const bool last = plan->input.channels_last;
     problem->output = image_take_strides(&plan->output, &self->inputs[POOLING_FIRST].strides, last);
-    if (step_has_input(self, POOLING_FORWARD_INPUT))
+    if (step_has_input(self, plan->forward_input))
         problem->selector =
-            image_take_strides(&selector, &self->inputs[POOLING_FORWARD_INPUT].strides, last);
+            image_take_strides(&selector, &self->inputs[plan->forward_input].strides, last);
 }
 
 bool plan_pooling(step *self, error *err) {
@@ -228,14 +306,24 @@ bool plan_pooling(step *self, error *err) {
     for (int slot = 0; slot < self->output_count; slot++)
         if (self->outputs[slot].wanted)
             step_cut_output(self, slot, &grid, false);
+    if (pooling_runs_whole(&plan->problem))
+        self->outputs[VALUES_OUTPUT].slabs = slab_cut_within(&grid, INT64_MAX);
+    if (dtype_is_sample(self->inputs[POOLING_FIRST].dtype))
+        plan->problem.input_samples = self->inputs[POOLING_FIRST].dtype;
+    if (dtype_is_sample(self->outputs[VALUES_OUTPUT].dtype))
+        plan->problem.output_samples = self->outputs[VALUES_OUTPUT].dtype;
     pooling_plan_make(&plan->planned, &plan->problem, self->requested == ALGORITHM_REFERENCE);
     self->scratch = plan->planned.scratch;
     self->kernel = plan->planned.result.kernel->name;
+    if (plan->planned.result.kernel == &pooling_filter) {
+        self->saved_flops = fmax(self->flops - plan->planned.result.filter.flops, 0);
+        self->cycles = plan->planned.result.filter.cycles;
+    }
     return true;
 }
 
-static const int64_t *given_indices(const step *self, const step_operands *operands) {
-    return step_has_input(self, POOLING_INDICES) ? operands->inputs[POOLING_INDICES] : NULL;
+static const void *given_input(const step *self, const step_operands *operands, int slot) {
+    return step_has_input(self, slot) ? operands->inputs[slot] : NULL;
 }
 
 static int64_t input_pixels(const step *self) {
@@ -250,27 +338,41 @@ static bool refuse_index(const step *self, int64_t element, int64_t index, error
                 input_pixels(self) - 1, element, index);
 }
 
-bool check_pooling_indices(const step *self, const step_operands *operands, team *crew,
-                           error *err) {
-    const int64_t *indices = given_indices(self, operands);
+static bool check_footprint(const step *self, const step_operands *operands, error *err) {
+    const pooling_step *plan = self->state;
+    const int64_t *mask = given_input(self, operands, plan->footprint);
+    for (int64_t i = mask ? shape_count(&self->inputs[plan->footprint].shape) : 0; i > 0; i--)
+        if (mask[i - 1])
+            return true;
+    return !mask || FAIL(err, ERR_INVALID_INPUT, "inputs.footprint",
+                         "footprint is all zeros, which leaves its windows nothing");
+}
+
+bool check_pooling_values(const step *self, const step_operands *operands, team *crew, error *err) {
+    const pooling_step *plan = self->state;
+    const int64_t *indices = given_input(self, operands, plan->indices);
+    if (!check_footprint(self, operands, err))
+        return false;
     if (!indices)
         return true;
-    int64_t count = shape_count(&self->inputs[POOLING_INDICES].shape);
+    int64_t count = shape_count(&self->inputs[plan->indices].shape);
     int64_t stray = pooling_stray_index(crew, indices, count, input_pixels(self));
     return stray >= 0 ? refuse_index(self, stray, indices[stray], err) : team_check(crew, err);
 }
 
 static pooling_operands operands_of(const step *self, const step_operands *given,
                                     void *const *targets) {
-    const pooling_pass pass = ((const pooling_step *)self->state)->problem.pass;
+    const pooling_step *plan = self->state;
+    const pooling_pass pass = plan->problem.pass;
     void *read = (void *)given->inputs[POOLING_FIRST], *written = targets[VALUES_OUTPUT];
     return (pooling_operands){.input = writes_input(pass) ? written : read,
                               .output = writes_input(pass) ? read : written,
-                              .indices = pass == POOLING_MAX ? targets[INDICES_OUTPUT]
-                                                             : (void *)given_indices(self, given),
-                              .selector = step_has_input(self, POOLING_FORWARD_INPUT)
-                                              ? given->inputs[POOLING_FORWARD_INPUT]
-                                              : NULL};
+                              .indices = pass == POOLING_MAX && self->output_count > INDICES_OUTPUT
+                                             ? targets[INDICES_OUTPUT]
+                                             : (void *)given_input(self, given, plan->indices),
+                              .selector = given_input(self, given, plan->forward_input),
+                              .footprint = given_input(self, given, plan->footprint),
+                              .clipped = given->clipped};
 }
 
 /* The kernel notices a stray index, so the indices are searched only if there is one. */
@@ -278,17 +380,15 @@ bool run_pooling(const step *self, const step_operands *operands, const workspac
                  error *err) {
     const pooling_step *plan = self->state;
     const pooling_operands whole = operands_of(self, operands, operands->outputs);
-    return pooling_run(&plan->planned, NULL, &whole, space) ||
-           check_pooling_indices(self, operands, space->team, err);
+    return check_footprint(self, operands, err) &&
+           (pooling_run(&plan->planned, NULL, &whole, space) ||
+            check_pooling_values(self, operands, space->team, err));
 }
 
 void run_pooling_slab(const step *self, const slab_task *task) {
     const pooling_step *plan = self->state;
-    const range *grid = task->slab.box.axis;
-    const bool last = (writes_input(plan->problem.pass) ? plan->input : plan->output).channels_last;
-    image_box part = {.items = grid[0], .channels = grid[image_grid_channels(last)]};
-    for (int axis = 0; axis < AXES; axis++)
-        part.axis[axis] = grid[image_grid_axis(last, axis)];
+    const image *written = writes_input(plan->problem.pass) ? &plan->input : &plan->output;
+    const image_box part = image_box_of_grid(&task->slab.box, written->channels_last);
     void *targets[INDICES_OUTPUT + 1] = {0};
     targets[task->output] = task->target;
     const pooling_operands operands = operands_of(self, task->operands, targets);
@@ -298,7 +398,10 @@ void run_pooling_slab(const step *self, const slab_task *task) {
 void pooling_commands(const step *self, const step_operands *operands, device_work *work) {
     const pooling_step *plan = self->state;
     const pooling_operands whole = operands_of(self, operands, operands->outputs);
-    work_pool(work, &plan->problem, &whole);
+    if (pooling_is_plain(&plan->problem))
+        work_pool(work, &plan->problem, &whole);
+    else
+        work->unsupported = true;
 }
 
 typedef struct {
@@ -317,7 +420,7 @@ static void find_stray_index(const void *context, lane *queue) {
 bool check_pooling_on_device(const step *self, const step_operands *operands,
                              const workspace *space, error *err) {
     const pooling_step *plan = self->state;
-    const index_search search = {&plan->problem, given_indices(self, operands),
+    const index_search search = {&plan->problem, given_input(self, operands, plan->indices),
                                  (void *)space->shared};
     if (!search.indices)
         return true;

@@ -116,10 +116,10 @@ static bool read_padding(const step *self, window *out, error *err) {
 bool window_read(const step *self, int axes, const int64_t *kernel, window *out, error *err) {
     int64_t size[AXES] = {1, 1, 1}, stride[AXES] = {1, 1, 1}, dilation[AXES] = {1, 1, 1};
     const param_def *own_stride = op_param(self->op, "stride", NULL);
-    if (!read_per_axis(self, &kernel_size_param, axes, size, err))
+    if (!read_per_axis(self, op_param(self->op, "kernel_size", NULL), axes, size, err))
         return false;
     for (int axis = 0; axis < AXES && own_stride == &pool_stride_param; axis++)
-        stride[axis] = size[axis];
+        stride[axis] = kernel ? kernel[axis] : size[axis];
     if (!read_per_axis(self, own_stride, axes, stride, err) ||
         !read_per_axis(self, &dilation_param, axes, dilation, err))
         return false;

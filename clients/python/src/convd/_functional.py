@@ -526,31 +526,40 @@ class Functional(Caller[T]):
         return self._apply("deform_conv2d_backward", inputs, params, outputs)
 
     @overload
-    def max_pool1d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None,
-            ceil_mode: bool | None = None, return_indices: Literal[False] = False, *,
-            layout: str | None = None, **params: Any) -> T: ...
+    def max_pool1d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            return_indices: Literal[False] = False, padding_mode: str | None = None, *,
+            footprint: Tensor | None = None, layout: str | None = None, **params: Any) -> T: ...
 
     @overload
-    def max_pool1d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None,
-            ceil_mode: bool | None = None, *, return_indices: Literal[True],
-            layout: str | None = None, **params: Any) -> tuple[T, T]: ...
+    def max_pool1d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None, *,
+            return_indices: Literal[True], padding_mode: str | None = None,
+            footprint: Tensor | None = None, layout: str | None = None,
+            **params: Any) -> tuple[T, T]: ...
 
-    def max_pool1d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None,
-            ceil_mode: bool | None = None, return_indices: bool = False, *,
-            layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+    def max_pool1d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            return_indices: bool = False, padding_mode: str | None = None, *,
+            footprint: Tensor | None = None, layout: str | None = None,
+            **params: Any) -> T | tuple[T, T]:
         """The maximum of each window.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
-        kernel_size: The window's size.
+        kernel_size: The window's size; required without a `footprint`.
         stride: The step between windows; by default `kernel_size`.
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -558,37 +567,47 @@ class Functional(Caller[T]):
         Gives output: The result, in the input's layout.
         Gives indices: Where each maximum is, as an offset in one channel's spatial block.
         """
-        inputs: Inputs = {"input": input}
+        inputs: Inputs = {"input": input, "footprint": footprint}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
-                "dilation": dilation, "ceil_mode": ceil_mode, "layout": layout}
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
         return self._one_or_two("max_pool1d", inputs, params, "output", "indices", return_indices)
 
     @overload
-    def max_pool2d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None,
-            ceil_mode: bool | None = None, return_indices: Literal[False] = False, *,
-            layout: str | None = None, **params: Any) -> T: ...
+    def max_pool2d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            return_indices: Literal[False] = False, padding_mode: str | None = None, *,
+            footprint: Tensor | None = None, layout: str | None = None, **params: Any) -> T: ...
 
     @overload
-    def max_pool2d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None,
-            ceil_mode: bool | None = None, *, return_indices: Literal[True],
-            layout: str | None = None, **params: Any) -> tuple[T, T]: ...
+    def max_pool2d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None, *,
+            return_indices: Literal[True], padding_mode: str | None = None,
+            footprint: Tensor | None = None, layout: str | None = None,
+            **params: Any) -> tuple[T, T]: ...
 
-    def max_pool2d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None,
-            ceil_mode: bool | None = None, return_indices: bool = False, *,
-            layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+    def max_pool2d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            return_indices: bool = False, padding_mode: str | None = None, *,
+            footprint: Tensor | None = None, layout: str | None = None,
+            **params: Any) -> T | tuple[T, T]:
         """The maximum of each window.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
-        kernel_size: The window's size.
+        kernel_size: The window's size; required without a `footprint`.
         stride: The step between windows; by default `kernel_size`.
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -596,37 +615,47 @@ class Functional(Caller[T]):
         Gives output: The result, in the input's layout.
         Gives indices: Where each maximum is, as an offset in one channel's spatial block.
         """
-        inputs: Inputs = {"input": input}
+        inputs: Inputs = {"input": input, "footprint": footprint}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
-                "dilation": dilation, "ceil_mode": ceil_mode, "layout": layout}
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
         return self._one_or_two("max_pool2d", inputs, params, "output", "indices", return_indices)
 
     @overload
-    def max_pool3d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None,
-            ceil_mode: bool | None = None, return_indices: Literal[False] = False, *,
-            layout: str | None = None, **params: Any) -> T: ...
+    def max_pool3d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            return_indices: Literal[False] = False, padding_mode: str | None = None, *,
+            footprint: Tensor | None = None, layout: str | None = None, **params: Any) -> T: ...
 
     @overload
-    def max_pool3d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None,
-            ceil_mode: bool | None = None, *, return_indices: Literal[True],
-            layout: str | None = None, **params: Any) -> tuple[T, T]: ...
+    def max_pool3d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None, *,
+            return_indices: Literal[True], padding_mode: str | None = None,
+            footprint: Tensor | None = None, layout: str | None = None,
+            **params: Any) -> tuple[T, T]: ...
 
-    def max_pool3d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None,
-            ceil_mode: bool | None = None, return_indices: bool = False, *,
-            layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+    def max_pool3d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            return_indices: bool = False, padding_mode: str | None = None, *,
+            footprint: Tensor | None = None, layout: str | None = None,
+            **params: Any) -> T | tuple[T, T]:
         """The maximum of each window.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
-        kernel_size: The window's size.
+        kernel_size: The window's size; required without a `footprint`.
         stride: The step between windows; by default `kernel_size`.
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -634,29 +663,35 @@ class Functional(Caller[T]):
         Gives output: The result, in the input's layout.
         Gives indices: Where each maximum is, as an offset in one channel's spatial block.
         """
-        inputs: Inputs = {"input": input}
+        inputs: Inputs = {"input": input, "footprint": footprint}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
-                "dilation": dilation, "ceil_mode": ceil_mode, "layout": layout}
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
         return self._one_or_two("max_pool3d", inputs, params, "output", "indices", return_indices)
 
     def max_pool1d_backward(self, grad_output: Tensor, input: Tensor | None = None,
-            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            indices: Tensor | None = None, footprint: Tensor | None = None, *,
+            kernel_size: PerAxis | None = None, stride: PerAxis | None = None,
             padding: Padding | None = None, dilation: PerAxis | None = None,
             ceil_mode: bool | None = None, return_indices: bool | None = None,
-            layout: str | None = None, input_shape: Sequence[int] | None = None,
-            **params: Any) -> T:
+            padding_mode: str | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
         """The gradient of max pooling. It needs `input` or `indices`.
 
         grad_output: The gradient of the forward op's output.
         input: The forward op's input.
         indices: The forward op's indices, followed in preference to `input`.
-        kernel_size: The window's size.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
         stride: The step between windows; by default `kernel_size`.
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -665,30 +700,36 @@ class Functional(Caller[T]):
 
         Gives grad_input: The gradient of the forward op's input.
         """
-        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices,
+                "footprint": footprint}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
-                "layout": layout, "input_shape": input_shape}
+                "padding_mode": padding_mode, "layout": layout, "input_shape": input_shape}
         return self._one("max_pool1d_backward", inputs, params, "grad_input")
 
     def max_pool2d_backward(self, grad_output: Tensor, input: Tensor | None = None,
-            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            indices: Tensor | None = None, footprint: Tensor | None = None, *,
+            kernel_size: PerAxis | None = None, stride: PerAxis | None = None,
             padding: Padding | None = None, dilation: PerAxis | None = None,
             ceil_mode: bool | None = None, return_indices: bool | None = None,
-            layout: str | None = None, input_shape: Sequence[int] | None = None,
-            **params: Any) -> T:
+            padding_mode: str | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
         """The gradient of max pooling. It needs `input` or `indices`.
 
         grad_output: The gradient of the forward op's output.
         input: The forward op's input.
         indices: The forward op's indices, followed in preference to `input`.
-        kernel_size: The window's size.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
         stride: The step between windows; by default `kernel_size`.
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -697,30 +738,36 @@ class Functional(Caller[T]):
 
         Gives grad_input: The gradient of the forward op's input.
         """
-        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices,
+                "footprint": footprint}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
-                "layout": layout, "input_shape": input_shape}
+                "padding_mode": padding_mode, "layout": layout, "input_shape": input_shape}
         return self._one("max_pool2d_backward", inputs, params, "grad_input")
 
     def max_pool3d_backward(self, grad_output: Tensor, input: Tensor | None = None,
-            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            indices: Tensor | None = None, footprint: Tensor | None = None, *,
+            kernel_size: PerAxis | None = None, stride: PerAxis | None = None,
             padding: Padding | None = None, dilation: PerAxis | None = None,
             ceil_mode: bool | None = None, return_indices: bool | None = None,
-            layout: str | None = None, input_shape: Sequence[int] | None = None,
-            **params: Any) -> T:
+            padding_mode: str | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
         """The gradient of max pooling. It needs `input` or `indices`.
 
         grad_output: The gradient of the forward op's output.
         input: The forward op's input.
         indices: The forward op's indices, followed in preference to `input`.
-        kernel_size: The window's size.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
         stride: The step between windows; by default `kernel_size`.
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -729,103 +776,123 @@ class Functional(Caller[T]):
 
         Gives grad_input: The gradient of the forward op's input.
         """
-        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices,
+                "footprint": footprint}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
-                "layout": layout, "input_shape": input_shape}
+                "padding_mode": padding_mode, "layout": layout, "input_shape": input_shape}
         return self._one("max_pool3d_backward", inputs, params, "grad_input")
 
     def max_pool1d_double_backward(self, grad_grad_input: Tensor, input: Tensor | None = None,
-            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            indices: Tensor | None = None, footprint: Tensor | None = None, *,
+            kernel_size: PerAxis | None = None, stride: PerAxis | None = None,
             padding: Padding | None = None, dilation: PerAxis | None = None,
             ceil_mode: bool | None = None, return_indices: bool | None = None,
-            layout: str | None = None, **params: Any) -> T:
+            padding_mode: str | None = None, layout: str | None = None, **params: Any) -> T:
         """The gradient of max pooling's gradient. It needs `input` or `indices`.
 
         grad_grad_input: The gradient of `grad_input`.
         input: The forward op's input.
         indices: The forward op's indices, followed in preference to `input`.
-        kernel_size: The window's size.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
         stride: The step between windows; by default `kernel_size`.
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
 
         Gives grad_grad_output: The gradient of `grad_output`.
         """
-        inputs: Inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices}
+        inputs: Inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices,
+                "footprint": footprint}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
-                "layout": layout}
+                "padding_mode": padding_mode, "layout": layout}
         return self._one("max_pool1d_double_backward", inputs, params, "grad_grad_output")
 
     def max_pool2d_double_backward(self, grad_grad_input: Tensor, input: Tensor | None = None,
-            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            indices: Tensor | None = None, footprint: Tensor | None = None, *,
+            kernel_size: PerAxis | None = None, stride: PerAxis | None = None,
             padding: Padding | None = None, dilation: PerAxis | None = None,
             ceil_mode: bool | None = None, return_indices: bool | None = None,
-            layout: str | None = None, **params: Any) -> T:
+            padding_mode: str | None = None, layout: str | None = None, **params: Any) -> T:
         """The gradient of max pooling's gradient. It needs `input` or `indices`.
 
         grad_grad_input: The gradient of `grad_input`.
         input: The forward op's input.
         indices: The forward op's indices, followed in preference to `input`.
-        kernel_size: The window's size.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
         stride: The step between windows; by default `kernel_size`.
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
 
         Gives grad_grad_output: The gradient of `grad_output`.
         """
-        inputs: Inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices}
+        inputs: Inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices,
+                "footprint": footprint}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
-                "layout": layout}
+                "padding_mode": padding_mode, "layout": layout}
         return self._one("max_pool2d_double_backward", inputs, params, "grad_grad_output")
 
     def max_pool3d_double_backward(self, grad_grad_input: Tensor, input: Tensor | None = None,
-            indices: Tensor | None = None, *, kernel_size: PerAxis, stride: PerAxis | None = None,
+            indices: Tensor | None = None, footprint: Tensor | None = None, *,
+            kernel_size: PerAxis | None = None, stride: PerAxis | None = None,
             padding: Padding | None = None, dilation: PerAxis | None = None,
             ceil_mode: bool | None = None, return_indices: bool | None = None,
-            layout: str | None = None, **params: Any) -> T:
+            padding_mode: str | None = None, layout: str | None = None, **params: Any) -> T:
         """The gradient of max pooling's gradient. It needs `input` or `indices`.
 
         grad_grad_input: The gradient of `grad_input`.
         input: The forward op's input.
         indices: The forward op's indices, followed in preference to `input`.
-        kernel_size: The window's size.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
         stride: The step between windows; by default `kernel_size`.
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
 
         Gives grad_grad_output: The gradient of `grad_output`.
         """
-        inputs: Inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices}
+        inputs: Inputs = {"grad_grad_input": grad_grad_input, "input": input, "indices": indices,
+                "footprint": footprint}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "dilation": dilation, "ceil_mode": ceil_mode, "return_indices": return_indices,
-                "layout": layout}
+                "padding_mode": padding_mode, "layout": layout}
         return self._one("max_pool3d_double_backward", inputs, params, "grad_grad_output")
 
     def avg_pool1d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
             padding: Padding | None = None, ceil_mode: bool | None = None,
             count_include_pad: bool | None = None, divisor_override: int | None = None, *,
-            dilation: PerAxis | None = None, layout: str | None = None, **params: Any) -> T:
+            dilation: PerAxis | None = None, padding_mode: str | None = None,
+            layout: str | None = None, **params: Any) -> T:
         """The average of each window.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
@@ -837,6 +904,8 @@ class Functional(Caller[T]):
         count_include_pad: Whether the divisor counts padding. Default: True.
         divisor_override: The divisor of every window, if given. Not 0.
         dilation: The step between a window's elements. Default: 1.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -846,13 +915,15 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "ceil_mode": ceil_mode, "count_include_pad": count_include_pad,
-                "divisor_override": divisor_override, "dilation": dilation, "layout": layout}
+                "divisor_override": divisor_override, "dilation": dilation,
+                "padding_mode": padding_mode, "layout": layout}
         return self._one("avg_pool1d", inputs, params, "output")
 
     def avg_pool2d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
             padding: Padding | None = None, ceil_mode: bool | None = None,
             count_include_pad: bool | None = None, divisor_override: int | None = None, *,
-            dilation: PerAxis | None = None, layout: str | None = None, **params: Any) -> T:
+            dilation: PerAxis | None = None, padding_mode: str | None = None,
+            layout: str | None = None, **params: Any) -> T:
         """The average of each window.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
@@ -864,6 +935,8 @@ class Functional(Caller[T]):
         count_include_pad: Whether the divisor counts padding. Default: True.
         divisor_override: The divisor of every window, if given. Not 0.
         dilation: The step between a window's elements. Default: 1.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -873,13 +946,15 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "ceil_mode": ceil_mode, "count_include_pad": count_include_pad,
-                "divisor_override": divisor_override, "dilation": dilation, "layout": layout}
+                "divisor_override": divisor_override, "dilation": dilation,
+                "padding_mode": padding_mode, "layout": layout}
         return self._one("avg_pool2d", inputs, params, "output")
 
     def avg_pool3d(self, input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None,
             padding: Padding | None = None, ceil_mode: bool | None = None,
             count_include_pad: bool | None = None, divisor_override: int | None = None, *,
-            dilation: PerAxis | None = None, layout: str | None = None, **params: Any) -> T:
+            dilation: PerAxis | None = None, padding_mode: str | None = None,
+            layout: str | None = None, **params: Any) -> T:
         """The average of each window.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
@@ -891,6 +966,8 @@ class Functional(Caller[T]):
         count_include_pad: Whether the divisor counts padding. Default: True.
         divisor_override: The divisor of every window, if given. Not 0.
         dilation: The step between a window's elements. Default: 1.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -900,15 +977,16 @@ class Functional(Caller[T]):
         inputs: Inputs = {"input": input}
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "ceil_mode": ceil_mode, "count_include_pad": count_include_pad,
-                "divisor_override": divisor_override, "dilation": dilation, "layout": layout}
+                "divisor_override": divisor_override, "dilation": dilation,
+                "padding_mode": padding_mode, "layout": layout}
         return self._one("avg_pool3d", inputs, params, "output")
 
     def avg_pool1d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
             kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding | None = None,
             dilation: PerAxis | None = None, ceil_mode: bool | None = None,
             count_include_pad: bool | None = None, divisor_override: int | None = None,
-            layout: str | None = None, input_shape: Sequence[int] | None = None,
-            **params: Any) -> T:
+            padding_mode: str | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
         """The gradient of average pooling. It needs `input` or `input_shape`.
 
         grad_output: The gradient of the forward op's output.
@@ -921,6 +999,8 @@ class Functional(Caller[T]):
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         count_include_pad: Whether the divisor counts padding. Default: True.
         divisor_override: The divisor of every window, if given. Not 0.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -933,15 +1013,15 @@ class Functional(Caller[T]):
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "dilation": dilation, "ceil_mode": ceil_mode,
                 "count_include_pad": count_include_pad, "divisor_override": divisor_override,
-                "layout": layout, "input_shape": input_shape}
+                "padding_mode": padding_mode, "layout": layout, "input_shape": input_shape}
         return self._one("avg_pool1d_backward", inputs, params, "grad_input")
 
     def avg_pool2d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
             kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding | None = None,
             dilation: PerAxis | None = None, ceil_mode: bool | None = None,
             count_include_pad: bool | None = None, divisor_override: int | None = None,
-            layout: str | None = None, input_shape: Sequence[int] | None = None,
-            **params: Any) -> T:
+            padding_mode: str | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
         """The gradient of average pooling. It needs `input` or `input_shape`.
 
         grad_output: The gradient of the forward op's output.
@@ -954,6 +1034,8 @@ class Functional(Caller[T]):
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         count_include_pad: Whether the divisor counts padding. Default: True.
         divisor_override: The divisor of every window, if given. Not 0.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -966,15 +1048,15 @@ class Functional(Caller[T]):
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "dilation": dilation, "ceil_mode": ceil_mode,
                 "count_include_pad": count_include_pad, "divisor_override": divisor_override,
-                "layout": layout, "input_shape": input_shape}
+                "padding_mode": padding_mode, "layout": layout, "input_shape": input_shape}
         return self._one("avg_pool2d_backward", inputs, params, "grad_input")
 
     def avg_pool3d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
             kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding | None = None,
             dilation: PerAxis | None = None, ceil_mode: bool | None = None,
             count_include_pad: bool | None = None, divisor_override: int | None = None,
-            layout: str | None = None, input_shape: Sequence[int] | None = None,
-            **params: Any) -> T:
+            padding_mode: str | None = None, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, **params: Any) -> T:
         """The gradient of average pooling. It needs `input` or `input_shape`.
 
         grad_output: The gradient of the forward op's output.
@@ -987,6 +1069,8 @@ class Functional(Caller[T]):
         ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
         count_include_pad: Whether the divisor counts padding. Default: True.
         divisor_override: The divisor of every window, if given. Not 0.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -999,15 +1083,17 @@ class Functional(Caller[T]):
         params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
                 "dilation": dilation, "ceil_mode": ceil_mode,
                 "count_include_pad": count_include_pad, "divisor_override": divisor_override,
-                "layout": layout, "input_shape": input_shape}
+                "padding_mode": padding_mode, "layout": layout, "input_shape": input_shape}
         return self._one("avg_pool3d_backward", inputs, params, "grad_input")
 
-    def adaptive_avg_pool1d(self, input: Tensor, output_size: PerAxis, *, layout: str | None = None,
-            **params: Any) -> T:
+    def adaptive_avg_pool1d(self, input: Tensor, output_size: PerAxis,
+            padding_mode: str | None = None, *, layout: str | None = None, **params: Any) -> T:
         """The average of each window, with windows chosen to give an output size.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
         output_size: The output's spatial size. A null item keeps the input's.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1015,15 +1101,17 @@ class Functional(Caller[T]):
         Gives output: The result, in the input's layout.
         """
         inputs: Inputs = {"input": input}
-        params |= {"output_size": output_size, "layout": layout}
+        params |= {"output_size": output_size, "padding_mode": padding_mode, "layout": layout}
         return self._one("adaptive_avg_pool1d", inputs, params, "output")
 
-    def adaptive_avg_pool2d(self, input: Tensor, output_size: PerAxis, *, layout: str | None = None,
-            **params: Any) -> T:
+    def adaptive_avg_pool2d(self, input: Tensor, output_size: PerAxis,
+            padding_mode: str | None = None, *, layout: str | None = None, **params: Any) -> T:
         """The average of each window, with windows chosen to give an output size.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
         output_size: The output's spatial size. A null item keeps the input's.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1031,15 +1119,17 @@ class Functional(Caller[T]):
         Gives output: The result, in the input's layout.
         """
         inputs: Inputs = {"input": input}
-        params |= {"output_size": output_size, "layout": layout}
+        params |= {"output_size": output_size, "padding_mode": padding_mode, "layout": layout}
         return self._one("adaptive_avg_pool2d", inputs, params, "output")
 
-    def adaptive_avg_pool3d(self, input: Tensor, output_size: PerAxis, *, layout: str | None = None,
-            **params: Any) -> T:
+    def adaptive_avg_pool3d(self, input: Tensor, output_size: PerAxis,
+            padding_mode: str | None = None, *, layout: str | None = None, **params: Any) -> T:
         """The average of each window, with windows chosen to give an output size.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
         output_size: The output's spatial size. A null item keeps the input's.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1047,17 +1137,20 @@ class Functional(Caller[T]):
         Gives output: The result, in the input's layout.
         """
         inputs: Inputs = {"input": input}
-        params |= {"output_size": output_size, "layout": layout}
+        params |= {"output_size": output_size, "padding_mode": padding_mode, "layout": layout}
         return self._one("adaptive_avg_pool3d", inputs, params, "output")
 
     def adaptive_avg_pool1d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
-            output_size: PerAxis | None = None, layout: str | None = None,
-            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+            output_size: PerAxis | None = None, padding_mode: str | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
         """The gradient of adaptive average pooling. It needs `input` or `input_shape`.
 
         grad_output: The gradient of the forward op's output.
         input: The forward op's input.
         output_size: The forward op's; by default `grad_output`'s.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1067,17 +1160,21 @@ class Functional(Caller[T]):
         Gives grad_input: The gradient of the forward op's input.
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input}
-        params |= {"output_size": output_size, "layout": layout, "input_shape": input_shape}
+        params |= {"output_size": output_size, "padding_mode": padding_mode, "layout": layout,
+                "input_shape": input_shape}
         return self._one("adaptive_avg_pool1d_backward", inputs, params, "grad_input")
 
     def adaptive_avg_pool2d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
-            output_size: PerAxis | None = None, layout: str | None = None,
-            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+            output_size: PerAxis | None = None, padding_mode: str | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
         """The gradient of adaptive average pooling. It needs `input` or `input_shape`.
 
         grad_output: The gradient of the forward op's output.
         input: The forward op's input.
         output_size: The forward op's; by default `grad_output`'s.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1087,17 +1184,21 @@ class Functional(Caller[T]):
         Gives grad_input: The gradient of the forward op's input.
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input}
-        params |= {"output_size": output_size, "layout": layout, "input_shape": input_shape}
+        params |= {"output_size": output_size, "padding_mode": padding_mode, "layout": layout,
+                "input_shape": input_shape}
         return self._one("adaptive_avg_pool2d_backward", inputs, params, "grad_input")
 
     def adaptive_avg_pool3d_backward(self, grad_output: Tensor, input: Tensor | None = None, *,
-            output_size: PerAxis | None = None, layout: str | None = None,
-            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+            output_size: PerAxis | None = None, padding_mode: str | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
         """The gradient of adaptive average pooling. It needs `input` or `input_shape`.
 
         grad_output: The gradient of the forward op's output.
         input: The forward op's input.
         output_size: The forward op's; by default `grad_output`'s.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1107,26 +1208,30 @@ class Functional(Caller[T]):
         Gives grad_input: The gradient of the forward op's input.
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input}
-        params |= {"output_size": output_size, "layout": layout, "input_shape": input_shape}
+        params |= {"output_size": output_size, "padding_mode": padding_mode, "layout": layout,
+                "input_shape": input_shape}
         return self._one("adaptive_avg_pool3d_backward", inputs, params, "grad_input")
 
     @overload
     def adaptive_max_pool1d(self, input: Tensor, output_size: PerAxis,
-            return_indices: Literal[False] = False, *, layout: str | None = None,
-            **params: Any) -> T: ...
+            return_indices: Literal[False] = False, padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T: ...
 
     @overload
     def adaptive_max_pool1d(self, input: Tensor, output_size: PerAxis,
-            return_indices: Literal[True], *, layout: str | None = None,
-            **params: Any) -> tuple[T, T]: ...
+            return_indices: Literal[True], padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> tuple[T, T]: ...
 
     def adaptive_max_pool1d(self, input: Tensor, output_size: PerAxis, return_indices: bool = False,
-            *, layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+            padding_mode: str | None = None, *, layout: str | None = None,
+            **params: Any) -> T | tuple[T, T]:
         """The maximum of each window, with windows chosen to give an output size.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
         output_size: The output's spatial size. A null item keeps the input's.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1135,27 +1240,30 @@ class Functional(Caller[T]):
         Gives indices: Where each maximum is, as an offset in one channel's spatial block.
         """
         inputs: Inputs = {"input": input}
-        params |= {"output_size": output_size, "layout": layout}
+        params |= {"output_size": output_size, "padding_mode": padding_mode, "layout": layout}
         return self._one_or_two("adaptive_max_pool1d", inputs, params, "output", "indices",
                 return_indices)
 
     @overload
     def adaptive_max_pool2d(self, input: Tensor, output_size: PerAxis,
-            return_indices: Literal[False] = False, *, layout: str | None = None,
-            **params: Any) -> T: ...
+            return_indices: Literal[False] = False, padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T: ...
 
     @overload
     def adaptive_max_pool2d(self, input: Tensor, output_size: PerAxis,
-            return_indices: Literal[True], *, layout: str | None = None,
-            **params: Any) -> tuple[T, T]: ...
+            return_indices: Literal[True], padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> tuple[T, T]: ...
 
     def adaptive_max_pool2d(self, input: Tensor, output_size: PerAxis, return_indices: bool = False,
-            *, layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+            padding_mode: str | None = None, *, layout: str | None = None,
+            **params: Any) -> T | tuple[T, T]:
         """The maximum of each window, with windows chosen to give an output size.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
         output_size: The output's spatial size. A null item keeps the input's.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1164,27 +1272,30 @@ class Functional(Caller[T]):
         Gives indices: Where each maximum is, as an offset in one channel's spatial block.
         """
         inputs: Inputs = {"input": input}
-        params |= {"output_size": output_size, "layout": layout}
+        params |= {"output_size": output_size, "padding_mode": padding_mode, "layout": layout}
         return self._one_or_two("adaptive_max_pool2d", inputs, params, "output", "indices",
                 return_indices)
 
     @overload
     def adaptive_max_pool3d(self, input: Tensor, output_size: PerAxis,
-            return_indices: Literal[False] = False, *, layout: str | None = None,
-            **params: Any) -> T: ...
+            return_indices: Literal[False] = False, padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T: ...
 
     @overload
     def adaptive_max_pool3d(self, input: Tensor, output_size: PerAxis,
-            return_indices: Literal[True], *, layout: str | None = None,
-            **params: Any) -> tuple[T, T]: ...
+            return_indices: Literal[True], padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> tuple[T, T]: ...
 
     def adaptive_max_pool3d(self, input: Tensor, output_size: PerAxis, return_indices: bool = False,
-            *, layout: str | None = None, **params: Any) -> T | tuple[T, T]:
+            padding_mode: str | None = None, *, layout: str | None = None,
+            **params: Any) -> T | tuple[T, T]:
         """The maximum of each window, with windows chosen to give an output size.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
         output_size: The output's spatial size. A null item keeps the input's.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1193,14 +1304,15 @@ class Functional(Caller[T]):
         Gives indices: Where each maximum is, as an offset in one channel's spatial block.
         """
         inputs: Inputs = {"input": input}
-        params |= {"output_size": output_size, "layout": layout}
+        params |= {"output_size": output_size, "padding_mode": padding_mode, "layout": layout}
         return self._one_or_two("adaptive_max_pool3d", inputs, params, "output", "indices",
                 return_indices)
 
     def adaptive_max_pool1d_backward(self, grad_output: Tensor, input: Tensor | None = None,
             indices: Tensor | None = None, *, output_size: PerAxis | None = None,
-            return_indices: bool | None = None, layout: str | None = None,
-            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+            return_indices: bool | None = None, padding_mode: str | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
         """The gradient of adaptive max pooling. It needs `input` or `indices`.
 
         grad_output: The gradient of the forward op's output.
@@ -1208,6 +1320,8 @@ class Functional(Caller[T]):
         indices: The forward op's indices, followed in preference to `input`.
         output_size: The forward op's; by default `grad_output`'s.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1217,14 +1331,15 @@ class Functional(Caller[T]):
         Gives grad_input: The gradient of the forward op's input.
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
-        params |= {"output_size": output_size, "return_indices": return_indices, "layout": layout,
-                "input_shape": input_shape}
+        params |= {"output_size": output_size, "return_indices": return_indices,
+                "padding_mode": padding_mode, "layout": layout, "input_shape": input_shape}
         return self._one("adaptive_max_pool1d_backward", inputs, params, "grad_input")
 
     def adaptive_max_pool2d_backward(self, grad_output: Tensor, input: Tensor | None = None,
             indices: Tensor | None = None, *, output_size: PerAxis | None = None,
-            return_indices: bool | None = None, layout: str | None = None,
-            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+            return_indices: bool | None = None, padding_mode: str | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
         """The gradient of adaptive max pooling. It needs `input` or `indices`.
 
         grad_output: The gradient of the forward op's output.
@@ -1232,6 +1347,8 @@ class Functional(Caller[T]):
         indices: The forward op's indices, followed in preference to `input`.
         output_size: The forward op's; by default `grad_output`'s.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1241,14 +1358,15 @@ class Functional(Caller[T]):
         Gives grad_input: The gradient of the forward op's input.
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
-        params |= {"output_size": output_size, "return_indices": return_indices, "layout": layout,
-                "input_shape": input_shape}
+        params |= {"output_size": output_size, "return_indices": return_indices,
+                "padding_mode": padding_mode, "layout": layout, "input_shape": input_shape}
         return self._one("adaptive_max_pool2d_backward", inputs, params, "grad_input")
 
     def adaptive_max_pool3d_backward(self, grad_output: Tensor, input: Tensor | None = None,
             indices: Tensor | None = None, *, output_size: PerAxis | None = None,
-            return_indices: bool | None = None, layout: str | None = None,
-            input_shape: Sequence[int] | None = None, **params: Any) -> T:
+            return_indices: bool | None = None, padding_mode: str | None = None,
+            layout: str | None = None, input_shape: Sequence[int] | None = None,
+            **params: Any) -> T:
         """The gradient of adaptive max pooling. It needs `input` or `indices`.
 
         grad_output: The gradient of the forward op's output.
@@ -1256,6 +1374,8 @@ class Functional(Caller[T]):
         indices: The forward op's indices, followed in preference to `input`.
         output_size: The forward op's; by default `grad_output`'s.
         return_indices: Whether the forward op also returns `indices`. Default: False.
+        padding_mode: Has no effect, since adaptive windows never leave the input. Words:
+            constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1265,14 +1385,15 @@ class Functional(Caller[T]):
         Gives grad_input: The gradient of the forward op's input.
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input, "indices": indices}
-        params |= {"output_size": output_size, "return_indices": return_indices, "layout": layout,
-                "input_shape": input_shape}
+        params |= {"output_size": output_size, "return_indices": return_indices,
+                "padding_mode": padding_mode, "layout": layout, "input_shape": input_shape}
         return self._one("adaptive_max_pool3d_backward", inputs, params, "grad_input")
 
     def lp_pool1d(self, input: Tensor, norm_type: float, kernel_size: PerAxis,
             stride: PerAxis | None = None, ceil_mode: bool | None = None, *,
             padding: Padding | None = None, dilation: PerAxis | None = None,
-            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+            layout: str | None = None, convention: str | None = None,
+            padding_mode: str | None = None, **params: Any) -> T:
         """For each window, `sum(input ^ norm_type) ^ (1 / norm_type)`.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
@@ -1289,19 +1410,22 @@ class Functional(Caller[T]):
         convention: `pytorch` raises the values as they are, and scales up a sum that `ceil_mode`
             cuts short. `onnx` raises their magnitudes, and scales nothing. Words: pytorch, onnx.
             Default: 'pytorch'.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
 
         Gives output: In the input's layout.
         """
         inputs: Inputs = {"input": input}
         params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
                 "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
-                "convention": convention}
+                "convention": convention, "padding_mode": padding_mode}
         return self._one("lp_pool1d", inputs, params, "output")
 
     def lp_pool2d(self, input: Tensor, norm_type: float, kernel_size: PerAxis,
             stride: PerAxis | None = None, ceil_mode: bool | None = None, *,
             padding: Padding | None = None, dilation: PerAxis | None = None,
-            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+            layout: str | None = None, convention: str | None = None,
+            padding_mode: str | None = None, **params: Any) -> T:
         """For each window, `sum(input ^ norm_type) ^ (1 / norm_type)`.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
@@ -1318,19 +1442,22 @@ class Functional(Caller[T]):
         convention: `pytorch` raises the values as they are, and scales up a sum that `ceil_mode`
             cuts short. `onnx` raises their magnitudes, and scales nothing. Words: pytorch, onnx.
             Default: 'pytorch'.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
 
         Gives output: In the input's layout.
         """
         inputs: Inputs = {"input": input}
         params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
                 "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
-                "convention": convention}
+                "convention": convention, "padding_mode": padding_mode}
         return self._one("lp_pool2d", inputs, params, "output")
 
     def lp_pool3d(self, input: Tensor, norm_type: float, kernel_size: PerAxis,
             stride: PerAxis | None = None, ceil_mode: bool | None = None, *,
             padding: Padding | None = None, dilation: PerAxis | None = None,
-            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+            layout: str | None = None, convention: str | None = None,
+            padding_mode: str | None = None, **params: Any) -> T:
         """For each window, `sum(input ^ norm_type) ^ (1 / norm_type)`.
 
         input: [batch, channels, spatial...]; the batch, or both, may be left out.
@@ -1347,19 +1474,22 @@ class Functional(Caller[T]):
         convention: `pytorch` raises the values as they are, and scales up a sum that `ceil_mode`
             cuts short. `onnx` raises their magnitudes, and scales nothing. Words: pytorch, onnx.
             Default: 'pytorch'.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
 
         Gives output: In the input's layout.
         """
         inputs: Inputs = {"input": input}
         params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
                 "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
-                "convention": convention}
+                "convention": convention, "padding_mode": padding_mode}
         return self._one("lp_pool3d", inputs, params, "output")
 
     def lp_pool1d_backward(self, grad_output: Tensor, input: Tensor, norm_type: float,
             kernel_size: PerAxis, stride: PerAxis | None = None, ceil_mode: bool | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None, *,
-            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            padding_mode: str | None = None, *, layout: str | None = None,
+            convention: str | None = None, **params: Any) -> T:
         """The gradient of Lp pooling. A window whose sum is 0 passes none.
 
         grad_output: The gradient of the forward op's output.
@@ -1371,6 +1501,8 @@ class Functional(Caller[T]):
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1382,14 +1514,15 @@ class Functional(Caller[T]):
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input}
         params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
-                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
-                "convention": convention}
+                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation,
+                "padding_mode": padding_mode, "layout": layout, "convention": convention}
         return self._one("lp_pool1d_backward", inputs, params, "grad_input")
 
     def lp_pool2d_backward(self, grad_output: Tensor, input: Tensor, norm_type: float,
             kernel_size: PerAxis, stride: PerAxis | None = None, ceil_mode: bool | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None, *,
-            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            padding_mode: str | None = None, *, layout: str | None = None,
+            convention: str | None = None, **params: Any) -> T:
         """The gradient of Lp pooling. A window whose sum is 0 passes none.
 
         grad_output: The gradient of the forward op's output.
@@ -1401,6 +1534,8 @@ class Functional(Caller[T]):
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1412,14 +1547,15 @@ class Functional(Caller[T]):
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input}
         params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
-                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
-                "convention": convention}
+                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation,
+                "padding_mode": padding_mode, "layout": layout, "convention": convention}
         return self._one("lp_pool2d_backward", inputs, params, "grad_input")
 
     def lp_pool3d_backward(self, grad_output: Tensor, input: Tensor, norm_type: float,
             kernel_size: PerAxis, stride: PerAxis | None = None, ceil_mode: bool | None = None,
-            padding: Padding | None = None, dilation: PerAxis | None = None, *,
-            layout: str | None = None, convention: str | None = None, **params: Any) -> T:
+            padding: Padding | None = None, dilation: PerAxis | None = None,
+            padding_mode: str | None = None, *, layout: str | None = None,
+            convention: str | None = None, **params: Any) -> T:
         """The gradient of Lp pooling. A window whose sum is 0 passes none.
 
         grad_output: The gradient of the forward op's output.
@@ -1431,6 +1567,8 @@ class Functional(Caller[T]):
         padding: What is added before and after each spatial axis. Words: valid, same,
             same_upper, same_lower, preserve, full, causal. Default: 0.
         dilation: The step between a window's elements. Default: 1.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
         layout: Where the channel axis is, in all activations, their gradients and indices.
             Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
             Default: 'channels_first'.
@@ -1442,8 +1580,8 @@ class Functional(Caller[T]):
         """
         inputs: Inputs = {"grad_output": grad_output, "input": input}
         params |= {"norm_type": norm_type, "kernel_size": kernel_size, "stride": stride,
-                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation, "layout": layout,
-                "convention": convention}
+                "ceil_mode": ceil_mode, "padding": padding, "dilation": dilation,
+                "padding_mode": padding_mode, "layout": layout, "convention": convention}
         return self._one("lp_pool3d_backward", inputs, params, "grad_input")
 
     def max_unpool1d(self, input: Tensor, indices: Tensor, kernel_size: PerAxis,
@@ -1619,6 +1757,540 @@ class Functional(Caller[T]):
                 "output_size": output_size, "layout": layout, "convention": convention,
                 "input_shape": input_shape}
         return self._one("max_unpool3d_backward", inputs, params, "grad_input")
+
+    def min_pool1d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, *, footprint: Tensor | None = None,
+            layout: str | None = None, **params: Any) -> T:
+        """The minimum of each window.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("min_pool1d", inputs, params, "output")
+
+    def min_pool2d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, *, footprint: Tensor | None = None,
+            layout: str | None = None, **params: Any) -> T:
+        """The minimum of each window.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("min_pool2d", inputs, params, "output")
+
+    def min_pool3d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, *, footprint: Tensor | None = None,
+            layout: str | None = None, **params: Any) -> T:
+        """The minimum of each window.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("min_pool3d", inputs, params, "output")
+
+    def min_pool1d_backward(self, grad_output: Tensor, input: Tensor,
+            footprint: Tensor | None = None, *, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, layout: str | None = None, **params: Any) -> T:
+        """The gradient of min pooling.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("min_pool1d_backward", inputs, params, "grad_input")
+
+    def min_pool2d_backward(self, grad_output: Tensor, input: Tensor,
+            footprint: Tensor | None = None, *, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, layout: str | None = None, **params: Any) -> T:
+        """The gradient of min pooling.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("min_pool2d_backward", inputs, params, "grad_input")
+
+    def min_pool3d_backward(self, grad_output: Tensor, input: Tensor,
+            footprint: Tensor | None = None, *, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, layout: str | None = None, **params: Any) -> T:
+        """The gradient of min pooling.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("min_pool3d_backward", inputs, params, "grad_input")
+
+    def median_pool1d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, *, footprint: Tensor | None = None,
+            layout: str | None = None, **params: Any) -> T:
+        """The median of each window; the lower, if it has an even count.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("median_pool1d", inputs, params, "output")
+
+    def median_pool2d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, *, footprint: Tensor | None = None,
+            layout: str | None = None, **params: Any) -> T:
+        """The median of each window; the lower, if it has an even count.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("median_pool2d", inputs, params, "output")
+
+    def median_pool3d(self, input: Tensor, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, *, footprint: Tensor | None = None,
+            layout: str | None = None, **params: Any) -> T:
+        """The median of each window; the lower, if it has an even count.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("median_pool3d", inputs, params, "output")
+
+    def median_pool1d_backward(self, grad_output: Tensor, input: Tensor,
+            footprint: Tensor | None = None, *, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, layout: str | None = None, **params: Any) -> T:
+        """The gradient of median pooling.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("median_pool1d_backward", inputs, params, "grad_input")
+
+    def median_pool2d_backward(self, grad_output: Tensor, input: Tensor,
+            footprint: Tensor | None = None, *, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, layout: str | None = None, **params: Any) -> T:
+        """The gradient of median pooling.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("median_pool2d_backward", inputs, params, "grad_input")
+
+    def median_pool3d_backward(self, grad_output: Tensor, input: Tensor,
+            footprint: Tensor | None = None, *, kernel_size: PerAxis | None = None,
+            stride: PerAxis | None = None, padding: Padding | None = None,
+            dilation: PerAxis | None = None, ceil_mode: bool | None = None,
+            padding_mode: str | None = None, layout: str | None = None, **params: Any) -> T:
+        """The gradient of median pooling.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        footprint: A mask of the window's shape, in place of `kernel_size`. Its zeros are left
+            out.
+        kernel_size: The window's size; required without a `footprint`.
+        stride: The step between windows; by default `kernel_size`.
+        padding: What is added before and after each spatial axis. Words: valid, same,
+            same_upper, same_lower, preserve, full, causal. Default: 0.
+        dilation: The step between a window's elements. Default: 1.
+        ceil_mode: Rounds the output size up, keeping a partial window. Default: False.
+        padding_mode: What the padding holds, which then counts as the input's own values do.
+            Words: constant, zeros, reflect, replicate, circular, symmetric.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "footprint": footprint}
+        params |= {"kernel_size": kernel_size, "stride": stride, "padding": padding,
+                "dilation": dilation, "ceil_mode": ceil_mode, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("median_pool3d_backward", inputs, params, "grad_input")
+
+    def gaussian_filter1d(self, input: Tensor, sigma: float | Sequence[float],
+            truncate: float | None = None, padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """A Gaussian blur of each channel, as scipy.ndimage.gaussian_filter.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        sigma: The standard deviation in pixels, or one for each spatial axis. 0 skips an axis.
+        truncate: The filter's radius, in standard deviations. Default: 4.
+        padding_mode: What lies beyond the edges. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'symmetric'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"sigma": sigma, "truncate": truncate, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("gaussian_filter1d", inputs, params, "output")
+
+    def gaussian_filter2d(self, input: Tensor, sigma: float | Sequence[float],
+            truncate: float | None = None, padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """A Gaussian blur of each channel, as scipy.ndimage.gaussian_filter.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        sigma: The standard deviation in pixels, or one for each spatial axis. 0 skips an axis.
+        truncate: The filter's radius, in standard deviations. Default: 4.
+        padding_mode: What lies beyond the edges. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'symmetric'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"sigma": sigma, "truncate": truncate, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("gaussian_filter2d", inputs, params, "output")
+
+    def gaussian_filter3d(self, input: Tensor, sigma: float | Sequence[float],
+            truncate: float | None = None, padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """A Gaussian blur of each channel, as scipy.ndimage.gaussian_filter.
+
+        input: [batch, channels, spatial...]; the batch, or both, may be left out.
+        sigma: The standard deviation in pixels, or one for each spatial axis. 0 skips an axis.
+        truncate: The filter's radius, in standard deviations. Default: 4.
+        padding_mode: What lies beyond the edges. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'symmetric'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: The result, in the input's layout.
+        """
+        inputs: Inputs = {"input": input}
+        params |= {"sigma": sigma, "truncate": truncate, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("gaussian_filter3d", inputs, params, "output")
+
+    def gaussian_filter1d_backward(self, grad_output: Tensor, sigma: float | Sequence[float],
+            truncate: float | None = None, padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """The gradient of a Gaussian blur.
+
+        grad_output: The gradient of the forward op's output.
+        sigma: The standard deviation in pixels, or one for each spatial axis. 0 skips an axis.
+        truncate: The filter's radius, in standard deviations. Default: 4.
+        padding_mode: What lies beyond the edges. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'symmetric'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output}
+        params |= {"sigma": sigma, "truncate": truncate, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("gaussian_filter1d_backward", inputs, params, "grad_input")
+
+    def gaussian_filter2d_backward(self, grad_output: Tensor, sigma: float | Sequence[float],
+            truncate: float | None = None, padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """The gradient of a Gaussian blur.
+
+        grad_output: The gradient of the forward op's output.
+        sigma: The standard deviation in pixels, or one for each spatial axis. 0 skips an axis.
+        truncate: The filter's radius, in standard deviations. Default: 4.
+        padding_mode: What lies beyond the edges. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'symmetric'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output}
+        params |= {"sigma": sigma, "truncate": truncate, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("gaussian_filter2d_backward", inputs, params, "grad_input")
+
+    def gaussian_filter3d_backward(self, grad_output: Tensor, sigma: float | Sequence[float],
+            truncate: float | None = None, padding_mode: str | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """The gradient of a Gaussian blur.
+
+        grad_output: The gradient of the forward op's output.
+        sigma: The standard deviation in pixels, or one for each spatial axis. 0 skips an axis.
+        truncate: The filter's radius, in standard deviations. Default: 4.
+        padding_mode: What lies beyond the edges. Words: constant, zeros, reflect, replicate,
+            circular, symmetric. Default: 'symmetric'.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives grad_input: The gradient of the forward op's input.
+        """
+        inputs: Inputs = {"grad_output": grad_output}
+        params |= {"sigma": sigma, "truncate": truncate, "padding_mode": padding_mode,
+                "layout": layout}
+        return self._one("gaussian_filter3d_backward", inputs, params, "grad_input")
+
+    def resample_poly(self, input: Tensor, up: int, down: int, weight: Tensor | None = None, *,
+            layout: str | None = None, **params: Any) -> T:
+        """Changes a signal's sample rate by up / down, as scipy.signal.resample_poly.
+
+        input: [..., samples], or with channels last [..., samples, channels].
+        up: The rate is multiplied by this.
+        down: The rate is divided by this.
+        weight: The low-pass filter, at the upsampled rate. By default SciPy's.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+
+        Gives output: With ceil(samples * up / down) samples.
+        """
+        inputs: Inputs = {"input": input, "weight": weight}
+        params |= {"up": up, "down": down, "layout": layout}
+        return self._one("resample_poly", inputs, params, "output")
+
+    def resample_poly_backward(self, grad_output: Tensor, input: Tensor | None = None,
+            weight: Tensor | None = None, *, up: int, down: int, layout: str | None = None,
+            input_shape: Sequence[int] | None = None, outputs: Sequence[str] | None = None,
+            **params: Any) -> Mapping[str, T]:
+        """The gradients of resampling. It needs `input` or `input_shape`.
+
+        grad_output: The gradient of the forward op's output.
+        input: The forward op's input.
+        weight: The forward op's weight, if it had one.
+        up: The rate is multiplied by this.
+        down: The rate is divided by this.
+        layout: Where the channel axis is, in all activations, their gradients and indices.
+            Words: channels_first, channels_last, NCW, NCL, NCHW, NCDHW, NWC, NLC, NHWC, NDHWC.
+            Default: 'channels_first'.
+        input_shape: The forward input's shape, in place of `input` when its values aren't
+            needed.
+
+        Gives grad_input: The gradient of the forward op's input.
+        Gives grad_weight: Needs `input` and `weight`.
+        """
+        inputs: Inputs = {"grad_output": grad_output, "input": input, "weight": weight}
+        params |= {"up": up, "down": down, "layout": layout, "input_shape": input_shape}
+        return self._apply("resample_poly_backward", inputs, params, outputs)
 
     def pad(self, input: Tensor, pad: Sequence[int], mode: str | None = None,
             value: float | None = None, **params: Any) -> T:
