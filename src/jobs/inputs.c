@@ -59,7 +59,7 @@ void add_file_cost(job_cost *total, wire_format format, size_t samples) {
 
 void inputs_add_cost(const input_list *list, job_cost *total) {
     static const double seconds_per_byte[] = {
-        [VALUES_BINARY] = 1e-10, [VALUES_BASE64] = 3e-10, [VALUES_TEXT] = 1e-9};
+        [VALUES_BINARY] = 1e-10, [VALUES_BASE64] = 3e-10, [VALUES_TEXT] = 1e-9, [VALUES_FILE] = 0};
     const graph_input *input;
     STAILQ_FOREACH(input, &list->graph->inputs, link) {
         const wire_tensor *tensor = &list->body->tensors[input->source];

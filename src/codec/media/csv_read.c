@@ -224,7 +224,7 @@ static char find_delimiter(span text) {
         if (*delimiter == '\t' && memmem(line.data, line.size, ",\t", 2))
             delimiter = ",";
         if (*delimiter || judged == 1)
-            found = *delimiter ? *delimiter : ' ';
+            found = *(*delimiter ? delimiter : " ");
         judged++;
     }
     return found;

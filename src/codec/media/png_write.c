@@ -107,7 +107,7 @@ static size_t write_band(media_run *run, int64_t band, char *target, int seat_nu
     memcpy(target + CHUNK_HEAD, "\x78\x01", head);
     struct isal_zstream *stream = seat.stream;
     isal_deflate_stateless_init(stream);
-    stream->level = LEVEL;
+    stream->level = LEVEL; // NOLINT(clang-analyzer-core.NullDereference): a run has memory.
     stream->level_buf = seat.level;
     stream->level_buf_size = LEVEL_BYTES;
     stream->end_of_stream = band + 1 == plan->bands;

@@ -90,14 +90,14 @@ static bool write_wav(media_run *run, sound_file *file, error *err) {
 static bool write_flac(media_run *run, const sound_file *file, error *err) {
     const media_writer *plan = run->plan;
     int32_t room[BLOCK_SAMPLES], scaled[BLOCK_SAMPLES];
+    /* The library takes a sample's bits from the top of an int. */
+    const int32_t unit = (int32_t)(INT64_C(1) << (32 - plan->pcm_bits));
     for (int64_t at = 0, count; at < plan->size.width; at += count) {
         count = min_i64(BLOCK_SAMPLES / plan->size.channels, plan->size.width - at);
         const void *samples = samples_of(run, at, count, room);
-        /* The library takes a sample's bits from the top of an int. */
         for (int64_t i = 0; i < count * plan->size.channels; i++)
-            scaled[i] = (1 << (32 - plan->pcm_bits)) * (plan->sample_dtype == DTYPE_I16
-                                                            ? ((const int16_t *)samples)[i]
-                                                            : ((const int32_t *)samples)[i]);
+            scaled[i] = unit * (plan->sample_dtype == DTYPE_I16 ? ((const int16_t *)samples)[i]
+                                                                : ((const int32_t *)samples)[i]);
         if (sf_writef_int(file->sound, scaled, count) != count)
             return FAIL_OUT_OF_MEMORY(err);
         if (!checkpoint_count(run->workers->point, sizeof scaled, err))

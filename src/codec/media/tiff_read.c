@@ -285,7 +285,7 @@ static bool read_block(decoding *self, TIFF *tiff, const page_layout *page, pixe
     const uint16_t plane = (uint16_t)at.first_channel;
     const tmsize_t size = (tmsize_t)(page->row_bytes * rows);
     /* A decoder may leave part of it as it was, which is some other job's. */
-    memset(block, 0, (size_t)size);
+    memset(block, 0, (size_t)size); // NOLINT(clang-analyzer-core.NonNullParamChecker)
     if (page->is_converted) {
         self->converter.row_offset = (int)y;
         self->converter.col_offset = (int)x;
