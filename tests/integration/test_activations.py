@@ -8,7 +8,7 @@ from support import graphs
 from support.graphs import step
 
 ROOT = math.sqrt(2 / math.pi)
-SECOND_PORTS = {"pow": "exponent", "prelu": "weight"}
+PORTS = {"pow": "input exponent", "prelu": "input weight", "where": "condition input other"}
 
 
 def steps_of(tree, steps):
@@ -18,7 +18,7 @@ def steps_of(tree, steps):
     op, *inputs = tree
     params = inputs.pop() if isinstance(inputs[-1], dict) else {}
     names = [steps_of(each, steps) for each in inputs]
-    ports = dict(zip(["input", SECOND_PORTS.get(op, "other")], names))
+    ports = dict(zip(PORTS.get(op, "input other").split(), names))
     steps.append(step(op, ports, f"s{len(steps)}", **params))
     return f"s{len(steps) - 1}"
 
@@ -64,6 +64,7 @@ SPELLINGS = [
     ("hardswish", ("div", ("mul", "x", RELU6_GATE), 6)),
     ("hardswish", ("mul", ("mul", ("relu6", ("add", 3, "x")), 0.16666667), "x")),
     ("mish", ("mul", "x", ("tanh", ("softplus", "x")))),
+    ("softplus", ("where", ("gt", "x", 2), "x", ("softplus", "x"))),
     ("clamp", ("minimum", ("maximum", "x", -1), 2)),
     ("clamp", ("maximum", 0, ("minimum", 6, "x"))),
     ("clamp", ("minimum", ("relu", "x"), 6)),
@@ -81,6 +82,7 @@ LOOKALIKES = [
     ("div", ("mul", "x", RELU6_GATE), 6, {"rounding_mode": "floor"}),
     ("mul", "x", ("tanh", ("softplus", "x", {"beta": 2}))),
     ("minimum", ("maximum", "x", 2), -1),
+    ("where", ("lt", "x", 2), "x", ("softplus", "x")),
 ]
 
 

@@ -81,6 +81,8 @@ def test_gradients_on_ties_and_edges(daemon, op):
             return torch.randint(least, 3, shape, generator=generator).double()
 
         inputs, params = arithmetic.DRAWS[op](op, dice, draw, False)
+        if op == "clamp":  # PyTorch's releases disagree about its edges.
+            inputs["input"] += 0.125
         names = [name for name, tensor in inputs.items() if tensor.is_floating_point()]
         names = [name for name in names if op == "prelu" or "weight" not in name]
         leaves = [inputs[name].requires_grad_() for name in names]
@@ -95,3 +97,12 @@ def test_gradients_on_ties_and_edges(daemon, op):
             np.testing.assert_allclose(
                 found[f"grad_{name}"], gradient, 1e-7, 1e-12, err_msg=str(steps)
             )
+
+
+def test_only_clamp_has_a_gradient_on_its_edges(daemon):
+    tensors = {"x": np.float32([-1, 0, 3, 6, 7]), "grad_y": np.ones(5, "f4")}
+    for one, due in [
+        (step("clamp", "x", "y", min=0, max=6), [0, 1, 1, 1, 0]),
+        (step("relu6", "x", "y"), [0, 0, 1, 0, 0]),
+    ]:
+        assert graphs.run(daemon, tensors, [one], ["y"], "?gradients=x")["grad_x"].tolist() == due

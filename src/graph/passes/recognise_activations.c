@@ -235,7 +235,8 @@ static bool replace(graph *self, const expansion *found, graph_value *x, const a
     if (!model)
         return false;
     graph_remove_node(self, model);
-    use_set(&last->inputs[1], NULL);
+    for (int slot = 1; slot < last->step.input_count; slot++)
+        use_set(&last->inputs[slot], NULL);
     last->step = model->step;
     node_set_input(last, 0, x);
     for (int i = 1; i < found->step_count; i++) {
@@ -291,15 +292,37 @@ static bool recognise_clamp(graph *self, graph_node *last, error *err) {
                err);
 }
 
+/* ONNX's softplus has no threshold, so exporters write where(x > threshold, x, softplus(x)). */
+static bool recognise_threshold(graph *self, graph_node *last, error *err) {
+    graph_value *condition = last->inputs[0].value, *x = last->inputs[1].value;
+    graph_node *test = value_has_one_use(condition) ? condition->producer : NULL;
+    graph_node *smooth = inner_step(last->inputs[2].value);
+    double threshold;
+    if (!is_softplus_of(smooth, x) || !test || test->step.call.function != FUNCTION_gt ||
+        test->inputs[0].value != x || !dtype_is_float(test->inputs[1].value->dtype) ||
+        !read_constant(test->inputs[1].value, &threshold) ||
+        !(threshold <= smooth->step.call.params[1]))
+        return true;
+    return replace(self, &(expansion){.steps = {last, test, smooth}, .step_count = 3}, x,
+                   &(activation){"softplus", {{"threshold", .number = threshold}}}, err);
+}
+
+static bool recognise(graph *self, graph_node *last, error *err) {
+    if (last->step.call.function == FUNCTION_where)
+        return recognise_threshold(self, last, err);
+    if (!is_plain(last))
+        return true;
+    if (is_arithmetic(last))
+        return recognise_gate(self, last, err);
+    /* A clamp's gradient differs from a minimum's on its edges. */
+    return self->gradients || recognise_clamp(self, last, err);
+}
+
 bool recognise_activations(graph *self, error *err) {
     mark_gradient_targets(self);
     graph_node *node;
     TAILQ_FOREACH(node, &self->nodes, link) {
-        if (!is_plain(node))
-            continue;
-        /* A clamp's gradient differs from a minimum's on its edges. */
-        if (is_arithmetic(node) ? !recognise_gate(self, node, err)
-                                : !self->gradients && !recognise_clamp(self, node, err))
+        if (!recognise(self, node, err))
             return false;
     }
     return remove_dead_nodes(self, err);

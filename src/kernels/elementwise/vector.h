@@ -16,7 +16,7 @@ typedef vec quantity;
 #define CHOICE(param) ((int)(param)[0])
 #define WHERE(condition, if_true, if_false) \
     vec_select((vec_int)(condition), AS_VEC(if_true), AS_VEC(if_false))
-#define IS_NAN(value) ((value) != (value))
+#define IS_NAN vec_is_nan
 #define CLAMP(value, low, high) vec_clamp(value, low, high)
 #define NORMAL_CDF vec_normal_cdf
 #define ABS vec_abs

@@ -11,9 +11,9 @@ SPECIALIZED vec identity(reduction_kind kind) {
 
 SPECIALIZED vec merge(reduction_kind kind, vec total, vec next) {
     if (kind == REDUCTION_MAX)
-        return vec_select((vec_int)(next != next), next, vec_max(next, total));
+        return vec_select(vec_is_nan(next), next, vec_max(next, total));
     if (kind == REDUCTION_MIN)
-        return vec_select((vec_int)(next != next), next, vec_min(next, total));
+        return vec_select(vec_is_nan(next), next, vec_min(next, total));
     return total + next;
 }
 
@@ -173,7 +173,7 @@ static void argmax_vectors(vector_walk walk, const real *from, int64_t *indices)
     vec_int found = {0}, number = {0};
     for (int64_t at = walk.step; at < walk.end; at += walk.step) {
         const vec value = load_line(&walk, from, at);
-        const vec_int wins = ~(vec_int)(value <= best) & (vec_int)(best == best);
+        const vec_int wins = ~((vec_int)(value <= best) | vec_is_nan(best));
         number += 1;
         best = vec_select(wins, value, best);
         found = (wins & number) | (~wins & found);
@@ -183,7 +183,7 @@ static void argmax_vectors(vector_walk walk, const real *from, int64_t *indices)
             indices[lane] = found[lane];
         return;
     }
-    const vec_int holds_it = (vec_int)((best == merge_lanes(REDUCTION_MAX, best)) | (best != best));
+    const vec_int holds_it = (vec_int)(best == merge_lanes(REDUCTION_MAX, best)) | vec_is_nan(best);
     *indices = INT64_MAX;
     for (int lane = 0; lane < LANES; lane++)
         *indices =

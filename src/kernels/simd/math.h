@@ -38,6 +38,10 @@ SPECIALIZED vec vec_polynomial(vec x, const double *coefficients, int count) {
 
 #define POLYNOMIAL(x, coefficients) vec_polynomial(x, coefficients, (int)COUNT_OF(coefficients))
 
+SPECIALIZED vec_int vec_is_nan(vec x) {
+    return (vec_int)(x != x); // NOLINT(misc-redundant-expression)
+}
+
 /* Keeps NaN. */
 SPECIALIZED vec vec_clamp(vec x, real low, real high) {
     return vec_min(vec_splat(high), vec_max(vec_splat(low), x));

@@ -57,6 +57,7 @@ static bool infer_reduction(step *self, reduction_kind kind, error *err) {
         return false;
     const shape result =
         shape_reduced(&problem->shape, problem->axes, param_flag(&self->params, &keepdim_param));
+    self->traits.keeps_order = result.rank == problem->shape.rank;
     self->flops = (double)shape_count(&problem->shape);
     return step_set_output(self, 0, &result, err);
 }
@@ -181,8 +182,8 @@ static void norm_gradient(backprop *self) {
     .params = {__VA_ARGS__},                                                     \
     .outputs = {{"output", "Without the reduced axes.", .layouts = LAYOUT_ANY}}, \
     .example_params = "{\"dim\": 1}", .state_size = sizeof(reduction_problem),   \
-    .traits.keeps_order = true, .infer = (infer_rule), .plan = plan_reduction,   \
-    .run = run_reduction, .gradient = (gradient_rule)
+    .infer = (infer_rule), .plan = plan_reduction, .run = run_reduction,         \
+    .gradient = (gradient_rule)
 
 const op_family sum_family = {
     .summary = "The sum over some axes.",
