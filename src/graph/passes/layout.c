@@ -6,7 +6,7 @@
 #include "graph/passes/passes.h"
 
 /* With fewer, vectors along the channels would be mostly empty. */
-enum { LEAST_CHANNELS = 16 };
+enum { LEAST_CHANNELS = 8 };
 
 static bool takes_other_orders(unsigned layouts) {
     return layouts & (LAYOUT_CHANNELS_LAST | LAYOUT_ANY_ORDER);

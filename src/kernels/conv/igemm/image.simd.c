@@ -4,7 +4,7 @@
 #include "sched/long_tile.h"
 
 /* A tile dwarfs the cost of handing it out, and there are enough for workers to finish together. */
-enum { LEAST_TILE_CYCLES = 20000, USUAL_TILE_CYCLES = 200000, TILES_FOR_A_SEAT = 4 };
+enum { LEAST_TILE_CYCLES = 8000, USUAL_TILE_CYCLES = 200000, TILES_FOR_A_SEAT = 4 };
 
 typedef struct {
     const igemm_plan *plan;

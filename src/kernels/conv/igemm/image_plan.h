@@ -25,8 +25,10 @@ typedef struct {
 } igemm_plan;
 
 static inline bool may_skip_zeros(const igemm_plan *plan) {
+    const dim_box taps = view_taps(&plan->view); /* A channel's weights must stay in L1. */
     return plan->nhwc && plan->width == GEMM_WIDTH && plan->view.source.channel == 1 &&
-           plan->columns >= LEAST_SPARSE_WIDTH;
+           plan->columns >= LEAST_SPARSE_WIDTH &&
+           !crowds_cache(dim_box_count(&taps) % 1024 * GEMM_WIDTH);
 }
 
 /* Fills in the plan's state, work and packing. */

@@ -10,8 +10,11 @@ enum {
     BLOCK_PRODUCTS = 1 << 22
 };
 
-/* The time of products that skip a ReLU's zeros, to that of dense ones. */
-#define RECTIFIED_SHARE 0.7
+/* The time of products that skip a ReLU's zeros, to that of dense ones. A network's later layers,
+ * which have more channels, have more zeros. */
+static double rectified_share(const igemm_plan *plan) {
+    return !plan->expects_zeros ? 1 : plan->view.channels >= 512 ? 0.7 : 0.9;
+}
 
 static double weight_values(const igemm_plan *plan) {
     const dim_box taps = view_taps(&plan->view);
@@ -29,8 +32,8 @@ static int64_t box_pixels_for(const igemm_plan *plan, const conv_view *largest, 
     if (!plan->nhwc) /* A box within one item has its results in one run. */
         return in_item >= GEMM_WIDTH ? min_i64(most, round_up(in_item, GEMM_WIDTH)) : most;
     int64_t boxes = ceil_div(pixels, most);
-    if (boxes > 1 || (ceil_div(plan->columns, plan->width) % 2 && plan->columns < 8 * plan->width &&
-                      pixels >= LEAST_SHARED_PIXELS))
+    if (boxes > 1 || (ceil_div(plan->columns, plan->width) % 2 &&
+                      plan->columns < 16 * plan->width && pixels >= LEAST_SHARED_PIXELS))
         boxes = round_up(boxes, 2);
     return round_up(ceil_div(pixels, boxes), GEMM_ROWS);
 }
@@ -104,8 +107,7 @@ static work_count work_of(const igemm_plan *plan, const conv_view *largest) {
     const double column_blocks = (double)ceil_div(plan->columns, plan->most_columns);
     work_count work = {.amount[WORK_STAGE] = 1 + (plan->packs_ahead && !plan->packed_once)};
     gemm_count(&work, units, plan->nhwc ? pixels : plan->columns,
-               plan->nhwc ? plan->columns : pixels,
-               depth * (plan->expects_zeros ? RECTIFIED_SHARE : 1), blocks);
+               plan->nhwc ? plan->columns : pixels, depth * rectified_share(plan), blocks);
     work.amount[WORK_IGEMM_UNIT] = units * column_blocks;
 
     const depth_blocks cut = depth_blocks_of(largest, &taps, plan->depth);
