@@ -104,6 +104,23 @@ class RandomGraph:
         others = [self.like(image) for _ in range(self.pick([1, 1, 2]))]
         return self.apply("cat", {"tensors": [*others, image][:: self.pick([1, -1])]}, dim=dim)
 
+    def widen(self, image):
+        weight = self.given([16, self.channels(image)] + [1] * self.axes, 0.2)
+        return self.apply("convNd", {"input": image, "weight": weight}, **self.layout)
+
+    def dense_block(self, image):
+        """As in DenseNet, or with the first value split as in YOLO."""
+        dim, parts = -1 if self.last else -1 - self.axes, [self.widen(image)]
+        if self.pick([True, False]):
+            starts = self.pick([(0, 8), (0, 8), (8, 0), (0, 0)])
+            halves = [{"dim": dim, "start": start, "length": 8} for start in starts]
+            parts = [self.apply("narrow", {"input": parts[0]}, **half) for half in halves]
+        for _ in range(self.pick([1, 2, 3])):
+            joined = self.apply("cat", {"tensors": parts[self.pick([0, 0, 0, -1]) :]}, dim=dim)
+            read = self.pick([joined, joined, parts[-1]])
+            parts = [*parts, self.widen(self.pick([self.rectify, self.shift, str])(read))]
+        return self.apply("cat", {"tensors": parts}, dim=dim)
+
     def add(self, image):
         first, second = self.random.permutation([image, self.like(image)])
         return self.apply("add", {"input": first, "other": second}, alpha=self.pick([1, 1, 1, -2]))
@@ -165,6 +182,22 @@ def test_random_graphs_match_separate_jobs(daemon, dtype):
     fusable = {"relu"} if dtype == "float16" else {"relu", "add", "mul", "sigmoid", "batch_norm"}
     assert fused.keys() - {"silu"} == fusable
     assert min(fused.total(), reordered, in_place) >= 3
+
+
+def test_nested_and_split_concatenations_copy_nothing(daemon):
+    kernels = Counter()
+    for seed in range(40):
+        graph = RandomGraph(daemon, seed, "float32")
+        last = graph.widen(graph.dense_block(graph.dense_block(graph.images[0])))
+        made = [name for name in graph.values if name not in graph.inputs]
+        for outputs in ([last], list({graph.pick(made): 0 for _ in range(3)})):
+            results = run(daemon, graph.inputs, graph.steps, outputs)
+            for name in outputs:
+                assert_close(results[name], graph.values[name], TOLERANCE["float32"])
+        shapes = {name: array.shape for name, array in graph.inputs.items()}
+        steps = plan(daemon, shapes, graph.steps, [last])["steps"]
+        kernels.update(each.get("kernel") for each in steps if each["op"] == "cat")
+    assert kernels["none"] > 2 * kernels["cat"] > 0
 
 
 def test_random_models_give_the_bytes_of_inline_graphs(start_daemon):

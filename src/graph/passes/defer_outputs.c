@@ -16,8 +16,9 @@ static bool is_only_sent(const graph_value *made) {
 
 static bool holds_an_input(const graph_node *node) {
     for (int slot = 0; slot < node->step.input_count; slot++)
-        if (node->inputs[slot].value && node->inputs[slot].value->home == node->outputs[0])
-            return node->outputs[0] != NULL;
+        if (node->inputs[slot].value &&
+            value_root(node->inputs[slot].value, NULL) == node->outputs[0])
+            return true;
     return false;
 }
 
