@@ -7,11 +7,11 @@
 /* A stream may wait on its reader for hours, so where it costs nothing its slabs are this small. */
 #define SMALL_SLAB_BYTES MIB
 
-static graph_pass *const passes[] = {remove_dead_nodes,    recognise_activations, fold_batch_norms,
-                                     differentiate,        fold_constants,        place_on_device,
-                                     fuse_conversions,     choose_layouts,        fuse_epilogues,
-                                     concatenate_in_place, defer_outputs,         plan_steps,
-                                     share_constants,      assign_memory};
+static graph_pass *const passes[] = {remove_dead_nodes, recognise_norms,      recognise_activations,
+                                     fold_batch_norms,  differentiate,        fold_constants,
+                                     place_on_device,   fuse_conversions,     choose_layouts,
+                                     fuse_epilogues,    concatenate_in_place, defer_outputs,
+                                     plan_steps,        share_constants,      assign_memory};
 
 static void sum_up_listed(executable *self, const graph_node *first) {
     for (const graph_node *node = first; node; node = STAILQ_NEXT(node, listed_link)) {

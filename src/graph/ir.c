@@ -121,6 +121,21 @@ void graph_absorb_node(graph *self, graph_node *node, graph_node *follower) {
     follower->fused_into = node;
 }
 
+void graph_recast_node(graph *self, graph_node *node, graph_node *model) {
+    for (int slot = 0; slot < node->step.input_count; slot++)
+        use_set(&node->inputs[slot], NULL);
+    node->step = model->step;
+    node->inputs = model->inputs;
+    node->outputs = model->outputs;
+    for (int slot = 0; slot < node->step.input_count; slot++)
+        node->inputs[slot].node = node;
+    for (int slot = 0; slot < node->step.output_count; slot++)
+        if (node->outputs[slot])
+            node->outputs[slot]->producer = node;
+    graph_move_node(self, node, model);
+    TAILQ_REMOVE(&self->nodes, model, link);
+}
+
 void graph_number_nodes(graph *self) {
     size_t position = 0;
     graph_node *node;

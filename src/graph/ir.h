@@ -194,6 +194,10 @@ void graph_move_node(graph *self, graph_node *node, graph_node *before);
 /* Removes `follower`, whose work `node` has taken on, and runs `node` in its place. */
 void graph_absorb_node(graph *self, graph_node *node, graph_node *follower);
 
+/* Gives `node` the step, tensors and position of `model`, which it removes. Nothing may read the
+ * node's own outputs any more. */
+void graph_recast_node(graph *self, graph_node *node, graph_node *model);
+
 void graph_number_nodes(graph *self);
 
 /* Asking. */

@@ -91,6 +91,8 @@ static const slab_case cases[] = {
     {"gemm", "{'alpha':2,'beta':3}", {{3, {3, 5, 4}}, {2, {4, 6}}, {3, {3, 1, 6}}}},
     {"add", "{'alpha':3}", {{4, {2, 1, 4, 5}}, {3, {3, 1, 5}}}},
     {"cat", "{'dim':1}", {{3, {2, 3, 5}}, {3, {2, 1, 5}}, {3, {2, 4, 5}}}},
+    {"interpolate", "{'size':[9,4],'mode':'bicubic','antialias':true}", {{4, {2, 2, 5, 7}}}},
+    {"interpolate", "{'scale_factor':1.5,'mode':'linear','layout':'NHWC'}", {{4, {2, 4, 5, 3}}}},
     {"batch_norm", "{}", {{3, {2, 4, 5}}, {1, {4}}, {1, {4}}, {1, {4}}, {1, {4}}}},
     {"batch_norm", "{'layout':'NWC'}", {{3, {2, 4, 5}}, {1, {5}}, {1, {5}}}},
 };
@@ -220,7 +222,7 @@ static void every_cut_gives_the_same_values(void **state) {
         shape given[MOST_INPUTS] = {output};
         for (int slot = 1; backward && slot < op_input_count(backward); slot++)
             given[slot] = inputs[slot - 1];
-        if (backward)
+        if (backward && backward->family->run_slab)
             check_cuts(backward, params, given, workers);
         const op_def *twice = op_with_suffix(one->op, "_double_backward");
         if (twice)

@@ -1,5 +1,22 @@
 #include "graph/passes/passes.h"
 
+#include "tensor/convert.h"
+
+bool value_read_uniform(const graph_value *any, double *number) {
+    enum { LONGEST = 4096 };
+    const void *values = any->stored ? any->stored->values.data : any->data;
+    const dtype type = any->stored ? any->stored->dtype : dtype_held(any->dtype);
+    const int64_t count = shape_count(&any->shape);
+    if (!values || any->needs_gradient || count == 0 || count > LONGEST)
+        return false;
+    *number = value_at(values, type, 0);
+    const size_t held = any->stored ? (size_t)count : any->literal_bytes / dtype_size(type);
+    for (size_t i = 1; i < held; i++)
+        if (value_at(values, type, i) != *number)
+            return false;
+    return true;
+}
+
 static graph_value *find_transfer(const graph_value *source, const op_def *transfer,
                                   const tensor_strides *strides) {
     const graph_use *use;

@@ -8,8 +8,8 @@
 typedef bool graph_pass(graph *self, error *err);
 
 /* These rewrite what is computed. */
-graph_pass remove_dead_nodes, recognise_activations, fold_batch_norms, differentiate,
-    fold_constants;
+graph_pass remove_dead_nodes, recognise_norms, recognise_activations, fold_batch_norms,
+    differentiate, fold_constants;
 
 /* These say where each value lies. From the third on, a value's strides count. */
 graph_pass place_on_device, fuse_conversions, choose_layouts, fuse_epilogues, concatenate_in_place,
@@ -21,6 +21,9 @@ graph_pass plan_steps, share_constants, assign_memory;
 /* Sets `needs_gradient` on the values whose gradients are asked for, which are then no constants.
  */
 void mark_gradient_targets(graph *self);
+
+/* Whether it is a short constant with one number in every place. */
+bool value_read_uniform(const graph_value *any, double *number);
 
 /* Has `use` read what a transfer op makes of its value, with these strides. Uses that come later
  * and ask the same share it. */

@@ -7,7 +7,6 @@
 
 #include "graph/passes/passes.h"
 #include "ops/family/elementwise.h"
-#include "tensor/convert.h"
 
 enum { MAX_STEPS = 16, VARIABLES = 2, POWERS = 4 };
 
@@ -35,13 +34,7 @@ static graph_node *inner_step(const graph_value *value) {
 }
 
 static bool read_constant(const graph_value *value, double *number) {
-    if (shape_count(&value->shape) != 1 || value->needs_gradient)
-        return false;
-    if (value->stored)
-        *number = value_at(value->stored->values.data, value->stored->dtype, 0);
-    else if (value->data)
-        *number = value_at(value->data, value->dtype, 0);
-    return value->stored || value->data;
+    return shape_count(&value->shape) == 1 && value_read_uniform(value, number);
 }
 
 static bool take_step(expansion *self, graph_node *node) {

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
+import torchvision
 from support.graphs import step
 
 
@@ -317,6 +318,61 @@ def resampling(p, x):
     return p.on_image("interpolate", {"input": x}, size=p.dice.sizes(p.axes, 2, 7), mode=mode)
 
 
+def local_response(p, x):
+    return p.on_image("local_response_norm", {"input": x}, size=p.dice.randint(1, 5), alpha=0.5)
+
+
+def sampling(p, x):
+    batch, count = len(x.tensor), p.channels(x)
+    if p.axes == 1:
+        return x
+    if p.axes == 3 or p.dice.chance(0.5):
+        grid = p.leaf(batch, *p.dice.sizes(p.axes, 1, 5), p.axes, scale=0.7)
+        return p.on_image("grid_sample", {"input": x, "grid": grid}, align_corners=False)
+    predictor = p.leaf(18, count, 1, 1, scale=count**-0.5)
+    offset = p.on_image("conv2d", {"input": x, "weight": predictor, "bias": p.leaf(18)})
+    weight = p.leaf(p.some_channels(), count, 3, 3, scale=(9 * count) ** -0.5)
+
+    def deform(image, offset, weight, padding):
+        return torchvision.ops.deform_conv2d(image, p.first(offset), weight, padding=padding)
+
+    inputs = {"input": x, "offset": offset, "weight": weight}
+    return p.on_image("deform_conv2d", inputs, deform, padding=1)
+
+
+def rare_pooling(p, x):
+    window = {"kernel_size": min(2, *p.sizes(x))}
+    if p.dice.chance(0.5):
+        return p.on_image(f"lp_pool{p.axes}d", {"input": p.positive(x)}, norm_type=3, **window)
+    pool = getattr(F, f"max_pool{p.axes}d")
+    _, found = pool(p.random(p.first(x.tensor).shape), return_indices=True, **window)
+    indices = p.given((found.movedim(1, -1) if p.last else found).contiguous())
+    pooled = p.on_image(f"avg_pool{p.axes}d", {"input": x}, **window)
+
+    def unpool(image, _, **params):
+        return getattr(F, f"max_unpool{p.axes}d")(image, found, **params)
+
+    inputs = {"input": pooled, "indices": indices}
+    return p.on_image(f"max_unpool{p.axes}d", inputs, unpool, output_size=p.sizes(x), **window)
+
+
+def spelled_norm(p, x):
+    """A layer norm over any axes, in the ways that exporters write one."""
+    dice, shape = p.dice, x.tensor.shape
+    dims = dice.sample(range(len(shape)), dice.randint(1, 2))
+    centred = p.call(
+        "sub", {"input": x, "other": p.call("mean", {"input": x}, dim=dims, keepdim=True)}
+    )
+    squares = p.call("pow", {"input": centred, "exponent": 2})
+    variance = p.call("mean", {"input": squares}, dim=dims, keepdim=True)
+    root = p.call("sqrt", {"input": p.call("add", {"input": variance, "other": 0.125})})
+    y = p.call("div", {"input": centred, "other": root})
+    along = [size if axis in dims or dice.chance(0.1) else 1 for axis, size in enumerate(shape)]
+    for op in dice.sample(["mul", "add"], dice.randint(0, 2)):
+        y = p.call(op, {"input": y, "other": p.leaf(*along)})
+    return y
+
+
 def loss(p, x):
     op = p.dice.choice(["mse_loss", "binary_cross_entropy_with_logits", "cross_entropy"])
     target = p.call("sigmoid", {"input": p.leaf(*x.tensor.shape)})
@@ -329,6 +385,7 @@ def loss(p, x):
 LAYERS = [*[block] * 8, *[binary] * 4, *[pooling] * 3, unary, unary, join, join, batch_norm]
 LAYERS += [prelu, reduction, softmax, product, padding, reshape, view, view, reordering]
 LAYERS += [indexing, matmul, norm, norm, resampling, loss]
+LAYERS += [local_response, sampling, rare_pooling, spelled_norm]
 LARGEST_IMAGE = 20_000
 
 

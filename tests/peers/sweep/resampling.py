@@ -49,7 +49,10 @@ def in_either_layout(dice, case, images=("input",)):
             name: inputs[name].movedim(-1, 1).contiguous() for name in images if name in inputs
         }
         results = case.results(inputs | first)
-        return results | {"output": results["output"].movedim(1, -1)}
+        output = results["output"]
+        if output.requires_grad:  # instance_norm misreads a channels-last gradient of one item.
+            output.register_hook(lambda each: each.clone(memory_format=torch.contiguous_format))
+        return results | {"output": output.movedim(1, -1)}
 
     last = {name: case.inputs[name].movedim(1, -1) for name in images if name in case.inputs}
     return Case(case.inputs | last, case.params | {"layout": "channels_last"}, function, case.exact)
