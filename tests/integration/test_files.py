@@ -234,6 +234,17 @@ def test_a_graph_takes_a_sound_as_weight_and_rates_must_agree(daemon):
     assert "channels" in refusal(reply, 422)
 
 
+def test_a_graph_may_bring_a_sound_to_anothers_rate(daemon):
+    def wet(rate, up, down):
+        resample = step("resample_poly", "taps", {"up": up, "down": down}, input="hall")
+        steps = json.dumps(graph(resample, step("add", "y", input="taps", other="song"))).encode()
+        parts = {"graph": steps, "hall": wav(SOUND[:, :25], rate), "song": WAV}
+        return post_form(daemon, "/v1/graph?format=wav", **parts)
+
+    assert unwav(body_of(wet(22050, 2, 1)))[1] == 44100
+    assert "of 48000 Hz" in refusal(wet(24000, 2, 1), 422)
+
+
 @pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
 def test_a_transposed_convolution_takes_a_bare_filter(daemon, layout):
     x, taps = RANDOM.normal(size=(2, 3, 5, 6)), RANDOM.normal(size=(3, 2))
