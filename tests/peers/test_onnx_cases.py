@@ -15,9 +15,8 @@ from support import onnx_jobs
 
 OPERATORS = """
     Conv ConvTranspose DeformConv MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool
-    MaxUnpool GridSample LRN
-    Col2Im Pad Resize Upsample DepthToSpace SpaceToDepth BatchNormalization
-    InstanceNormalization GroupNormalization LayerNormalization Softmax LogSoftmax Relu
+    MaxUnpool Col2Im Pad Resize Upsample GridSample DepthToSpace SpaceToDepth BatchNormalization
+    InstanceNormalization GroupNormalization LayerNormalization LRN Softmax LogSoftmax Relu
     LeakyRelu PRelu Elu Selu Clip Sigmoid HardSigmoid HardSwish Gelu Mish Softplus Tanh Erf Exp Log
     Sqrt Reciprocal Abs Neg Floor Ceil Add Sub Mul Div Pow Mod Min Max Sum Equal Less Greater Not
     Where Gemm MatMul ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ArgMax TopK Concat Split

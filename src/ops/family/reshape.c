@@ -58,7 +58,7 @@ static bool infer_flatten(step *self, error *err) {
 
 static const param_def squeezed_param = {
     .name = "dim",
-    .type = PARAM_PER_AXIS,
+    .type = PARAM_AXES,
     .about = "The axis, or axes, to remove if they have size 1; by default all.",
     .least = -MAX_POSITION};
 
