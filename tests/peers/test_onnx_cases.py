@@ -12,17 +12,10 @@ import onnx
 import onnx.backend.test.case.node as node_cases
 import pytest
 from support import onnx_jobs
+from support.daemon import ROOT
 
-OPERATORS = """
-    Conv ConvTranspose DeformConv MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool
-    MaxUnpool Col2Im Pad Resize Upsample GridSample DepthToSpace SpaceToDepth BatchNormalization
-    InstanceNormalization GroupNormalization LayerNormalization LRN Softmax LogSoftmax Relu
-    LeakyRelu PRelu Elu Selu Clip Sigmoid HardSigmoid HardSwish Gelu Mish Softplus Tanh Erf Exp Log
-    Sqrt Reciprocal Abs Neg Floor Ceil Add Sub Mul Div Pow Mod Min Max Sum Equal Less Greater Not
-    Where Gemm MatMul ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ArgMax TopK Concat Split
-    Slice Transpose Reshape Flatten Squeeze Unsqueeze Expand Tile Gather Shape Range Cast Constant
-    ConstantOfShape Identity Dropout CastLike GatherElements Size
-""".split()  # noqa: SIM905
+MANUAL = (ROOT / "docs/onnx.md").read_text()
+OPERATORS = re.findall(r"`([A-Z]\w+)`", MANUAL.split("## Operators")[1].split("\n\n")[1])
 
 # The cases feed these inputs at run time, but they decide shapes, so here they are initializers.
 CONSTANT_INPUTS = {
@@ -39,6 +32,7 @@ SKIPS = {
     r"the type (string|float[48]\w+|u?int4|number \d+) is not": "strings and quantised types",
     "only tensors are supported": "sequences and optionals",
     "Dropout.*training_mode": "random dropout",
+    "only 1 to 3 are supported": "more than three spatial axes",
 }
 # Here the package's reference departs from ONNX Runtime and PyTorch, so these are compared with
 # the former. It aligns the corners of an output of fractional size, counts MaxUnpool's indices in
