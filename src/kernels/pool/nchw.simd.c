@@ -172,8 +172,10 @@ SPECIALIZED bool pool_planes_as(plane_tile tile, reduction how, int sources, int
         const pooling_job *job = tile.job;
         tile.at.read += job->read.strides.channel;
         tile.read_end -= job->read.strides.channel;
-        tile.at.written += !has_index(how) || tile.at.written ? job->written.strides.channel : 0;
-        tile.at.indices += has_index(how) && tile.at.indices ? job->indices.strides.channel : 0;
+        if (!has_index(how) || tile.at.written)
+            tile.at.written += job->written.strides.channel;
+        if (has_index(how) && tile.at.indices)
+            tile.at.indices += job->indices.strides.channel;
         tile.written_end -= tile.gapless ? job->written.strides.channel : 0;
     }
 }

@@ -3412,7 +3412,7 @@ class Functional(Caller[T]):
         params |= {"start_dim": start_dim, "end_dim": end_dim}
         return self._one("flatten", inputs, params, "output")
 
-    def squeeze(self, input: Tensor, dim: PerAxis | None = None, **params: Any) -> T:
+    def squeeze(self, input: Tensor, dim: int | Sequence[int] | None = None, **params: Any) -> T:
         """Removes axes of size 1.
 
         input: Any tensor.
