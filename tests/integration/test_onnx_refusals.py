@@ -92,6 +92,7 @@ LIMITS = {
         model(node("Expand", ["one", "many"], "sizes"), node("Reshape", ["x", "sizes"], "y")),
         "operations to compute",
     ),
+    "input": (model(node("Identity", ["x"], "y"), shape=[2**62, 3]), "is too large"),
     "merged graphs": (
         model(node("Identity", ["x"], "y")) + fields((7, fields((1, b"")))) * 20_000,
         "unpacks to over",

@@ -19,6 +19,10 @@ static bool fits_port(const shape *given, const shape *declared) {
 
 static bool check_input(const onnx_port *port, const graph_value *given, bool needed, error *err) {
     const char *name = port->value->name;
+    if (given && !check_indexable("an input", &given->shape, err)) {
+        error_set_field(err, "model");
+        return false;
+    }
     if (given ? fits_port(&given->shape, &port->shape) : !needed)
         return true;
     if (given)
