@@ -65,6 +65,10 @@ REFUSALS = {
         model(node("Reshape", ["x", "five"], "y"), shape=["n", 7]),
         "can't hold exactly",
     ),
+    "index": (
+        model(node("Gather", ["w", "pair"], "y"), stored=[tensor("pair", np.int64([0, 4]))]),
+        "the index 4 is out of range for axis 0 of [4,3,1,1]",
+    ),
     "shape from values": (
         model(node("Cast", ["x"], "sizes", to=7), node("Reshape", ["w", "sizes"], "y")),
         'depends on the values of the input "x"',

@@ -188,8 +188,19 @@ static bool lower_tile(lowering *self) {
         self, EMIT(self, "tile", {self->inputs[0]}, {INTEGERS("dims", copies.dim, copies.rank)}));
 }
 
+/* Those that are known are checked now, so that a model with a bad one isn't stored. */
 static graph_value *read_indices(lowering *self) {
     graph_value *given = self->inputs[1];
+    const shape *of = &self->inputs[0]->shape;
+    const int axis = onnx_axis(self, onnx_int(self, "axis", 0), of->rank);
+    const int64_t known = onnx_is_known(given) ? shape_count(&given->shape) : 0;
+    for (int64_t i = 0; i < known && onnx_ok(self); i++) {
+        const double index = onnx_known_number(given, i), size = (double)of->dim[axis];
+        self->graph->failed = !checkpoint_count(self->graph->options.checkpoint, 8, self->err);
+        if (index < -size || index >= size)
+            onnx_refuse_shape(self, "the index %.0f is out of range for axis %d of %s", index, axis,
+                              shape_text(of).text);
+    }
     if (given->dtype != DTYPE_I64 && given->dtype != DTYPE_I32)
         onnx_refuse(self, "its indices must be int32 or int64, but are %s",
                     dtype_name(given->dtype));
