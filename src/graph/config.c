@@ -171,9 +171,10 @@ score_layout score_layout_of(const shape *of) {
 }
 
 bool config_check_labels(const output_config *of, const char *name, int64_t classes, error *err) {
-    return !of->labels || json_array_size(of->labels) == (size_t)classes ||
+    return json_array_size(of->labels) <= (size_t)classes ||
            FAIL(err, ERR_INVALID_INPUT, "labels",
-                "there are %zu labels, but \"%.128s\" has %" PRId64 " scores for each batch item",
+                "there are %zu labels, but \"%.128s\" has only %" PRId64
+                " scores for each batch item",
                 json_array_size(of->labels), name, classes);
 }
 
@@ -188,7 +189,7 @@ static bool check_output(const json_t *entry, const char *name, const json_t *po
     for (size_t i = 0; i < json_array_size(read.labels); i++)
         all_text &= json_is_string(json_array_get(read.labels, i));
     if (!all_text)
-        return expect("labels", "a list of strings, one for each class", err);
+        return expect("labels", "a list of strings, in the order of the classes", err);
     const shape declared = shape_of_port(port);
     const int64_t classes = score_layout_of(&declared).classes;
     return declared.rank == 0 || classes < 0 || config_check_labels(&read, name, classes, err);

@@ -47,7 +47,7 @@ typedef struct {
 
 score_layout score_layout_of(const shape *of);
 
-/* Refuses labels that are not one for each class, since they would name the wrong ones. */
+/* Refuses more labels than classes: they are another model's, or start with a background. */
 bool config_check_labels(const output_config *of, const char *name, int64_t classes, error *err);
 
 #endif

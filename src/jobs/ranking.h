@@ -30,7 +30,7 @@ size_t ranking_bytes(const ranking *planned);
 /* `values` are the whole output's. */
 bool ranking_compute(ranking *planned, const char *values, checkpoint *point, error *err);
 
-/* NULL if there are no labels. */
+/* NULL for a class past the labels. */
 static inline const char *ranking_label(const ranking *self, const ranked_class *of) {
     return json_string_value(json_array_get(self->config.labels, (size_t)of->index));
 }

@@ -160,6 +160,17 @@ def test_top_applies_the_configs_softmax_and_labels(served):
     assert "4 labels" in infer(served, "?top=1", x=X, w=WEIGHT[:, :3].copy()).json()["detail"]
 
 
+def test_a_class_past_the_labels_has_none(served):
+    config = {"outputs": {"y": {"labels": LABELS[:2]}}}
+    assert put_form(served, "few", model=FILE, config=config).status == 201
+    reply = served.post("/v1/graph/few?top=4", {"inputs": {"x": X.tolist()}})
+    for row in reply.json()["top"]["y"]:
+        assert {each["index"]: each["label"] for each in row if "label" in each} == dict(
+            enumerate(LABELS[:2])
+        )
+        assert len(row) == 4
+
+
 @pytest.mark.parametrize("shape", [(), (50,), (3, 50), (2, 9, 1, 5), (0, 4), (2, 0)])
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 def test_top_is_a_stable_sort_of_each_batch_item(served, shape, dtype):

@@ -120,7 +120,7 @@ def test_a_new_config_replaces_the_one_in_the_file(served):
         ({"model": MODEL, "confg": CONFIG}, 422, "no use"),
         ({"model": MODEL[:-20]}, 400, "cut short"),
         ({"model": MODEL, "config": b"{"}, 400, "config"),
-        ({"model": MODEL, "config": {"outputs": {"y": {"labels": ["a"]}}}}, 422, "4 scores"),
+        ({"model": MODEL, "config": {"outputs": {"y": {"labels": [*"abcde"]}}}}, 422, "4 scores"),
         ({"model": MODEL, "config": {"inputs": {"x": {"crop": 224}}}}, 422, "224 by 224"),
         ({"model": classifier(WEIGHT, convd_format="2")}, 422, "format"),
         ({"model": MODEL.replace(b"Conv", b"LSTM")}, 422, "LSTM"),
