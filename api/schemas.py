@@ -77,7 +77,7 @@ TENSORS = {
     "Shape": {**list_of(COUNT), "maxItems": 8},
     "Number": any_of(NUMBER, one_word(["NaN", "Infinity", "-Infinity"])),
     "Values": described(
-        any_of(ref("Number"), list_of(ref("Values"))), "Row-major values, flat or nested."
+        any_of(ref("Number"), BOOLEAN, list_of(ref("Values"))), "Row-major values, flat or nested."
     ),
     "Tensor": any_of(
         ref("Values"),

@@ -49,7 +49,8 @@ def test_every_op_has_a_call_that_runs_its_example(client, daemon):
     for op in ops:
         example = client.ops(op)["example"]
         expected = daemon.post(f"/v1/ops/{op}", example).tensors()
-        inputs = {name: wire.from_json(value) for name, value in example["inputs"].items()}
+        # As float32, which is what the daemon makes of the example's JSON.
+        inputs = {k: wire.from_json(v).astype(np.float32) for k, v in example["inputs"].items()}
         if "indices" in inputs:
             inputs["indices"] = inputs["indices"].astype(np.int64)
         if "tensors.0" in inputs:
@@ -58,7 +59,7 @@ def test_every_op_has_a_call_that_runs_its_example(client, daemon):
         results = result.values() if isinstance(result, dict) else result
         results = [result] if isinstance(result, np.ndarray) else results
         for actual, wanted in zip(results, expected.values(), strict=True):
-            np.testing.assert_allclose(actual, wanted, rtol=1e-6, err_msg=op)
+            np.testing.assert_array_equal(actual, wanted, err_msg=op)
 
 
 @pytest.mark.parametrize(
