@@ -7,6 +7,7 @@
 #include "device/work.h"
 
 enum { INPUT, WEIGHT, OUTPUT, TENSORS };
+enum { LIBRARY_ALIGNMENT = 16 };
 
 typedef struct {
     shape grid, staged_grid;
@@ -43,7 +44,7 @@ static void list_operands(const conv_problem *problem, const conv_operands *give
 
 static bool needs_copy(const operand *tensor) {
     tensor_view dense = view_dense(NULL, &tensor->grid);
-    bool differs = false;
+    bool differs = (uintptr_t)tensor->given.values % LIBRARY_ALIGNMENT != 0;
     for (int axis = 0; axis < IMAGE_RANK; axis++) {
         const pad_axis *padding = &tensor->padding.axis[axis];
         differs |= padding->before != 0 || padding->after != 0;
@@ -117,21 +118,33 @@ static void call_library(device_work *work, const conv_problem *split,
                          const operand tensors[TENSORS]) {
     library_conv conv;
     library_choice choice = {0};
-    if (!work->unsupported && library_conv_describe(split, work->may_transform, &conv))
+    if (!work->unsupported && library_conv_describe(split, &conv))
         choice = device_choose(&conv);
-    work->unsupported |= !choice.found;
-    if (choice.transforms)
-        work->algorithm = ALGORITHM_WINOGRAD;
+    work->unsupported |= choice.count == 0;
     void *scratch = work_take_bytes(work, choice.workspace_bytes);
     conv_operands staged = {tensors[INPUT].staged, tensors[WEIGHT].staged,
                             .output = tensors[OUTPUT].staged};
-    if (work_runs(work))
-        gpu_driver->convolve(work->queue, &conv, &choice, &staged, scratch);
+    if (work_runs(work) && !gpu_driver->convolve(work->queue, &conv, &choice, &staged, scratch)) {
+        work->is_refused = true;
+        work->refused = (refused_conv){*split, staged};
+        work->starts_after = work->convolutions + 1;
+    }
+    work->convolutions++;
 }
 
-void work_convolve(device_work *work, const conv_problem *problem, const conv_operands *operands) {
-    static const int written_by[] = {
-        [PASS_FORWARD] = OUTPUT, [PASS_INPUT_GRAD] = INPUT, [PASS_WEIGHT_GRAD] = WEIGHT};
+static const int written_by[] = {
+    [PASS_FORWARD] = OUTPUT, [PASS_INPUT_GRAD] = INPUT, [PASS_WEIGHT_GRAD] = WEIGHT};
+
+tensor_view conv_result_view(const conv_problem *problem, const conv_operands *operands,
+                             shape *grid) {
+    operand tensors[TENSORS];
+    list_operands(problem, operands, tensors);
+    *grid = tensors[written_by[problem->pass]].grid;
+    return tensors[written_by[problem->pass]].given;
+}
+
+void work_convolve_whole(device_work *work, const conv_problem *problem,
+                         const conv_operands *operands) {
     int written = written_by[problem->pass];
     operand tensors[TENSORS];
     list_operands(problem, operands, tensors);

@@ -177,16 +177,16 @@ typedef struct {
     team *crew;
     lane_function *function;
     const void *context;
-} errand;
+} lane_call;
 
-static void run_errand(const void *context, int64_t tile, int seat) {
+static void run_on_lane(const void *context, int64_t tile, int seat) {
     (void)tile, (void)seat;
-    const errand *call = context;
+    const lane_call *call = context;
     lane *queue = take_lane();
     call->function(call->context, queue);
     finish_lane(queue, call->crew);
 }
 
 void device_run(team *crew, lane_function *function, const void *context) {
-    team_run(crew, 1, run_errand, &(errand){crew, function, context});
+    team_run(crew, 1, run_on_lane, &(lane_call){crew, function, context});
 }

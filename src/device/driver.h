@@ -17,16 +17,17 @@ typedef struct lane lane;
 typedef struct {
     conv_pass pass;
     dtype dtype;
-    int may_transform;
     int axes; /* 2 or 3. */
     int groups;
     int input[IMAGE_RANK], weight[IMAGE_RANK], output[IMAGE_RANK];
     int pad[AXES], stride[AXES], dilation[AXES];
 } library_conv;
 
+enum { MAX_LIBRARY_ALGORITHMS = 4 };
+
+/* Best first. The workspace is enough for each. */
 typedef struct {
-    bool found, transforms;
-    int algorithm;
+    int count, algorithms[MAX_LIBRARY_ALGORITHMS];
     size_t workspace_bytes;
 } library_choice;
 
@@ -34,6 +35,7 @@ typedef struct {
 typedef struct {
     dtype dtype;
     int batch, rows, columns, depth;
+    int a_row, b_row; /* From one row to the next, as each is stored. */
     bool a_transposed, b_transposed;
     bool accumulates; /* Adds to what `c` holds. */
     double alpha;
@@ -56,7 +58,7 @@ typedef struct {
     lane *(*open_lane)(error *err);
     void (*close_lane)(lane *queue);
 
-    /* The best deterministic algorithm that doesn't lower precision, by shapes alone. */
+    /* Deterministic algorithms that only sum products, in full precision, by shapes alone. */
     library_choice (*choose)(lane *queue, const library_conv *conv);
 
     /* Commands. After one fails, the rest do nothing until `finish`. A copy has at most
@@ -64,7 +66,8 @@ typedef struct {
     void (*upload)(lane *queue, void *device, const void *host, size_t bytes);
     void (*download)(lane *queue, void *host, const void *device, size_t bytes);
     void (*compute)(lane *queue, const element_task *task);
-    void (*convolve)(lane *queue, const library_conv *conv, const library_choice *choice,
+    /* False if the library declines every algorithm, which is no failure of the lane. */
+    bool (*convolve)(lane *queue, const library_conv *conv, const library_choice *choice,
                      const conv_operands *operands, void *scratch);
     void (*multiply)(lane *queue, const library_matmul *product);
 

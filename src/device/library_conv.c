@@ -2,9 +2,6 @@
 
 #include <limits.h>
 
-/* Winograd's error grows quickly with the filter, so it is kept to the size that is known safe. */
-enum { TRANSFORMED_KERNEL = 3 };
-
 pad_axis split_padding(window_axis *axis) {
     int64_t reach = (axis->kernel - 1) * axis->dilation + 1;
     int64_t slack = axis->in + 2 * axis->pad - reach;
@@ -22,7 +19,7 @@ static int narrow(int64_t value, bool *fits) {
     return *fits ? (int)value : 0;
 }
 
-bool library_conv_describe(const conv_problem *problem, bool may_transform, library_conv *out) {
+bool library_conv_describe(const conv_problem *problem, library_conv *out) {
     const window_axis *depth = &problem->axis[AXIS_D];
     /* Libraries take no fewer than two spatial axes, and have their best kernels for two. */
     int first = depth->in == 1 && depth->kernel == 1 ? AXIS_H : AXIS_D;
@@ -31,7 +28,6 @@ bool library_conv_describe(const conv_problem *problem, bool may_transform, libr
     int out_channels = narrow(problem->groups * problem->out_channels, &fits);
     *out = (library_conv){.pass = problem->pass,
                           .dtype = problem->dtype,
-                          .may_transform = may_transform && problem->dtype == DTYPE_F32,
                           .axes = AXES - first,
                           .input = {batch},
                           .weight = {out_channels},
@@ -48,7 +44,6 @@ bool library_conv_describe(const conv_problem *problem, bool may_transform, libr
         out->pad[axis] = narrow(along->pad, &fits);
         out->stride[axis] = narrow(along->stride, &fits);
         out->dilation[axis] = narrow(along->dilation, &fits);
-        out->may_transform &= along->kernel == TRANSFORMED_KERNEL;
     }
     return fits;
 }

@@ -10,6 +10,6 @@
 pad_axis split_padding(window_axis *axis);
 
 /* For a problem whose padding has been split. False if a number doesn't fit in an int. */
-bool library_conv_describe(const conv_problem *problem, bool may_transform, library_conv *out);
+bool library_conv_describe(const conv_problem *problem, library_conv *out);
 
 #endif

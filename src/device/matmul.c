@@ -1,5 +1,6 @@
 /* Batches of matrix products, for a library that takes one stride from matrix to matrix. */
 #include "device/work.h"
+#include "kernels/tensor/row.h"
 
 /* Finds that stride. A factor that repeats along only some axes is written out in full. */
 static const void *evenly_spaced(device_work *work, dtype type, const tensor_view *factor,
@@ -18,6 +19,22 @@ static const void *evenly_spaced(device_work *work, dtype type, const tensor_vie
     source.strides.of[full.rank - 1] = 1;
     work_copy(work, type, &full, copy, source);
     return copy.values;
+}
+
+/* A long sum is added up from parts: see long_sums.c. Both chains stay within the limit. */
+static void multiply_in_parts(device_work *work, library_matmul whole) {
+    const int64_t longest = longest_library_sum(whole.dtype), each = longest * 2 / 3;
+    work->unsupported |= ceil_div(whole.depth, each) > longest - each;
+    whole.a_row = whole.a_transposed ? whole.rows : whole.depth;
+    whole.b_row = whole.b_transposed ? whole.depth : whole.columns;
+    for (int64_t first = 0; first < whole.depth && work_runs(work); first += each) {
+        library_matmul part = whole;
+        part.depth = (int)min_i64(whole.depth - first, each);
+        part.accumulates |= first > 0;
+        part.a = element_at(whole.a, whole.dtype, first * (whole.a_transposed ? whole.a_row : 1));
+        part.b = element_at(whole.b, whole.dtype, first * (whole.b_transposed ? 1 : whole.b_row));
+        gpu_driver->multiply(work->queue, &part);
+    }
 }
 
 void work_matmul(device_work *work, const matmul_problem *problem, const shape *result,
@@ -48,6 +65,5 @@ void work_matmul(device_work *work, const matmul_problem *problem, const shape *
                               rows * problem->depth, &product.a_stride);
     product.b = evenly_spaced(work, problem->dtype, &problem->b.matrices, result,
                               problem->depth * columns, &product.b_stride);
-    if (work_runs(work))
-        gpu_driver->multiply(work->queue, &product);
+    multiply_in_parts(work, product);
 }

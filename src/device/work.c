@@ -6,13 +6,14 @@
 enum { MAX_CHANNEL_SHARES = 1024 };
 
 void *device_placeholder(void) {
-    static max_align_t anywhere;
+    static _Alignas(CACHE_LINE) char anywhere; /* Aligned, as any tensor on the device is. */
     return &anywhere;
 }
 
 void *work_take_bytes(device_work *work, size_t bytes) {
     void *region = arena_take(&work->scratch, heap_cost(bytes));
     work->unsupported |= work->queue && work->scratch.used > work->scratch_bytes;
+    work->most_scratch = max_size(work->most_scratch, work->scratch.used);
     return region ? region : device_placeholder();
 }
 
@@ -54,6 +55,19 @@ void work_copy(device_work *work, dtype type, const shape *grid, tensor_view tar
     work_compute(
         work, type,
         (element_task){ELEMENT_SUM, .grid = *grid, target, {source}, .sum = {.scale = {1}}});
+}
+
+void work_lines(device_work *work, dtype type, element_task task, const shape *source, int first,
+                int end) {
+    int64_t sizes[] = {1, 1, 1};
+    for (int axis = 0; axis < source->rank; axis++)
+        sizes[(axis >= first) + (axis >= end)] *= source->dim[axis];
+    task.grid = (shape){2, {sizes[0], sizes[2]}};
+    task.line.count = sizes[1];
+    task.line.step = sizes[2];
+    task.source[0].strides = (tensor_strides){{sizes[1] * sizes[2], 1}};
+    task.target.strides = strides_dense(&task.grid, ROW_MAJOR);
+    work_compute(work, type, task);
 }
 
 static void run_padding(device_work *work, element_op op, const pad_problem *problem,

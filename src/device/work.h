@@ -10,12 +10,23 @@
 #include "kernels/tensor/matmul.h"
 #include "kernels/tensor/padding.h"
 
+/* On dense tensors, whatever the problem's strides say. */
+typedef struct {
+    conv_problem problem;
+    conv_operands operands;
+} refused_conv;
+
 typedef struct {
     lane *queue; /* NULL only measures. */
     arena scratch;
     size_t scratch_bytes; /* On a lane: what was measured. */
-    bool may_transform;
+    /* Commands stop at a convolution that the library declines. Once the host has done it, they
+     * are written again, and start after that many convolutions. */
+    int64_t convolutions, starts_after;
+    bool is_refused;
+    refused_conv refused;
     /* What was found. */
+    size_t most_scratch;
     bool unsupported;
     conv_algorithm algorithm; /* Unless it only sums products. */
 } device_work;
@@ -23,7 +34,8 @@ typedef struct {
 /* The library is asked again on a lane, and after an error of its own it may answer otherwise. The
  * work is then `unsupported`, and its commands stop there. */
 static inline bool work_runs(const device_work *work) {
-    return work->queue && !work->unsupported;
+    return work->queue && !work->unsupported && !work->is_refused &&
+           work->convolutions >= work->starts_after;
 }
 
 /* Stands for any address while measuring. */
@@ -59,6 +71,22 @@ void work_matmul(device_work *work, const matmul_problem *problem, const shape *
 
 /* Leaves the epilogue to the caller. */
 void work_convolve(device_work *work, const conv_problem *problem, const conv_operands *operands);
+
+/* The same in one call of the library, for sums of up to this many terms. */
+void work_convolve_whole(device_work *work, const conv_problem *problem,
+                         const conv_operands *operands);
+int64_t longest_library_sum(dtype type);
+
+/* The tensor that the pass writes, and its grid. */
+tensor_view conv_result_view(const conv_problem *problem, const conv_operands *operands,
+                             shape *grid);
+
+/* Between team_enter and team_leave, and outside any tile. */
+bool host_convolve(team *crew, const refused_conv *refused, error *err);
+
+/* Runs a task on lines of a dense source, each through the axes from `first` up to `end`. */
+void work_lines(device_work *work, dtype type, element_task task, const shape *source, int first,
+                int end);
 
 /* The grid of an image on either side of these windows. */
 shape windows_input_grid(int64_t batch, int64_t channels, const window_axis axis[AXES]);

@@ -28,7 +28,7 @@ typedef struct {
 static const trial trials[] = {
     {"conv1d", "{\"padding\":\"causal\",\"dilation\":2}",
      .inputs = {{"input", {3, {2, 3, 40}}}, {"weight", {3, {5, 3, 4}}}, {"bias", {1, {5}}}}},
-    {"conv2d", "{\"padding\":1}", .with_nan = true, .ordinary = true, /* Winograd and TF32 apply. */
+    {"conv2d", "{\"padding\":1}", .with_nan = true, .ordinary = true, /* TF32 applies. */
      .inputs = {{"input", {4, {2, 32, 20, 20}}}, {"weight", {4, {32, 32, 3, 3}}}}},
     {"conv2d_backward", "{\"padding\":1}", .with_nan = true,
      .inputs = {{"grad_output", {4, {2, 32, 20, 20}}}, {"input", {4, {2, 32, 20, 20}}},
@@ -54,6 +54,9 @@ static const trial trials[] = {
      .inputs = {{"grad_output", {3, {2, 5, 9}}}}},
     {"gemm", "{\"trans_b\":true,\"alpha\":2,\"beta\":3}",
      .inputs = {{"a", {4, {2, 1, 64, 96}}}, {"b", {3, {3, 32, 96}}}, {"c", {1, {32}}}}},
+    {"softmax", "{\"dim\":1}", .with_nan = true, .inputs = {{"input", {3, {2, 9, 5}}}}},
+    {"mean", "{\"dim\":[1,2]}", .inputs = {{"input", {4, {2, 9, 5, 3}}}}},
+    {"layer_norm", "{\"normalized_shape\":9}", .inputs = {{"input", {2, {5, 9}}}, {"weight", {1, {9}}}}},
     {"relu", "{}", .with_nan = true, .inputs = {{"input", {1, {700}}}}},
     {"relu_backward", "{}", .inputs = {{"grad_output", {1, {700}}}, {"input", {1, {700}}}}},
     {"sigmoid", "{}", .with_nan = true, .inputs = {{"input", {1, {700}}}}},

@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 
 import numpy as np
-from gpu import jobs, layers, timing
+from gpu import jobs, layers, networks, timing
 from gpu.comparison import differs
 from support import graphs, wire
 from support.daemon import ROOT, Daemon
@@ -60,10 +60,11 @@ class RandomJobs:
         return self
 
 
-def report_faults(daemon, seeds, layer_jobs):
+def report_faults(daemon, cpu, seeds, layer_jobs, nets):
     random_jobs = RandomJobs(daemon).run(range(seeds))
     faults = [*worked_case_faults(daemon), *random_jobs.faults]
     faults += [fault for job in layer_jobs for fault in layers.broken_promises(daemon, job)]
+    faults += [fault for network in nets for fault in network.faults(daemon, cpu)]
     print(*faults, daemon.log(), sep="\n")
     print(f"{len(faults)} mismatches. Random jobs ran as {dict(random_jobs.places)}.")
     return faults
@@ -74,13 +75,21 @@ def main():
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--seeds", type=int, default=2000)
     parser.add_argument("--layers", default="", help="a pattern for the layers to check and time")
+    parser.add_argument("--batch", type=int, default=8, help="of the networks' inputs")
+    parser.add_argument("--side", type=int, default=224, help="the same; a multiple of 32")
     parser.add_argument("--time-only", action="store_true")
     options = parser.parse_args()
     libraries = {"LD_LIBRARY_PATH": os.environ.get("DAEMON_LIBRARY_PATH", "")}
-    with Daemon("--device", options.device, "--log-level", "error", env=libraries) as daemon:
+    nets = [networks.Network(make, options.batch, options.side) for make in networks.ARCHITECTURES]
+    with (
+        Daemon("--device", options.device, "--log-level", "error", env=libraries) as daemon,
+        Daemon(env=libraries) as cpu,
+    ):
         layer_jobs = list(layers.layer_jobs(daemon, options.layers))
-        faults = [] if options.time_only else report_faults(daemon, options.seeds, layer_jobs)
-        timing.print_table(daemon, options.device, layer_jobs)
+        faults = (
+            [] if options.time_only else report_faults(daemon, cpu, options.seeds, layer_jobs, nets)
+        )
+        timing.print_table(daemon, options.device, layer_jobs, nets)
     return bool(faults)
 
 

@@ -112,13 +112,35 @@ def elementwise(draw):
     )
 
 
+def network_op(draw):
+    """The other ops that networks need."""
+    shape, axis = [draw.randint(1, 3), 4, *draw.sizes(2, 1, 5)], draw.randint(0, 3)
+    inputs = {"input": draw.values(shape, spoil=0.1)}
+    affine = {name: draw.values(shape[axis:]) for name in ("weight", "bias") if draw.random() < 0.7}
+    parts = {
+        f"tensors.{i}": draw.values([*shape[:axis], i + 1, *shape[axis + 1 :]]) for i in range(3)
+    }
+    summed = {"dim": list(range(axis, draw.randint(axis + 1, 4))), "keepdim": draw.random() < 0.5}
+    return draw.choice(
+        [
+            ("cat", parts, {"dim": axis}),
+            (draw.choice(["sum", "mean"]), inputs, summed),
+            (draw.choice(["softmax", "log_softmax"]), inputs, {"dim": axis}),
+            ("layer_norm", inputs | affine, {"normalized_shape": shape[axis:]}),
+            ("interpolate", inputs, {"scale_factor": draw.sizes(2, 1, 3)}),
+            ("pixel_shuffle", inputs, {"upscale_factor": 2, "mode": draw.choice(["CRD", "DCR"])}),
+        ]
+    )
+
+
 def forward_job(draw):
-    return draw.choice([convolution] * 4 + [pooling] * 3 + [padding, product, elementwise])(draw)
+    kinds = [convolution] * 4 + [pooling, network_op] * 3 + [padding, product, elementwise]
+    return draw.choice(kinds)(draw)
 
 
 def backward_jobs(draw, op, inputs, params, results):
     """The jobs for the gradients of one that gave these results."""
-    if op in ("gemm", "add", "mul", "sigmoid"):
+    if not any(kind in op for kind in ("conv", "pool", "pad", "relu")):
         return
     gradient = {"grad_output": draw.values(results["output"].shape, spoil=0.1)}
     yield f"{op}_backward", gradient | ({} if op == "pad" else inputs), params

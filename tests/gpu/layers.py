@@ -43,14 +43,14 @@ def layer_jobs(daemon, pattern):
         yield LayerJob(layer, f"{forward.op}_backward", tensors | gradient, forward.params | wanted)
 
 
-def agrees_with_cpu(daemon, job, tensors, exactly=False, **params):
+def agrees_with_cpu(daemon, job, tensors, exactly=False):
     """Only the CPU has these two algorithms."""
     algorithm = "gemm" if "weight" in tensors else "reference"
     expected = job.results(daemon, tensors, algorithm=algorithm, dtype="float64")
     same = np.array_equal if exactly else lambda *pair: not differs(*pair)
     return all(
         same(actual, expected[name].astype(np.float32))
-        for name, actual in job.results(daemon, tensors, **params).items()
+        for name, actual in job.results(daemon, tensors).items()
     )
 
 
@@ -70,15 +70,38 @@ def with_nan(tensors):
     return tensors | {name: spoiled}
 
 
+def keeps_local_bounds(daemon, job, tensors):
+    """The sum of a result's products' magnitudes is at most its M times its W, so this bound is
+    the stricter."""
+    wide = {"algorithm": "gemm", "dtype": "float64"}
+    expected = job.results(daemon, tensors, **wide)
+    sizes = job.results(daemon, {name: np.abs(each) for name, each in tensors.items()}, **wide)
+    return all(
+        (np.abs(actual - expected[name]) <= 1e-4 * sizes[name]).all()
+        for name, actual in job.results(daemon, tensors).items()
+    )
+
+
+def awkward_data(tensors):
+    name = "grad_output" if "grad_output" in tensors else "input"
+    spiked, silent = tensors[name].copy(), tensors[name].copy()
+    spiked.flat[spiked.size // 3] = 1e20
+    silent[..., : silent.shape[-1] // 2] = 0
+    yield "flat", {name: np.full_like(values, 0.1) for name, values in tensors.items()}
+    yield "spiked", tensors | {name: spiked}
+    yield "half-silent", tensors | {name: silent}
+
+
 def broken_promises(daemon, job):
     positive = {name: np.abs(values) for name, values in job.tensors.items()}
     integers = {name: values.round() for name, values in job.tensors.items()}
-    direct = {"algorithm": "direct"} if "weight" in job.tensors else {}
     kept = {
         "the error bound": agrees_with_cpu(daemon, job, job.tensors),
         "the error bound on positive data": agrees_with_cpu(daemon, job, positive),
         "a NaN that stays local": agrees_with_cpu(daemon, job, with_nan(job.tensors)),
-        "exact integers": agrees_with_cpu(daemon, job, integers, exactly=True, **direct),
+        "exact integers": agrees_with_cpu(daemon, job, integers, exactly=True),
         "the same bytes under load": repeats_under_load(daemon, job),
     }
+    for kind, tensors in awkward_data(job.tensors) if "weight" in job.tensors else ():
+        kept[f"the local bounds on {kind} data"] = keeps_local_bounds(daemon, job, tensors)
     return [f"{job.layer['name']}, {job.op}: {what}" for what, held in kept.items() if not held]

@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
+find lib -name '*.gz' -exec gunzip {} +
 wheels=$(python3 -c 'import glob, sys
 print(*(lib for path in sys.path for lib in glob.glob(f"{path}/nvidia/*/lib")), sep=":")')
 # For the daemon alone, so that PyTorch keeps its own libraries.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpu import check
+from gpu import check, networks
 from gpu.comparison import differs
 from support import graphs, wire
 from support.commands import output_of, wait_until
@@ -76,7 +76,7 @@ def test_worked_cases_and_random_jobs_match_the_reference(gpu):
     assert not list(check.worked_case_faults(gpu))
     done = check.RandomJobs(gpu).run(range(400))
     assert not done.faults
-    assert done.places.keys() >= {("cuda", "direct"), ("cuda", "winograd"), ("cuda", "gemm")}
+    assert done.places.keys() >= {("cuda", "direct"), ("cuda", "gemm")}
     assert done.places["cpu", "direct"] < 10
     assert "no algorithm" not in gpu.log()
 
@@ -92,6 +92,76 @@ def test_padding_is_zeros_that_are_multiplied(gpu, padding):
         actual = gpu.run(op, inputs, padding=padding)
         assert np.isnan(expected["grad_weight" if more else "output"]).any()
         assert not [name for name in expected if differs(actual[name], expected[name])]
+
+
+def matches_the_reference(gpu, op, inputs, **params):
+    body = wire.pack(inputs, params)
+    assert gpu.post(f"/v1/plan/{op}", body, graphs.BINARY).json()["device"] == "cuda:1"
+    expected = gpu.run(op, inputs, algorithm="reference", **params)
+    actual = gpu.run(op, inputs, **params)
+    return not [name for name in expected if differs(actual[name], expected[name])]
+
+
+def all_passes_match(gpu, image, weight, dtype="f4", **params):
+    op = f"conv{len(image) - 2}d"
+    inputs = {"input": values(*image).astype(dtype), "weight": values(*weight).astype(dtype)}
+    shape = gpu.run(op, inputs, **params)["output"].shape
+    gradient = {"grad_output": values(*shape).astype(dtype)}
+    return matches_the_reference(gpu, op, inputs, **params) and matches_the_reference(
+        gpu, f"{op}_backward", inputs | gradient, **params
+    )
+
+
+@pytest.mark.parametrize("dilation", [5, 6])
+@pytest.mark.parametrize("channels", [3, 700])
+def test_a_declined_algorithm_gives_way_to_the_next_and_then_the_cpu(gpu, dilation, channels):
+    assert all_passes_match(
+        gpu, (2, channels, 40), (4, channels, 3), dilation=dilation, padding=[[1, 4]]
+    )
+
+
+def test_the_next_algorithm_spares_the_copies_that_the_cpu_needs(start_gpu):
+    inputs, uploads = {"input": values(1, 2, 40), "weight": values(4, 2, 3)}, []
+    for dilation in (4, 5, 6):
+        daemon = start_gpu()
+        daemon.run("conv1d", inputs, dilation=dilation)
+        uploads.append(uploaded_by(daemon))
+    assert uploads[0] == uploads[1] < uploads[2]
+
+
+@pytest.mark.parametrize(
+    ("image", "weight", "params"),
+    [
+        ((1, 512, 7, 7), (3, 512, 7, 7), {"padding": 1}),
+        ((1, 3, 4, 4), (2001, 3, 3, 3), {"padding": 1, "stride": 2}),
+        ((2, 1200, 5), (1200, 600, 3), {"groups": 2}),
+        ((3, 2, 61, 70), (2, 1, 3, 3), {"groups": 2, "padding": 2, "flip": True}),
+        ((1, 1, 9000), (1, 1, 5001), {"padding": 2000, "padding_mode": "reflect"}),
+        ((1, 1, 30000), (1, 1, 20001), {"stride": 900, "dtype": "f8"}),
+    ],
+)
+def test_long_sums_are_cut(gpu, image, weight, params):
+    """The mock aborts on a chain that could pass the error bound."""
+    assert all_passes_match(gpu, image, weight, **params)
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_long_products_are_cut(gpu, swapped):
+    order = -1 if swapped else 1
+    factors = {
+        "a": values(2, *[3, 25088][::order]),
+        "b": values(*[25088, 5][::order]),
+        "c": values(5),
+    }
+    assert matches_the_reference(gpu, "gemm", factors, trans_a=swapped, trans_b=swapped)
+
+
+@pytest.mark.parametrize("make", networks.ARCHITECTURES)
+def test_a_network_stays_on_the_gpu(gpu, make):
+    network = networks.Network(make, 2, 32)
+    shapes = {name: each.shape for name, each in (network.weights | {"x": network.x}).items()}
+    steps = graphs.plan(gpu, shapes, network.steps, [network.output])["steps"]
+    assert [each["op"] for each in steps if each.get("device") == "cpu"] == []
 
 
 def test_the_comparison_notices_an_error():
@@ -184,7 +254,7 @@ def test_a_step_that_the_gpu_lacks_runs_on_the_cpu(gpu, start_daemon):
     shapes = {name: array.shape for name, array in tensors.items()}
     planned = graphs.plan(gpu, shapes, steps, ["y", "s"])
     places = [each.get("device", "fused")[:3] for each in planned["steps"]]
-    assert places == ["cud", "fus", "cud", "cpu", "cud", "cpu", "cud", "fus"]
+    assert places == ["cud", "fus", "cud", "cud", "cud", "cpu", "cud", "fus"]
     assert graphs.plan(gpu, shapes, steps, ["y"], "?dtype=float16")["device"] == "cpu"
     expected = graphs.run(start_daemon(program=MOCK), tensors, steps, ["y", "s"])
     actual = graphs.run(gpu, tensors, steps, ["y", "s"])
@@ -264,10 +334,12 @@ def test_only_a_fatal_error_ends_the_daemons_health(start_gpu, fault, status_aft
 def test_the_folder_for_a_gpu_machine_is_small_and_runs_elsewhere(tmp_path):
     folder = shutil.copytree(BUILD / "gpu-check", tmp_path / "moved")
     assert sum(path.stat().st_size for path in folder.rglob("*")) < 64 * MIB
-    loaded = output_of("ldd", folder / "build/convd", env={"LD_LIBRARY_PATH": str(folder / "lib")})
-    assert f"{folder}/lib/libopenblas" in loaded and f"{folder}/lib/libmicrohttpd" in loaded
+    real = shutil.move(folder / "build/convd", tmp_path)
     shutil.copy(MOCK, folder / "build/convd")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    report = output_of(folder / "run.sh", "--seeds", 20, "--layers", "batch 1", env={"PATH": path})
+    flags = "--seeds", 20, "--layers", "batch 1", "--batch", 1, "--side", 32
+    report = output_of(folder / "run.sh", *flags, env={"PATH": path})
     assert "0 mismatches" in report
-    assert "| conv2d_backward | cuda:0 |" in report
+    assert "| conv2d_backward | cuda:0 |" in report and "| unet | graph | cuda:0 |" in report
+    loaded = output_of("ldd", real, env={"LD_LIBRARY_PATH": str(folder / "lib")})
+    assert f"{folder}/lib/libopenblas" in loaded and f"{folder}/lib/libmicrohttpd" in loaded

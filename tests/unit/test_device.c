@@ -32,7 +32,7 @@ static const conv_problem grouped_1d = {
 static void one_axis_is_described_as_two(void **state) {
     (void)state;
     library_conv conv;
-    assert_true(library_conv_describe(&grouped_1d, true, &conv));
+    assert_true(library_conv_describe(&grouped_1d, &conv));
     const library_conv expected = {.dtype = DTYPE_F32,
                                    .axes = 2,
                                    .groups = 2,
@@ -45,26 +45,15 @@ static void one_axis_is_described_as_two(void **state) {
     assert_memory_equal(&conv, &expected, sizeof conv);
 }
 
-static void only_float32_with_three_taps_may_transform(void **state) {
-    (void)state;
-    conv_problem cube = grouped_1d;
-    cube.axis[AXIS_D] = cube.axis[AXIS_H] = cube.axis[AXIS_W];
-    library_conv conv;
-    assert_true(library_conv_describe(&cube, true, &conv) && conv.may_transform && conv.axes == 3);
-    assert_true(library_conv_describe(&cube, false, &conv) && !conv.may_transform);
-    cube.dtype = DTYPE_F64;
-    assert_true(library_conv_describe(&cube, true, &conv) && !conv.may_transform);
-}
-
 static void numbers_past_32_bits_are_declined(void **state) {
     (void)state;
     conv_problem huge = grouped_1d;
     library_conv conv;
     huge.axis[AXIS_W].stride = (int64_t)1 << 31;
-    assert_false(library_conv_describe(&huge, false, &conv));
+    assert_false(library_conv_describe(&huge, &conv));
     huge = grouped_1d;
     huge.axis[AXIS_W].in = INT32_MAX - 1; /* Not once it is padded. */
-    assert_false(library_conv_describe(&huge, false, &conv));
+    assert_false(library_conv_describe(&huge, &conv));
 }
 
 enum { UNIT = DEVICE_ALIGNMENT };
@@ -119,7 +108,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_tap_meets_the_same_input_after_a_split),
         cmocka_unit_test(one_axis_is_described_as_two),
-        cmocka_unit_test(only_float32_with_three_taps_may_transform),
         cmocka_unit_test(numbers_past_32_bits_are_declined),
         cmocka_unit_test(claims_are_granted_together_or_not_at_all),
         cmocka_unit_test(stored_tensors_stay_until_their_room_is_needed),

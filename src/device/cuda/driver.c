@@ -7,22 +7,18 @@
 
 static int gpu_index;
 
-static bool record(lane *queue, const char *what, const char *reason) {
+bool lane_fail(lane *queue, const char *what, const char *reason) {
     if (queue->failure.code == ERR_NONE)
         error_set(&queue->failure, ERR_INTERNAL, NULL, "could not %s: %s", what, reason);
     return false;
 }
 
 bool runtime_did(lane *queue, const char *what, cudaError_t status) {
-    return status == cudaSuccess || record(queue, what, cudaGetErrorString(status));
-}
-
-bool cudnn_did(lane *queue, const char *what, cudnnStatus_t status) {
-    return status == CUDNN_STATUS_SUCCESS || record(queue, what, cudnnGetErrorString(status));
+    return status == cudaSuccess || lane_fail(queue, what, cudaGetErrorString(status));
 }
 
 bool cublas_did(lane *queue, const char *what, cublasStatus_t status) {
-    return status == CUBLAS_STATUS_SUCCESS || record(queue, what, cublasGetStatusString(status));
+    return status == CUBLAS_STATUS_SUCCESS || lane_fail(queue, what, cublasGetStatusString(status));
 }
 
 bool lane_ready(lane *queue) {
@@ -40,6 +36,8 @@ static bool open_device(int index, size_t *free_bytes, error *err) {
                     index, count);
     size_t total_bytes;
     if (status != cudaSuccess || (status = cudaSetDevice(index)) != cudaSuccess ||
+        /* By default, a thread that waits for the GPU spins. */
+        (status = cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync)) != cudaSuccess ||
         (status = cudaMemGetInfo(free_bytes, &total_bytes)) != cudaSuccess)
         return FAIL(err, ERR_INTERNAL, NULL, "the NVIDIA driver can't be used: %s",
                     cudaGetErrorString(status));
@@ -61,16 +59,7 @@ static void release(void *memory) {
 }
 
 static void close_lane(lane *queue) {
-    if (queue->window)
-        cudnnDestroyConvolutionDescriptor(queue->window);
-    if (queue->weight)
-        cudnnDestroyFilterDescriptor(queue->weight);
-    if (queue->output)
-        cudnnDestroyTensorDescriptor(queue->output);
-    if (queue->input)
-        cudnnDestroyTensorDescriptor(queue->input);
-    if (queue->cudnn)
-        cudnnDestroy(queue->cudnn);
+    stop_cudnn(queue);
     if (queue->cublas)
         cublasDestroy(queue->cublas);
     if (queue->pinned)
@@ -78,16 +67,6 @@ static void close_lane(lane *queue) {
     if (queue->stream)
         cudaStreamDestroy(queue->stream);
     free(queue);
-}
-
-static bool start_cudnn(lane *queue) {
-    const char *what = "start cuDNN";
-    return cudnn_did(queue, what, cudnnCreate(&queue->cudnn)) &&
-           cudnn_did(queue, what, cudnnSetStream(queue->cudnn, queue->stream)) &&
-           cudnn_did(queue, what, cudnnCreateTensorDescriptor(&queue->input)) &&
-           cudnn_did(queue, what, cudnnCreateTensorDescriptor(&queue->output)) &&
-           cudnn_did(queue, what, cudnnCreateFilterDescriptor(&queue->weight)) &&
-           cudnn_did(queue, what, cudnnCreateConvolutionDescriptor(&queue->window));
 }
 
 /* A handle for each stream keeps cuBLAS's bits the same from run to run. Pedantic math rules out

@@ -8,8 +8,7 @@ void multiply_with_cublas(lane *queue, const library_matmul *product) {
     cublasOperation_t a_op = product->a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     cublasOperation_t b_op = product->b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
     int rows = product->rows, columns = product->columns, depth = product->depth;
-    int a_row = product->a_transposed ? rows : depth,
-        b_row = product->b_transposed ? depth : columns;
+    int a_row = product->a_row, b_row = product->b_row;
     double alpha = product->alpha, beta = product->accumulates;
     int64_t c_stride = (int64_t)rows * columns;
     cublasStatus_t status =

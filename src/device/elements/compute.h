@@ -2,6 +2,7 @@
 #ifndef CONVD_DEVICE_ELEMENTS_COMPUTE_H
 #define CONVD_DEVICE_ELEMENTS_COMPUTE_H
 
+#include "device/elements/lines.h"
 #include "device/elements/pooling.h"
 #include "device/elements/repair.h"
 #include "device/elements/tensor.h"
@@ -12,6 +13,8 @@ ON_DEVICE double element_value(const element_task *task, const int64_t *at) {
         return function_at(task, at);
     case ELEMENT_CHANNEL_SUM:
         return channel_share_at(task, at);
+    case ELEMENT_LINE_SUM:
+        return line_sum(task, offset_in(&task->source[0], at, 2)) / task->line.divisor;
     case ELEMENT_PAD:
         return padded_at(task, at);
     case ELEMENT_FOLD:
@@ -37,6 +40,12 @@ ON_DEVICE void element_compute(const element_task *task, uint32_t number) {
         number /= (uint32_t)task->grid.dim[axis];
     }
     switch (task->op) {
+    case ELEMENT_SOFTMAX:
+        write_softmax(task, offset_in(&task->source[0], at, 2));
+        break;
+    case ELEMENT_LAYER_NORM:
+        write_layer_norm(task, offset_in(&task->source[0], at, 2));
+        break;
     case ELEMENT_MAX:
         write_maximum(task, at);
         break;

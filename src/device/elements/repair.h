@@ -1,5 +1,5 @@
-/* A library may spread a NaN or an infinity to results that don't depend on it, through a transform
- * or a product with zeros of its own, and it may skip the padding, whose zeros are to be
+/* A library may spread a NaN or an infinity to results that don't depend on it, through a product
+ * with zeros of its own, and it may skip the padding, whose zeros are to be
  * multiplied. Summing again each result that isn't finite, or whose filter isn't, undoes both. */
 #ifndef CONVD_DEVICE_ELEMENTS_REPAIR_H
 #define CONVD_DEVICE_ELEMENTS_REPAIR_H

@@ -20,6 +20,11 @@ typedef enum {
     ELEMENT_PAD,
     ELEMENT_FOLD, /* The gradient of padding. */
 
+    /* [outer, inner]: a line of a dense source for each. The last two write whole lines. */
+    ELEMENT_LINE_SUM,
+    ELEMENT_SOFTMAX,
+    ELEMENT_LAYER_NORM, /* The weight and the bias, if given, are the other two sources. */
+
     ELEMENT_MAX,         /* Writes `target`, `indices` or both. */
     ELEMENT_MAX_GRAD,    /* For indices that lie in their own windows. */
     ELEMENT_MAX_SCATTER, /* [batch, channels]: the same for any indices, into zeros. */
@@ -49,6 +54,12 @@ typedef struct {
 } element_channel_sum;
 
 typedef struct {
+    int64_t count, step;
+    double divisor, eps;
+    bool logarithm;
+} element_line;
+
+typedef struct {
     pad_mode mode;
     double value;
     pad_axis axis[MAX_RANK];
@@ -75,6 +86,7 @@ typedef struct {
         element_sum sum;
         elementwise_call call;
         element_channel_sum channel_sum;
+        element_line line;
         element_padding padding;
         element_pooling pooling;
         element_convolution convolution;

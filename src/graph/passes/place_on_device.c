@@ -5,8 +5,9 @@
 
 static bool move_to_device(const graph *self, graph_node *node) {
     step *inferred = &node->step;
-    if (inferred->traits.is_view) /* The GPU takes only row-major tensors. */
-        return !inferred->op->family->view && node->inputs[0].value->on_device;
+    if (inferred->traits.is_view &&
+        !(node->inputs[0].value->on_device && inferred->op->family->view))
+        return node->inputs[0].value->on_device;
     /* Only the CPU rounds between the steps of a 16-bit graph. */
     bool rounds = inferred->dtype != inferred->compute && self->listed_count > 1;
     return !node->is_folded && !rounds && step_move_to_device(inferred);

@@ -1,4 +1,5 @@
 #include "kernels/tensor/copy.h"
+#include "kernels/tensor/row.h"
 #include "ops/gradient.h"
 
 static const param_def dim_param = {.name = "dim",
@@ -60,6 +61,18 @@ static void run_cat(const step *self, const slab_task *task) {
     }
 }
 
+static void cat_commands(const step *self, const step_operands *operands, device_work *work) {
+    tensor_view target = view_dense(operands->outputs[0], &self->outputs[0].shape);
+    for (int slot = 0; slot < self->input_count; slot++) {
+        const shape *part = &self->inputs[slot].shape;
+        work->unsupported |= self->inputs[slot].dtype != self->dtype;
+        work_copy(work, self->compute, part, target, view_dense(operands->inputs[slot], part));
+        target.values =
+            element_at(target.values, self->compute,
+                       part->dim[self->concat_axis] * target.strides.of[self->concat_axis]);
+    }
+}
+
 static void cat_gradient(backprop *self) {
     const int axis = self->step->concat_axis;
     int64_t start = 0;
@@ -86,4 +99,5 @@ const op_family cat_family = {
     .traits = {.keeps_order = true, .concatenates = true, .any_slabs = true},
     .infer = infer_cat,
     .gradient = cat_gradient,
+    .device_commands = cat_commands,
     .run_slab = run_cat};

@@ -50,8 +50,6 @@ static void run_pass(device_work *work, const step *self, const step_operands *g
     *(problem.pass == PASS_FORWARD      ? &operands.output
       : problem.pass == PASS_INPUT_GRAD ? &operands.input
                                         : &operands.weight) = given->outputs[slot];
-    work->may_transform =
-        self->requested == ALGORITHM_AUTO && conv_flops(&problem) >= MIN_TRANSFORM_FLOPS;
     if (conv_repeats_filter(plan))
         run_bare(work, plan, problem, operands);
     else

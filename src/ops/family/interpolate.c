@@ -392,6 +392,38 @@ static void run_forward(const step *self, const slab_task *task) {
     resize_run(&plan->problem, &part, task->operands->inputs[0], task->target, task->space);
 }
 
+static bool only_repeats(const resize_axis *axis) {
+    enum { LONGEST = 1 << 14 };
+    bool repeats =
+        axis->filter < RESIZE_LINEAR && axis->out % axis->in == 0 && axis->out <= LONGEST;
+    for (int64_t output = 0; repeats && output < axis->out; output++) {
+        const range read = resize_taps(axis, output, &(double){0});
+        repeats = range_size(read) == 1 && read.begin == output / (axis->out / axis->in);
+    }
+    return repeats;
+}
+
+/* Only repeating each pixel, which is a copy with an axis for the repeats after each spatial one.
+ */
+static void forward_commands(const step *self, const step_operands *operands, device_work *work) {
+    const resize_step *plan = self->state;
+    const image_strides from = image_whole_strides(&plan->input),
+                        to = image_whole_strides(&plan->output);
+    shape grid = {2, {plan->problem.batch, plan->problem.channels}};
+    tensor_view source = {(void *)operands->inputs[0], {{from.batch, from.channel}}},
+                target = {operands->outputs[0], {{to.batch, to.channel}}};
+    for (int axis = 0; axis < AXES; axis++, grid.rank += 2) {
+        const resize_axis *along = &plan->problem.axis[axis];
+        work->unsupported |= !only_repeats(along);
+        grid.dim[grid.rank] = along->in;
+        grid.dim[grid.rank + 1] = along->out / along->in;
+        source.strides.of[grid.rank] = from.axis[axis];
+        target.strides.of[grid.rank] = to.axis[axis] * grid.dim[grid.rank + 1];
+        target.strides.of[grid.rank + 1] = to.axis[axis];
+    }
+    work_copy(work, self->compute, &grid, target, source);
+}
+
 static bool infer_backward(step *self, error *err) {
     named_shape input;
     shape output;
@@ -445,6 +477,7 @@ const op_family interpolate_family = {
     .infer = infer_forward,
     .plan = plan_forward,
     .run_slab = run_forward,
+    .device_commands = forward_commands,
     .gradient = gradient_by_backward_op,
     RESIZE_FAMILY};
 

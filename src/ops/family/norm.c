@@ -258,6 +258,16 @@ static bool infer_layer_norm(step *self, error *err) {
     return norm_set_outputs(self, err);
 }
 
+static void layer_norm_commands(const step *self, const step_operands *operands,
+                                device_work *work) {
+    const norm_problem *problem = self->state;
+    element_task task = {ELEMENT_LAYER_NORM, .target.values = operands->outputs[0],
+                         .line = {.eps = problem->eps}};
+    for (int slot = 0; slot < self->input_count; slot++)
+        task.source[slot].values = (void *)operands->inputs[slot];
+    work_lines(work, self->compute, task, &(shape){2, {problem->channels, problem->pixels}}, 1, 2);
+}
+
 const op_family layer_norm_family = {
     .summary = "Normalises the last axes, at each position of the others, by their own mean and "
                "variance.",
@@ -268,4 +278,5 @@ const op_family layer_norm_family = {
     .outputs = {{.name = "output", .about = "Of the input's shape."}},
     .example_params = "{\"normalized_shape\": [3]}",
     .infer = infer_layer_norm,
+    .device_commands = layer_norm_commands,
     NORM_FAMILY};

@@ -128,10 +128,31 @@ static bool run_shuffle(const step *self, const step_operands *operands, const w
     return true;
 }
 
-#define SHUFFLE_FAMILY(factor_param, factor_json, infer_rule)                         \
-    .params = {&(factor_param), &mode_param, &layout_param},                          \
-    .example_params = "{\"" factor_json "\": 2}", .state_size = sizeof(shuffle_step), \
-    .traits.keeps_order = true, .infer = (infer_rule), .plan = plan_shuffle, .run = run_shuffle
+/* A copy over [item, channel, row, column, row in a block, column in a block]. */
+static void shuffle_commands(const step *self, const step_operands *operands, device_work *work) {
+    const shuffle_step *plan = self->state;
+    const shuffle_problem *sizes = &plan->problem;
+    const image_strides deep = image_whole_strides(plan->widens ? &plan->input : &plan->output),
+                        wide = image_whole_strides(plan->widens ? &plan->output : &plan->input);
+    const int64_t factor = sizes->factor,
+                  place = deep.channel * (sizes->blocks_first ? sizes->channels : 1);
+    const tensor_strides strides[] = {
+        {{deep.batch, deep.channel * (sizes->blocks_first ? 1 : factor * factor), deep.axis[AXIS_H],
+          deep.axis[AXIS_W], place * factor, place}},
+        {{wide.batch, wide.channel, wide.axis[AXIS_H] * factor, wide.axis[AXIS_W] * factor,
+          wide.axis[AXIS_H], wide.axis[AXIS_W]}}};
+    work_copy(
+        work, self->compute,
+        &(shape){6, {sizes->batch, sizes->channels, sizes->height, sizes->width, factor, factor}},
+        (tensor_view){operands->outputs[0], strides[plan->widens]},
+        (tensor_view){(void *)operands->inputs[0], strides[!plan->widens]});
+}
+
+#define SHUFFLE_FAMILY(factor_param, factor_json, infer_rule)                                    \
+    .params = {&(factor_param), &mode_param, &layout_param},                                     \
+    .example_params = "{\"" factor_json "\": 2}", .state_size = sizeof(shuffle_step),            \
+    .traits.keeps_order = true, .infer = (infer_rule), .plan = plan_shuffle, .run = run_shuffle, \
+    .device_commands = shuffle_commands
 #define SHUFFLE_INPUT(shape)                                               \
     {                                                                      \
         "input", "[any leading axes, channels, height, width].",           \

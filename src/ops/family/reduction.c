@@ -120,6 +120,18 @@ static bool run_reduction(const step *self, const step_operands *operands, const
     return true;
 }
 
+/* Only sums over adjacent axes. */
+static void reduction_commands(const step *self, const step_operands *operands, device_work *work) {
+    const reduction_problem *problem = self->state;
+    const int first = __builtin_ctz(problem->axes), end = first + __builtin_popcount(problem->axes);
+    work->unsupported |= problem->kind != REDUCTION_SUM || problem->axes >> end != 0;
+    work_lines(work, self->compute,
+               (element_task){ELEMENT_LINE_SUM, .target.values = operands->outputs[0],
+                              .source = {{.values = (void *)operands->inputs[0]}},
+                              .line = {.divisor = problem->divisor}},
+               &problem->shape, first, end);
+}
+
 /* A value of the output's shape, with the reduced axes back so that it broadcasts to the input. */
 static graph_value *with_axes(backprop *self, graph_value *value) {
     const reduction_problem *problem = self->step->state;
@@ -183,7 +195,7 @@ static void norm_gradient(backprop *self) {
     .outputs = {{"output", "Without the reduced axes.", .layouts = LAYOUT_ANY}}, \
     .example_params = "{\"dim\": 1}", .state_size = sizeof(reduction_problem),   \
     .infer = (infer_rule), .plan = plan_reduction, .run = run_reduction,         \
-    .gradient = (gradient_rule)
+    .gradient = (gradient_rule), .device_commands = reduction_commands
 
 const op_family sum_family = {
     .summary = "The sum over some axes.",

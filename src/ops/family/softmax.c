@@ -41,6 +41,15 @@ static bool run_log_softmax(const step *self, const step_operands *operands, con
     return normalise(self, operands, space->team, true);
 }
 
+static void softmax_commands(const step *self, const step_operands *operands, device_work *work) {
+    const int axis = *(const int *)self->state;
+    work_lines(work, self->compute,
+               (element_task){ELEMENT_SOFTMAX, .target.values = operands->outputs[0],
+                              .source = {{.values = (void *)operands->inputs[0]}},
+                              .line = {.logarithm = self->op->family->run == run_log_softmax}},
+               &self->inputs[0].shape, axis, axis + 1);
+}
+
 static graph_value *sum_along(backprop *self, graph_value *value) {
     const shape sums =
         shape_reduced(grad_shape(value), 1U << *(const int *)self->step->state, true);
@@ -64,7 +73,8 @@ static void log_softmax_gradient(backprop *self) {
     .params = {&dim_param},                                                              \
     .outputs = {{"output", "Of the input's shape.", .layouts = LAYOUT_ANY_ORDER}},       \
     .example_params = "{\"dim\": 1}", .state_size = sizeof(int),                         \
-    .traits = {.in_place = true, .keeps_order = true}, .infer = infer_softmax
+    .traits = {.in_place = true, .keeps_order = true}, .infer = infer_softmax,           \
+    .device_commands = softmax_commands
 
 const op_family softmax_family = {.summary =
                                       "`exp(input)`, scaled so that it sums to 1 along an axis.",

@@ -71,6 +71,8 @@ static cudnnStatus_t measure(request asked, size_t *bytes) {
         return CUDNN_STATUS_INTERNAL_ERROR;
     *bytes = WORKSPACE_BYTES;
     bool exists = asked.algorithm == own->exact || asked.algorithm == own->barred ||
+                  (asked.pass == PASS_FORWARD && problem.axis[AXIS_W].dilation == 5 &&
+                   asked.algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM) ||
                   (asked.algorithm == own->winograd && problem.axis[AXIS_W].stride == 1);
     return exists && problem.axis[AXIS_W].stride != 13 ? CUDNN_STATUS_SUCCESS
                                                        : CUDNN_STATUS_NOT_SUPPORTED;
@@ -98,11 +100,10 @@ static verdict ranked(conv_pass pass, cudnnConvolutionDescriptor_t window, int p
 typedef struct {
     conv_problem problem;
     conv_operands operands;
-    bool transforms;
     void *workspace;
 } convolution;
 
-/* A transform spoils the values beside one that is not finite. */
+/* Products with zeros of its own spoil the values beside one that is not finite. */
 static void spread_non_finite(const conv_problem *problem, void *result) {
     conv_extent extent = conv_result_extent(problem);
     for (int64_t i = 1; i < conv_extent_values(&extent); i++)
@@ -115,6 +116,12 @@ static void run_convolution(void *arguments) {
     const conv_problem *problem = &asked->problem;
     conv_plan plan;
     conv_plan_make(&plan, problem, ALGORITHM_DIRECT);
+    const conv_extent result = conv_result_extent(problem);
+    const double products = conv_flops(problem) / 2 / (double)conv_extent_values(&result);
+    assert(problem->pass == PASS_INPUT_GRAD
+               ? problem->out_channels * conv_taps(problem) <=
+                     mock_longest_sum(dtype_size(problem->dtype))
+               : products <= (double)mock_longest_sum(dtype_size(problem->dtype)));
     scratch_size size = plan.scratch;
     char *scratch = aligned_alloc(CACHE_LINE, scratch_bytes(size, 1) + CACHE_LINE);
     pool *alone = pool_create(1);
@@ -128,8 +135,7 @@ static void run_convolution(void *arguments) {
     free(scratch);
     memset(asked->workspace, 0xff, WORKSPACE_BYTES);
     void *results[] = {asked->operands.output, asked->operands.input, asked->operands.weight};
-    if (asked->transforms)
-        spread_non_finite(problem, results[problem->pass]);
+    spread_non_finite(problem, results[problem->pass]);
 }
 
 static void *reach_tensor(const mock_tensor *tensor, const void *device) {
@@ -151,10 +157,14 @@ static cudnnStatus_t convolve(cudnnHandle_t handle, request asked, addresses at)
     convolution call = {problem_of(asked),
                         {reach_tensor(asked.input, at.input), reach_tensor(asked.weight, at.weight),
                          .output = reach_tensor(asked.output, at.output)},
-                        asked.algorithm == algorithms_of[asked.pass].winograd,
                         mock_reach(at.workspace, at.workspace_bytes)};
     assert(status == CUDNN_STATUS_SUCCESS && at.workspace_bytes >= needed);
-    assert(asked.algorithm != algorithms_of[asked.pass].barred);
+    assert(asked.algorithm != algorithms_of[asked.pass].barred &&
+           asked.algorithm != algorithms_of[asked.pass].winograd);
+    /* Only here does it decline the best algorithm at a dilation of 5, and all of them at 6. */
+    const int64_t dilation = call.problem.axis[AXIS_W].dilation;
+    if (dilation == 6 || (dilation == 5 && asked.algorithm == algorithms_of[asked.pass].exact))
+        return CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
     assert(scalar_load(at.alpha, call.problem.dtype, 0) == 1);
     assert(scalar_load(at.beta, call.problem.dtype, 0) == 0);
     mock_enqueue(handle->stream, run_convolution, &call, sizeof call);

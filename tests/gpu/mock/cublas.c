@@ -70,7 +70,7 @@ static void run_product(void *arguments) {
 }
 
 static cublasStatus_t multiply(cublasHandle_t handle, product asked) {
-    assert(handle->math == CUBLAS_PEDANTIC_MATH);
+    assert(handle->math == CUBLAS_PEDANTIC_MATH && asked.k <= mock_longest_sum(asked.size));
     assert(asked.a.leading >= (asked.a.op == CUBLAS_OP_N ? asked.m : asked.k));
     assert(asked.b.leading >= (asked.b.op == CUBLAS_OP_N ? asked.k : asked.n));
     /* Sizes that no other test has, for a job that fails on a daemon that has started. */

@@ -14,6 +14,11 @@
 
 bool mock_fault(const char *name);
 
+/* In one chain, any more terms of this size could pass the error bound. */
+static inline long mock_longest_sum(size_t value_bytes) {
+    return (long)(value_bytes == sizeof(double) ? 1e-12 / 0x1p-53 : 1e-4 / 0x1p-24);
+}
+
 /* Where the mock itself reaches these bytes of device memory. Takes NULL. */
 void *mock_reach(const void *device, size_t bytes);
 

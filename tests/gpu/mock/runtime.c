@@ -9,7 +9,7 @@
 #include "device/elements/compute.h"
 #include "gpu/mock/mock.h"
 
-enum { GPUS = 2, MAX_COMMANDS = 64, MAX_PINNED = 16 };
+enum { GPUS = 2, MAX_COMMANDS = 1 << 15, MAX_PINNED = 16 };
 #define FREE_BYTES (4 * GIB)
 
 struct CUstream_st {
@@ -23,6 +23,7 @@ static struct {
     size_t bytes;
     void *pinned[MAX_PINNED];
     int pinned_count;
+    bool blocks;
     atomic_bool lost;
     atomic_size_t uploaded, copies_done;
 } gpu;
@@ -91,6 +92,11 @@ cudaError_t cudaSetDevice(int device) {
     return selected ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
+cudaError_t cudaSetDeviceFlags(unsigned flags) {
+    gpu.blocks = selected && flags == cudaDeviceScheduleBlockingSync;
+    return cudaSuccess;
+}
+
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
     *free = *total = FREE_BYTES;
     return cudaSuccess;
@@ -138,6 +144,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    assert(gpu.blocks);
     for (int i = 0; i < stream->count; i++) {
         stream->commands[i](stream->arguments[i]);
         free(stream->arguments[i]);
