@@ -258,7 +258,7 @@ static pooled run(pooling_case *test, int64_t parts, pool *workers) {
         problem.input = problem.selector;
     pooling_operands operands = {
         finds ? test->selector.origin : test->input.origin, test->output.origin,
-        problem.with_indices ? test->indices.origin : NULL, test->selector.origin};
+        problem.with_indices ? test->indices.origin : NULL, .selector = test->selector.origin};
     pooling_plan plan;
     pooling_plan_make(&plan, &problem, parts == 0);
     if (parts > 0 && workers == test->several)
