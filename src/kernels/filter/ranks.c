@@ -225,7 +225,7 @@ static bool find_medians(rank_tile *tile) {
     return true;
 }
 
-static inline __attribute__((always_inline)) void
+ALWAYS_INLINE void
 look_up(const rank_tile *tile, const int32_t *medians, const void *nan, int64_t size) {
     char *const row = tile->row;
     const char *const keys = tile->keys;

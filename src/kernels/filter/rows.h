@@ -42,7 +42,6 @@ struct row_kernels {
      * These touch no more values than they are given. */
     void (*widen)(void *to, const void *from, dtype type, int64_t count);
     int64_t (*narrow)(void *to, dtype type, const void *from, int64_t count);
-    void (*stream)(void *to, const void *from, int64_t count);
     void (*copy_pixels)(void *to, pixel_steps to_steps, const void *from, pixel_steps from_steps,
                         int64_t size, int64_t channels, int64_t pixels);
 

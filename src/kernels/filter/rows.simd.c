@@ -4,7 +4,6 @@
 
 #include "kernels/filter/keys.h"
 #include "kernels/filter/samples.h"
-#include "kernels/simd/stream.h"
 
 /* Enough sums to hide the latency of a multiply-add. */
 enum { SUM_VECTORS = 8, KEY_VECTORS = 4 };
@@ -72,11 +71,6 @@ static int64_t narrow(void *to, dtype type, const void *from, int64_t count) {
     int64_t clipped;
     WITH_TYPE(type, known, clipped = convert_as(to, known, from, REAL_DTYPE, count));
     return clipped;
-}
-
-static void stream(void *to, const void *from, int64_t count) {
-    stream_copy(to, from, count);
-    stream_finish();
 }
 
 SPECIALIZED void copy_spaced(int64_t size, char *restrict to, int64_t to_step,
@@ -265,7 +259,6 @@ void SIMD_NAME(polyphase)(const polyphase_run *run);
 const row_kernels SIMD_NAME(row_kernels) = {.vector_bytes = VEC_BYTES,
                                             .widen = widen,
                                             .narrow = narrow,
-                                            .stream = stream,
                                             .copy_pixels = copy_pixels,
                                             .to_keys = to_keys,
                                             .from_keys = from_keys,

@@ -5,7 +5,6 @@
 
 #include "kernels/simd/prefetch.h"
 #include "kernels/tensor/row.h"
-#include "kernels/tuning.h"
 #include "sched/long_tile.h"
 
 enum { ROWS_AHEAD = 2, BYTES_BETWEEN_CHECKS = 1 << 26 };
@@ -101,8 +100,9 @@ static void take_values(const filter_job *job, char *to, const void *from, int64
         job->kernels->widen(to, from, job->problem->input_dtype, count);
 }
 
-/* A strip's rows are too short, and too far apart, for the processor's own prefetching. */
-static void prefetch_row(const char *start, int64_t rows_apart, int64_t bytes, bool writes) {
+/* A strip's rows are too short, and too far apart, for the processor's own prefetching. GCC drops
+ * a call to a function that only prefetches, so this must be inlined. */
+ALWAYS_INLINE void prefetch_row(const char *start, int64_t rows_apart, int64_t bytes, bool writes) {
     for (int64_t line = 0; line < bytes && rows_apart > bytes; line += CACHE_LINE) {
         if (writes)
             __builtin_prefetch(bytes_after(start, ROWS_AHEAD * rows_apart + line), 1, 2);
@@ -131,7 +131,7 @@ static void load_inside(const filter_strip *self, const char *source, char *line
                 pixels * self->depth);
 }
 
-static inline __attribute__((always_inline)) void
+ALWAYS_INLINE void
 gather(char *to, const char *from, const int64_t *offsets, int64_t count, int64_t size) {
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i * size, from + offsets[i] * size, (size_t)size);
@@ -193,10 +193,6 @@ void strip_load(filter_strip *self, int64_t z, int64_t y, char *line) {
         self->has_nan |= job->kernels->to_keys(line, order_of(job), all.end * self->depth);
 }
 
-static bool outgrows_cache(const filter_job *job) {
-    return (size_t)(box_values(&job->tiles.whole) * job->size) >= L3_BYTES;
-}
-
 void strip_store(const filter_strip *self, int64_t z, int64_t y, char *line) {
     const filter_job *job = self->job;
     const filter_problem *problem = job->problem;
@@ -217,8 +213,6 @@ void strip_store(const filter_strip *self, int64_t z, int64_t y, char *line) {
         job->kernels->copy_pixels(target, steps, narrows ? self->raw : line,
                                   (pixel_steps){self->depth, 1}, size, self->depth,
                                   range_size(self->outputs));
-    } else if (type == job->plan->real && outgrows_cache(job) && count * size >= ROW_BLOCK) {
-        job->kernels->stream(target, line, count);
     } else {
         if (problem->axis[AXIS_H].out > 1)
             prefetch_row(target, problem->output.axis[AXIS_H] * size, count * size, true);

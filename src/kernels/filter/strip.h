@@ -5,6 +5,8 @@
 #include "kernels/filter/filter.h"
 #include "kernels/filter/rows.h"
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 typedef struct {
     const filter_plan *plan;
     const filter_problem *problem;
