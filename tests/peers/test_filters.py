@@ -145,3 +145,11 @@ def test_resample_poly(daemon, up, down, length, dtype):
         assert got.shape == expected.shape
         slack = np.abs(expected).max() * (2e-6 if dtype == "float32" else 1e-13)
         np.testing.assert_allclose(got, expected, 0, slack)
+
+
+@pytest.mark.parametrize(("up", "down", "length"), [(160, 147, 4_000_003), (1, 30011, 200_000)])
+def test_resampling_across_slabs_and_with_a_huge_filter(daemon, up, down, length):
+    x = np.random.default_rng(4).standard_normal(length, "float32")
+    expected = signal.resample_poly(x.astype(float), up, down)
+    got = daemon.run("resample_poly", {"input": x}, up=up, down=down)["output"]
+    np.testing.assert_allclose(got, expected, 0, 2e-6 * np.abs(expected).max())

@@ -6,7 +6,6 @@
 #include "kernels/tensor/row.h"
 
 enum {
-    MAX_FLOAT32_TERMS = 512, /* A longer sum could pass the error bound. */
     LEAST_ROW_BYTES = 1024,
     USUAL_ROW_BYTES = 4096,
     MOST_ROW_BYTES = 16384,
@@ -33,7 +32,8 @@ static int64_t tile_width(const filter_plan *plan, int64_t depth, int64_t rows) 
     const int64_t fitting = (int64_t)L1_BYTES / count_add(rows, 3);
     /* Short rows pay only where each output reads them all. */
     const bool is_short = problem->kind <= FILTER_DENSE && fitting >= LEAST_ROW_BYTES * 2 / 3;
-    int64_t bytes = clamp_i64(fitting, is_short ? LEAST_ROW_BYTES : USUAL_ROW_BYTES, MOST_ROW_BYTES);
+    int64_t bytes =
+        clamp_i64(fitting, is_short ? LEAST_ROW_BYTES : USUAL_ROW_BYTES, MOST_ROW_BYTES);
     if (problem->kind <= FILTER_DENSE)
         bytes = clamp_i64(MOST_ROW_WORK / along->kernel, ROW_BLOCK, bytes);
     const int64_t overlaps = problem->kind <= FILTER_DENSE ? 0 : OVERLAPS_IN_TILE / 2;

@@ -14,8 +14,9 @@ typedef struct {
 /* The modified Bessel function I0, of the square root of `squared`, which is at most 25. */
 static double bessel_i0(double squared) {
     double sum = 1;
+#pragma GCC unroll 20
     for (int k = 20; k > 0; k--)
-        sum = 1 + sum * (squared / (4.0 * k * k));
+        sum = 1 + sum * (squared * (0.25 / (k * k)));
     return sum;
 }
 

@@ -1,5 +1,6 @@
 /* Resampling by a ratio: y[n] = sum over i of x[i] * h[n * down + centre - i * up], with zeros
- * outside x. Each output is one of `up` phases of the filter, times a run of the input. */
+ * outside x. The pattern of taps recurs every `up` outputs, so a period of them is a banded matrix
+ * times a run of the input. A vector of outputs is a block of that matrix's rows. */
 #ifndef CONVD_KERNELS_FILTER_POLYPHASE_H
 #define CONVD_KERNELS_FILTER_POLYPHASE_H
 
@@ -15,7 +16,9 @@ typedef struct {
 typedef struct {
     polyphase_problem problem;
     filter_plan strips;
-    int64_t phase_taps;
+    int64_t lead;            /* The zeros before the input that the first output meets. */
+    int64_t period, advance; /* In outputs, and in inputs. */
+    int64_t lanes, band;     /* A block's rows and columns. No band means plain loops. */
     scratch_size scratch;
 } polyphase_plan;
 
@@ -32,11 +35,9 @@ void polyphase_weight_gradient(team *crew, const polyphase_problem *problem, con
 /* For the vector loop. */
 struct polyphase_run {
     void *output;
-    const void *input, *phases;
-    int64_t count, up, down;
-    int64_t phase;       /* Of the first output. */
-    int64_t taps, pitch; /* Of a phase, in reals. Its first tap is none from `long_phases` on. */
-    int64_t long_phases;
+    const void *input, *blocks;
+    const int64_t *starts; /* The first input of each block, from its period's. */
+    int64_t count, period, advance, band;
 };
 
 #endif

@@ -225,8 +225,8 @@ static bool find_medians(rank_tile *tile) {
     return true;
 }
 
-ALWAYS_INLINE void
-look_up(const rank_tile *tile, const int32_t *medians, const void *nan, int64_t size) {
+ALWAYS_INLINE void look_up(const rank_tile *tile, const int32_t *medians, const void *nan,
+                           int64_t size) {
     char *const row = tile->row;
     const char *const keys = tile->keys;
     for (int64_t x = 0, count = range_size(tile->strip.outputs); x < count; x++)

@@ -59,7 +59,7 @@ struct row_kernels {
     void (*median)(void *to, line_list from, int64_t size, int64_t bytes);
 
     void (*select_ranks)(const rank_block *block);
-    void (*polyphase)(const polyphase_run *run);
+    bool (*polyphase)(const polyphase_run *run); /* False if a result may not be finite. */
 };
 
 #endif

@@ -254,7 +254,7 @@ static void median(void *to, line_list from, int64_t size, int64_t bytes) {
 }
 
 void SIMD_NAME(select_ranks)(const rank_block *block);
-void SIMD_NAME(polyphase)(const polyphase_run *run);
+bool SIMD_NAME(polyphase)(const polyphase_run *run);
 
 const row_kernels SIMD_NAME(row_kernels) = {.vector_bytes = VEC_BYTES,
                                             .widen = widen,

@@ -131,8 +131,8 @@ static void load_inside(const filter_strip *self, const char *source, char *line
                 pixels * self->depth);
 }
 
-ALWAYS_INLINE void
-gather(char *to, const char *from, const int64_t *offsets, int64_t count, int64_t size) {
+ALWAYS_INLINE void gather(char *to, const char *from, const int64_t *offsets, int64_t count,
+                          int64_t size) {
     for (int64_t i = 0; i < count; i++)
         memcpy(to + i * size, from + offsets[i] * size, (size_t)size);
 }

@@ -5,6 +5,8 @@
 #include "kernels/filter/filter.h"
 #include "kernels/filter/rows.h"
 
+enum { MAX_FLOAT32_TERMS = 512 }; /* A longer sum could pass the error bound. */
+
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 typedef struct {

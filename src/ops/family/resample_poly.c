@@ -10,6 +10,8 @@
 #include "ops/gradient.h"
 
 enum { MAX_RATE = 1 << 20 };
+/* A small slab is sent while it is still in cache, but each one prepares the filter again. */
+enum { OUTPUTS_FOR_EACH_TAP = 128, LEAST_SLAB = 1 << 18, MOST_SLAB = 1 << 22 };
 enum { FORWARD_INPUT, FORWARD_WEIGHT };
 enum { BACKWARD_GRADIENT, BACKWARD_INPUT, BACKWARD_WEIGHT };
 enum { GRAD_INPUT, GRAD_WEIGHT };
@@ -163,8 +165,9 @@ static bool plan_resample(step *self, error *err) {
     }
     problem.rows.input_dtype = dtype_held(self->inputs[0].dtype);
     problem.rows.output_dtype = dtype_held(self->outputs[0].dtype);
-    step_cut_output(self, 0, &(shape){3, {problem.rows.batch, along->out, problem.rows.channels}},
-                    false);
+    const shape grid = {3, {problem.rows.batch, along->out, problem.rows.channels}};
+    self->outputs[0].slabs = slab_cut_within(
+        &grid, clamp_i64(problem.taps * OUTPUTS_FOR_EACH_TAP, LEAST_SLAB, MOST_SLAB));
     polyphase_plan_make(&plan->planned, &problem);
     self->kernel = problem.reference ? "reference" : "polyphase";
     self->scratch = plan->planned.scratch;
