@@ -87,7 +87,8 @@ static void require_close(const tensor_info *output, const char *values, const c
     double share = output->dtype == DTYPE_I64 ? 0 : dtype_size(output->dtype) == 2 ? 1e-2 : 1e-4;
     for (size_t i = 0; i < count; i++) {
         double got = value_at(values, output->dtype, i), wanted = value_at(exact, output->dtype, i);
-        require(got == wanted || fabs(got - wanted) <= share * largest,
+        require(got == wanted || (isnan(got) && isnan(wanted)) ||
+                    fabs(got - wanted) <= share * largest,
                 "the result is the reference's");
     }
 }

@@ -80,6 +80,17 @@ def test_an_infinity_reaches_only_the_outputs_that_it_has_a_part_in(daemon, chan
     assert_same(found, np.ones_like(found))
 
 
+def test_a_tie_between_two_inputs_goes_as_nearest_mode_says(daemon):
+    for size in range(2, 42):
+        twice_centres = (2 * np.arange(size) + 1) * 14
+        for mode, nudge in ("round_prefer_floor", 1), ("round_prefer_ceil", 0):
+            params = {"coordinate_transformation_mode": "half_pixel", "nearest_mode": mode}
+            found = daemon.run(
+                "interpolate", {"input": np.arange(14, dtype="f4")}, size=size, **params
+            )
+            assert_same(found["output"], (twice_centres - nudge) // (2 * size))
+
+
 def test_a_crop_may_turn_back_and_leave_the_input(daemon):
     params = {"size": 5, "mode": "linear", "roi": [1.5, -0.5], "extrapolation_value": 7}
     params["coordinate_transformation_mode"] = "tf_crop_and_resize"

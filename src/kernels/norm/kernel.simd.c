@@ -7,7 +7,6 @@
  */
 typedef struct {
     const real *input, *gradient, *weight, *bias;
-    real *result;
 } cursor;
 
 SPECIALIZED cursor cursor_at(const norm_block *block, int64_t channel, int64_t pixel) {
@@ -18,13 +17,16 @@ SPECIALIZED cursor cursor_at(const norm_block *block, int64_t channel, int64_t p
     if (from->grad_output)
         at.gradient = (const real *)from->grad_output +
                       plane_offset(&problem->grad_output, block, channel, pixel);
-    if (from->result)
-        at.result = (real *)from->result + plane_offset(&problem->result, block, channel, pixel);
     if (problem->weighs_pixels && from->weight)
         at.weight = (const real *)from->weight + pixel;
     if (problem->weighs_pixels && from->bias)
         at.bias = (const real *)from->bias + pixel;
     return at;
+}
+
+SPECIALIZED real *result_at(const norm_block *block, int64_t channel) {
+    return (real *)block->operands->result +
+           plane_offset(&block->problem->result, block, channel, block->pixels.begin);
 }
 
 SPECIALIZED vec load_gradient(const cursor *from, int64_t i, int64_t left) {
@@ -36,11 +38,14 @@ typedef struct {
     vec d, d_d, g, g_d;
 } vec_moments;
 
+SPECIALIZED vec load_centred(const real *from, int64_t left, vec centre) {
+    const vec d = vec_load_up_to(from, left) - centre;
+    return left < LANES ? vec_select(vec_lane_numbers() < (lane_int)left, d, vec_zero()) : d;
+}
+
 SPECIALIZED void accumulate(vec_moments *sums, const cursor *from, int64_t i, int64_t left,
                             vec centre) {
-    vec d = vec_load_up_to(from->input + i, left) - centre;
-    if (left < LANES)
-        d = vec_select(vec_lane_numbers() < (lane_int)left, d, vec_zero());
+    const vec d = load_centred(from->input + i, left, centre);
     sums->d += d;
     sums->d_d = vec_fma(d, d, sums->d_d);
     if (from->gradient) {
@@ -50,7 +55,8 @@ SPECIALIZED void accumulate(vec_moments *sums, const cursor *from, int64_t i, in
     }
 }
 
-/* All the centres come first, so that no plane waits for its own sum. */
+/* All the centres come first, so that no plane waits for its own sum. They are summed about the
+ * first value, or rounding could put one further from the mean than any value is. */
 static void measure_along_pixels(const norm_block *block, moments *found) {
     const int64_t count = range_size(block->pixels), planes = range_size(block->channels);
     const real share = 1 / (real)count;
@@ -58,10 +64,11 @@ static void measure_along_pixels(const norm_block *block, moments *found) {
     const real *input = from.input, *gradient = from.gradient;
     const int64_t stride = block->problem->input.channel;
     for (int64_t c = 0; c < planes; c++) {
+        const real *plane = input + c * stride, first = *plane;
         vec sum = vec_zero();
         for (int64_t i = 0; i < count; i += LANES)
-            sum += vec_load_up_to(input + c * stride + i, count - i);
-        found[c] = (moments){.centre = vec_total(sum) * share};
+            sum += load_centred(plane + i, count - i, vec_splat(first));
+        found[c] = (moments){.centre = first + vec_total(sum) * share};
     }
     for (int64_t c = 0; c < planes; c++) {
         from.input = input + c * stride;
@@ -79,15 +86,20 @@ static void measure_along_pixels(const norm_block *block, moments *found) {
     }
 }
 
+/* The pass that finds the centres fetches the block, so it goes in the order of memory. */
 static void measure_along_channels(const norm_block *block, moments *found) {
     const int64_t count = range_size(block->pixels), stride = block->problem->input.pixel;
-    for (int64_t c = block->channels.begin; c < block->channels.end; c += LANES) {
-        const int64_t left = block->channels.end - c;
-        const cursor from = cursor_at(block, c, block->pixels.begin);
-        vec centre = vec_zero();
-        for (int64_t p = 0; p < count; p++)
-            centre += vec_load_up_to(from.input + p * stride, left);
-        centre /= (real)count;
+    const int64_t channels = range_size(block->channels);
+    const real *input = cursor_at(block, block->channels.begin, block->pixels.begin).input;
+    vec totals[MOST_BLOCK_CHANNELS / LANES] = {0};
+    for (int64_t p = 0; p < count; p++)
+        for (int64_t c = 0; c < channels; c += LANES)
+            totals[c / LANES] += vec_load_up_to(input + p * stride + c, channels - c) -
+                                 vec_load_up_to(input + c, channels - c);
+    for (int64_t c = 0; c < channels; c += LANES) {
+        const int64_t left = channels - c;
+        const cursor from = cursor_at(block, block->channels.begin + c, block->pixels.begin);
+        const vec centre = vec_load_up_to(from.input, left) + totals[c / LANES] / (real)count;
         vec_moments sums = {0};
         for (int64_t p = 0; p < count; p++)
             accumulate(&sums, &from, p * stride, left, centre);
@@ -111,7 +123,8 @@ typedef struct {
     vec mean, scale, shift, grad_scale;
 } vec_map;
 
-SPECIALIZED void map_vector(const cursor *at, int64_t i, int64_t left, const vec_map *map) {
+SPECIALIZED void map_vector(const cursor *at, real *result, int64_t i, int64_t left,
+                            const vec_map *map) {
     vec value = vec_fma(vec_load_up_to(at->input + i, left) - map->mean, map->scale, map->shift);
     if (at->gradient) {
         value = vec_fma(load_gradient(at, i, left), map->grad_scale, value);
@@ -121,21 +134,22 @@ SPECIALIZED void map_vector(const cursor *at, int64_t i, int64_t left, const vec
         if (at->bias)
             value += vec_load_up_to(at->bias + i, left);
     }
-    vec_store_up_to(at->result + i, value, left);
+    vec_store_up_to(result + i, value, left);
 }
 
 static void apply_along_pixels(const norm_block *block, const plane_map *maps) {
     const int64_t count = range_size(block->pixels);
     for (int64_t c = block->channels.begin; c < block->channels.end; c++, maps++) {
         const cursor at = cursor_at(block, c, block->pixels.begin);
+        real *result = result_at(block, c);
         const vec_map map = {vec_splat((real)maps->mean), vec_splat((real)maps->scale),
                              vec_splat(shift_about_rounded_mean(maps, maps->scale, maps->shift)),
                              vec_splat((real)maps->grad_scale)};
         int64_t i = 0;
         for (; i + LANES <= count; i += LANES)
-            map_vector(&at, i, LANES, &map);
+            map_vector(&at, result, i, LANES, &map);
         if (i < count)
-            map_vector(&at, i, count - i, &map);
+            map_vector(&at, result, i, count - i, &map);
     }
 }
 
@@ -151,9 +165,10 @@ static void apply_along_channels(const norm_block *block, const plane_map *maps)
         into->grad_scale[c % LANES] = (real)map->grad_scale;
     }
     const cursor at = cursor_at(block, block->channels.begin, block->pixels.begin);
+    real *result = result_at(block, block->channels.begin);
     for (int64_t p = 0, pixels = range_size(block->pixels); p < pixels; p++)
         for (int64_t c = 0; c < count; c += LANES)
-            map_vector(&at, p * stride + c, count - c, &vectors[c / LANES]);
+            map_vector(&at, result, p * stride + c, count - c, &vectors[c / LANES]);
 }
 
 static void apply(const norm_block *block, const plane_map *maps) {
@@ -171,11 +186,13 @@ static void sum_pixels(const norm_block *block, const plane_map *maps, double *g
     }
     for (int64_t p = block->pixels.begin; p < block->pixels.end; p += LANES) {
         const int64_t left = block->pixels.end - p;
-        const cursor from = cursor_at(block, block->channels.begin, p);
+        const int64_t at = block->channels.begin * stride + p;
+        const real *input = (const real *)block->operands->input + at;
+        const real *gradient = (const real *)block->operands->grad_output + at;
         vec by_weight = vec_zero(), by_bias = vec_zero();
         for (int64_t c = 0; c < planes; c++) {
-            const vec d = vec_load_up_to(from.input + c * stride, left) - means[c];
-            const vec g = vec_load_up_to(from.gradient + c * stride, left);
+            const vec d = vec_load_up_to(input + c * stride, left) - means[c];
+            const vec g = vec_load_up_to(gradient + c * stride, left);
             by_weight =
                 vec_fma(g, vec_fma(d, vec_splat(scales[c]), vec_splat(shifts[c])), by_weight);
             by_bias += g;

@@ -235,7 +235,7 @@ static void gather_along_channels(const sample_batch *batch) {
 }
 
 static void gather_along_points(const sample_batch *batch) {
-    real weights[MOST_BATCH_TAPS];
+    real weights[MOST_BATCH_TAPS] = {0};
     for (int tap = 0; tap < batch->ends[batch->points - 1]; tap++)
         weights[tap] = (real)batch->taps[tap].weight;
     for (int64_t c = 0; c < batch->channels; c++) {

@@ -191,6 +191,8 @@ void resize_run(const resize_problem *problem, const image_box *part, const void
  * no more weights than the outputs have taps. */
 static band *transpose_bands(arena *room, const resize_axis *axis, const band *forward) {
     const band_table table = take_table(room, axis, axis->in, axis->out);
+    if (!table.bands) /* Tells static analysis that this arena doesn't only measure. */
+        __builtin_unreachable();
     for (int64_t i = 0; i < axis->in; i++)
         table.bands[i] = (band){0};
     for (int64_t o = 0; o < axis->out; o++) {

@@ -110,7 +110,7 @@ static int64_t taps_of_a_point(const sampler *self) {
 /* A batch of points goes through one plane before the next, whose lines it would else evict. */
 static void gather_batch(const sampler *self, int64_t channel, range points) {
     sample_tap taps[MOST_BATCH_TAPS];
-    int ends[MOST_BATCH_TAPS], count = 0;
+    int ends[MOST_BATCH_TAPS] = {0}, count = 0;
     for (int64_t point = points.begin; point < points.end; point++)
         ends[point - points.begin] = count +=
             list_taps(self, &self->strides, channel, point, taps + count);

@@ -301,6 +301,9 @@ static void place_as_onnx(const step *self, resize_axis *axis, int number, int a
     const double step_size = axis->numerator / axis->denominator;
     if (axis->filter < RESIZE_LINEAR)
         axis->filter = (resize_filter)param_choice(&self->params, &nearest_mode_param);
+    /* A tie between two sizes is exact, and ONNX Runtime's versions differ in how they round it. */
+    if (axis->filter >= RESIZE_ROUND_DOWN && !param_find(&self->params, &scale_factor_param))
+        axis->in_float32 = false;
     if (axis->in_float32) {
         axis->denominator /= axis->numerator;
         axis->numerator = 1;

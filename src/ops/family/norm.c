@@ -116,7 +116,7 @@ static bool infer_backward(step *self, error *err) {
     static const int sources[] = {NORM_INPUT, NORM_WEIGHT, NORM_BIAS};
     self->flops = 11 * (double)shape_count(&self->inputs[NORM_INPUT].shape);
     self->traits.in_place = step_wants(self, GRAD_INPUT);
-    for (int slot = 0; slot < self->output_count; slot++)
+    for (int slot = GRAD_INPUT; slot <= GRAD_BIAS; slot++)
         if (step_wants(self, slot) &&
             !step_set_output(self, slot, &self->inputs[sources[slot]].shape, err))
             return false;
