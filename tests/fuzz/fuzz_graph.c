@@ -5,9 +5,6 @@
 #include "graph/model.h"
 #include "store/store.h"
 
-#define LARGEST_MEMORY (2 * MIB)
-#define MOST_FLOPS 2e5
-
 static const char stored_text[] = "{\"inputs\":{\"w\":[[[[1,2],[3,4]]]],\"b\":[1]}}";
 static const char request_text[] = "{\"inputs\":{\"x\":[[[[1,2,3],[4,-5,6],[7,8,9]]]]}}";
 
@@ -28,20 +25,6 @@ static bool put(store *bundles, const char *name, span body, error *err) {
         json_decref(model_signature(bundle_contents(stored), err));
     bundle_release(stored);
     return true;
-}
-
-static bool plan_and_run(const job_request *request, error *err) {
-    job *planned = job_plan(request, err);
-    if (!planned)
-        return false;
-    require_description(planned);
-    const job_summary *summary = job_summarize(planned);
-    bool small = summary->memory_bytes <= LARGEST_MEMORY && summary->flops <= MOST_FLOPS;
-    team *crew = new_team();
-    bool ok = request->plan_only || !small || run_to_end(planned, crew, NULL, err);
-    job_free(planned);
-    team_free(crew);
-    return ok;
 }
 
 static void try_request(store *bundles, graph_cache *cache, const char *model, span body,

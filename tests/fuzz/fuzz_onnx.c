@@ -5,13 +5,10 @@
 #include "graph/onnx/model.h"
 #include "store/store.h"
 
-#define LARGEST_MEMORY (2 * MIB)
-#define MOST_FLOPS 2e5
-
 enum { MOST_INPUTS = 8, LARGEST_INPUT = 1 << 14, FREE_SIZES = 3 };
 
 /* False if they would be large. */
-static bool make_inputs(const onnx_model *model, wire_tensor tensors[MOST_INPUTS]) {
+static bool make_inputs(const onnx_model *model, wire_tensor *tensors) {
     static const int64_t zeros[LARGEST_INPUT];
     for (size_t i = 0; i < model->input_count; i++) {
         const onnx_port *port = &model->inputs[i];
@@ -27,22 +24,6 @@ static bool make_inputs(const onnx_model *model, wire_tensor tensors[MOST_INPUTS
     return true;
 }
 
-static bool plan_and_run(const job_request *request, error *err) {
-    job *planned = job_plan(request, err);
-    if (!planned)
-        return false;
-    require_description(planned);
-    const job_summary *summary = job_summarize(planned);
-    const bool small = summary->memory_bytes <= LARGEST_MEMORY &&
-                       summary->result_bytes <= LARGEST_MEMORY && summary->flops <= MOST_FLOPS &&
-                       summary->planned_flops <= MOST_FLOPS;
-    team *crew = new_team();
-    const bool ok = !small || run_to_end(planned, crew, NULL, err);
-    job_free(planned);
-    team_free(crew);
-    return ok;
-}
-
 static void store_and_run(message *loaded) {
     error err;
     bool replaced;
@@ -53,12 +34,13 @@ static void store_and_run(message *loaded) {
               : NULL;
     require(stored, "a model that loads can be stored");
     const onnx_model *model = bundle_contents(stored)->onnx;
-    wire_tensor tensors[MOST_INPUTS];
+    wire_tensor *tensors = calloc(MOST_INPUTS, sizeof *tensors);
     const message body = {FORMAT_SAFETENSORS, tensors, .tensor_count = model->input_count};
     const job_request request = {
         .model = "net", .message = &body, .store = bundles, .cache = cache, .seats = 1};
-    if (make_inputs(model, tensors) && !plan_and_run(&request, &err))
+    if (tensors && make_inputs(model, tensors) && !plan_and_run(&request, &err))
         require_refusal(&err);
+    free(tensors);
     bundle_release(stored);
     graph_cache_free(cache);
     store_close(bundles);

@@ -46,4 +46,22 @@ static inline bool run_to_end(job *planned, team *crew, char *values, error *err
     return true;
 }
 
+/* Runs it only if it is small. */
+static inline bool plan_and_run(const job_request *request, error *err) {
+    const size_t most_bytes = 2 * MIB;
+    const double most_flops = 2e5;
+    job *planned = job_plan(request, err);
+    if (!planned)
+        return false;
+    require_description(planned);
+    const job_summary *summary = job_summarize(planned);
+    const bool small = summary->memory_bytes <= most_bytes && summary->result_bytes <= most_bytes &&
+                       summary->flops <= most_flops && summary->planned_flops <= most_flops;
+    team *crew = new_team();
+    const bool ok = request->plan_only || !small || run_to_end(planned, crew, NULL, err);
+    job_free(planned);
+    team_free(crew);
+    return ok;
+}
+
 #endif

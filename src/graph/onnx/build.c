@@ -187,9 +187,8 @@ static bool refuse_output(const onnx_model *model, const char *name, error *err)
     return false;
 }
 
-static const onnx_value *output_at(const onnx_model *model, const char *const *names,
-                                   size_t index) {
-    return names ? onnx_find(model, names[index]) : model->outputs[index].value;
+static const char *output_name(const onnx_model *model, const char *const *names, size_t index) {
+    return names ? names[index] : model->outputs[index].value->name;
 }
 
 bool onnx_graph_build(const onnx_graph *self, const char *const *names, size_t count, error *err) {
@@ -198,9 +197,9 @@ bool onnx_graph_build(const onnx_graph *self, const char *const *names, size_t c
     count = names ? count : model->output_count;
     bool *needed = region_take(&self->graph->memory, model->value_count, sizeof *needed, err);
     for (size_t i = 0; needed && i < count; i++) {
-        const onnx_value *output = output_at(model, names, i);
+        const onnx_value *output = onnx_find(model, output_name(model, names, i));
         if (!output)
-            return refuse_output(model, names[i], err);
+            return refuse_output(model, output_name(model, names, i), err);
         if (needed[output->number])
             return FAIL(err, ERR_INVALID_PARAM, "outputs", "outputs lists \"%.128s\" twice",
                         output->name);
@@ -213,7 +212,7 @@ bool onnx_graph_build(const onnx_graph *self, const char *const *names, size_t c
     state.node = NULL;
     state.held.origin = NULL;
     for (size_t i = 0; i < count; i++) {
-        const onnx_value *output = output_at(model, names, i);
+        const onnx_value *output = onnx_find(model, output_name(model, names, i));
         graph_add_output(self->graph, in_job_dtype(&state, value_of(&state, output)), output->name,
                          err);
     }

@@ -77,7 +77,7 @@ static void lay_out_outputs(graph_node *node) {
 }
 
 /* The axis of a reshape's output that takes in the input's innermost one. */
-static int innermost_after_reshape(const graph_value *input, const shape *to) {
+static int innermost_after_reshape(const step_input *input, const shape *to) {
     int innermost = input->shape.rank - 1;
     for (int axis = 0; axis < input->shape.rank; axis++)
         if (input->shape.dim[axis] > 1 && input->strides.of[axis] == 1)
@@ -94,7 +94,9 @@ static int innermost_after_reshape(const graph_value *input, const shape *to) {
 /* Where the input's strides can't take the new shape, a copy's can. It keeps the channels last, as
  * after a channel shuffle, unless the readers would rather not. */
 static bool lay_out_reshape(graph *self, graph_node *node, error *err) {
-    const graph_value *input = node->inputs[0].value, *output = node->outputs[0];
+    node_set_input(node, 0, node->inputs[0].value);
+    const step_input *input = &node->step.inputs[0];
+    const graph_value *output = node->outputs[0];
     const shape *from = &input->shape, *to = &output->shape;
     tensor_strides *result = &node->step.outputs[0].strides, copied;
     if (strides_reshape(from, &input->strides, to, result))

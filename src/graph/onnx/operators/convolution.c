@@ -61,7 +61,7 @@ static bool read_convolution(lowering *self, bool transposed, onnx_window *windo
 }
 
 static bool lower_conv(lowering *self) {
-    onnx_window window;
+    onnx_window window = {0};
     graph_value **in = self->inputs;
     return read_convolution(self, false, &window) &&
            onnx_give(self,
@@ -84,7 +84,7 @@ static void cut_to_size(onnx_window *window, int axis, int64_t input, int64_t ou
 }
 
 static bool lower_conv_transpose(lowering *self) {
-    onnx_window window;
+    onnx_window window = {0};
     graph_value **in = self->inputs;
     int64_t extra[AXES] = {0}, stated[2 + AXES] = {0};
     if (!read_convolution(self, true, &window))
@@ -114,7 +114,7 @@ static bool lower_conv_transpose(lowering *self) {
 
 static bool lower_col2im(lowering *self) {
     const integer_list size = onnx_integers(self, NULL, 1), block = onnx_integers(self, NULL, 2);
-    onnx_window window;
+    onnx_window window = {0};
     if (size.count != block.count || self->inputs[0]->shape.rank != 3)
         return onnx_refuse_shape(self, "it needs an input of rank 3, and as many sizes for the "
                                        "image as for a block");
