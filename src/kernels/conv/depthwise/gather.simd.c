@@ -41,8 +41,10 @@ SPECIALIZED void run_loops(const vector_copy *copy, const gather_pattern *given,
     /* Copies, which no store can change. */
     gather_pattern pattern;
     pattern.index = given->index;
+    pattern.loads[0] = given->loads[0];
+    count = count < LANES ? count : LANES; /* Which the compiler can't tell. */
 #pragma GCC unroll 3
-    for (int i = 0; i < count; i++)
+    for (int i = 1; i < count; i++)
         pattern.loads[i] = given->loads[i];
     const copy_loop *loops = copy->loops, outer = loops[2], inner = loops[3];
     const int64_t lanes = copy->lanes;
@@ -61,6 +63,7 @@ SPECIALIZED void run_loops(const vector_copy *copy, const gather_pattern *given,
 
 void gather_vectors(const vector_copy *copy, const int64_t offsets[LANES]) {
     gather_pattern pattern;
+    pattern.loads[0] = (gather_load){0};
     lane_int places[LANES] = {0}, owners[LANES];
     uint32_t read[LANES] = {0};
     pattern.count = 0;
