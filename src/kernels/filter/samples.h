@@ -58,9 +58,9 @@ SPECIALIZED vec_int vec_store_samples(void *to, vec values, dtype type) {
     else
         _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)whole));
 #elif defined(USE_AVX2) && !defined(SIMD_F64)
-    const __m256i low = (__m256i)(whole & UINT16_MAX);
+    const __m256i halves = (__m256i)(whole & UINT16_MAX);
     const __m128i words =
-        _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+        _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
     if (type == DTYPE_U8)
         _mm_storel_epi64(to, _mm_packus_epi16(words, words));
     else
