@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import files, png
 from support.commands import output_of
 from support.convctl import client_env
 from support.daemon import BUILD, ROOT
 from support.onnx_file import model, node, port, tensor
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 RUNNABLE = (
     "README",
     "api",
@@ -42,14 +43,21 @@ def write_classifier(folder):
     np.save(folder / "x.npy", np.ones((1, 3, 8, 8), np.float32))
 
 
+def write_photographs(daemon, folder):
+    photo = png.encode(np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
+    (folder / "photo.png").write_bytes(photo)
+    as_jpeg = daemon.post(f"{files.IDENTITY}&format=jpeg", photo, files.CURL)
+    (folder / "photo.jpg").write_bytes(files.body_of(as_jpeg))
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if p.stem in RUNNABLE], ids=lambda p: p.name)
 def test_the_commands_print_what_their_comments_show(start_daemon, tmp_path, page):
-    """A comment is a line of output, in order, in which ... stands for anything."""
+    """A comment under a command is a line of its output, in which ... stands for anything."""
     daemon = start_daemon()
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S)
-    script = "".join(block for block in blocks if not re.search("^make ", block, re.M))
+    script = "\n\n".join(block for block in blocks if not re.search("^make ", block, re.M))
     (tmp_path / "clients").symlink_to(ROOT / "clients")
-    (tmp_path / "photo.png").symlink_to(ROOT / "docs/playground.png")
+    write_photographs(daemon, tmp_path)
     write_classifier(tmp_path)
     folders = BUILD, Path(sys.executable).parent, os.environ["PATH"]
     printed = output_of(
@@ -59,10 +67,12 @@ def test_the_commands_print_what_their_comments_show(start_daemon, tmp_path, pag
     )
     lines = iter(printed.splitlines())
     assert printed
-    for shown in re.findall(r"^# (.*)", script, re.M):
+    for shown in re.findall(r"(?<=.\n)# (.*)", script):
         pattern = ".*".join(map(re.escape, shown.split("...")))
         assert any(re.fullmatch(pattern, line) for line in lines), (shown, printed)
     assert printed.count('{"status":') == script.count('{"status":')
+    saved = [path for path in tmp_path.iterdir() if path.is_file()]
+    assert not [path.name for path in saved if path.read_bytes().startswith(b'{"status":')]
 
 
 def anchors(page):
