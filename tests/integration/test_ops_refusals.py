@@ -18,6 +18,7 @@ REFUSALS = [
     ("conv2d", {**CONV, "stride": []}, {}, INPUT, "inputs.stride", 'belongs in "params"'),
     ("conv2d", CONV, {"bias": [1]}, PARAM, "params.bias", 'belongs in "inputs"'),
     ("conv2d", CONV, {"stream": False}, PARAM, "params.stream", "query string"),
+    ("conv2d", CONV, {"gradients": "input"}, PARAM, "params.gradients", "/v1/graph"),
     ("conv2d", CONV, {"strides": 2}, PARAM, "params.strides", 'mean "stride"'),
     ("conv2d", CONV, {"pads": 2}, PARAM, "params.pads", 'mean "padding"'),
     ("conv2d", CONV, {"kernel_size": 3}, PARAM, "params.kernel_size", 'shape of "weight"'),
