@@ -1,11 +1,19 @@
 /* Picks each step's kernel, now that the strides are settled. */
 #include "graph/passes/passes.h"
 
+/* A ReLU's derivative leaves zeros where the ReLU did. */
+static bool masks_a_gradient(const elementwise_call *call) {
+    return call->function == FUNCTION_relu_backward || call->function == FUNCTION_relu6_backward;
+}
+
 static bool ends_in_relu(const step *maker) {
     const step_epilogue *after = maker->epilogue;
+    if (after && after->chain.link_count > 0)
+        return masks_a_gradient(&after->chain.links[after->chain.link_count - 1].call);
     if (after)
-        return after->clamps && after->low == 0 && after->chain.link_count == 0;
-    return maker->op->family->elementwise.clamps && maker->call.params[0] == 0;
+        return after->clamps && after->low == 0;
+    return masks_a_gradient(&maker->call) ||
+           (maker->op->family->elementwise.clamps && maker->call.params[0] == 0);
 }
 
 /* A graph of several steps is planned as a stored network. That can't depend on whether its weights

@@ -25,8 +25,9 @@ typedef struct {
 
 /* What a layer of a network can expect. They sway only the choice of a plan. */
 enum {
-    HINT_PACKED = 1,   /* Its weights are packed beforehand. */
-    HINT_RECTIFIED = 2 /* The image that it reads has the zeros of a ReLU. */
+    HINT_PACKED = 1,    /* Its weights are packed beforehand. */
+    HINT_RECTIFIED = 2, /* The image that it reads has the zeros of a ReLU. */
+    HINT_UNEVEN = 4     /* That image is a gradient, far louder in some places than in others. */
 };
 
 /* Named as the forward pass sees it, whichever pass runs. Every count is at least 1. The layouts of

@@ -151,7 +151,7 @@ static void take_strides(step *self) {
 
 bool plan_conv(step *self, error *err) {
     conv_step *plan = self->state;
-    plan->problem.hints = self->hints & (plan->backward ? HINT_PACKED : ~0U);
+    plan->problem.hints = self->hints | (self->hints && plan->backward ? HINT_UNEVEN : 0);
     plan->widens = dtype_is_sample(self->inputs[0].dtype);
     plan->narrows = dtype_is_sample(self->outputs[0].dtype);
     if (self->inputs[0].layouts && plan->problem.batch > 0)

@@ -59,7 +59,7 @@ typedef struct {
     /* The filter is transformed once for all blocks. Otherwise each block transforms it as it goes,
      * and the transform, many times the size of the weights, never leaves the cache. */
     bool keeps_filter;
-    bool packed_once; /* From the problem's hints. */
+    bool packed_once, is_uneven; /* From the problem's hints. */
     double cycles;
 } winograd_plan;
 

@@ -105,7 +105,8 @@ static bool describe(const conv_problem *problem, winograd_plan *plan) {
                             .filter = describe_filter(problem),
                             .batch = problem->batch,
                             .groups = problem->groups,
-                            .packed_once = problem->hints & HINT_PACKED};
+                            .packed_once = problem->hints & HINT_PACKED,
+                            .is_uneven = problem->hints & HINT_UNEVEN};
     for (int axis = 0; axis < AXES; axis++) {
         const window_axis *window = &problem->axis[axis];
         plan->axis[axis] = (tile_axis){
@@ -181,7 +182,7 @@ enum {
 #define ERROR_BASE 120.0
 
 /* Fewer channels leave more windows quiet, and fewer terms cancel less of the error. Such layers
- * get smaller tiles, or else the guard would seldom let ordinary data through. */
+ * get smaller tiles, or else the guard would seldom let ordinary data through. So do gradients. */
 #define GROWTH_FOR_A_TERM 25.0
 enum { MANY_CHANNELS = 32, LEAST_GROWTH = 60 };
 
@@ -207,7 +208,8 @@ static bool rounds_too_much(const winograd_plan *plan) {
     double terms = channels;
     for (int axis = 0; axis < AXES; axis++)
         terms *= (double)plan->axis[axis].kernel / (double)plan->result.phases[axis];
-    const double affordable = GROWTH_FOR_A_TERM * terms * fmin(channels / MANY_CHANNELS, 1);
+    const double affordable =
+        plan->is_uneven ? 0 : GROWTH_FOR_A_TERM * terms * fmin(channels / MANY_CHANNELS, 1);
     return growth_of(plan) >
            ERROR_ALLOWANCE * fmin(fmax(affordable, LEAST_GROWTH), MAX_ERROR_GROWTH);
 }
