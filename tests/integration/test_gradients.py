@@ -1,12 +1,14 @@
 """?gradients= and ?loss=: each op's rule against finite differences, and the request's keys."""
 
+import re
+
 import numpy as np
 import pytest
 from support import graphs, wire
 from support.graphs import BINARY, step
 
 # These have a float result, and no gradient of their own: theirs would be a second one.
-WITHOUT_SECOND_GRADIENTS = ("deform_conv2d_backward", "grid_sample_backward")
+WITHOUT_SECOND_GRADIENTS = re.compile("(deform_conv2d|grid_sample|lp_pool.d)_backward")
 STATISTICS = ("running_mean", "running_var")
 NEED_POSITIVE_VALUES = ("log", "sqrt", "pow")
 STEP = 1e-6
@@ -47,6 +49,8 @@ def example_of(op, rng):
         dtype = tensor.get("dtype") or ports[name.partition(".")[0]].get("dtype", "float64")
         dtype = "int64" if (op["name"], name) == ("cross_entropy", "target") else dtype
         values = np.array(tensor["data"], dtype).reshape(tensor["shape"])
+        if name == "indices" and "unpool" in op["name"]:  # Or one value would overwrite another.
+            values = np.arange(values.size).reshape(values.shape)
         is_float = values.dtype.kind == "f"
         tensors[name] = values + rng.uniform(0.1, 0.4, values.shape) if is_float else values
     return tensors
@@ -60,7 +64,7 @@ def test_every_float_op_has_a_rule(daemon):
             tensors = {name: abs(value) for name, value in tensors.items()}
         alone = daemon.post(f"/v1/ops/{op['name']}", wire.pack(tensors, params), BINARY).tensors()
         has_floats = any(result.dtype.kind == "f" for result in alone.values())
-        if not has_floats or op["name"] in WITHOUT_SECOND_GRADIENTS:
+        if not has_floats or WITHOUT_SECOND_GRADIENTS.match(op["name"]):
             continue
         inputs = {name: f"in.{name}" for name in tensors}
         steps = [step(op["name"], inputs, {name: name for name in alone}, **params)]

@@ -8,7 +8,8 @@
 #define STAGE_BYTES (64 * KIB)
 /* Blocks of 4K reach a sixth of the speed of these. */
 #define BLOCK_BYTES (256 * KIB)
-enum { MAX_PIECES = 32 };
+/* Enough to send all of a large network's gradients from where they lie. */
+enum { MAX_PIECES = 1024 };
 
 struct response_stream {
     request *req;
