@@ -95,6 +95,7 @@ def test_a_gradient_is_never_dropped_silently(functions):
         lambda F, a, b: F.cross_entropy(a, torch.tensor([3, 0, 1])),
         lambda F, a, b: F.topk(a, 2)[0],
         lambda F, a, b: F.interpolate(a[None], scale_factor=1.5, mode="linear"),
+        lambda F, a, b: F.max_pool1d(a, 3, 1, 1, padding_mode="circular"),
         lambda F, a, b: F.conv1d_backward(a[:, :1], a, b[:, None], groups=3)["grad_weight"],
     ],
 )

@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+import scipy.ndimage
+import scipy.signal
 import torch
 import torch.nn.functional as F
 import torchvision
@@ -67,7 +70,9 @@ class Program:
 
     def on_image(self, op, inputs, function=None, **params):
         image, *rest = [getattr(each, "tensor", each) for each in inputs.values()]
-        result = (function or getattr(F, op))(self.first(image), *rest, **params)
+        result = (function or getattr(F, op))(self.first(image).contiguous(), *rest, **params)
+        if result.requires_grad:  # PyTorch's instance norm misreads a channels-last gradient.
+            result.register_hook(lambda gradient: gradient.contiguous())
         result = result.movedim(1, -1) if self.last else result
         return self.record(op, inputs, result, layout=self.layout, **params)
 
@@ -373,6 +378,41 @@ def spelled_norm(p, x):
     return y
 
 
+def along(matrix, tensor, axis):
+    return (tensor.movedim(axis, -1) @ torch.from_numpy(matrix)).movedim(-1, axis)
+
+
+def filtering(p, x):
+    """SciPy gives a linear filter's matrix."""
+    kind = p.dice.choice(["gaussian_filter", "min_pool", "median_pool", "resample_poly", "topk"])
+    if kind == "topk":
+        count = p.dice.randint(1, x.tensor.shape[-1])
+        spread = p.call("add", {"input": x, "other": p.leaf(*x.tensor.shape)})  # Without ties.
+        return p.record(kind, {"input": spread}, spread.tensor.topk(count)[0], "values", k=count)
+    if kind == "resample_poly":
+        matrix = scipy.signal.resample_poly(np.eye(x.tensor.shape[-1]), 2, 3, axis=1)
+        return p.record(kind, {"input": x}, along(matrix, x.tensor, -1), up=2, down=3)
+
+    def gaussian(image, sigma):
+        for axis in range(2, image.ndim):
+            matrix = scipy.ndimage.gaussian_filter1d(np.eye(image.shape[axis]), sigma)
+            image = along(matrix, image, axis)
+        return image
+
+    def ranked(image, kernel_size):
+        for axis in range(2, image.ndim):
+            image = image.unfold(axis, kernel_size, kernel_size)
+        windows = image.flatten(-p.axes)
+        return (windows.min if kind == "min_pool" else windows.median)(-1)[0]
+
+    if kind == "gaussian_filter":
+        return p.on_image(f"{kind}{p.axes}d", {"input": x}, gaussian, sigma=0.8)
+    spread = p.call("add", {"input": x, "other": p.leaf(*x.tensor.shape)})
+    return p.on_image(
+        f"{kind}{p.axes}d", {"input": spread}, ranked, kernel_size=min(2, *p.sizes(x))
+    )
+
+
 def loss(p, x):
     op = p.dice.choice(["mse_loss", "binary_cross_entropy_with_logits", "cross_entropy"])
     target = p.call("sigmoid", {"input": p.leaf(*x.tensor.shape)})
@@ -385,7 +425,7 @@ def loss(p, x):
 LAYERS = [*[block] * 8, *[binary] * 4, *[pooling] * 3, unary, unary, join, join, batch_norm]
 LAYERS += [prelu, reduction, softmax, product, padding, reshape, view, view, reordering]
 LAYERS += [indexing, matmul, norm, norm, resampling, loss]
-LAYERS += [local_response, sampling, rare_pooling, spelled_norm]
+LAYERS += [local_response, sampling, rare_pooling, spelled_norm, filtering]
 LARGEST_IMAGE = 20_000
 
 
