@@ -17,6 +17,7 @@ typedef struct epilogue_chain epilogue_chain;
 struct epilogue_chain {
     /* Works in place. `values` points at the first of the rows. */
     void (*apply)(const epilogue_chain *self, void *values, const pixel_rows *rows);
+    const void *image; /* One that it reads beside the values, for a kernel to prefetch; or NULL. */
 };
 
 /* Applied in this order, each to the finished sum. A zeroed one does nothing. */

@@ -477,7 +477,7 @@ static void add_places_f64(const epilogue_chain *self, void *values, const pixel
 }
 
 void conv_case_add_chain(conv_case *test) {
-    static const epilogue_chain chains[] = {{add_places_f32}, {add_places_f64}};
+    static const epilogue_chain chains[] = {{.apply = add_places_f32}, {.apply = add_places_f64}};
     const conv_pass pass = test->problem.pass;
     if (pass != PASS_WEIGHT_GRAD && test->tensors[pass].strides.channel == 1)
         test->epilogue.chain = &chains[test->problem.dtype == DTYPE_F64];

@@ -121,6 +121,9 @@ static void run_on_pixels(const epilogue_chain *base, void *values, const pixel_
 }
 
 const epilogue_chain *elementwise_as_epilogue(elementwise_epilogue *self) {
-    self->base.apply = run_on_pixels;
+    self->base = (epilogue_chain){.apply = run_on_pixels};
+    for (int i = 0; i < self->chain->operand_count; i++)
+        if (self->kinds[i] == OPERAND_SAME_LAYOUT)
+            self->base.image = self->operands[i];
     return &self->base;
 }

@@ -4,6 +4,33 @@
 
 #include "kernels/gemm/gemm.h"
 
+SPECIALIZED void prefetch_rows(const real *image, const int64_t offsets[], tile_shape shape,
+                               int64_t ahead, bool to_write) {
+    UNROLL
+    for (int i = 0; i < shape.rows; i++) {
+        const char *row = bytes_after(image, (offsets[i] + ahead) * (int64_t)sizeof(real));
+        UNROLL
+        for (int byte = 0; byte < shape.vectors * VEC_BYTES; byte += CACHE_LINE)
+            if (to_write)
+                prefetch_to_write(bytes_after(row, byte));
+            else
+                __builtin_prefetch(bytes_after(row, byte), 0, 2);
+    }
+}
+
+/* Of a later tile, in each tensor that is laid out as the results are. */
+SPECIALIZED void prefetch_results(const gemm_block *block, const int64_t offsets[],
+                                  tile_shape shape) {
+    if (block->to_ahead == 0)
+        return;
+    if (!block->resumes)
+        prefetch_rows(block->to, offsets, shape, block->to_ahead, true);
+    if (block->after.addend)
+        prefetch_rows(block->after.addend, offsets, shape, block->to_ahead, false);
+    if (block->read_later)
+        prefetch_rows(block->read_later, offsets, shape, block->to_ahead, false);
+}
+
 SPECIALIZED void add_rows(register_tile *tile, tile_shape shape, const real *values,
                           const int64_t offsets[], int64_t last_lanes) {
     UNROLL

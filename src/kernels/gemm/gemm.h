@@ -39,6 +39,7 @@ typedef struct {
     /* Its addend is laid out as `to`. Its bias has a value for each column, or else each row. */
     vec_epilogue after;
     bool bias_by_row;
+    const real *read_later; /* Laid out as `to`, and only prefetched; or NULL. */
 
     prefetcher *ahead; /* GEMM_PREFETCHERS of them. */
 } gemm_block;

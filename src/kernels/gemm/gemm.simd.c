@@ -42,17 +42,6 @@ SPECIALIZED void multiply(const gemm_block *block, const int64_t row[], tile_sha
     }
 }
 
-SPECIALIZED void prefetch_results(const gemm_block *block, const int64_t offsets[],
-                                  tile_shape shape) {
-    UNROLL
-    for (int i = 0; i < shape.rows; i++) {
-        UNROLL
-        for (int column = 0; column < shape.vectors * LANES; column += LINE_VALUES)
-            prefetch_to_write(bytes_after(block->to, (offsets[i] + block->to_ahead + column) *
-                                                         (int64_t)sizeof(real)));
-    }
-}
-
 /* The micro-kernel. Where the rows run out, it computes and stores the last more than once. */
 SPECIALIZED void run_tile(const gemm_block *block, int64_t first, tile_shape shape) {
     int64_t row[NARROW_ROWS], offsets[NARROW_ROWS];
@@ -61,8 +50,7 @@ SPECIALIZED void run_tile(const gemm_block *block, int64_t first, tile_shape sha
         row[i] = min_i64(first + i, block->rows - 1);
         offsets[i] = block->to_rows[row[i]];
     }
-    if (block->to_ahead && !block->resumes)
-        prefetch_results(block, offsets, shape);
+    prefetch_results(block, offsets, shape);
     register_tile tile;
     multiply(block, row, shape, &tile);
     tile_finish(block, row, offsets, shape, &tile);

@@ -93,6 +93,9 @@ SPECIALIZED void run_tile(const gemm_block *block, const gemm_sparsity *zeros,
     const int64_t tiles = ceil_div(block->rows, SPARSE_ROWS),
                   row[] = {row_of(block, index, 0), row_of(block, index, 1)};
     vec *partial = (vec *)zeros->partial + index * SPARSE_ROWS * shape.vectors;
+    const int64_t offsets[] = {block->to_rows[row[0]], block->to_rows[row[1]]};
+    if (group->is_last)
+        prefetch_results(block, offsets, shape);
     register_tile tile;
     tile_clear(&tile, shape);
     if (group->first > 0) {
@@ -108,8 +111,7 @@ SPECIALIZED void run_tile(const gemm_block *block, const gemm_sparsity *zeros,
                        zeros->masks[(group->first + word) * tiles + index]);
     }
     if (group->is_last) {
-        tile_finish(block, row, (const int64_t[]){block->to_rows[row[0]], block->to_rows[row[1]]},
-                    shape, &tile);
+        tile_finish(block, row, offsets, shape, &tile);
         return;
     }
     UNROLL

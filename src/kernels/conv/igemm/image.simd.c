@@ -216,6 +216,7 @@ static gemm_block block_from_column(const unit *self, int64_t column) {
     gemm_block block = self->block;
     block.to += column;
     block.after.addend = block.after.addend ? block.after.addend + column : NULL;
+    block.read_later = block.read_later ? block.read_later + column : NULL;
     block.after.bias =
         block.after.bias && !block.bias_by_row ? block.after.bias + column : block.after.bias;
     return block;
@@ -292,6 +293,14 @@ static vec_epilogue last_block_epilogue(const unit *self) {
     return after;
 }
 
+static const real *chain_operand(const unit *self) {
+    const epilogue *after = self->job->epilogue;
+    if (!after->chain || !after->chain->image || self->job->plan->buffered)
+        return NULL;
+    return (const real *)after->chain->image + after->first_value +
+           (self->block.to - self->job->target);
+}
+
 static void multiply_block(unit *self, const real *source) {
     const real *values =
         patch_fill(&self->patch, source + self->channels.begin * self->phase.source.channel,
@@ -342,8 +351,10 @@ static void sum_blocks(unit *self) {
             end_chain(self, done, done == all - 1);
         if (done % CHAIN_BLOCKS == CHAIN_BLOCKS - 1 && !team_still_wanted(self->job->space->team))
             return;
-        if (done == all - 1)
+        if (done == all - 1) {
             self->block.after = last_block_epilogue(self);
+            self->block.read_later = chain_operand(self);
+        }
         multiply_block(self, source);
     }
 }
@@ -387,7 +398,9 @@ static int64_t results_ahead(const unit *self) {
         return 0;
     if (!plan->nhwc)
         return gemm_panel_width(self->pixel_count);
+    const epilogue *after = self->job->epilogue;
     const bool far =
+        after->addend || (after->chain && after->chain->image) ||
         plan->units * plan->pixels * plan->columns > (int64_t)(L3_BYTES / sizeof(real));
     return far ? GEMM_ROWS * self->phase.target.dim[DIM_W] : 0;
 }
