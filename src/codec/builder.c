@@ -229,10 +229,17 @@ bool blame_tensor(const char *name, error *err) {
 
 bool is_input_name(const char *name) {
     static const char *const names[] = {
-        "input",   "weight", "bias", "grad_output", "grad_grad_input",
-        "indices", "other",  "a",    "b",           "c"};
+        "input",       "weight",   "bias",      "grad_output", "grad_grad_input",
+        "indices",     "other",    "a",         "b",           "c",
+        "offset",      "mask",     "footprint", "grid",        "running_mean",
+        "running_var", "exponent", "condition", "target",      "pos_weight"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (!strcmp(name, names[i]))
             return true;
-    return false;
+    return span_starts_with(span_of(name), "tensors.");
+}
+
+/* One number as `index` is the param of select. */
+bool is_input_value(const char *name, span text) {
+    return is_input_name(name) || (!strcmp(name, "index") && span_starts_with(text, "["));
 }

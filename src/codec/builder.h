@@ -35,7 +35,10 @@ bool builder_finish(message *out, error *err);
 /* Says that `err` is about a tensor, unless it already names a field. Returns false. */
 bool blame_tensor(const char *name, error *err);
 
-/* Whether some op has an input of this name. It only guides hints and guesses. */
+/* Whether some op has an input of this name, and none a param. */
 bool is_input_name(const char *name);
+
+/* Whether NAME=TEXT gives an op a tensor, rather than a param. */
+bool is_input_value(const char *name, span text);
 
 #endif

@@ -140,7 +140,7 @@ static bool refuse_content(const form *whole, const form_part *part) {
 
 /* `padding=[1,2]` is a param and `bias=[1,2]` a tensor, and only their names tell them apart. */
 static bool is_json_tensor(const form *whole, const form_part *part, span text) {
-    bool names_tensor = whole->options->any_names || is_input_name(part->name);
+    bool names_tensor = whole->options->any_names || is_input_value(part->name, text);
     if (span_starts_with(text, "{"))
         return true;
     if (span_starts_with(text, "["))

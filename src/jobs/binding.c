@@ -25,7 +25,7 @@ const bound_tensor *binding_add_reference(binding *self, const char *reference, 
     if (!slash) {
         error_set(err, ERR_INVALID_INPUT, NULL,
                   "a reference to a stored tensor has the form \"bundle/tensor\", but this is "
-                  "\"%.128s\"",
+                  "\"%.128s\"; to send a file or values, use a form: curl -F NAME=@FILE",
                   reference);
         return NULL;
     }

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import oracle, wire
 from support.convctl import convctl
-from support.files import unwav, wav
+from support.files import post_form, unwav, wav
 from support.png import decode, encode, png
 
 
@@ -213,3 +213,25 @@ def test_a_bundle_takes_and_gives_images(ctl, tmp_path):
     assert decode((tmp_path / "out.png").read_bytes()).tolist() == pixels.tolist()
     assert "sample_rate" in ctl("bundle", "get", "ctl-image", "-o", "x=x.wav", status=1).stderr
     ctl("bundle", "delete", "ctl-image")
+
+
+def test_any_ops_inputs_and_params_may_be_text_in_a_form_or_on_the_command_line(daemon, ctl):
+    seen = set()
+    for op in daemon.get("/v1/ops").json()["ops"]:
+        name, names = op["name"], {each["name"] for each in op["inputs"] + op["params"]}
+        if names <= seen and name != "select":
+            continue
+        seen |= names
+        example = daemon.get(f"/v1/ops/{name}").json()["example"]
+        # An optional input that the example lacks may not fit, but must be read as a tensor.
+        optional = {each["name"]: [1] for each in op["inputs"] if each["name"] != "tensors"}
+        for inputs in example["inputs"], optional | example["inputs"]:
+            job = {"inputs": inputs, "params": example.get("params", {})}
+            expected = daemon.post(f"/v1/ops/{name}", job).json()
+            texts = {key: json.dumps(value) for key, value in (inputs | job["params"]).items()}
+            parts = {key: text.encode() for key, text in texts.items()}
+            assert post_form(daemon, f"/v1/ops/{name}?format=json", **parts).json() == expected
+            words = [f"{key}={text}" for key, text in texts.items()]
+            if "outputs" in expected:
+                assert json.loads(ctl("run", name, *words).stdout) == expected
+    assert {"footprint", "index", "tensors"} <= seen

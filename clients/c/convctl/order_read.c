@@ -183,7 +183,7 @@ static bool asks_for_gradients(const order *self, assignment given) {
 }
 
 static void add_assignment(order *self, assignment given) {
-    bool is_tensor = self->is_op ? is_input_name(given.name)
+    bool is_tensor = self->is_op ? is_input_value(given.name, span_of(given.value))
                                  : !is_request_option(given) && !asks_for_gradients(self, given);
     wire_tensor outline = {.encoding = VALUES_ABSENT};
     if (is_tensor && is_json_tensor(given.value)) {
