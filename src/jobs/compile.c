@@ -89,6 +89,21 @@ static void describe_request(text_buffer *key, const job_request *request) {
     add_json(key, body->graph);
 }
 
+/* For a graph with no dtype of its own, whose inputs have those that its model declares. */
+static bool holds_integers(const graph *compiled, const job_request *request) {
+    error ignored;
+    const graph_input *input;
+    STAILQ_FOREACH(input, &compiled->inputs, link) {
+        const wire_tensor *tensor = &request->message->tensors[input->source];
+        dtype type = input->value->dtype;
+        if (dtype_is_float(type) && tensor->encoding != VALUES_FILE &&
+            (!wire_tensor_fit_integers(tensor, &type, request->checkpoint, &ignored) ||
+             type != input->value->dtype))
+            return false;
+    }
+    return true;
+}
+
 /* The key leaves out the bundles' versions, and the integers on which the dtype may depend. An
  * error here is met again by compiling. */
 static bool still_fits(const graph *compiled, const job_request *request, held_bundles *bundles) {
@@ -102,7 +117,7 @@ static bool still_fits(const graph *compiled, const job_request *request, held_b
     }
     dtype type = compiled->least_dtype;
     if (type == DTYPE_NONE)
-        return true;
+        return compiled->dtype != DTYPE_NONE || holds_integers(compiled, request);
     const graph_input *input;
     STAILQ_FOREACH(input, &compiled->inputs, link) {
         if (!input->is_index && !wire_tensor_fit_integers(&request->message->tensors[input->source],

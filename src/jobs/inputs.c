@@ -88,8 +88,8 @@ void inputs_lay_out(input_list *list, arena *memory) {
     list->scratch = arena_take(memory, scratch);
 }
 
-/* A graph with no dtype of its own has those that its model declares, and can't take a wider one.
- */
+/* A graph with no dtype of its own has those that its model declares. An image's samples, and the
+ * tensors of a gradient, come too late to widen them. */
 static bool check_integers(const input_list *list, const graph_input *input,
                            const wire_tensor *tensor, checkpoint *point, error *err) {
     dtype type = input->value->dtype;

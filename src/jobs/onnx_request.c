@@ -75,20 +75,46 @@ static onnx_port declared_port(const onnx_model *model, const onnx_value *outsid
     return *port;
 }
 
+static const onnx_value *value_bound_to(const onnx_request *self, const bound_tensor *one) {
+    return &self->built.model->values[one->target - self->built.values];
+}
+
+static bool is_image_file(const wire_tensor *tensor) {
+    return tensor->encoding == VALUES_FILE && format_is_image(tensor->file->format);
+}
+
+/* An integer that its declared type would round makes the job float64, as ?dtype= would. */
+static bool fit_integers(onnx_request *self, error *err) {
+    const binding *bound = self->keys.binding;
+    graph *into = self->built.graph;
+    if (into->dtype != DTYPE_NONE)
+        return true;
+    for (const bound_tensor *one = bound->first; one; one = one->next) {
+        const dtype declared = declared_port(self->built.model, value_bound_to(self, one)).dtype;
+        dtype needed = declared;
+        if (dtype_is_float(declared) && !is_image_file(one->tensor) &&
+            !wire_tensor_fit_integers(one->tensor, &needed, bound->request->checkpoint, err))
+            return false;
+        if (needed != declared) {
+            into->dtype = needed;
+            into->least_dtype = declared;
+        }
+    }
+    return true;
+}
+
 /* Any number can become a float or an int64, but a narrower integer must come as what it is. */
 static bool add_value(onnx_request *self, const bound_tensor *one, error *err) {
-    const onnx_value *named = &self->built.model->values[one->target - self->built.values];
+    const onnx_value *named = value_bound_to(self, one);
     const dtype asked = self->built.graph->dtype, given = one->tensor->dtype;
     const onnx_port port = declared_port(self->built.model, named);
     bound_tensor described = *one;
     described.name = named->name;
     described.declared = &port.shape;
-    const bool is_image =
-        one->tensor->encoding == VALUES_FILE && format_is_image(one->tensor->file->format);
     dtype type = port.dtype;
     type = asked != DTYPE_NONE && dtype_is_float(type) ? asked : type;
     if (dtype_is_float(type) || type == DTYPE_I64 || given == DTYPE_NONE || given == type ||
-        is_image)
+        is_image_file(one->tensor))
         return (*one->target = binding_add_value(self->keys.binding, &described, type, err)) &&
                graph_pace(self->built.graph, self->built.model->input_count, err);
     error_set(err, ERR_INVALID_INPUT, NULL, "the model takes \"%.128s\" as %s, but it came as %s",
@@ -146,8 +172,8 @@ bool build_onnx_request(binding *self, const bundle *model, error *err) {
         onnx_graph_begin(&request.built, err) &&
         (request.is_bound = region_take(&self->graph->memory, request.built.model->value_count,
                                         sizeof(bool), err)) &&
-        graph_keys_read(&request.keys, err) && bind_body(&request, err) && build(&request, err) &&
-        add_gradients(&request, err);
+        graph_keys_read(&request.keys, err) && bind_body(&request, err) &&
+        fit_integers(&request, err) && build(&request, err) && add_gradients(&request, err);
     graph_keys_free(&request.keys);
     return built;
 }

@@ -236,8 +236,12 @@ def test_tensors_take_the_declared_types(served):
         y(served, x=X.astype(np.float64)).dtype == y(served, x=X.astype(np.int8)).dtype == "float32"
     )
     large = np.int32([2**24 + 1, 0, 0]).reshape(1, 3, 1, 1)
-    assert "?dtype=float64" in infer(served, x=large).json()["detail"]
-    assert y(served, query="?dtype=float64", x=large)[0, 0] == -4 * (2**24 + 1)
+    for x, dtype in 2 * [(large // 2, "float32"), (large, "float64")]:
+        untyped = served.post("/v1/graph/net", {"inputs": {"x": x.tolist()}}).tensors()["y"]
+        for result in y(served, x=x), untyped:
+            assert (result.dtype, result[0, 0]) == (dtype, -4 * x.item(0))
+    assert y(served, query="?dtype=float32", x=large)[0, 0] == -4 * 2**24
+    assert refusal(infer(served, x=large.astype(np.int64) + 2**53)) == (422, "invalid_input")
 
     ports = [port("x", ["n"], "uint8")], [port("y", ["n"], "uint8")]
     store(served, "bytes", onnx_file.model([node("Identity", ["x"], "y")], *ports))
