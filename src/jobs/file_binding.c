@@ -1,5 +1,7 @@
 #include "jobs/file_binding.h"
 
+#include <string.h>
+
 #include "jobs/file_source.h"
 #include "ops/family/filter.h"
 
@@ -100,6 +102,60 @@ static bool check_sample_rates(const node_spec *spec, error *err) {
     return true;
 }
 
+/* A file has no batch axis, so by its rank alone a resize would take an image's rows for channels,
+ * and a sound's channels for rows. One number is therefore spelled out for each axis. */
+static bool adapt_resize(graph *into, node_spec *spec, const graph_value *file, error *err) {
+    const bool is_sound = file->sample_rate > 0;
+    const param_def *scale_param = op_param(spec->op, "scale_factor", NULL);
+    if (!scale_param || file->shape.rank != (is_sound ? 2 : 3))
+        return true;
+    const param_value *scale = param_find(&spec->params, scale_param);
+    const param_value *size = param_find(&spec->params, op_param(spec->op, "size", NULL));
+    const param_value *given = size ? size : scale;
+    if (!given || (size && scale) || given->count > 1)
+        return true;
+    param_value both = *given;
+    const int channels = into->channels_last;
+    if (size) {
+        both.items[1] = both.items[0];
+        both.items[channels] = is_sound ? file->shape.dim[channels] : both.items[0];
+        return param_set_integers(&spec->params, &into->memory, spec->op, "size", both.items, 2,
+                                  err);
+    }
+    both.numbers[1] = both.numbers[0];
+    both.numbers[channels] = is_sound ? 1 : both.numbers[0];
+    return param_set_numbers(&spec->params, &into->memory, spec->op, scale_param->name,
+                             both.numbers, 2, err);
+}
+
+/* Whether the op puts an image's pixels elsewhere than a window or a resize would. */
+static bool moves_pixels(const graph *into, const node_spec *spec) {
+    static const char *const ops[] = {"flip",   "permute", "transpose",    "slice",
+                                      "narrow", "tile",    "index_select", "gather"};
+    const int rank = spec->inputs[0]->shape.rank;
+    const param_def *one = op_param(spec->op, "dim", NULL);
+    const param_value *axes =
+        param_find(&spec->params, one ? one : op_param(spec->op, "dims", NULL));
+    const bool only_channels =
+        rank > 2 && axes && axes->count <= 1 &&
+        (axes->items[0] + rank) % rank == (into->channels_last ? rank - 1 : 0);
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        if (!strcmp(spec->op->name, ops[i]))
+            return !only_channels;
+    return false;
+}
+
+bool binding_check_alpha(const binding *self, const node_spec *spec, error *err) {
+    const wire_format format = self->request->result.format;
+    if (self->with_alpha || (format != FORMAT_PNG && format != FORMAT_TIFF) ||
+        !message_has_alpha(self->request->message) || !moves_pixels(self->graph, spec))
+        return true;
+    return FAIL(err, ERR_INVALID_PARAM, "with_alpha",
+                "%s would move the image's colours and leave its alpha where it is; give "
+                "with_alpha=true to move both",
+                spec->op->name);
+}
+
 bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, error *err) {
     binding *self = context;
     graph *into = self->graph;
@@ -115,6 +171,8 @@ bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, er
         !param_find(&spec->params, &layout_param) &&
         !param_set_word(&spec->params, &into->memory, op, layout_param.name,
                         param_word_text(&layout_param, into->channels_last), err))
+        return false;
+    if (reads_file && inputs[0] && !self->config && !adapt_resize(into, spec, inputs[0], err))
         return false;
     graph_input *given = weight ? input_behind(weight) : NULL;
     if (!given)

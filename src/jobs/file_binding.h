@@ -29,4 +29,7 @@ bool binding_adapt_step(void *context, node_spec *spec, graph_value **inputs, er
 /* Brings the graph's outputs to the request's result_dtype, unless a file's writer will. */
 bool binding_convert_outputs(binding *self, error *err);
 
+/* Refuses a job of one valid op whose result the carried alpha would not fit, such as a flip. */
+bool binding_check_alpha(const binding *self, const node_spec *spec, error *err);
+
 #endif

@@ -138,5 +138,5 @@ bool build_op_request(binding *self, const op_def *op, error *err) {
     if (!binding_finish(self, err) || !binding_adapt_step(self, &spec, read.values, err))
         return false;
     const graph_node *node = graph_add_node(into, &spec, err);
-    return node && add_outputs(into, node, err);
+    return node && binding_check_alpha(self, &spec, err) && add_outputs(into, node, err);
 }

@@ -296,3 +296,29 @@ def test_decoding_stops_at_the_deadline_or_when_the_client_leaves(start_daemon):
 def test_what_curl_d_leaves_of_a_file_names_the_cause(daemon):
     stripped = PNG.translate(None, b"\0\r\n")
     assert "--data-binary" in refusal(daemon.post(IDENTITY, stripped, CURL), 400)
+
+
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+def test_one_number_resizes_an_images_sides_and_a_sounds_samples(daemon, layout):
+    path = f"/v1/ops/interpolate?layout={layout}&"
+    doubled = decode(body_of(daemon.post(path + "scale_factor=2", PNG)))
+    assert doubled.tolist() == PIXELS.repeat(2, 0).repeat(2, 1).tolist()
+    assert decode(body_of(daemon.post(path + "size=2", PNG))).tolist() == PIXELS[::3, ::4].tolist()
+    for query in "scale_factor=2", "size=100":
+        samples, _ = unwav(body_of(daemon.post(path + query, WAV)))
+        assert samples.tolist() == SOUND.repeat(2, 1).tolist()
+
+
+def test_alpha_is_never_left_behind_by_an_op_that_moves_pixels(daemon):
+    pixels = RANDOM.integers(0, 256, (6, 8, 4), np.uint8)
+    file = encode(pixels)
+    for job, expected in [
+        ("flip?dims=-1", pixels[:, ::-1]),
+        ("transpose?dim0=1&dim1=2", pixels.swapaxes(0, 1)),
+        ("narrow?dim=1&start=1&length=2", pixels[1:3]),
+    ]:
+        assert "with_alpha" in refusal(daemon.post(f"/v1/ops/{job}", file), 422)
+        moved = body_of(daemon.post(f"/v1/ops/{job}&with_alpha=true", file))
+        assert decode(moved).tolist() == expected.tolist()
+    swapped = decode(body_of(daemon.post("/v1/ops/flip?dims=0", file)))
+    assert swapped.tolist() == pixels[..., [2, 1, 0, 3]].tolist()
