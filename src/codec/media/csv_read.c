@@ -22,6 +22,7 @@ typedef struct {
 
     struct {
         int64_t fields, numbers, words;
+        int64_t gaps;                 /* The words that stand for a missing value. */
         int64_t first_empty, empties; /* The first is a count of fields, and 0 if there is none. */
         bool counts_up;               /* Its numbers are 0, 1, 2 and so on. */
         int64_t first_word;
@@ -103,6 +104,21 @@ static char *write_number(matrix_reader *self, span field, char *text) {
     return text;
 }
 
+/* A spreadsheet's error starts as a comment does. */
+static bool starts_with_error(span text) {
+    static const char *const errors[] = {"#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(errors); i++)
+        found |= span_starts_with(text, errors[i]);
+    return found;
+}
+
+static bool is_gap(span word) {
+    return span_equals(word, "NA") || span_equals_any_case(word, "n/a") ||
+           span_equals_any_case(word, "null") || span_equals(word, "None") ||
+           starts_with_error(word);
+}
+
 static void on_field(void *data, size_t size, void *context) {
     matrix_reader *self = context;
     const span field = span_trim((span){size > 0 ? data : "", size});
@@ -115,6 +131,7 @@ static void on_field(void *data, size_t size, void *context) {
         return;
     }
     char *end = write_number(self, field, self->end);
+    self->row.gaps += !end && is_gap(field);
     if (end) {
         *end = ',';
         self->row.counts_up = self->rows == 0 && (self->row.counts_up || self->row.numbers == 0) &&
@@ -135,17 +152,19 @@ static bool is_header(const matrix_reader *self) {
     const bool has_corner = self->row.first_empty == 1;
     if (self->row.numbers > 0)
         return has_corner && self->row.counts_up && self->row.words == 0;
-    return has_corner || strspn(self->row.word, "0123456789+-.,' ") < strlen(self->row.word);
+    return has_corner || (self->row.gaps < self->row.words &&
+                          strspn(self->row.word, "0123456789+-.,' ") < strlen(self->row.word));
 }
 
-static void refuse_word(matrix_reader *self) {
-    const char *word = self->row.word;
-    refuse(self, "has \"%s\" in column %lld, which is not a number%s", word,
-           (long long)self->row.first_word,
-           strspn(word, "0123456789+-.,' ") < strlen(word)
+static const char *advice_on_word(const matrix_reader *self) {
+    if (self->row.gaps > 0)
+        return "; write nan for a missing value";
+    if (strspn(self->row.word, "0123456789+-.,' ") == strlen(self->row.word))
+        return "; write numbers with no thousands separators, and put semicolons between those "
+               "with decimal commas";
+    return self->rows > 0
                ? ""
-               : "; write numbers with no thousands separators, and put semicolons between those "
-                 "with decimal commas");
+               : "; a header is one row of names, none of them a number, or else starts with #";
 }
 
 static void check_row(matrix_reader *self) {
@@ -155,7 +174,8 @@ static void check_row(matrix_reader *self) {
                                                 : "; if its commas are decimal commas, put "
                                                   "semicolons between its columns, or use points";
     if (self->row.words > 0)
-        refuse_word(self);
+        refuse(self, "has \"%s\" in column %lld, which is not a number%s", self->row.word,
+               (long long)self->row.first_word, advice_on_word(self));
     /* A delimiter may end a line, but a header tells that from a value that is missing. */
     else if (self->row.empties > 0 &&
              (self->row.first_empty <= filled || filled < self->has_labels + expected ||
@@ -197,14 +217,9 @@ static span take_line(span *rest) {
     return line;
 }
 
-/* A spreadsheet's error starts as a comment does. */
 static bool is_comment(span line) {
-    static const char *const errors[] = {"#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"};
     line = span_trim(line);
-    bool found = span_starts_with(line, "#");
-    for (size_t i = 0; found && i < COUNT_OF(errors); i++)
-        found = !span_starts_with(line, errors[i]);
-    return found;
+    return span_starts_with(line, "#") && !starts_with_error(line);
 }
 
 /* A header may hold anything, so the lines after it decide, if there are any. */
@@ -249,6 +264,17 @@ static bool feed(matrix_reader *self, struct csv_parser *parser, span text, chec
     return true;
 }
 
+/* libcsv doesn't say which cells were quoted, which matters twice. R's write.table quotes each
+ * row's name, and gives that column no header. pandas writes "" for a single column's NaN. */
+static void read_quotes(matrix_reader *self, span line) {
+    if (span_equals(line, "\"\""))
+        refuse(self, "has an empty cell in column 1; write nan for a missing value");
+    else if (self->rows == 0 && self->header_columns > 0 && !self->has_labels &&
+             strchr(" \t", self->delimiter) && span_starts_with(line, "\"") &&
+             span_end(line)[-1] != '"')
+        self->has_labels = true;
+}
+
 static bool read_lines(matrix_reader *self, span text, checkpoint *point) {
     struct csv_parser parser;
     csv_init(&parser, 0);
@@ -259,6 +285,7 @@ static bool read_lines(matrix_reader *self, span text, checkpoint *point) {
     while (read && text.size > 0) {
         const span line = take_line(&text);
         self->line++;
+        read_quotes(self, span_trim(line));
         if (!is_comment(line) && !span_starts_with(line, "sep="))
             read = feed(self, &parser, line, point);
         read = read && feed(self, &parser, span_of("\n"), point);

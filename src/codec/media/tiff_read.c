@@ -1,6 +1,7 @@
 /* TIFF, by libtiff. Grey and RGB samples are taken as they are, in any type. Palettes, inks and
  * other colour spaces go through the library's conversion to 8-bit RGB. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/arena.h"
 #include "codec/media/readers.h"
@@ -159,7 +160,18 @@ typedef struct {
     media_file *file;
     message *owner;
     page_layout first;
+    int64_t claimed_pages;
 } probing;
+
+/* ImageJ and tifffile can list only a stack's first page, and describe the rest in its text. */
+static int64_t least_pages(TIFF *tiff) {
+    const char *text, *count;
+    if (!TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &text))
+        return 1;
+    if (span_starts_with(span_of(text), "ImageJ=") && (count = strstr(text, "\nimages=")))
+        return strtoll(strchr(count, '=') + 1, NULL, 10);
+    return strstr(text, "\"truncated\": true") ? 2 : 1;
+}
 
 static bool read_profile(TIFF *tiff, const probing *self, error *err) {
     uint32_t size;
@@ -193,6 +205,7 @@ static bool probe_page(tiff_file *source, const page_layout *page, int64_t numbe
     media_file *file = self->file;
     if (number == 0) {
         self->first = *page;
+        self->claimed_pages = least_pages(source->tiff);
         file->scratch_bytes = tiff_checksum_scratch;
         file->dtype = page->dtype;
         file->size = page->size;
@@ -219,7 +232,11 @@ bool tiff_probe(media_file *file, message *owner, error *err) {
         return media_unsupported(FORMAT_TIFF, raw, err);
     probing self = {.file = file, .owner = owner};
     return visit_pages(file->bytes, probe_page, &self, owner->held.checkpoint, err) &&
-           (file->size.pages > 0 || media_unsupported(FORMAT_TIFF, raw, err));
+           (file->size.pages > 0 || media_unsupported(FORMAT_TIFF, raw, err)) &&
+           (file->size.pages > 1 || self.claimed_pages <= 1 ||
+            refuse_form("it describes a stack, but lists only its first page; save it with a page "
+                        "for each slice, as BigTIFF if it is large",
+                        err));
 }
 
 typedef struct {
