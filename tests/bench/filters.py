@@ -15,7 +15,7 @@ from bench.contenders import race, timed
 from bench.files import photograph
 from bench.report import describe_machine, milliseconds, print_head, print_row
 from scipy import signal
-from support import wire
+from support import files, wire
 from support.daemon import Daemon
 
 SAME = {"stride": 1, "padding": "same"}
@@ -151,14 +151,20 @@ def print_resampling(daemon, rounds):
         "3 minutes of stereo from 48 to 44.1 kHz", "Samples", "Over HTTP, ms", "SciPy, ms", "Ratio"
     )
     sound = np.random.default_rng(0).standard_normal((2, 180 * 48000), "float32") * 3000
+    whole, path = sound.astype("int16"), "/v1/ops/resample_poly?up=147&down=160"
+    file = files.wav(whole, 48000)
     with convd.Client(daemon.url, token="") as client:
-        for samples in sound, sound.astype("int16"):
-            ours = partial(client.resample_poly, samples, 147, 160, result_dtype=samples.dtype.name)
+        resample = partial(client.resample_poly, up=147, down=160)
+        cases = {
+            "float32": (sound, partial(resample, sound)),
+            "int16": (whole, partial(resample, whole, result_dtype="int16")),
+            "16-bit WAV": (whole, partial(daemon.post, path, file)),
+        }
+        for title, (samples, ours) in cases.items():
             theirs = partial(signal.resample_poly, samples, 147, 160, axis=-1)
-            assert np.abs(ours() - theirs()).max() < 0.6
-            print_race(
-                samples.dtype, best=race({"convd": timed(ours), "peer": timed(theirs)}, rounds)
-            )
+            result = files.unwav(ours().body)[0] if "WAV" in title else ours()
+            assert np.abs(result - theirs()).max() < 0.6
+            print_race(title, best=race({"convd": timed(ours), "peer": timed(theirs)}, rounds))
 
 
 def main():

@@ -1,7 +1,7 @@
 /* Validates a job and runs it if it is small. The first line is "OP?QUERY", and the rest its body.
  *
  * A small tensor that has only a shape gets small integers, so that shapes can be mutated freely.
- * A convolution or pooling of those alone must then agree with the reference algorithm. */
+ * A convolution, pooling or filter of those alone must then agree with the reference algorithm. */
 #include <math.h>
 
 #include "fuzz/jobs.h"
@@ -125,7 +125,9 @@ static void fuzz_op(const op_def *op, char *query, message *parsed) {
     request.plan_only = false;
     bool is_tame = invent_values(parsed);
     outcome ran = try_job(&request);
-    if (ran.values && is_tame && (strstr(op_name(op), "conv") || strstr(op_name(op), "pool")))
+    if (ran.values && is_tame &&
+        (strstr(op_name(op), "conv") || strstr(op_name(op), "pool") ||
+         strstr(op_name(op), "gaussian") || strstr(op_name(op), "resample_poly")))
         check_against_reference(request, ran);
     outcome_free(ran);
 }

@@ -29,6 +29,8 @@ def both_ways(daemon, op, inputs, **params):
         ("conv", (8, 1), ["stride", "dilation", "padding"]),
         ("conv_transpose", (8, 9), ["dilation", "padding"]),
         ("max_pool", None, ["stride", "dilation", "padding"]),
+        ("median_pool", None, ["stride", "dilation", "padding"]),
+        ("min_pool", None, ["stride"]),
         ("avg_pool", None, ["dilation", "padding"]),
     ],
 )
@@ -73,8 +75,17 @@ ENDLESS = {
         {"padding": "same", "padding_mode": "reflect", "dtype": "bfloat16"},
     ),
     "gemm": ({"a": ones(16, 1, 64, 1024), "b": ones(1024, 1024, 4)}, {}),
-    "avg_pool1d": ({"input": ones(2**21)}, {"kernel_size": 2**20, "stride": 1}),
-    "max_pool1d": ({"input": ones(2**21)}, {"kernel_size": 2**20, "stride": 1}),
+    "avg_pool1d_backward": (
+        {"grad_output": ones(2**20), "input": ones(2**20)},
+        {"kernel_size": 2**20, "stride": 1, "padding": "same", "padding_mode": "circular"},
+    ),
+    "max_pool1d": (
+        {"input": ones(2**21)},
+        {"kernel_size": 2**20, "stride": 1, "return_indices": True},
+    ),
+    "median_pool3d": ({"input": ones(200, 200, 200)}, {"kernel_size": 100, "stride": 1}),
+    "gaussian_filter1d": ({"input": ones(2**21)}, {"sigma": 2**17}),
+    "resample_poly": ({"input": ones(2**20), "weight": ones(2**20)}, {"up": 2, "down": 1}),
 }
 
 

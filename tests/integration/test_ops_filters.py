@@ -162,6 +162,16 @@ def test_a_window_far_larger_than_the_input_takes_no_more_memory_than_it(daemon)
         np.testing.assert_array_equal(got["output"], np.full(x.shape, expected))
 
 
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_a_window_of_a_million_takes_constant_time_for_each_output(daemon, dtype):
+    """Reading each window would take 10^12 steps."""
+    x, size = noise(np.random.default_rng(0), 2**21, "int16"), 2**20 - 3
+    sums = np.cumsum([0, *x.tolist()])
+    params = {"kernel_size": size, "stride": 1}
+    got = daemon.run("avg_pool1d", {"input": x.astype(dtype)}, "timeout=30", **params)["output"]
+    np.testing.assert_allclose(got, (sums[size:] - sums[:-size]) / size, 1e-6)
+
+
 def bell(sigma, truncate=4):
     radius = int(truncate * sigma + 0.5)
     taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / (sigma or 1)) ** 2)

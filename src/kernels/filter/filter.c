@@ -36,7 +36,10 @@ static int64_t tile_width(const filter_plan *plan, int64_t depth, int64_t rows) 
         clamp_i64(fitting, is_short ? LEAST_ROW_BYTES : USUAL_ROW_BYTES, MOST_ROW_BYTES);
     if (problem->kind <= FILTER_DENSE)
         bytes = clamp_i64(MOST_ROW_WORK / along->kernel, ROW_BLOCK, bytes);
-    const int64_t overlaps = problem->kind <= FILTER_DENSE ? 0 : OVERLAPS_IN_TILE / 2;
+    /* A weighted sum only loads the overlap, and a long one takes much scratch. */
+    const int64_t overlaps = problem->kind <= FILTER_DENSE                ? 0
+                             : overlap_of(along) * pixel > MOST_ROW_BYTES ? 1
+                                                                          : OVERLAPS_IN_TILE / 2;
     const int64_t width = tile_length(along, max_i64(bytes / pixel, 1), overlaps);
     return min_i64(max_i64(round_up(width * pixel, ROW_BLOCK) / pixel, width), along->out);
 }
@@ -194,9 +197,21 @@ static void run_median(filter_job job) {
     tap_list_run(&job);
 }
 
+/* A small image gets lower tiles, so that every seat has one. */
+static void share_rows(filter_job *job) {
+    image_tiling *tiles = &job->tiles;
+    const int64_t seats = team_seats(job->space->team);
+    while (tiling_count(tiles) < seats &&
+           tiles->size[AXIS_H] > 2 * overlap_of(&job->problem->axis[AXIS_H]) + 1 &&
+           tiling_pixels(tiles) * tiles->channels > TILE_VALUES / 2)
+        tiles->size[AXIS_H] = ceil_div(tiles->size[AXIS_H], 2);
+}
+
 void filter_run(const filter_plan *plan, const image_box *part, const filter_operands *operands,
                 const workspace *space) {
     filter_job job = filter_job_of(plan, part, operands, space);
+    if (job.problem->kind != FILTER_MEDIAN || filter_taps(job.problem) <= MAX_NETWORK_TAPS)
+        share_rows(&job);
     if (is_separable(job.problem))
         separable_run(&job);
     else if (job.problem->kind == FILTER_MEDIAN)

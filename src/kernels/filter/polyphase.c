@@ -57,7 +57,7 @@ static polyphase_job matrix_take(arena *from, const polyphase_plan *plan) {
 static polyphase_tile tile_take(arena *from, const polyphase_plan *plan) {
     const int64_t size = (int64_t)dtype_size(plan->strips.real),
                   outputs = plan->strips.tiles.size[AXIS_W], inputs = inputs_read(plan, outputs);
-    polyphase_tile tile = {.strip = strip_take(from, max_i64(inputs, outputs))};
+    polyphase_tile tile = {.strip = strip_take(from, &plan->strips, max_i64(inputs, outputs))};
     tile.input = rows_take(from, 1, row_pitch(inputs, size));
     tile.output = rows_take(from, 1, row_pitch(outputs, size));
     return tile;

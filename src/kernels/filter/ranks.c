@@ -86,7 +86,7 @@ static uint8_t *window_take(arena *from, rank_window *window, int64_t taps) {
 static rank_tile tile_take(arena *from, const filter_plan *plan, const rank_plan *blocks) {
     const int64_t size = (int64_t)dtype_size(plan->row_type), width = blocks->window.pitch[AXIS_H];
     const size_t sorted = (size_t)(blocks->values + PIVOT_STEP) * sizeof(int32_t);
-    rank_tile tile = {.plan = blocks, .strip = strip_take(from, width)};
+    rank_tile tile = {.plan = blocks, .strip = strip_take(from, plan, width)};
     tile.keys = arena_take(from, (size_t)(blocks->places * size));
     tile.row = rows_take(from, 1, row_pitch(width, size));
     tile.ranks = arena_take(from, (size_t)(blocks->places + RUN_PLACES) * sizeof(int32_t));

@@ -10,7 +10,7 @@
 #include "kernels/filter/strip.h"
 #include "kernels/scalar.h"
 
-enum { RADIX = 4, MAX_LEVELS = 12 };
+enum { RADIX = 4, FEWEST_TO_JOIN = 2 * RADIX - 1, MOST_PARTS = 64 };
 
 /* The lines of the last window along depth or height. */
 typedef struct {
@@ -26,22 +26,13 @@ typedef struct {
     const filter_job *job;
     filter_strip strip;
     image_box box;
-    char *levels; /* The first is the row that is read. */
-    int64_t level_pitch, level_count;
-    const char **across; /* RADIX lines for each further level, and then those of the result. */
-    int64_t across_count;
+    char *row; /* That is read. A sum keeps its runs of each length in the rows that follow. */
+    int64_t level_pitch;
+    const char **across; /* The taps of a weighted sum. */
     line_ring rings[AXIS_W];
     char *undecimated, *result;
     char *column_terms; /* Each value's divisor or bias. */
 } separable_tile;
-
-static int64_t level_count(const filter_problem *problem) {
-    int64_t levels = 1;
-    for (int64_t runs = problem->axis[AXIS_W].kernel;
-         runs >= 2 * RADIX - 1 && problem->kind != FILTER_SEPARABLE; runs /= RADIX)
-        levels++;
-    return levels;
-}
 
 static line_ring ring_take(arena *from, const filter_problem *problem, int axis, size_t pitch) {
     const window_axis *along = &problem->axis[axis];
@@ -62,16 +53,19 @@ static separable_tile tile_take(arena *from, const filter_plan *plan) {
     const int64_t read = filter_span(&problem->axis[AXIS_W], size[AXIS_W]) * depth;
     const size_t pitch = row_pitch(size[AXIS_W] * depth, value);
     const size_t slice = problem->axis[AXIS_D].kernel > 1 ? pitch * (size_t)size[AXIS_H] : pitch;
-    separable_tile tile = {.strip = strip_take(from, read),
-                           .level_pitch = (int64_t)row_pitch(read, value),
-                           .level_count = level_count(problem)};
-    tile.levels = rows_take(from, tile.level_count, (size_t)tile.level_pitch);
-    const int64_t lines =
-        problem->kind == FILTER_SEPARABLE ? problem->axis[AXIS_W].kernel : 2 * RADIX * MAX_LEVELS;
-    tile.across = arena_take(from, (size_t)lines * sizeof *tile.across);
+    const bool weighs = problem->kind == FILTER_SEPARABLE;
+    separable_tile tile = {.strip = strip_take(from, plan, read)};
+    int64_t levels = 1;
+    for (int64_t runs = problem->axis[AXIS_W].kernel;
+         runs >= FEWEST_TO_JOIN && problem->kind == FILTER_MEAN; runs /= RADIX)
+        levels++;
+    tile.row = rows_take(from, levels, row_pitch(read, value));
+    tile.level_pitch = levels > 1 ? (int64_t)row_pitch(read, value) : 0;
+    tile.across =
+        arena_take(from, weighs ? (size_t)problem->axis[AXIS_W].kernel * sizeof *tile.across : 0);
     tile.rings[AXIS_H] = ring_take(from, problem, AXIS_H, pitch);
     tile.rings[AXIS_D] = ring_take(from, problem, AXIS_D, size_add(slice, ROW_BLOCK));
-    tile.undecimated = rows_take(from, problem->axis[AXIS_W].stride > 1, (size_t)tile.level_pitch);
+    tile.undecimated = rows_take(from, problem->axis[AXIS_W].stride > 1, row_pitch(read, value));
     tile.result = rows_take(from, 1, size_add(slice, ROW_BLOCK));
     tile.column_terms = rows_take(from, 1, pitch);
     return tile;
@@ -93,48 +87,46 @@ static void combine_pair(const filter_job *job, char *to, const char *a, const c
     combine(job, to, (line_list){(const char *[]){a, b}, 2}, NULL, bytes);
 }
 
-/* The bytes from one tap across to the next. */
-static int64_t tap_step(const separable_tile *tile) {
-    return tile->job->problem->axis[AXIS_W].dilation * tile->strip.depth * tile->job->size;
+static void list_runs(line_list *list, const char *first, int64_t step, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        list->lines[list->count++] = first + i * step;
 }
 
-static void list_across(separable_tile *tile) {
-    const int64_t kernel = tile->job->problem->axis[AXIS_W].kernel, step = tap_step(tile);
-    const char **next = tile->across;
-    int64_t level = 0, run = 1;
-    for (; level + 1 < tile->level_count; level++, run *= RADIX)
-        for (int64_t i = 0; i < RADIX; i++)
-            *next++ = tile->levels + level * tile->level_pitch + i * run * step;
-    tile->across_count = 0;
-    for (int64_t done = 0; done < kernel; level--, run /= RADIX) {
-        const char *runs = tile->levels + level * tile->level_pitch;
-        for (; done + run <= kernel; done += run)
-            next[tile->across_count++] = runs + done * step;
-        if (done < kernel && filter_selects(tile->job->problem)) { /* Its runs may overlap. */
-            next[tile->across_count++] = runs + (kernel - run) * step;
-            break;
-        }
+/* Turns the row into ever longer runs, and lists the few that make up a window. Those of a maximum
+ * may overlap. `bytes` are those of the windows. */
+static void lengthen_runs(const separable_tile *tile, line_list *parts, int64_t bytes) {
+    const filter_job *job = tile->job;
+    const int64_t kernel = job->problem->axis[AXIS_W].kernel, step = strip_tap_step(&tile->strip);
+    char *runs = tile->row;
+    int64_t run = 1, done = 0;
+    for (; kernel / run >= FEWEST_TO_JOIN; run *= RADIX) {
+        const int64_t odd = filter_selects(job->problem) ? 0 : kernel / run % RADIX;
+        list_runs(parts, runs + done * step, run * step, odd);
+        done += odd * run;
+        line_list shorter = {(const char *[RADIX]){0}, 0};
+        list_runs(&shorter, runs, run * step, RADIX);
+        runs += tile->level_pitch;
+        combine(job, runs, shorter, NULL, bytes + (kernel - run * RADIX) * step);
     }
+    for (; done < kernel; done += run)
+        parts->lines[parts->count++] = runs + min_i64(done, kernel - run) * step;
 }
 
 static bool filter_row(separable_tile *tile, int64_t z, int64_t y, char *to) {
     const filter_job *job = tile->job;
     const window_axis *along = &job->problem->axis[AXIS_W];
-    const int64_t read = range_size(tile->strip.columns) * tile->strip.depth * job->size;
-    const void *const *weights = job->state;
-    const char **lines = tile->across;
-    strip_load(&tile->strip, z, y, tile->levels);
-    for (int64_t level = 1, run = RADIX; level < tile->level_count;
-         level++, run *= RADIX, lines += RADIX)
-        combine(job, tile->levels + level * tile->level_pitch, (line_list){lines, RADIX}, NULL,
-                read - (run - 1) * tap_step(tile));
-    const int64_t bytes = read - (along->kernel - 1) * tap_step(tile);
-    const bool decimates = along->stride > 1;
-    combine(job, decimates ? tile->undecimated : to, (line_list){lines, tile->across_count},
-            weights[AXIS_W], bytes);
-    if (decimates)
+    const void *weights = ((const void *const *)job->state)[AXIS_W];
+    const int64_t bytes = strip_window_bytes(&tile->strip);
+    const char *runs[MOST_PARTS];
+    line_list parts = {weights ? tile->across : runs, weights ? along->kernel : 0};
+    strip_load(&tile->strip, z, y, tile->row);
+    if (!weights)
+        lengthen_runs(tile, &parts, bytes);
+    combine(job, along->stride > 1 ? tile->undecimated : to, parts, weights, bytes);
+    if (along->stride > 1)
         strip_decimate(&tile->strip, to, tile->undecimated);
-    return strip_goes_on(&tile->strip, read + bytes * tile->across_count);
+    return strip_goes_on(&tile->strip,
+                         bytes * parts.count + along->kernel * strip_tap_step(&tile->strip));
 }
 
 static char *line_at(const line_ring *ring, int64_t position) {
@@ -262,7 +254,9 @@ static void run_tile(const void *context, int64_t index, int seat) {
     tile.job = job;
     tile.box = tiling_box(&job->tiles, index);
     const image_box planes = strip_open_tile(&tile.strip, job, &tile.box);
-    list_across(&tile);
+    if (job->problem->kind == FILTER_SEPARABLE)
+        list_runs(&(line_list){tile.across, 0}, tile.row, strip_tap_step(&tile.strip),
+                  job->problem->axis[AXIS_W].kernel);
     list_column_terms(&tile);
     line_ring *down = &tile.rings[AXIS_H], *through = &tile.rings[AXIS_D];
     down->weights = ((const void *const *)job->state)[AXIS_H];

@@ -15,9 +15,15 @@ range filter_present(const filter_problem *problem, int axis) {
                              : (range){along->pad, along->pad + along->in};
 }
 
-filter_strip strip_take(arena *from, int64_t values) {
-    filter_strip strip = {.border = arena_take(from, size_mul((size_t)values, sizeof(int64_t)))};
-    strip.raw = rows_take(from, 1, row_pitch(values, sizeof(double)));
+filter_strip strip_take(arena *from, const filter_plan *plan, int64_t values) {
+    const filter_problem *problem = &plan->problem;
+    const int64_t padding = problem->axis[AXIS_W].pad + problem->pad_after[AXIS_W];
+    const int64_t copies =
+        problem->mode == PAD_CONSTANT ? 0 : min_i64(values, count_mul(padding, problem->channels));
+    const size_t size =
+        max_size(dtype_size(problem->input_dtype), dtype_size(problem->output_dtype));
+    filter_strip strip = {.border = arena_take(from, (size_t)copies * sizeof(int64_t))};
+    strip.raw = arena_take(from, size_mul((size_t)values, size));
     return strip;
 }
 

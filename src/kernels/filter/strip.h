@@ -76,7 +76,7 @@ typedef struct {
 } filter_strip;
 
 /* For up to so many values in a row that is read or written. */
-filter_strip strip_take(arena *from, int64_t values);
+filter_strip strip_take(arena *from, const filter_plan *plan, int64_t values);
 
 void strip_open(filter_strip *self, const filter_job *job, range columns, range outputs,
                 int64_t depth);
@@ -84,13 +84,24 @@ void strip_open(filter_strip *self, const filter_job *job, range columns, range 
 /* The same for a tile's windows. Gives its planes, each of which is a strip. */
 image_box strip_open_tile(filter_strip *self, const filter_job *job, const image_box *tile);
 
+/* The bytes in a row from one tap to the next. */
+static inline int64_t strip_tap_step(const filter_strip *self) {
+    return self->job->problem->axis[AXIS_W].dilation * self->depth * self->job->size;
+}
+
+/* Those of a row with a result at every column where a window could start. */
+static inline int64_t strip_window_bytes(const filter_strip *self) {
+    return range_size(self->columns) * self->depth * self->job->size -
+           (self->job->problem->axis[AXIS_W].kernel - 1) * strip_tap_step(self);
+}
+
 /* An absent value is one that leaves a sum, a maximum or a minimum as it is. */
 void strip_load(filter_strip *self, int64_t z, int64_t y, char *line);
 
-/* It may overwrite the line. */
+/* It may overwrite `line`. */
 void strip_store(const filter_strip *self, int64_t z, int64_t y, char *line);
 
-/* Keeps, of a row with a result at every column, those of the outputs. */
+/* Keeps those of such a row that are the outputs. */
 void strip_decimate(const filter_strip *self, char *to, const char *from);
 
 /* Counts bytes that a long tile has gone through, and says whether the job still runs. */

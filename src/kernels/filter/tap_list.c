@@ -52,7 +52,7 @@ static list_tile tile_take(arena *from, const filter_plan *plan) {
     const int64_t read = filter_span(&problem->axis[AXIS_W], plan->tiles.size[AXIS_W]) *
                          (filter_interleaves(problem) ? plan->tiles.channels : 1);
     const size_t pitch = row_pitch(read, (int64_t)dtype_size(plan->row_type));
-    list_tile tile = {.strip = strip_take(from, read),
+    list_tile tile = {.strip = strip_take(from, plan, read),
                       .pitch = (int64_t)pitch,
                       .rows = filter_span(&problem->axis[AXIS_H], 1)};
     tile.ring =
@@ -93,14 +93,6 @@ static void list_taps(tap_list *list, const filter_job *job) {
         scalar_store(list->weights, job->plan->real, tap, job->operands->weights[0][tap]);
 }
 
-static int64_t tap_step(const list_tile *tile) {
-    return tile->job->problem->axis[AXIS_W].dilation * tile->strip.depth * tile->job->size;
-}
-
-static int64_t read_bytes(const list_tile *tile) {
-    return range_size(tile->strip.columns) * tile->strip.depth * tile->job->size;
-}
-
 /* `place` is the row's in the ring. */
 static char *row_at(const list_tile *tile, int64_t slice, int64_t place) {
     const tap_list *list = tile->job->state;
@@ -117,15 +109,17 @@ static void load_rows(list_tile *tile, int64_t z, int64_t y) {
         for (int64_t level = 1, half = 1; level < levels; level++, half *= 2, row += tile->pitch)
             job->kernels->maximum(
                 row + tile->pitch,
-                (line_list){(const char *[]){row, row + half * tap_step(tile)}, 2}, job->size,
-                read_bytes(tile) - (2 * half - 1) * tap_step(tile));
+                (line_list){(const char *[]){row, row + half * strip_tap_step(&tile->strip)}, 2},
+                job->size,
+                strip_window_bytes(&tile->strip) +
+                    (job->problem->axis[AXIS_W].kernel - 2 * half) * strip_tap_step(&tile->strip));
     }
 }
 
 static line_list list_lines(const list_tile *tile, int64_t y) {
     const tap_list *list = tile->job->state;
     const window_axis *down = &tile->job->problem->axis[AXIS_H];
-    const int64_t first = y * down->stride % tile->rows, step = tap_step(tile);
+    const int64_t first = y * down->stride % tile->rows, step = strip_tap_step(&tile->strip);
     for (int64_t i = 0; i < list->count; i++) {
         const listed_tap *tap = &list->taps[i];
         const int64_t place = first + tap->at[AXIS_H] * down->dilation;
@@ -158,7 +152,7 @@ static bool filter_row(list_tile *tile, int64_t z, int64_t y) {
     const filter_job *job = tile->job;
     const window_axis *across = &job->problem->axis[AXIS_W];
     const line_list from = list_lines(tile, y);
-    const int64_t bytes = read_bytes(tile) - (across->kernel - 1) * tap_step(tile);
+    const int64_t bytes = strip_window_bytes(&tile->strip);
     if (job->problem->kind == FILTER_DENSE)
         job->kernels->weighted_sum(tile->full, from, ((const tap_list *)job->state)->weights,
                                    bytes);

@@ -1,5 +1,5 @@
 /* Pooling by the filters, which have what the other kernels lack: minima, medians, footprints,
- * padding modes and integer samples. */
+ * padding modes, integer samples and the largest windows. */
 #include "kernels/filter/lines.h"
 #include "kernels/pool/kernel.h"
 

@@ -28,6 +28,16 @@ static bool suits_vectors(const pooling_problem *problem) {
     return pooling_index_strides(problem).channel < INT32_MAX / 2;
 }
 
+/* The separable kernel's tiles would then be mostly what they share with their neighbours. */
+static bool has_long_overlap(const pooling_problem *problem) {
+    enum { LONG_OVERLAP = 256 };
+    for (int axis = 0; axis < AXES; axis++)
+        if (problem->axis[axis].out > LONG_OVERLAP && problem->axis[axis].kernel > LONG_OVERLAP &&
+            pooling_shared_length(problem, axis) > LONG_OVERLAP)
+            return true;
+    return false;
+}
+
 static bool plan_with(pooling_stage *stage, const pooling_kernel *kernel) {
     stage->kernel = kernel;
     stage->scratch = (scratch_size){0};
@@ -38,11 +48,11 @@ static void plan_stage(pooling_stage *stage, bool reference) {
     const pooling_problem *problem = &stage->problem;
     const kernel_set *set = kernels_for(problem->dtype);
     const bool is_plain = pooling_is_plain(problem);
+    if (!reference && (!is_plain || has_long_overlap(problem)) && plan_with(stage, &pooling_filter))
+        return;
     for (int i = 0; i < POOLING_KERNELS && !reference && is_plain && suits_vectors(problem); i++)
         if (plan_with(stage, set->pooling[i]))
             return;
-    if (!reference && !is_plain && plan_with(stage, &pooling_filter))
-        return;
     if (problem->pass == POOLING_MAX_GRAD)
         plan_with(stage, reference ? &pooling_scatter_reference : &pooling_scatter);
     else if (pooling_runs_whole(problem))
