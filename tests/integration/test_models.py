@@ -212,13 +212,14 @@ def test_a_profile_comes_with_the_same_outputs(served):
     assert refusal(infer(served, "?profile=true&format=npy")) == (406, "not_acceptable")
 
 
-def test_an_input_may_be_called_as_an_option_is(served):
+@pytest.mark.parametrize("key", ["top", "profile", "quality", "normalize"])
+def test_an_input_may_be_called_as_an_option_is(served, key):
     put(served, "parts", {"one": np.float32([1, 2])})
     request = {
         "graph": {
-            "steps": [step("add", {"input": "top", "other": "outputs"}, "y")],
+            "steps": [step("add", {"input": key, "other": "outputs"}, "y")],
             "outputs": ["y"],
         }
     }
-    reply = served.post("/v1/graph?top=parts/one&outputs=parts/one", request)
+    reply = served.post(f"/v1/graph?{key}=parts/one&outputs=parts/one", request)
     assert reply.tensors()["y"].tolist() == [2, 4]

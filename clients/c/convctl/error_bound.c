@@ -21,6 +21,8 @@ static const summation summations[] = {
     {"conv*", "grad_weight", "input", "grad_output", NULL},
     {"conv*", "grad_bias", "grad_output", NULL, NULL},
     {"*avg_pool?d", "*", "input", NULL, NULL},
+    {"gaussian_filter?d", "*", "input", NULL, NULL},
+    {"gaussian_filter?d_backward", "*", "grad_output", NULL, NULL},
     {"*pool?d_backward", "*", "grad_output", NULL, NULL},
     {"pad_backward", "*", "grad_output", NULL, NULL},
     {"col2im", "*", "input", NULL, NULL},
@@ -35,6 +37,8 @@ static const summation summations[] = {
 /* These select, copy or scale, so nothing cancels. */
 static const char *const sumless_ops =
     "@(*@(max|min|median)_pool?d*|max_unpool?d|pad|im2col|reshape|cat|permute|pixel_*shuffle|"
+    "flatten|?(un)squeeze|transpose|flip|slice|narrow|?(index_)select|expand|tile|gather|where|"
+    "amax|amin|topk|maximum|minimum|relu6|hardtanh|floor|ceil|"
     "?(leaky_|p)relu?(_backward)|clamp|abs|neg|mul|div|reciprocal|sqrt|exp|sigmoid|softmax)";
 
 static const summation *find_summation(const char *op, const char *output) {

@@ -120,9 +120,9 @@ bool job_options_take(job_options *out, query_pair *query, size_t *count, error 
         while (own < COUNT_OF(own_keys) && strcmp(query[i].key, own_keys[own].key) != 0)
             own++;
         /* A graph's input may have one of these names, and be given a "bundle/tensor". */
-        const bool is_reference =
-            own < COUNT_OF(own_keys) && strchr(query[i].value, '/') &&
-            (own_keys[own].read == read_top || own_keys[own].read == read_profile);
+        const bool is_reference = own < COUNT_OF(own_keys) && strchr(query[i].value, '/') &&
+                                  (own_keys[own].may_be_param || own_keys[own].read == read_top ||
+                                   own_keys[own].read == read_profile);
         if (own == COUNT_OF(own_keys) || is_reference)
             query[kept++] = query[i];
         else if (!take_own_key(out, own, query[i].value, err))
