@@ -28,6 +28,10 @@ bool is_gradient_tensor(const char *name) {
     return strcmp(name, TARGET) == 0 || after_prefix(name);
 }
 
+bool is_gradient_result(const gradient_keys *self, const char *name) {
+    return (self->loss && strcmp(name, LOSS) == 0) || (self->asked.names && after_prefix(name));
+}
+
 static bool is_loss(const op_def *op) {
     return op_input_slot(op, TARGET, NULL) == 1 && op_param(op, "reduction", NULL);
 }
@@ -58,6 +62,7 @@ bool gradient_keys_read(gradient_keys *self, const char *key, json_t *given, con
 
 void gradient_keys_free(gradient_keys *self) {
     name_list_free(&self->asked);
+    name_list_free(&self->sent);
 }
 
 typedef struct {
@@ -320,6 +325,40 @@ static bool ask(const gradient_job *self, size_t index, asking *asked, error *er
                               how == ASKED_BY_STAR, err);
 }
 
+static bool ask_for_sent(const gradient_job *self, asking *asked, error *err) {
+    size_t index;
+    const json_t *item;
+    json_array_foreach(self->keys->sent.names, index, item) {
+        const char *name = json_string_value(item), *of = after_prefix(name);
+        if (!of || find_output(self->graph, name))
+            continue;
+        const named_value *named = find_value(self, of);
+        if (!named || asked[named - self->names] == NOT_ASKED)
+            return FAIL_KEY(err, "outputs",
+                            "outputs has \"%.128s\", but gradients lacks \"%.128s\"", name, of);
+        asked[named - self->names] = ASKED_BY_NAME;
+        if (!ask(self, (size_t)(named - self->names), asked, err))
+            return false;
+    }
+    return true;
+}
+
+/* The seeds keep what the gradients need of the others. */
+static void keep_sent_outputs(const gradient_job *self) {
+    graph *into = self->graph;
+    const size_t count = into->output_count;
+    into->output_count = 0;
+    for (graph_output *output = into->outputs; output < into->outputs + count; output++) {
+        graph_value *value = output->use.value;
+        use_set(&output->use, NULL);
+        if (json_object_get(self->keys->sent.seen, output->name)) {
+            graph_output *kept = &into->outputs[into->output_count++];
+            kept->name = output->name;
+            use_set(&kept->use, value);
+        }
+    }
+}
+
 /* Those that are named come first, in their order. */
 static bool ask_for_all(const gradient_job *self, error *err) {
     asking *asked = region_take(&self->graph->memory, self->name_count, sizeof *asked, err);
@@ -333,6 +372,8 @@ static bool ask_for_all(const gradient_job *self, error *err) {
     }
     ok = ok && (!has_star || mark_stored(self, asked, err)) &&
          check_outputs_differ(self, asked, err);
+    if (self->keys->sent.names)
+        return ok && ask_for_sent(self, asked, err);
     json_array_foreach(self->keys->asked.names, index, item) {
         const named_value *named = find_value(self, json_string_value(item));
         ok = ok && (!named || ask(self, (size_t)(named - self->names), asked, err));
@@ -352,6 +393,10 @@ bool request_gradients(binding *tensors, const gradient_keys *keys, named_value 
     json_decref(search.seen);
     if (!found || (keys->loss && !add_loss(&self, search.target, err)))
         return false;
-    return !keys->asked.names || ((self.graph->gradients || seed_only_output(self.graph, err)) &&
-                                  ask_for_all(&self, err));
+    if (keys->asked.names &&
+        !((self.graph->gradients || seed_only_output(self.graph, err)) && ask_for_all(&self, err)))
+        return false;
+    if (keys->sent.names)
+        keep_sent_outputs(&self);
+    return true;
 }

@@ -10,6 +10,7 @@
 typedef struct {
     name_list asked;
     const op_def *loss;
+    name_list sent; /* All that the response holds, if `outputs` names the loss or a gradient. */
 } gradient_keys;
 
 bool is_gradient_key(const char *key);
@@ -20,6 +21,9 @@ void gradient_keys_free(gradient_keys *self);
 
 /* Whether a tensor of this name could be meant for the keys: `target`, or a `grad_OUTPUT`. */
 bool is_gradient_tensor(const char *name);
+
+/* Whether it is `loss` or a `grad_NAME`, and the keys add an output of that kind. */
+bool is_gradient_result(const gradient_keys *self, const char *name);
 
 /* One of the names that the graph has for its values. */
 typedef struct {

@@ -85,6 +85,29 @@ static bool read_param(graph_keys *self, const char *key, json_t *member, error 
                                     request_dtype(self, &given, err));
 }
 
+/* The front ends know nothing of the loss and the gradients, so they get the other `outputs`. */
+static bool set_gradient_results_apart(graph_keys *self, error *err) {
+    json_t *values = json_array(), *item;
+    bool ok = values != NULL;
+    size_t index;
+    json_array_foreach(self->outputs.names, index, item) {
+        const char *name = json_string_value(item);
+        if (!is_gradient_result(&self->gradients, name) ||
+            self->role_of(self->context, name) != NAME_UNKNOWN)
+            ok = ok && json_array_append(values, item) == 0;
+    }
+    if (!ok) {
+        ok = FAIL_OUT_OF_MEMORY(err);
+    } else if (json_array_size(values) < json_array_size(self->outputs.names)) {
+        self->gradients.sent = self->outputs;
+        self->outputs = (name_list){0};
+        ok = json_array_size(values) == 0 ||
+             name_list_add(&self->outputs, outputs_param.name, values, NULL, err);
+    }
+    json_decref(values);
+    return ok;
+}
+
 bool graph_keys_read(graph_keys *self, error *err) {
     const job_request *request = self->binding->request;
     const char *key;
@@ -102,7 +125,7 @@ bool graph_keys_read(graph_keys *self, error *err) {
         if (!read_pair(self, pair->key, pair->value ? pair->value : "", err))
             return false;
     }
-    return true;
+    return !self->outputs.names || set_gradient_results_apart(self, err);
 }
 
 void graph_keys_free(graph_keys *self) {

@@ -9,6 +9,7 @@ import pytest
 from support import oracle, wire
 from support.convctl import convctl
 from support.files import post_form, unwav, wav
+from support.graphs import step
 from support.png import decode, encode, png
 
 
@@ -42,6 +43,15 @@ def test_an_image_is_read_as_its_samples_and_written_back(ctl, tmp_path, file, e
     assert printed(ctl("run", "relu", "input=in.png")).tolist() == expected
     ctl("run", "conv2d", "input=in.png", "weight=[[1]]", "-o", "out.png")
     assert printed(ctl("run", "relu", "input=out.png")).tolist() == expected
+
+
+def test_a_gradient_may_be_written_as_an_image(ctl, tmp_path):
+    steps = [step("mul", {"input": "x", "other": 3}, "y")]
+    (tmp_path / "triple.json").write_text(json.dumps({"steps": steps, "outputs": ["y"]}))
+    job = "graph", "triple.json", "x=[[5,6]]", "grad_y=[[10,20]]", "gradients=x"
+    ctl(*job, "-o", "grad_x=out.png")
+    assert printed(ctl("run", "relu", "input=out.png")).tolist() == [[30, 60]]
+    assert "outputs=" in ctl(*job, "outputs=y", "-o", "grad_x=out.png", status=2).stderr
 
 
 def test_an_image_follows_the_layout_and_is_clipped_or_stretched(ctl, tmp_path):

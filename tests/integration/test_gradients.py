@@ -133,6 +133,16 @@ def test_a_loss_is_the_mean_and_comes_back(run_model):
     assert list(run_model("loss=mse_loss", x=x, target=target).tensors()) == ["y", "loss"]
 
 
+@pytest.mark.parametrize("names", ["grad_x", "loss", "y,grad_w", "loss,grad_w,grad_x"])
+def test_outputs_may_choose_the_loss_and_gradients(run_model, names):
+    query, given = "loss=mse_loss&gradients=x,*", {"x": REQUEST["x"], "target": REQUEST["grad_y"]}
+    whole = run_model(query, **given).tensors()
+    chosen = run_model(f"{query}&outputs={names}", **given).tensors()
+    assert list(chosen) == names.split(",")
+    for name, values in chosen.items():
+        np.testing.assert_allclose(values, whole[name], atol=1e-10)
+
+
 @pytest.mark.parametrize("dtype", ["int64", "uint8", "float32"])
 def test_classes_may_come_in_any_dtype(run_model, dtype):
     x, classes = REQUEST["x"], np.array([3, 15])
@@ -186,6 +196,7 @@ def test_references_have_gradients_and_may_weigh_an_output(daemon):
     ("query", "changed", "said"),
     [
         ("gradients=ww", {}, ['"ww"', 'nearest name is "w"']),
+        ("gradients=x&outputs=grad_w", {}, ['"grad_w"', 'gradients lacks "w"']),
         ("gradients=x,", {}, ["must list names"]),
         ("gradients=var", {}, ["step 1 (batch_norm)", '"var"', "running_var"]),
         ("gradients=x", {"grad_y": None}, ["[2,16]", "?loss=", '"grad_y"']),

@@ -15,6 +15,11 @@ static void download(const invocation *call, const order *whole, const saving *t
     output_file *file = to->files[index];
     order wanted = order_copy(whole);
     if (to->names[index]) {
+        /* Replacing `outputs` would change what is differentiated. */
+        if (order_has(whole, "outputs") && order_has(whole, "gradients"))
+            fail_usage("%s: with both outputs= and gradients=, a result can't be an image or a "
+                       "sound; write .npy",
+                       file->path);
         json_object_del(wanted.pairs, "outputs");
         if (json_object_set_new(wanted.params, "outputs", json_pack("[s]", to->names[index])) != 0)
             fail_usage("the name %s is not UTF-8", to->names[index]);
