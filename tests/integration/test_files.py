@@ -31,7 +31,7 @@ def graph(*steps):
     return {"steps": steps, "outputs": [steps[-1]["outputs"]["output"]]}
 
 
-def test_a_file_has_the_contracts_shape_whatever_its_type_is_said_to_be(daemon):
+def test_a_file_has_the_same_shape_whatever_its_type_is_said_to_be(daemon):
     for kind in "application/x-www-form-urlencoded", "image/jpeg", "application/json", "x/y":
         assert read(daemon, PNG, headers={"Content-Type": kind}).tolist() == PLANES.tolist()
     assert read(daemon, PNG, "layout=channels_last").tolist() == PIXELS.tolist()

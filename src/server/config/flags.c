@@ -92,11 +92,12 @@ static void print_wrapped(FILE *stream, const char *text) {
 void config_print_help(FILE *stream) {
     fputs("Usage: convd [FLAG]...\n"
           "\n"
-          "Serves convolution, pooling and related tensor operations over HTTP.\n"
+          "Serves convolution, pooling, filters and ONNX models over HTTP, forward and\n"
+          "backward, on tensors, images and sound.\n"
           "\n"
           "Each flag is also an environment variable: --max-body is CONVD_MAX_BODY. The\n"
-          "flag wins. A SIZE takes K, M or G, which are powers of 1024. A TIME is in\n"
-          "seconds, or takes ms, s or m.\n"
+          "flag wins. A SIZE takes K, M, G or T, which are powers of 1024. A TIME is in\n"
+          "seconds, or takes ms, s, m or h.\n"
           "\n"
           "Flags:\n",
           stream);

@@ -12,7 +12,8 @@ BEGIN {
 END {
     print ".SH SIGNALS"
     print ".TP\n.BR SIGTERM \", \" SIGINT\nDrain and exit. A second SIGINT cuts the drain short."
-    print ".TP\n.B SIGHUP\nReload the token file."
-    print ".SH EXIT STATUS\n0 after a drain, and 2 if a setting is bad or cannot be applied."
+    print ".TP\n.B SIGHUP\nReload the token file, and the TLS certificate and key."
+    print ".SH EXIT STATUS\n0 after a drain, and 2 if a setting is bad."
+    print "1 if a start may work later, as on a busy port."
     print ".SH SEE ALSO\n.BR convctl (1)"
 }
