@@ -43,7 +43,10 @@ def write_classifier(folder):
     np.save(folder / "x.npy", np.ones((1, 3, 8, 8), np.float32))
 
 
-def write_photographs(daemon, folder):
+def write_media(daemon, folder):
+    for name, samples in ("voice", 4410), ("room", 300):
+        sound = (9000 * np.sin(np.arange(samples)[None])).astype(np.int16)
+        (folder / f"{name}.wav").write_bytes(files.wav(sound, 44100))
     photo = png.encode(np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
     (folder / "photo.png").write_bytes(photo)
     as_jpeg = daemon.post(f"{files.IDENTITY}&format=jpeg", photo, files.CURL)
@@ -57,7 +60,7 @@ def test_the_commands_print_what_their_comments_show(start_daemon, tmp_path, pag
     blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S)
     script = "\n\n".join(block for block in blocks if not re.search("^make ", block, re.M))
     (tmp_path / "clients").symlink_to(ROOT / "clients")
-    write_photographs(daemon, tmp_path)
+    write_media(daemon, tmp_path)
     write_classifier(tmp_path)
     folders = BUILD, Path(sys.executable).parent, os.environ["PATH"]
     printed = output_of(
@@ -86,6 +89,13 @@ def test_every_link_leads_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"
             assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
+
+
+def test_the_porting_page_names_real_ops(daemon):
+    tables = re.findall(r"\| Op \|.*\n.*\n((?:\|.*\n)+)", (ROOT / "docs/porting.md").read_text())
+    cells = [row.split("|")[2] for table in tables for row in table.splitlines()]
+    named = {op for cell in cells for op in re.findall(r"`(\w+)`", re.split(" on | with", cell)[0])}
+    assert len(named) > 15 and named <= {op["name"] for op in daemon.get("/v1/ops").json()["ops"]}
 
 
 def test_the_operations_page_names_real_metrics(daemon):
