@@ -42,10 +42,8 @@ test-threads: $(BUILD)/convd $(THREAD_UNIT_TESTS) ## Run the concurrent tests, f
 	$(TEST_ENV) $(PYTHON) -m pytest $(THREAD_TESTS) $(PYTEST_ARGS)
 
 # The kernels alone, with no library but libc, for instruction sets that this processor lacks.
-HARNESS_SOURCES := $(addprefix src/base/,cpu.c error.c text.c) src/kernels/geometry.c \
-    $(addprefix src/kernels/,kernels.c kernel_set.simd.c parallel.c tiling.c tuning.c) \
-    src/kernels/elementwise/kernels.simd.c \
-    $(call sources_in,src/tensor src/sched $(addprefix src/kernels/,conv gemm pool simd) tests/cross) \
+HARNESS_SOURCES := $(addprefix src/base/,cpu.c error.c text.c) \
+    $(filter-out src/kernels/blas.c,$(call sources_in,src/tensor src/sched src/kernels tests/cross)) \
     $(addprefix tests/support/,conv_bounds.c conv_case.c conv_check.c conv_data.c guarded.c pooling_check.c)
 
 $(BUILD)/tests/harness: $(call objects_of,$(HARNESS_SOURCES))
@@ -54,7 +52,7 @@ $(BUILD)/tests/harness: $(call objects_of,$(HARNESS_SOURCES))
 
 test-neon: ## Cross-compile the kernel harness for aarch64 and run it under qemu-user
 	@$(MAKE) --no-print-directory BUILD=build/aarch64 CC=aarch64-linux-gnu-gcc ISAS=neon \
-	    CFLAGS=-O2 LDFLAGS=-static build/aarch64/tests/harness
+	    DAEMON_PACKAGES= CFLAGS=-O2 LDFLAGS=-static build/aarch64/tests/harness
 	CASES=200 MAX_MFLOP=2 qemu-aarch64 build/aarch64/tests/harness
 
 test-wide: ## Run the kernel harness at AVX-512's width, on any processor

@@ -24,7 +24,7 @@ REFUSALS = [
     ("conv2d", CONV, {"kernel_size": 3}, PARAM, "params.kernel_size", 'shape of "weight"'),
     ("maxpool2d", POOL, {}, "not_found", None, 'mean "max_pool2d"'),
     ("unfold", POOL, {}, "not_found", None, 'mean "im2col"'),
-    ("MatMul", POOL, {}, "not_found", None, 'mean "gemm"'),
+    ("MatMul", POOL, {}, "not_found", None, 'mean "matmul"'),
     ("conv2d", CONV, {"stride": 0}, PARAM, "params.stride", "at least 1, but is 0"),
     ("conv2d", CONV, {"stride": 1.5}, PARAM, "params.stride", "but is 1.5"),
     ("conv2d", CONV, {"stride": True}, PARAM, "params.stride", "but is true"),
