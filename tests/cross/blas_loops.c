@@ -24,3 +24,7 @@ void blas_multiply(const blas_product *product) {
         }
     }
 }
+
+void blas_multiply_row(const blas_product *product) {
+    blas_multiply(product);
+}
