@@ -293,6 +293,15 @@ def test_a_photograph_is_never_held_as_floats(daemon, op, params):
     assert plan["memory_bytes"] < 3 * 9000 * 12000 * 3
 
 
+def test_a_long_stride_takes_no_memory(daemon):
+    request = {"inputs": {"input": {"dtype": "float32", "shape": [10**8]}}}
+    plans = [
+        daemon.post(f"/v1/plan/{kind}_pool1d?kernel_size=2&stride=1000000", request).json()
+        for kind in ("max", "min", "median")
+    ]
+    assert max(plan["memory_bytes"] for plan in plans) < 1.2 * plans[0]["memory_bytes"]
+
+
 def resampled(x, up, down, weight):
     """By its definition, on the last axis."""
     outputs, inputs = np.arange(-(-x.shape[-1] * up // down)), np.arange(x.shape[-1])[:, None]

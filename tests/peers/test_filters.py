@@ -153,3 +153,13 @@ def test_resampling_across_slabs_and_with_a_huge_filter(daemon, up, down, length
     expected = signal.resample_poly(x.astype(float), up, down)
     got = daemon.run("resample_poly", {"input": x}, up=up, down=down)["output"]
     np.testing.assert_allclose(got, expected, 0, 2e-6 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("kind", ["png", "tiff"])
+def test_an_eroded_file_keeps_its_alpha(daemon, kind):
+    alpha = PHOTO[::-1, :, 0]
+    file = cv2.imencode(".png", np.dstack([PHOTO, alpha]))[1].tobytes()
+    path = f"/v1/ops/min_pool2d?kernel_size=9&stride=1&padding=same&format={kind}"
+    got = files.read(daemon, files.body_of(daemon.post(path, file)), "layout=NHWC&with_alpha=true")
+    eroded = cv2.erode(PHOTO, np.ones((9, 9), "uint8"))
+    np.testing.assert_array_equal(got, np.dstack([eroded[..., ::-1], alpha]))

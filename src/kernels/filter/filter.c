@@ -41,6 +41,8 @@ static int64_t tile_width(const filter_plan *plan, int64_t depth, int64_t rows) 
                              : overlap_of(along) * pixel > MOST_ROW_BYTES ? 1
                                                                           : OVERLAPS_IN_TILE / 2;
     const int64_t width = tile_length(along, max_i64(bytes / pixel, 1), overlaps);
+    if (along->stride > 1)
+        return width;
     return min_i64(max_i64(round_up(width * pixel, ROW_BLOCK) / pixel, width), along->out);
 }
 
