@@ -223,18 +223,32 @@ SPECIALIZED void merge_round(vec_int *keys, int count, int run, int distance, in
     }
 }
 
-/* The compiler drops the steps of the sort that the middle doesn't depend on. */
+SPECIALIZED void merge_runs(vec_int *keys, int count, int level, int64_t size) {
+    UNROLL
+    for (int round = 0; round <= level; round++)
+        if (count > 1 << level)
+            merge_round(keys, count, 1 << level, 1 << (level - round), size);
+}
+
+/* Runs are merged as soon as they can be, which spares registers. The compiler drops the steps of
+ * the sort that the middle doesn't depend on. */
 SPECIALIZED void median_of(int count, int64_t size, char *to, const char **lines, int64_t bytes) {
+    enum { GROUP_LEVELS = 3, GROUP = 1 << GROUP_LEVELS, LEVELS = 6 };
     for (int64_t at = 0; at < bytes; at += VEC_BYTES) {
         vec_int keys[MAX_NETWORK_TAPS];
-        UNROLL_TAPS
-        for (int tap = 0; tap < count; tap++)
-            keys[tap] = keys_load(lines[tap] + at);
         UNROLL
-        for (int level = 0; level < 32 - __builtin_clz((unsigned)count); level++) {
+        for (int first = 0; first < count; first += GROUP) {
+            const int end = first + GROUP < count ? first + GROUP : count;
             UNROLL
-            for (int round = 0; round <= level; round++)
-                merge_round(keys, count, 1 << level, 1 << (level - round), size);
+            for (int tap = 0; tap < GROUP; tap++)
+                if (first + tap < count)
+                    keys[first + tap] = keys_load(lines[first + tap] + at);
+            UNROLL
+            for (int level = 0; level < LEVELS; level++) {
+                const int merged = 2 << level, start = first / merged * merged;
+                if (level < GROUP_LEVELS || end % merged == 0 || end == count)
+                    merge_runs(keys + start, end - start, level, size);
+            }
         }
         *(vec_int *)(to + at) = keys[count / 2];
     }
