@@ -7,11 +7,13 @@
 /* A stream may wait on its reader for hours, so where it costs nothing its slabs are this small. */
 #define SMALL_SLAB_BYTES MIB
 
-static graph_pass *const passes[] = {remove_dead_nodes, recognise_norms,      recognise_activations,
-                                     fold_batch_norms,  differentiate,        fold_constants,
-                                     place_on_device,   fuse_conversions,     choose_layouts,
-                                     fuse_epilogues,    concatenate_in_place, defer_outputs,
-                                     plan_steps,        share_constants,      assign_memory};
+static graph_pass *const rewrites[] = {remove_dead_nodes, recognise_norms, recognise_activations,
+                                       fold_batch_norms, differentiate};
+
+static graph_pass *const passes[] = {remove_dead_nodes,    fold_constants, place_on_device,
+                                     fuse_conversions,     choose_layouts, fuse_epilogues,
+                                     concatenate_in_place, defer_outputs,  plan_steps,
+                                     share_constants,      assign_memory};
 
 static void sum_up_listed(executable *self, const graph_node *first) {
     for (const graph_node *node = first; node; node = STAILQ_NEXT(node, listed_link)) {
@@ -94,8 +96,17 @@ static executable *finish(graph *done, error *err) {
     return self;
 }
 
+bool graph_rewrite(graph *built, error *err) {
+    for (size_t i = 0; !built->is_rewritten && i < COUNT_OF(rewrites); i++)
+        if (!rewrites[i](built, err))
+            return false;
+    built->is_rewritten = true;
+    built->cursor = NULL;
+    return true;
+}
+
 executable *executable_compile(graph *built, error *err) {
-    bool ok = true;
+    bool ok = graph_rewrite(built, err);
     for (size_t i = 0; ok && i < COUNT_OF(passes); i++)
         ok = passes[i](built, err);
     executable *self = ok ? finish(built, err) : NULL;

@@ -35,6 +35,10 @@ typedef struct {
     size_t store_bytes;
 } executable;
 
+/* The first passes, for a caller that needs the gradients among the graph's outputs before the
+ * rest. */
+bool graph_rewrite(graph *built, error *err);
+
 /* Takes over the graph, even on failure, when it gives NULL. The caller holds the result. */
 executable *executable_compile(graph *built, error *err);
 

@@ -159,6 +159,7 @@ struct graph {
     bool failed;
 
     /* From the passes. */
+    bool is_rewritten;
     bool streams;                      /* A deferred result is large enough for that. */
     size_t shared_key_bytes;           /* What its constants' keys take. */
     size_t root_count;                 /* Of values that have storage. */

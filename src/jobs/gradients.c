@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "graph/executable.h"
 #include "graph/gradient/request.h"
 
 #define GRADIENTS "gradients"
@@ -132,8 +133,9 @@ static const bound_tensor *follow(const gradient_job *self, given_tensor given, 
 static graph_value *add_tensor(const gradient_job *self, const bound_tensor *found, dtype type,
                                error *err) {
     const job_request *request = self->tensors->request;
+    const bool asked_for_dtype = self->graph->dtype && !self->graph->least_dtype;
     dtype needed = type;
-    if (dtype_is_float(type) && self->graph->least_dtype != DTYPE_NONE &&
+    if (dtype_is_float(type) && !asked_for_dtype &&
         !wire_tensor_fit_integers(found->tensor, &needed, request->checkpoint, err))
         return NULL;
     if (needed != type) {
@@ -213,6 +215,21 @@ static bool take_tensor(const gradient_job *self, given_tensor given, void *cont
     return self->keys->loss || weigh_output(self, given, output, err);
 }
 
+/* A batch of one may have its class as a plain number. */
+static graph_value *add_target(const gradient_job *self, const bound_tensor *target, error *err) {
+    const graph_output *only = &self->graph->outputs[0];
+    const graph_value *output = only->use.value;
+    const int rank = target->tensor->shape.rank;
+    if (!check_float_output(only->name, output, err))
+        return NULL;
+    if (!op_input_port(self->keys->loss, 1)->may_be_index || rank >= output->shape.rank)
+        return add_tensor(self, target, output->dtype, err);
+    graph_value *classes = add_tensor(self, target, DTYPE_I64, err);
+    return classes && rank == 0 && output->shape.rank == 2 && output->shape.dim[0] == 1
+               ? graph_reshape(self->graph, classes, &(shape){1, {1}}, err)
+               : classes;
+}
+
 static bool add_loss(const gradient_job *self, const bound_tensor *target, error *err) {
     graph *into = self->graph;
     const op_def *op = self->keys->loss;
@@ -226,13 +243,7 @@ static bool add_loss(const gradient_job *self, const bound_tensor *target, error
     if (!target)
         return FAIL_TENSOR(err, ERR_INVALID_INPUT, TARGET,
                            "the loss %s needs the tensor \"target\", which is missing", op->name);
-    graph_value *output = into->outputs[0].use.value;
-    const op_port *port = op_input_port(op, 1);
-    const bool has_classes = port->may_be_index && target->tensor->shape.rank < output->shape.rank;
-    graph_value *const inputs[] = {
-        output, check_float_output(into->outputs[0].name, output, err)
-                    ? add_tensor(self, target, has_classes ? DTYPE_I64 : output->dtype, err)
-                    : NULL};
+    graph_value *const inputs[] = {into->outputs[0].use.value, add_target(self, target, err)};
     if (!inputs[1])
         return false;
     graph_value *loss =
@@ -398,5 +409,5 @@ bool request_gradients(binding *tensors, const gradient_keys *keys, named_value 
         return false;
     if (keys->sent.names)
         keep_sent_outputs(&self);
-    return true;
+    return !self.graph->gradients || graph_rewrite(self.graph, err);
 }

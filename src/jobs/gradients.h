@@ -32,7 +32,7 @@ typedef struct {
     bool is_stored_float; /* Or sent in place of one. */
 } named_value;
 
-/* Adds the loss to the graph's outputs, and asks it for the gradients. It refuses a tensor that
+/* Adds the loss and the gradients to the graph's outputs. It refuses a tensor that
  * is_gradient_tensor if neither they nor the graph read it. It reorders `names`. */
 bool request_gradients(binding *tensors, const gradient_keys *keys, named_value *names,
                        size_t name_count, error *err);

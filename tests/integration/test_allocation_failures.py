@@ -90,6 +90,16 @@ REQUESTS = {
     "graph": ("POST", "/v1/graph", GRAPH_BODY),
     "graph plan": ("POST", "/v1/plan/graph", GRAPH_BODY),
     "model": ("POST", "/v1/graph/model", wire.pack(SMALL)),
+    "gradients": (
+        "POST",
+        "/v1/graph/model?gradients=x,*&loss=mse_loss",
+        wire.pack(SMALL | {"target": ramp(1)}),
+    ),
+    "gradients plan": (
+        "POST",
+        "/v1/plan/graph/onnx?gradients=*&loss=mse_loss",
+        wire.pack(SMALL | {"target": ramp(1)}),
+    ),
     "put model": ("PUT", "/v1/bundles/model", MODEL),
     "put onnx": ("PUT", "/v1/bundles/onnx", ONNX),
     "onnx": ("POST", "/v1/graph/onnx", wire.pack(SMALL)),

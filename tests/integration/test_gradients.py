@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import graphs, wire
+from support import graphs, onnx_file, wire
 from support.graphs import BINARY, step
 
 # These have a float result, and no gradient of their own: theirs would be a second one.
@@ -137,10 +137,11 @@ def test_a_loss_is_the_mean_and_comes_back(run_model):
 def test_outputs_may_choose_the_loss_and_gradients(run_model, names):
     query, given = "loss=mse_loss&gradients=x,*", {"x": REQUEST["x"], "target": REQUEST["grad_y"]}
     whole = run_model(query, **given).tensors()
-    chosen = run_model(f"{query}&outputs={names}", **given).tensors()
+    chosen = run_model(f"{query}&outputs={names}&result_dtype=float32", **given).tensors()
     assert list(chosen) == names.split(",")
     for name, values in chosen.items():
-        np.testing.assert_allclose(values, whole[name], atol=1e-10)
+        assert values.dtype == np.float32
+        np.testing.assert_allclose(values, whole[name], rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["int64", "uint8", "float32"])
@@ -152,6 +153,8 @@ def test_classes_may_come_in_any_dtype(run_model, dtype):
     np.testing.assert_allclose(found["grad_y"], (odds - np.eye(16)[classes]) / 2, atol=1e-12)
     soft = run_model("loss=cross_entropy", x=x, target=np.eye(16)[classes]).tensors()
     np.testing.assert_allclose(soft["loss"], found["loss"])
+    first = run_model("loss=cross_entropy", x=x[:1], target=np.array(3, dtype)).tensors()
+    np.testing.assert_allclose(first["loss"], -np.log(odds[0, 3]))
 
 
 def test_one_number_needs_no_weight_and_the_keys_may_be_params(daemon):
@@ -228,6 +231,54 @@ def test_there_is_no_gradient_through_indices(daemon):
     for name, said in (("x", "step 0 (max_pool1d)"), ("at", "int64")):
         reply = daemon.post(f"/v1/graph?gradients={name}", body, BINARY)
         assert reply.status == 422 and said in reply.json()["detail"], reply.body
+
+
+def test_an_onnx_model_has_gradients_under_the_files_names(daemon):
+    node, port = onnx_file.node, onnx_file.port
+    nodes = [
+        node("Identity", ["x"], "same"),
+        node("Unsqueeze", ["w", "axes"], "row"),
+        node("Mul", ["same", "row"], "scaled"),
+        node("Add", ["scaled", "x"], "sum"),
+        node("Clip", ["sum", "least"], "y"),
+    ]
+    stored = {"w": np.float32([2, 3]), "axes": np.int64([0]), "least": np.float32(-5)}
+    tensors = [onnx_file.tensor(*pair) for pair in stored.items()]
+    model = onnx_file.model(nodes, [port("x", [1, 2])], [port("y", [1, 2])], tensors)
+    assert daemon.request("PUT", "/v1/bundles/named", model).status == 201
+
+    def run(names, **more):
+        request = {"inputs": {"x": [[4, 5]], "grad_y": [[1, 10]], **more}}
+        return daemon.post(f"/v1/graph/named?gradients={names}", request)
+
+    found = {name: value.tolist() for name, value in run("x,same,*").tensors().items()}
+    assert found == {
+        "y": [[12, 20]],
+        "grad_x": [[3, 40]],
+        "grad_same": [[2, 30]],
+        "grad_w": [4, 50],
+    }
+    assert list(run("*", w=[0, 1]).tensors()) == ["y", "grad_w"]
+    for reply, said in ((run("least"), '"least"'), (run("x", grad_y=[[1, 2**24 + 1]]), "grad_y")):
+        assert reply.status == 422 and said in reply.json()["detail"]
+    daemon.request("DELETE", "/v1/bundles/named")
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float16", 0.05), ("bfloat16", 0.2)])
+def test_16_bit_gradients_are_near_the_wide_ones(run_model, dtype, tolerance):
+    wide = run_model("gradients=x,*", **REQUEST).tensors()
+    narrow = run_model(f"gradients=x,*&dtype={dtype}", **REQUEST).tensors()
+    for name, expected in wide.items():
+        assert np.linalg.norm(narrow[name] - expected) < tolerance * np.linalg.norm(expected), name
+
+
+def test_an_empty_batch_has_gradients_of_zero(run_model):
+    found = run_model(
+        "gradients=x,*&outputs=joined", x=np.ones((0, 3, 4, 4)), grad_joined=np.ones((0, 16, 4, 4))
+    ).tensors()
+    assert found["grad_x"].shape == (0, 3, 4, 4)
+    for name in "wgbvc":
+        np.testing.assert_array_equal(found[f"grad_{name}"], 0 * network_tensors()[name])
 
 
 def test_the_plan_has_only_what_the_gradients_need(daemon):

@@ -104,7 +104,8 @@ static bool is_needed(const lowering *self) {
 
 static graph_value *set_apart(lowering *self, const onnx_value *named, graph_value *value) {
     const bool *apart = self->held.whole->stands_apart;
-    return apart && apart[named->number] && value->name && !self->node->decides_shapes
+    return apart && apart[named->number] && (value->name || !value->producer) &&
+                   !self->node->decides_shapes
                ? graph_reshape(self->graph, value, &value->shape, self->err)
                : value;
 }

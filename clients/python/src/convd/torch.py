@@ -205,10 +205,10 @@ class _Job:
         results = _Forward.apply(self, inputs, names, *_tensors_of(inputs))
         return dict(zip(names, results, strict=True))
 
-    def request(self, inputs: Mapping[str, Any], gradients: list[str] | None) -> dict[str, Tensor]:
+    def request(self, inputs: Mapping[str, Any], **keys: Any) -> dict[str, Tensor]:
         sent = {name: value for name, value in inputs.items() if name not in self.unsent}
         arrays = {name: _to_numpy(value) for name, value in sent.items()}
-        results = self.client.run_graph(self.graph, arrays, dtype=self.dtype, gradients=gradients)
+        results = self.client.run_graph(self.graph, arrays, dtype=self.dtype, **keys)
         return _to_torch(results, sent, self.dtype)
 
 
@@ -219,7 +219,7 @@ class _Forward(torch.autograd.Function):
     def forward(
         ctx: Any, job: _Job, inputs: Mapping[str, Any], outputs: list[str], *tensors: Tensor
     ) -> tuple[Tensor, ...]:
-        results = job.request(inputs, None)
+        results = job.request(inputs)
         outputs += results
         ctx.job, ctx.outputs = job, outputs
         ctx.names = [name for name, value in inputs.items() if isinstance(value, Tensor)]
@@ -244,7 +244,10 @@ class _Backward(torch.autograd.Function):
         asked = [name for name in wanted if name not in first.job.weights]
         if all(gradient is None for gradient in tensors[len(first.names) :]):
             return (None,) * len(first.names)
-        results = first.job.request(first.constants | inputs, asked + ["*"] * (asked != wanted))
+        keys = {"gradients": [*asked, "*"]}
+        if asked == wanted:
+            keys = {"gradients": asked, "outputs": [f"grad_{name}" for name in asked]}
+        results = first.job.request(first.constants | inputs, **keys)
         return tuple(results.get(f"grad_{name}") for name in first.names)
 
     @staticmethod
