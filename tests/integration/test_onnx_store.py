@@ -299,6 +299,17 @@ def test_the_python_client(served, tmp_path):
     client.put_bundle("py", path, config=CONFIG)
     assert client.top("py", {"x": X}, 1)["y"][0] == [{"index": 3, "score": 38, "label": "d"}]
 
+    bundle = client.get_bundle("py")
+    client.put_bundle("py-again", bundle.copy())
+    assert client.download_bundle("py-again") == client.download_bundle("py")
+    large = client.run_graph("py-again", {"x": [[[[2**24 + 1]], [[0]], [[0]]]]})["y"]
+    assert large[0, 0].item() == -4 * (2**24 + 1)
+    bundle["w"] += 1
+    with pytest.raises(ValueError, match="no model"):
+        client.put_bundle("py", bundle)
+    client.put_bundle("py", dict(bundle))
+    assert client.get_bundle("py")["w"].tolist() == (WEIGHT + 1).tolist()
+
     client.put_bundle("py", {"y": [1, 2, 3, 4]}, {"steps": [], "outputs": ["y"]}, config=CONFIG)
     client.put_bundle("py", client.get_bundle("py"))
     assert client.describe_model("py")["config"] == CONFIG

@@ -53,6 +53,8 @@ def for_job(values: Mapping[str, Tensor], asked: Any) -> dict[str, Array]:
         dtype = _implied([a for name, a in arrays.items() if name not in (*numbers, "indices")])
         for name in numbers:
             dtype = _holding_integers(name, values[name], arrays[name], dtype)
+        # An ONNX model would narrow float64 to its own type, but widens for such integers.
+        numbers = [name for name in numbers if not _is_past_float32(arrays[name])]
     return arrays | {name: _rounded(name, arrays[name], dtype) for name in numbers}
 
 
@@ -63,6 +65,10 @@ def standalone(name: str, value: Any) -> Array:
         _check_mixed_list(name, value, array)
         return array
     return _rounded(name, array, _holding_integers(name, value, array, np.float32))
+
+
+def _is_past_float32(array: Array) -> bool:
+    return array.dtype.kind == "i" and bool((array.astype(np.float32) != array).any())
 
 
 def _implied(typed: list[Array]) -> Any:

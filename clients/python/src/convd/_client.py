@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 import numpy as np
 
 from . import _arrays, _files, _safetensors
-from ._bundle import Bundle
+from ._bundle import Bundle, OnnxSource, fingerprint
 from ._calls import Inputs, Params, Tensor, TensorList
 from ._errors import TransportError
 from ._functional import Functional
@@ -146,6 +146,8 @@ class Client(Functional[Array]):
         a graph. What `get_bundle` gave keeps its own graph and config, unless others are passed."""
         kind = _safetensors.MEDIA_TYPE
         text = None if config is None else json.dumps(plain(config))
+        if isinstance(tensors, Bundle) and tensors._onnx and graph is None:
+            tensors = _unchanged_file(tensors, tensors._onnx)
         if isinstance(tensors, Mapping):
             job = _safetensors.encode(_bundle_file(tensors, graph, text))
             body, kind = _files.with_files(job, kind, _files.files_among(tensors))
@@ -159,10 +161,17 @@ class Client(Functional[Array]):
         self._transport.request("PUT", _route("bundles", name), body, {"Content-Type": kind})
 
     def get_bundle(self, name: str) -> Bundle:
-        """Of an ONNX model, only the tensors: `download_bundle` gives all of it."""
+        """Its arrays, which for an ONNX model are the initializers."""
+        content = self._transport.request("GET", _route("bundles", name))
+        if _safetensors.recognise(content):
+            return Bundle(_safetensors.decode(content))
+        file = self._stored_tensors(name)
+        return Bundle(file, OnnxSource(bytes(content), fingerprint(file)))
+
+    def _stored_tensors(self, name: str) -> File:
         headers = {"Accept": _safetensors.MEDIA_TYPE}
         content = self._transport.request("GET", _route("bundles", name), headers=headers)
-        return Bundle(_safetensors.decode(content))
+        return _safetensors.decode(content)
 
     def download_bundle(self, name: str) -> bytes:
         """The bundle's safetensors or ONNX file, which `put_bundle` takes."""
@@ -287,6 +296,15 @@ def _bundle_file(
     if isinstance(tensors, Bundle):
         return File(arrays, tensors.metadata | metadata, tensors._entries)
     return File(arrays, metadata)
+
+
+def _unchanged_file(bundle: Bundle, source: OnnxSource) -> bytes:
+    if fingerprint(_bundle_file(bundle, None, None)) != source.fingerprint:
+        raise ValueError(
+            "these are an ONNX model's arrays, changed, and stored alone they would be no model; "
+            "store a new ONNX file, or dict(bundle) for just the arrays"
+        )
+    return source.content
 
 
 def _outlines(inputs: Shapes) -> dict[str, Any]:

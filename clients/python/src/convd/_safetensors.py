@@ -86,6 +86,11 @@ def _code_of(dtype: "np.dtype[Any]") -> str | None:
     return _CODES.get(dtype.name)
 
 
+def recognise(content: memoryview) -> bool:
+    """An ONNX file's first bytes make a header length that is far past its end."""
+    return int.from_bytes(content[: _LENGTH.size], "little") < len(content)
+
+
 def decode(content: memoryview) -> File:
     try:
         end = _LENGTH.size + _LENGTH.unpack_from(content)[0]

@@ -75,7 +75,7 @@ class Model(torch.nn.Module):
         self._inputs, self._outputs = list(described["inputs"]), list(described["outputs"])
         self._stored = {
             key: torch.from_numpy(array.copy())
-            for key, array in client.get_bundle(name).items()
+            for key, array in client._stored_tensors(name).arrays.items()
             if array.dtype.kind == "f"
         }
         self._paths = {key: self._add_parameter(key, value) for key, value in self._stored.items()}

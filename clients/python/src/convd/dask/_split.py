@@ -100,7 +100,7 @@ class Split:
 
     def _fetch(self, reference: str) -> Array:
         bundle, _, tensor = reference.partition("/")
-        return self.replicas.call(0, lambda client: client.get_bundle(bundle))[tensor]
+        return self.replicas.call(0, lambda client: client._stored_tensors(bundle)).arrays[tensor]
 
     def _shape_of(self, name: str) -> list[int]:
         if name in self.arrays:
