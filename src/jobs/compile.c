@@ -71,9 +71,9 @@ static void describe_request(text_buffer *key, const job_request *request) {
         body->tensor_count,     body->null_count, request->query_count};
     add_bytes(key, outline, sizeof outline);
     const media_options *result = &request->result;
-    const char files[] = {body->is_unnamed, request->with_alpha,
-                          (char)(format_has_samples(result->format) ? result->format : 0),
-                          (char)result->dtype, result->normalize};
+    const int files[] = {body->is_unnamed, request->with_alpha,
+                         format_has_samples(result->format) ? (int)result->format : 0,
+                         (int)result->dtype, result->normalize};
     add_bytes(key, files, sizeof files);
     add_text(key, request->model);
     for (size_t i = 0; i < body->tensor_count; i++)
