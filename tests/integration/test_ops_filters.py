@@ -336,6 +336,32 @@ def test_resampling_with_a_given_filter(daemon, up, down, taps):
     assert got["grad_weight"] @ probe == (grad * resampled(x, up, down, probe)).sum()
 
 
+def test_a_graph_of_filters_on_samples_and_its_gradient(daemon):
+    rng = np.random.default_rng(4)
+    x, cross = noise(rng, (2, 20, 31), "uint8"), np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]], bool)
+    same = {"stride": 1, "padding": "same", "padding_mode": "circular"}
+    chain = [
+        ("median_pool2d", {"footprint": cross}, same),
+        ("gaussian_filter2d", {}, {"sigma": 1, "padding_mode": "replicate"}),
+        ("max_pool2d", {"footprint": cross}, same),
+        ("resample_poly", {"weight": np.float32([1, 2, -1, 3])}, {"up": 2, "down": 3}),
+        ("avg_pool2d", {}, {"kernel_size": 3, **same}),
+    ]
+    values, steps, tensors = [x], [], {"v0": x}
+    for at, (op, others, params) in enumerate(chain):
+        values.append(daemon.run(op, {"input": values[-1], **others}, **params)["output"])
+        names = {"input": f"v{at}", **{name: name for name in others}}
+        steps.append(step(op, names, f"v{at + 1}", **params))
+        tensors |= others
+    grad = tensors["grad_v5"] = noise(rng, values[-1].shape, "float32")
+    for (op, others, params), value in zip(chain[::-1], values[-2::-1]):
+        inputs = {"grad_output": grad, **others} | ({} if "sigma" in params else {"input": value})
+        grad = daemon.run(f"{op}_backward", inputs, **params)["grad_input"]
+    got = graphs.run(daemon, tensors, steps, ["v5"], "?gradients=v0")
+    np.testing.assert_array_equal(got["v5"], values[-1])
+    np.testing.assert_allclose(got["grad_v0"], grad, 0, 1e-6)
+
+
 def test_a_resampled_sound_has_its_new_rate_and_its_old_pitch(daemon):
     def tone(rate):
         return 9000 * np.sin(2 * np.pi * np.outer([440, 1000], np.arange(rate // 10)) / rate)

@@ -66,6 +66,13 @@ typedef struct {
     double flops, cycles;
 } filter_plan;
 
+/* Over a workspace's shared scratch. */
+static inline arena filter_shared_arena(const workspace *space) {
+    if (!space->shared) /* Tells static analysis that this one doesn't only measure. */
+        __builtin_unreachable();
+    return (arena){.base = space->shared};
+}
+
 /* False if the window is so large, for its input, that its rows would take too much memory. */
 bool filter_suits(const filter_problem *problem);
 

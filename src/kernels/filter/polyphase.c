@@ -171,7 +171,8 @@ static void run_tile(const void *context, int64_t index, int seat) {
 
 void polyphase_apply(const polyphase_plan *plan, const image_box *part,
                      const filter_operands *operands, const workspace *space) {
-    polyphase_job task = matrix_take(&(arena){.base = space->shared}, plan);
+    arena shared = filter_shared_arena(space);
+    polyphase_job task = matrix_take(&shared, plan);
     task.job = filter_job_of(&plan->strips, part, operands, space);
     task.first_output = part->axis[AXIS_W].begin;
     task.job.tiles.whole.axis[AXIS_W].begin -= task.first_output % plan->period;

@@ -283,8 +283,8 @@ void ranks_plan(filter_plan *plan) {
 
 void ranks_run(filter_job *job) {
     rank_plan blocks = plan_blocks(job->problem);
-    uint8_t *holds = window_take(&(arena){.base = job->space->shared}, &blocks.window,
-                                 filter_taps(job->problem));
+    arena shared = filter_shared_arena(job->space);
+    uint8_t *holds = window_take(&shared, &blocks.window, filter_taps(job->problem));
     describe_window(&blocks.window, holds, job);
     blocks.tiles.whole = job->tiles.whole;
     job->state = &blocks;

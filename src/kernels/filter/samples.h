@@ -47,7 +47,9 @@ SPECIALIZED vec_int vec_store_samples(void *to, vec values, dtype type) {
     }
     /* Adding this leaves a number rounded, as an integer in the low bits. */
     const real magic = (real)1.5 / REAL(EPSILON), low = type == DTYPE_I16 ? INT16_MIN : 0;
-    const real high = type == DTYPE_U8 ? UINT8_MAX : type == DTYPE_U16 ? UINT16_MAX : INT16_MAX;
+    const real high = (real)(type == DTYPE_U8    ? UINT8_MAX
+                             : type == DTYPE_U16 ? UINT16_MAX
+                                                 : INT16_MAX);
     const vec rounded = values + magic;
     const vec held = vec_min(vec_max(rounded, vec_splat(magic + low)), vec_splat(magic + high));
     const vec_int is_number = (vec_int)(values == values); // NOLINT(misc-redundant-expression)

@@ -54,7 +54,7 @@ static separable_tile tile_take(arena *from, const filter_plan *plan) {
     const size_t pitch = row_pitch(size[AXIS_W] * depth, value);
     const size_t slice = problem->axis[AXIS_D].kernel > 1 ? pitch * (size_t)size[AXIS_H] : pitch;
     const bool weighs = problem->kind == FILTER_SEPARABLE;
-    separable_tile tile = {.strip = strip_take(from, plan, read)};
+    separable_tile tile = {0};
     int64_t levels = 1;
     for (int64_t runs = problem->axis[AXIS_W].kernel;
          runs >= FEWEST_TO_JOIN && problem->kind == FILTER_MEAN; runs /= RADIX)
@@ -68,6 +68,7 @@ static separable_tile tile_take(arena *from, const filter_plan *plan) {
     tile.undecimated = rows_take(from, problem->axis[AXIS_W].stride > 1, row_pitch(read, value));
     tile.result = rows_take(from, 1, size_add(slice, ROW_BLOCK));
     tile.column_terms = rows_take(from, 1, pitch);
+    tile.strip = strip_take(from, plan, read);
     return tile;
 }
 
@@ -289,7 +290,8 @@ void separable_plan(filter_plan *plan) {
 
 void separable_run(filter_job *job) {
     void *weights[AXES];
-    weights_take(&(arena){.base = job->space->shared}, job->plan, weights);
+    arena shared = filter_shared_arena(job->space);
+    weights_take(&shared, job->plan, weights);
     for (int axis = 0; axis < AXES; axis++)
         for (int64_t tap = 0; weights[axis] && tap < job->problem->axis[axis].kernel; tap++)
             scalar_store(weights[axis], job->plan->real, tap, job->operands->weights[axis][tap]);

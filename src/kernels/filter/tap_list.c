@@ -211,7 +211,8 @@ void tap_list_plan(filter_plan *plan) {
 }
 
 void tap_list_run(filter_job *job) {
-    tap_list list = list_take(&(arena){.base = job->space->shared}, job->plan);
+    arena shared = filter_shared_arena(job->space);
+    tap_list list = list_take(&shared, job->plan);
     list_taps(&list, job);
     job->state = &list;
     parallel_for(job->space->team, tiling_count(&job->tiles), run_tile, job);

@@ -167,7 +167,7 @@ bool conv_run_as_filter(const step *self, const slab_task *task) {
     const conv_step *plan = self->state;
     if (!plan->dense && !plan->separable)
         return false;
-    const filter_room room = lay_out(plan, task->space->shared);
+    const filter_room room = lay_out(plan, filter_shared_arena(task->space).base);
     filter_operands operands = {task->operands->inputs[FORWARD_INPUT], task->target,
                                 .weights = {room.weights}, .clipped = task->operands->clipped};
     if (!read_weights(self, task->operands, room.weights, &operands.bias))

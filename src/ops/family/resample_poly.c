@@ -42,8 +42,9 @@ static bool keeps_rate(const resample_step *plan) {
 static bool read_filter(step *self, error *err) {
     resample_step *plan = self->state;
     polyphase_problem *problem = &plan->forward;
-    const int64_t up = param_integer(&self->params, &up_param),
-                  down = param_integer(&self->params, &down_param);
+    /* Static analysis doesn't know their range. */
+    const int64_t up = max_i64(param_integer(&self->params, &up_param), 1),
+                  down = max_i64(param_integer(&self->params, &down_param), 1);
     problem->up = up / greatest_common_divisor(up, down);
     problem->down = down / greatest_common_divisor(up, down);
     const int64_t rate = max_i64(problem->up, problem->down);
