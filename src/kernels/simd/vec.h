@@ -40,14 +40,14 @@
 #if defined(SIMD_F64)
 typedef double real;
 typedef int64_t lane_int;
-#define LANES (VEC_BYTES / 8)
+#define LANES (VEC_BYTES >> 3)
 #define REAL(limit) DBL_##limit
 #define X86(operation) operation##_pd
 #define NEON(operation) operation##_f64
 #else
 typedef float real;
 typedef int32_t lane_int;
-#define LANES (VEC_BYTES / 4)
+#define LANES (VEC_BYTES >> 2)
 #define REAL(limit) FLT_##limit
 #define X86(operation) operation##_ps
 #define NEON(operation) operation##_f32

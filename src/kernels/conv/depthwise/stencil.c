@@ -122,7 +122,8 @@ tap_series most_taps(const stencil_axis *axis) {
 tap_series taps_inside(const stencil_axis *axis, int64_t result, int64_t source_stride,
                        int64_t weight_stride) {
     const tap_series all = taps_of(axis, result);
-    const range kept = window_inside(all.source, all.source_step, all.count, axis->sources);
+    const range kept =
+        window_inside(all.source, max_i64(all.source_step, 1), all.count, axis->sources);
     if (range_size(kept) == 0)
         return (tap_series){.segments = 1};
     return (tap_series){range_size(kept),

@@ -103,7 +103,7 @@ static work_count work_of(const igemm_plan *plan, const conv_view *largest) {
     const double depth = live * (double)view->channels * (double)dim_box_count(&all_taps) / phases /
                          (double)largest->phases;
     const double blocks = ceil(fmax(depth, 1) / (double)plan->depth);
-    const int64_t pixels = ceil_div(dim_box_count(&all_pixels), plan->boxes.count);
+    const int64_t pixels = ceil_div(dim_box_count(&all_pixels), max_i64(plan->boxes.count, 1));
     const double column_blocks = (double)ceil_div(plan->columns, plan->most_columns);
     work_count work = {.amount[WORK_STAGE] = 1 + (plan->packs_ahead && !plan->packed_once)};
     gemm_count(&work, units, plan->nhwc ? pixels : plan->columns,

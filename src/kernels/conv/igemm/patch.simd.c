@@ -107,8 +107,8 @@ patch patch_lay_out(const conv_view *phase, const dim_box *pixels, const dim_box
 }
 
 static void add_run(patch *self, patch_run run) {
-    patch_run *last = self->run_count > 0 ? &self->runs[self->run_count - 1] : NULL;
-    if (last && run.to == last->to + last->count * self->axis[DIM_W].pitch &&
+    patch_run *last = &self->runs[max_i64(self->run_count - 1, 0)];
+    if (self->run_count > 0 && run.to == last->to + last->count * self->axis[DIM_W].pitch &&
         run.from == last->from + last->count * self->source_step)
         last->count += run.count;
     else
