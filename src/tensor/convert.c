@@ -90,7 +90,7 @@ static void block_to_f32(float *restrict out, const block *in, dtype type, size_
             out[i] = in->u16[i];
     else if (type == DTYPE_BOOL)
         for (size_t i = 0; i < count; i++)
-            out[i] = in->u8[i] != 0;
+            out[i] = in->u8[i] ? 1.0F : 0.0F;
     else if (type == DTYPE_I16)
         for (size_t i = 0; i < count; i++)
             out[i] = in->i16[i];

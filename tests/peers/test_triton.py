@@ -188,7 +188,8 @@ def test_classification(classifiers, binary):
     x = X[..., :3, :3].copy()
     scores = conv()[..., 0, 0].numpy()
     expected = [
-        [f"{row[i]:g}:{i}:{LABELS[i]}" for i in np.argsort(-row, kind="stable")[:3]] for row in scores
+        [f"{row[i]:g}:{i}:{LABELS[i]}" for i in np.argsort(-row, kind="stable")[:3]]
+        for row in scores
     ]
 
     def infer(model, x):

@@ -90,8 +90,8 @@ static void keep_size(void *context, size_t bytes) {
 
 static void inference_outputs_follow_the_request(void **state) {
     (void)state;
-    inference_request request = {.outputs = (inference_output[]){{"y", .binary = true}, {.name = "i"}},
-                                 .output_count = 2};
+    inference_request request = {
+        .outputs = (inference_output[]){{"y", .binary = true}, {.name = "i"}}, .output_count = 2};
     size_t announced = 0;
     inference_reply reply = {&request, "m", keep_size, &announced};
     const char *head = "{\"model_name\":\"m\",\"model_version\":\"1\",\"outputs\":["

@@ -14,7 +14,7 @@
 void *onnx_take(message *owner, size_t count, size_t size, error *err) {
     const size_t bytes = size_mul(count, size);
     void *memory = builder_allocate(owner, bytes, err);
-    return memory ? memset(memory, 0, bytes) : NULL;
+    return memory ? memset(memory, 0, min_size(bytes, PTRDIFF_MAX)) : NULL;
 }
 
 typedef struct {

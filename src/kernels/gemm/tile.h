@@ -31,6 +31,7 @@ SPECIALIZED void tile_add_product(register_tile *tile, tile_shape shape, const r
                                   int64_t offset, const vec right[]) {
     UNROLL
     for (int row = 0; row < shape.rows; row++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it loses track of `shape`.
         const vec value = vec_splat(left[row][offset]);
         UNROLL
         for (int v = 0; v < shape.vectors; v++)

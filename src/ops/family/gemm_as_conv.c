@@ -21,8 +21,7 @@ bool gemm_suits_convolution(const step *self) {
                   all_rows = shape_count(product) / columns;
     const int64_t rows = stacks_rows(plan) ? all_rows : product->dim[product->rank - 2];
     const double products = (double)rows * (double)columns * (double)plan->problem.depth;
-    return columns >= LEAST_COLUMNS &&
-           (rows == all_rows || products >= LEAST_PRODUCTS_EACH);
+    return columns >= LEAST_COLUMNS && (rows == all_rows || products >= LEAST_PRODUCTS_EACH);
 }
 
 /* A slab is whole matrices, or a part of one. */

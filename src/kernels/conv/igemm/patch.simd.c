@@ -219,5 +219,5 @@ void patch_count(work_count *work, const patch *self, double channels) {
     copy_count(work, channels * (double)self->samples, self->channels_last ? along : across,
                self->channels_last ? across : along);
     work->amount[WORK_PATCH_ROW] +=
-        channels / (double)self->channels * (double)(self->samples / along.count);
+        channels / (double)self->channels * (double)self->samples / (double)along.count;
 }

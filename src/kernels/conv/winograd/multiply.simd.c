@@ -21,7 +21,7 @@ SPECIALIZED int unrolled_steps(int rows, int vectors) {
 /* `left` is a row's first value, and the others follow at `offsets`, or else a vector apart. */
 SPECIALIZED void add_step(register_tile *sums, tile_shape shape, const real *left,
                           const int64_t *offsets, const vec *right, int64_t right_column) {
-    const real *rows[TILE_ROWS] = {0};
+    const real *rows[TILE_ROWS];
     UNROLL
     for (int row = 0; row < shape.rows; row++)
         rows[row] = left + (offsets ? offsets[row] : (int64_t)row * LANES);
