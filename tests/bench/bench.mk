@@ -1,5 +1,5 @@
 .PHONY: bench bench-layers bench-networks bench-gradients bench-wire bench-overload bench-has-wrk \
-    bench-awkward bench-builds bench-files bench-filters tune
+    bench-awkward bench-builds bench-files bench-filters bench-ops tune
 
 # Peers get their best: glibc keeps freed memory, and OpenBLAS picks its own kernels. OpenMP's
 # threads spin within a turn, and not into the next contender's.
@@ -15,6 +15,7 @@ bench: ## Time layers, networks, files, filters and the wire beside the peers, a
 	@$(MAKE) --no-print-directory bench-files
 	@$(MAKE) --no-print-directory bench-filters
 	@$(MAKE) --no-print-directory bench-gradients
+	@$(MAKE) --no-print-directory bench-ops
 	@$(MAKE) --no-print-directory bench-wire
 	@$(MAKE) --no-print-directory bench-overload
 
@@ -25,8 +26,9 @@ bench-has-wrk:
 bench bench-wire: bench-has-wrk
 bench-layers: $(BUILD)/tests/bench/peak
 bench-files: $(BUILD)/convctl
-bench-layers bench-awkward bench-builds bench-files bench-filters bench-networks bench-gradients bench-wire: \
-    bench-%: $(BUILD)/convd
+bench-ops: $(BUILD)/convctl $(BUILD)/libconvd.so.0
+bench-layers bench-awkward bench-builds bench-files bench-filters bench-networks bench-gradients bench-wire \
+    bench-ops: bench-%: $(BUILD)/convd
 	@$(BENCH_PYTHON) -m bench.$* $(BENCH_ARGS)
 
 tune: $(BUILD)/tests/bench/kernel_time ## Fit the kernels' costs to this machine
