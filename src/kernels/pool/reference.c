@@ -42,43 +42,54 @@ static scalar_result reduce_window(const pooling_job *job, const image_point *wr
     return result;
 }
 
-static double gather(const pooling_job *job, image_point point) {
-    const int64_t index =
-        ((const int64_t *)job->indices.data)[pooling_offset(&job->indices, &point)];
-    const int64_t width = job->problem->axis[AXIS_W].in, height = job->problem->axis[AXIS_H].in;
-    if (index < 0)
-        return 0;
-    point = (image_point){point.item, point.channel, {0, 0, index}};
-    if (!*(const bool *)job->state)
-        point = (image_point){point.item,
-                              point.channel,
-                              {index / width / height, index / width % height, index % width}};
-    return scalar_load(job->read.data, job->problem->dtype, pooling_offset(&job->read, &point));
-}
-
 static void compute_tile(const void *context, int64_t tile, int seat) {
     (void)seat;
     const pooling_job *job = context;
-    const pooling_pass pass = job->problem->pass;
     const image_box box = tiling_box(&job->tiles, tile);
     image_point point = box_first(&box);
     do {
-        const scalar_result result = pass == POOLING_MAX_GATHER
-                                         ? (scalar_result){.value = gather(job, point)}
-                                         : reduce_window(job, &point);
+        const scalar_result result = reduce_window(job, &point);
         if (job->written.data)
             scalar_store(job->written.data, job->problem->dtype,
                          pooling_offset(&job->written, &point), result.value);
-        if (pass == POOLING_MAX && job->indices.data)
+        if (job->problem->pass == POOLING_MAX && job->indices.data)
             ((int64_t *)job->indices.data)[pooling_offset(&job->indices, &point)] = result.index;
     } while (box_next(&box, &point, BY_VALUE));
 }
 
-static bool run(const pooling_job *given) {
-    bool flat = pooling_is_flat(given->problem, &given->problem->input);
-    pooling_job job = *given;
-    job.state = &flat;
-    team_run(job.space->team, tiling_count(&job.tiles), compute_tile, &job);
+static void gather_row(const pooling_job *job, const image_point *first, int64_t count, bool flat) {
+    const dtype type = job->problem->dtype;
+    const int64_t width = job->problem->axis[AXIS_W].in, height = job->problem->axis[AXIS_H].in;
+    const int64_t *indices =
+        (const int64_t *)job->indices.data + pooling_offset(&job->indices, first);
+    const int64_t *strides = job->read.strides.axis, to = pooling_offset(&job->written, first);
+    const int64_t plane =
+        pooling_offset(&job->read, &(image_point){first->item, first->channel, {0}});
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t index = indices[i * job->indices.strides.axis[AXIS_W]];
+        const int64_t from = flat ? index * strides[AXIS_W]
+                                  : index / width / height * strides[AXIS_D] +
+                                        index / width % height * strides[AXIS_H] +
+                                        index % width * strides[AXIS_W];
+        scalar_store(job->written.data, type, to + i * job->written.strides.axis[AXIS_W],
+                     index < 0 ? 0 : scalar_load(job->read.data, type, plane + from));
+    }
+}
+
+static void gather_tile(const void *context, int64_t tile, int seat) {
+    (void)seat;
+    const pooling_job *job = context;
+    const bool flat = pooling_is_flat(job->problem, &job->problem->input);
+    const image_box box = tiling_box(&job->tiles, tile);
+    image_point row = box_first(&box);
+    do
+        gather_row(job, &row, range_size(box.axis[AXIS_W]), flat);
+    while (box_next(&box, &row, BY_ROW));
+}
+
+static bool run(const pooling_job *job) {
+    team_run(job->space->team, tiling_count(&job->tiles),
+             job->problem->pass == POOLING_MAX_GATHER ? gather_tile : compute_tile, job);
     return true;
 }
 

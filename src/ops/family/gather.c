@@ -1,5 +1,7 @@
 /* Ops that pick positions along an axis by a tensor of indices. */
 #include <inttypes.h>
+#include <stdatomic.h>
+#include <string.h>
 
 #include "kernels/tensor/copy.h"
 #include "kernels/tensor/row.h"
@@ -64,13 +66,36 @@ static bool infer_gather(step *self, error *err) {
     return set_picked(self, err);
 }
 
+typedef struct {
+    const int64_t *index;
+    int64_t size;
+    atomic_bool *found;
+} index_check;
+
+/* Negative for an index outside the axis. It has no comparison, so it needs no branch. */
+static int64_t stray_sign(int64_t index, int64_t size) {
+    const uint64_t shifted = (uint64_t)index + (uint64_t)size;
+    return (int64_t)(shifted | (2 * (uint64_t)size - 1 - shifted));
+}
+
+static void check_run(const void *context, const box_run *run) {
+    const index_check *check = context;
+    int64_t signs = 0;
+    for (int64_t i = 0; i < run->count; i++)
+        signs |= stray_sign(check->index[run->offset + i], check->size);
+    if (signs < 0)
+        *check->found = true;
+}
+
 static bool check_indices(const step *self, const step_operands *operands, team *crew, error *err) {
-    (void)crew;
     const selection_rule *rule = self->state;
     const int64_t *index = operands->inputs[INDEX], size = rule->whole.dim[rule->axis];
     const int64_t count = shape_count(&self->inputs[INDEX].shape);
-    for (int64_t i = 0; i < count; i++)
-        if (index[i] < -size || index[i] >= size)
+    atomic_bool found = false;
+    if (count > 0)
+        box_walk(crew, &(box){1, {{0, count}}}, 1, check_run, &(index_check){index, size, &found});
+    for (int64_t i = 0; found && i < count; i++)
+        if (stray_sign(index[i], size) < 0)
             return FAIL(err, ERR_INVALID_INPUT, "inputs.index",
                         "index has %" PRId64 " at offset %" PRId64
                         ", but axis %d of input has the size %" PRId64,
@@ -86,30 +111,54 @@ typedef struct {
     void *picked;
 } selection_task;
 
-/* Where the element of `picked` at this position lies in `whole`. */
-static int64_t locate(const selection_task *task, const int64_t *at) {
+/* Where the elements of one run of `picked` lie in `whole`. */
+typedef struct {
+    const int64_t *index;
+    int64_t index_step;
+    int64_t start, step; /* Leaving out the indexed axis. */
+    int64_t axis_size, axis_stride;
+} run_places;
+
+static run_places places_from(const selection_task *task, const int64_t *at) {
     const selection_rule *rule = task->rule;
-    const int64_t index = task->index[strided_offset(at, rule->index_strides.of, rule->whole.rank)];
-    const int64_t position = index < 0 ? index + rule->whole.dim[rule->axis] : index;
-    return strided_offset(at, task->whole.strides.of, rule->whole.rank) +
-           (position - at[rule->axis]) * task->whole.strides.of[rule->axis];
+    const int64_t *strides = task->whole.strides.of;
+    const int rank = rule->whole.rank, axis = rule->axis;
+    return (run_places){task->index + strided_offset(at, rule->index_strides.of, rank),
+                        rule->index_strides.of[rank - 1],
+                        strided_offset(at, strides, rank) - at[axis] * strides[axis],
+                        axis == rank - 1 ? 0 : strides[rank - 1],
+                        rule->whole.dim[axis],
+                        strides[axis]};
 }
 
-/* How many elements along the last axis share one index. */
-static int64_t shared_run(const selection_rule *rule, int64_t count) {
-    return rule->index_strides.of[rule->whole.rank - 1] == 0 ? count : 1;
+static inline int64_t place_of(run_places places, int64_t i) {
+    const int64_t index = places.index[i * places.index_step];
+    return places.start + i * places.step +
+           (index < 0 ? index + places.axis_size : index) * places.axis_stride;
+}
+
+/* With a constant size, each memcpy is one move. */
+static inline void pick(char *target, const char *whole, run_places places, int64_t count,
+                        int64_t size) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(target + i * size, whole + place_of(places, i) * size, (size_t)size);
 }
 
 static void gather_run(const void *context, const box_run *run) {
     const selection_task *task = context;
-    const int last = task->rule->whole.rank - 1;
-    const int64_t together = shared_run(task->rule, run->count);
-    box_run next = *run;
-    for (int64_t done = 0; done < run->count; done += together, next.at[last] += together)
-        copy_block(1, together, task->type,
-                   (block_view){element_at(task->picked, task->type, run->offset + done), 0, 1},
-                   (block_view){element_at(task->whole.values, task->type, locate(task, next.at)),
-                                0, task->whole.strides.of[last]});
+    const run_places places = places_from(task, run->at);
+    const size_t size = dtype_size(task->type);
+    void *target = element_at(task->picked, task->type, run->offset), *whole = task->whole.values;
+    if (places.index_step == 0)
+        copy_block(
+            1, run->count, task->type, (block_view){target, 0, 1},
+            (block_view){element_at(whole, task->type, place_of(places, 0)), 0, places.step});
+    else if (size == sizeof(float))
+        pick(target, whole, places, run->count, sizeof(float));
+    else if (size == sizeof(double))
+        pick(target, whole, places, run->count, sizeof(double));
+    else
+        pick(target, whole, places, run->count, (int64_t)size);
 }
 
 static void run_gather(const step *self, const slab_task *task) {
@@ -125,18 +174,16 @@ static void scatter_run(const void *context, const box_run *run) {
     const selection_task *task = context;
     const selection_rule *rule = task->rule;
     const tensor_strides dense = strides_dense(&rule->picked, ROW_MAJOR);
-    const int last = rule->whole.rank - 1;
-    const int64_t together = shared_run(rule, run->count);
+    box_run next = *run;
     for (int64_t along = 0; along < rule->picked.dim[rule->axis]; along++) {
-        box_run next = *run;
         next.at[rule->axis] = along;
-        for (int64_t done = 0; done < run->count; done += together, next.at[last] += together) {
-            const int64_t to = locate(task, next.at),
-                          from = strided_offset(next.at, dense.of, last + 1);
-            for (int64_t i = 0; i < together; i++)
-                scalar_store(task->whole.values, task->type, to + i,
-                             scalar_load(task->whole.values, task->type, to + i) +
-                                 scalar_load(task->picked, task->type, from + i));
+        const run_places places = places_from(task, next.at);
+        const int64_t from = strided_offset(next.at, dense.of, rule->whole.rank);
+        for (int64_t i = 0; i < run->count; i++) {
+            const int64_t to = place_of(places, i);
+            scalar_store(task->whole.values, task->type, to,
+                         scalar_load(task->whole.values, task->type, to) +
+                             scalar_load(task->picked, task->type, from + i));
         }
     }
 }
