@@ -43,7 +43,7 @@ struct pooling_kernel {
 };
 
 extern const pooling_kernel pooling_reference, pooling_scatter, pooling_scatter_reference;
-extern const pooling_kernel pooling_filter, pooling_adjoint, pooling_by_taps;
+extern const pooling_kernel pooling_filter, pooling_adjoint, pooling_by_taps, pooling_by_table;
 
 filter_problem pooling_as_filter(const pooling_problem *problem);
 

@@ -58,7 +58,7 @@ static void plan_stage(pooling_stage *stage, bool reference) {
     else if (pooling_runs_whole(problem))
         plan_with(stage, &pooling_adjoint);
     else if (!is_plain && problem->pass != POOLING_MAX_GATHER)
-        plan_with(stage, &pooling_by_taps);
+        plan_with(stage, reference ? &pooling_by_taps : &pooling_by_table);
     else
         plan_with(stage, &pooling_reference);
 }
