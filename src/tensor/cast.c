@@ -16,10 +16,30 @@ static uint64_t truncated(double value, dtype target_type) {
     return isnan(value) ? 0 : (uint64_t)(int64_t)(value < -0x1p63 ? -0x1p63 : value);
 }
 
+/* False if a value is NaN or beyond int32, which no vector instruction converts as is wanted. */
+static bool truncate_small_floats(int32_t *restrict whole, const char *source, size_t count) {
+    float values[BLOCK];
+    memcpy(values, source, count * sizeof *values);
+    int all_fit = -1;
+    for (size_t i = 0; i < count; i++)
+        all_fit &= -(fabsf(values[i]) < 0x1p31F);
+    if (!all_fit)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        whole[i] = (int32_t)values[i];
+    return true;
+}
+
 static void widen(uint64_t *bits, dtype target_type, const void *source, dtype type, size_t count) {
     double values[BLOCK];
     if (type == DTYPE_I64 || type == DTYPE_U64) {
         memcpy(bits, source, count * sizeof *bits);
+        return;
+    }
+    int32_t whole[BLOCK];
+    if (type == DTYPE_F32 && truncate_small_floats(whole, source, count)) {
+        for (size_t i = 0; i < count; i++)
+            bits[i] = (uint64_t)(int64_t)whole[i];
         return;
     }
     convert_values(values, DTYPE_F64, source, type, count);

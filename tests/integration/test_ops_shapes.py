@@ -162,6 +162,16 @@ def test_cast(daemon, to, expected):
     assert (actual.dtype, actual.tolist()) == (to, expected)
 
 
+def test_a_cast_of_a_value_does_not_depend_on_its_neighbours(daemon):
+    values = np.linspace(-70000, 70000, 2000, dtype="f4")
+    values[[3, 700, 1300, 1900]] = 2**31, -(2**31), np.nan, 2**40
+    for to in ("uint8", "int16", "int32", "uint32", "int64"):
+        expected = np.nan_to_num(values).astype("i8").astype(to)
+        np.testing.assert_array_equal(
+            daemon.run("cast", {"input": values}, to=to)["output"], expected
+        )
+
+
 @pytest.mark.parametrize(
     ("op", "params", "index", "words"),
     [

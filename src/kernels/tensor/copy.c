@@ -5,9 +5,10 @@
 #include "kernels/tensor/halves.h"
 #include "kernels/tensor/row.h"
 
-/* With a constant size, each memcpy is one move. */
-static inline void gather(char *target, const char *source, int64_t stride, int64_t count,
-                          int64_t size) {
+/* With a constant size, each memcpy is one move. With a constant stride too, the loop vectorises.
+ */
+static inline void gather(char *restrict target, const char *restrict source, int64_t stride,
+                          int64_t count, int64_t size) {
     for (int64_t i = 0; i < count; i++)
         memcpy(target + i * size, source + i * stride * size, (size_t)size);
 }
@@ -33,6 +34,10 @@ void copy_block(int64_t rows, int64_t columns, dtype type, block_view target, bl
         const char *from = element_at(source.values, type, i * source.row_stride);
         if (source.column_stride == 1)
             memcpy(to, from, (size_t)columns * size);
+        else if (size == sizeof(float) && source.column_stride == 0)
+            gather(to, from, 0, columns, sizeof(float));
+        else if (size == sizeof(float) && source.column_stride == -1)
+            gather(to, from, -1, columns, sizeof(float));
         else if (size == sizeof(float))
             gather(to, from, source.column_stride, columns, sizeof(float));
         else if (size == sizeof(double))
