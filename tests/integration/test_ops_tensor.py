@@ -192,3 +192,31 @@ def test_reshape_matches_numpy_byte_for_byte(daemon, dtype, algorithm):
     for shape in [-1], [1001, -1, 7], [2, 3, 5, 7, 7, 11, 13, 1]:
         got = daemon.run("reshape", {"input": x}, shape=shape, algorithm=algorithm)["output"]
         assert (got.shape, got.tobytes()) == (x.reshape(shape).shape, x.tobytes())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_fmod_is_exact_for_any_quotient(daemon, dtype):
+    rng = np.random.default_rng(0)
+    other = (rng.standard_normal(60000) * 10 ** rng.uniform(-20, 10, 60000)).astype(dtype)
+    # Next to a multiple, the quotient rounds to the wrong side.
+    multiples = (other * np.rint(2 ** rng.uniform(-2, 56, 60000))).astype(dtype)
+    x = np.nextafter(multiples, multiples * rng.choice([0, 1, 2], 60000).astype(dtype))
+    x *= rng.choice([-1, 1], 60000).astype(dtype)
+    found = daemon.run("fmod", {"input": x, "other": other})["output"]
+    assert found.tobytes() == np.fmod(x, other).tobytes()
+
+
+def test_a_float32_power_is_rounded_to_nearest_and_exact_where_it_can_be(daemon):
+    rng = np.random.default_rng(0)
+    x = np.float32(2 ** (rng.uniform(-140, 127, 60000) * rng.choice([1, 0.03, 1e-6], 60000)))
+    x[x == 1] = 2
+    exponent = np.float32(rng.uniform(-155, 135, 60000) / np.log2(x, dtype="f8"))
+    found = daemon.run("pow", {"input": x, "exponent": exponent})["output"]
+    exact = x.astype("f8") ** exponent.astype("f8")
+    with np.errstate(over="ignore"):
+        below, above = (np.float32(exact * (1 + slack)) for slack in (-2e-9, 2e-9))
+    assert ((found == below) | (found == above)).all()
+
+    whole = {"input": np.arange(-10, 11, dtype="f4")[:, None], "exponent": np.arange(8, dtype="f4")}
+    expected = np.arange(-10, 11)[:, None] ** np.arange(8)
+    np.testing.assert_array_equal(daemon.run("pow", whole)["output"], expected)

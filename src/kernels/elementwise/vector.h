@@ -3,7 +3,7 @@
 #define CONVD_KERNELS_ELEMENTWISE_VECTOR_H
 
 #include "kernels/elementwise/function.h"
-#include "kernels/simd/math.h"
+#include "kernels/simd/power.h"
 
 typedef vec quantity;
 

@@ -1,6 +1,6 @@
 /* The norms' loops, with vectors along a plane's pixels or along a pixel's channels. */
 #include "kernels/norm/kernel.h"
-#include "kernels/simd/math.h"
+#include "kernels/simd/power.h"
 #include "kernels/simd/shuffle.h"
 
 /* From a block's pixel of some channel. `weight` and `bias` are NULL unless they are the pixels'.

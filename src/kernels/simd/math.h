@@ -96,14 +96,8 @@ SPECIALIZED vec vec_scale(vec value, vec n) {
 #endif
 }
 
-/* exp(x) is 2^n * (1 + rest * series), where |rest| is at most ln(2) / 2. */
-typedef struct {
-    vec n, rest, series;
-} exponential;
-
-SPECIALIZED exponential exponential_of(vec x) {
-#if defined(SIMD_F64)
-    static const double terms[] = {1,
+/* Of (exp(x) - 1) / x. */
+static const double exp_terms[] = {1,
                                    1.0 / 2,
                                    1.0 / 6,
                                    1.0 / 24,
@@ -116,13 +110,24 @@ SPECIALIZED exponential exponential_of(vec x) {
                                    1.0 / 39916800,
                                    1.0 / 479001600,
                                    1.0 / 6227020800};
+
+/* exp(x) is 2^n * (1 + rest * series), where |rest| is at most ln(2) / 2. */
+typedef struct {
+    vec n, rest, series;
+} exponential;
+
+SPECIALIZED exponential exponential_of(vec x) {
+#if defined(SIMD_F64)
+    const double *terms = exp_terms;
+    enum { TERMS = COUNT_OF(exp_terms) };
 #else
     static const double terms[] = {
         1, 0.499999982, 0.166665435, 0.0416672004, 0.00836654143, 0.00138825262};
+    enum { TERMS = COUNT_OF(terms) };
 #endif
     const vec n = vec_fma(x, vec_splat((real)M_LOG2E), vec_splat(ROUNDER)) - ROUNDER;
     const vec rest = vec_fma(n, vec_splat(-LN2_LOW), vec_fma(n, vec_splat(-LN2_HIGH), x));
-    return (exponential){n, rest, POLYNOMIAL(rest, terms)};
+    return (exponential){n, rest, vec_polynomial(rest, terms, TERMS)};
 }
 
 SPECIALIZED vec vec_exp(vec x) {
@@ -143,23 +148,35 @@ SPECIALIZED vec vec_tanh(vec x) {
     return vec_with_sign(fall / (fall + 2), x);
 }
 
-/* x is 2^n * m, with m within a factor of sqrt(2) of 1; and log(m) is 2 atanh((m-1) / (m+1)). */
-SPECIALIZED vec vec_log(vec x) {
-    static const double terms[] = {2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9,  2.0 / 11,
-                                   2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19, 2.0 / 21};
-    enum { TERMS = sizeof(real) == sizeof(float) ? 4 : 10 };
+/* A positive finite x is 2^n * (1 + excess), where 1 + excess is within a factor of sqrt(2) of 1.
+ */
+typedef struct {
+    vec n, excess;
+} binade;
+
+SPECIALIZED binade binade_of(vec x) {
     const vec_int is_subnormal = (vec_int)(x < REAL(MIN));
     const vec_bits bits =
         (vec_bits)vec_select(is_subnormal, x * (real)((lane_int)1 << FRACTION_BITS), x);
     const vec_bits exponent =
         (vec_bits)((vec_int)(bits - (vec_bits)vec_splat((real)M_SQRT1_2)) >> FRACTION_BITS);
-    const vec excess = (vec)(bits - (exponent << FRACTION_BITS)) - 1;
     const vec n = (vec)((vec_bits)vec_splat(ROUNDER) + exponent) -
                   vec_select(is_subnormal, vec_splat(ROUNDER + FRACTION_BITS), vec_splat(ROUNDER));
+    return (binade){n, (vec)(bits - (exponent << FRACTION_BITS)) - 1};
+}
+
+/* log(m) is 2 atanh(r), for r = (m - 1) / (m + 1). These are the terms of r^3, r^5 and so on. */
+static const double log_terms[] = {2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9,  2.0 / 11,
+                                   2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19, 2.0 / 21};
+
+SPECIALIZED vec vec_log(vec x) {
+    enum { TERMS = sizeof(real) == sizeof(float) ? 4 : 10 };
+    const binade parts = binade_of(x);
+    const vec n = parts.n, excess = parts.excess;
     /* Twice the ratio is excess - ratio * excess, and in that form its rounding hardly counts. */
     const vec ratio = excess / (excess + 2), square = ratio * ratio;
     const vec small =
-        vec_fma(ratio, vec_fma(square, vec_polynomial(square, terms, TERMS), -excess), excess);
+        vec_fma(ratio, vec_fma(square, vec_polynomial(square, log_terms, TERMS), -excess), excess);
     const vec sum = vec_fma(n, vec_splat(LN2_HIGH), vec_fma(n, vec_splat(LN2_LOW), small));
     const vec special = vec_select((vec_int)(x == 0), vec_splat(-INFINITY),
                                    vec_select((vec_int)(x < 0), vec_splat(NAN), x));
@@ -233,25 +250,5 @@ SPECIALIZED vec vec_erf(vec x) {
 }
 
 #endif
-
-/* The powers that networks use are products or roots. The others are libm's. */
-SPECIALIZED vec vec_pow(vec x, vec y) {
-    const vec_int is_root = (vec_int)((y == (real)0.5) & (x > 0));
-    const vec_int is_other = ~((vec_int)((y == 1) | (y == 2) | (y == 3)) | is_root);
-    vec power = x * vec_select((vec_int)(y > 1), x, vec_splat(1)) *
-                vec_select((vec_int)(y > 2), x, vec_splat(1));
-    if (vec_any(is_root))
-        power = vec_select(is_root, vec_sqrt(x), power);
-    if (vec_any(is_other))
-        for (int lane = 0; lane < LANES; lane++)
-            power[lane] = is_other[lane] ? LIBM(pow)(x[lane], y[lane]) : power[lane];
-    return power;
-}
-
-SPECIALIZED vec vec_fmod(vec x, vec y) {
-    for (int lane = 0; lane < LANES; lane++)
-        x[lane] = LIBM(fmod)(x[lane], y[lane]);
-    return x;
-}
 
 #endif
