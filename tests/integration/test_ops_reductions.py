@@ -50,6 +50,21 @@ def test_every_set_of_axes_in_every_order_of_memory(daemon, keepdim):
             np.testing.assert_allclose(found, due[name], 1e-6, 1e-30, err_msg=f"{order} {name}")
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_lines_shorter_than_a_vector(daemon, dtype):
+    for length, count in itertools.product(range(1, 19), [1, 5, 37]):
+        x = (3 * normal(count, length)).round().astype(dtype)
+        x[count // 2, -1], x[-1, 0] = -np.inf, np.nan if count > 1 else 0
+        powers = np.exp(x.astype("f8"))
+        due = {"sum": x.sum(1), "amax": x.max(1), "amin": x.min(1), "argmax": x.argmax(1)}
+        with np.errstate(all="ignore"):
+            due["softmax"] = powers / powers.sum(1, keepdims=True)
+            due["log_softmax"] = np.log(due["softmax"])
+        steps = [step(op, "x", op, dim=1) for op in due]
+        for op, found in graphs.run(daemon, {"x": x}, steps, list(due)).items():
+            np.testing.assert_allclose(found, due[op], 1e-6, 1e-6, err_msg=f"{op} {x.shape}")
+
+
 def test_nothing_to_reduce(daemon):
     x = {"input": np.zeros((2, 0), "f4")}
     due = {"sum": 0, "norm": 0, "mean": np.nan, "amax": -np.inf, "amin": np.inf}

@@ -23,8 +23,9 @@ SPECIALIZED vec add_term(reduction_kind kind, vec total, vec term) {
 
 SPECIALIZED void merge_into(reduction_kind kind, running_total *total, double next) {
     if (kind == REDUCTION_MAX || kind == REDUCTION_MIN) {
-        const bool wins = kind == REDUCTION_MAX ? next > total->number : next < total->number;
-        total->number = (wins | (next != next)) ? next : total->number;
+        const double so_far = total->number;
+        const double best = (kind == REDUCTION_MAX ? next > so_far : next < so_far) ? next : so_far;
+        total->number = next != next ? next : best;
     } else {
         total->number += next;
     }
@@ -72,6 +73,42 @@ SPECIALIZED vec reduce_run(reduction_kind kind, const real *from, int64_t count)
     return merge_lanes(kind, total);
 }
 
+/* Lines that don't fill a vector are turned, LANES at a time, so that each has a lane. */
+static void interleave(vec *restrict turned, const real *from, int64_t lines, int64_t spacing,
+                       int64_t length) {
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        turned[i] = i < lines ? vec_load_first(from + i * spacing, length) : vec_zero();
+    vec_transpose(turned);
+}
+
+static void deinterleave(real *to, vec *restrict turned, int64_t lines, int64_t length) {
+    vec_transpose(turned);
+    for (int64_t i = 0; i < min_i64(lines, LANES); i++)
+        vec_store_first(to + i * length, turned[i], length);
+}
+
+SPECIALIZED void merge_each_into(reduction_kind kind, running_total *totals, vec next,
+                                 int64_t lanes) {
+    real results[LANES];
+    vec_store(results, next);
+    for (int64_t lane = 0; lane < lanes; lane++)
+        merge_into(kind, &totals[lane], results[lane]);
+}
+
+SPECIALIZED void accumulate_short_rows(reduction_kind kind, term_block block,
+                                       running_total *totals) {
+    for (int64_t i = 0; i < block.results; i += LANES) {
+        const int64_t lanes = min_i64(block.results - i, LANES);
+        vec turned[LANES];
+        interleave(turned, (const real *)block.values + i * block.result_stride, lanes,
+                   block.result_stride, block.terms);
+        merge_each_into(kind, totals + i,
+                        reduce_vectors(kind, (const real *)turned, block.terms, LANES, LANES),
+                        lanes);
+    }
+}
+
 SPECIALIZED void accumulate_rows(reduction_kind kind, term_block block, running_total *totals) {
     enum { RUN = CHAINS * CHAIN_TERMS * LANES };
     for (int64_t i = 0; i < block.results; i++) {
@@ -90,20 +127,20 @@ SPECIALIZED void accumulate_columns(reduction_kind kind, term_block block, runni
         const int64_t count = min_i64(block.terms - done, rows);
         for (int64_t i = 0; i < block.results; i += LANES) {
             const int64_t lanes = min_i64(block.results - i, LANES);
-            real results[LANES];
-            vec_store(results, reduce_vectors(kind, from + i, count, block.term_stride, lanes));
-            for (int64_t lane = 0; lane < lanes; lane++)
-                merge_into(kind, &totals[i + lane], results[lane]);
+            merge_each_into(kind, totals + i,
+                            reduce_vectors(kind, from + i, count, block.term_stride, lanes), lanes);
         }
     }
 }
 
 SPECIALIZED void accumulate_as(reduction_kind kind, const term_block *block,
                                running_total *totals) {
-    if (block->term_stride == 1 && (block->terms > 1 || block->result_stride != 1))
-        accumulate_rows(kind, *block, totals);
-    else
+    if (block->term_stride != 1 || (block->terms == 1 && block->result_stride == 1))
         accumulate_columns(kind, *block, totals);
+    else if (block->terms <= LANES && block->results >= LANES / 4)
+        accumulate_short_rows(kind, *block, totals);
+    else
+        accumulate_rows(kind, *block, totals);
 }
 
 static void accumulate(reduction_kind kind, const term_block *block, running_total *totals) {
@@ -128,6 +165,18 @@ SPECIALIZED vector_walk walk_from(const line_group *lines, int64_t first) {
     const bool is_one_line = lines->step == 1;
     return (vector_walk){is_one_line, lines->length * lines->step,
                          is_one_line ? LANES : lines->step, lines->count - first};
+}
+
+SPECIALIZED bool are_short(const line_group *lines) {
+    return lines->step == 1 && lines->length <= LANES;
+}
+
+/* Turns the short lines from `first` on, and gives the walk over them. */
+SPECIALIZED vector_walk walk_turned(vec *turned, const line_group *lines, const real *values,
+                                    int64_t first) {
+    const int64_t length = lines->length;
+    interleave(turned, values + first * length, lines->count - first, length, length);
+    return (vector_walk){false, length * LANES, LANES, lines->count - first};
 }
 
 SPECIALIZED int64_t lanes_at(const vector_walk *walk, int64_t at) {
@@ -159,7 +208,21 @@ static void softmax_vectors(vector_walk walk, const real *from, real *to, bool l
     }
 }
 
+static void softmax_short(const line_group *lines, const real *input, real *output,
+                          bool logarithm) {
+    for (int64_t i = 0; i < lines->count; i += LANES) {
+        vec turned[LANES];
+        const vector_walk walk = walk_turned(turned, lines, input, i);
+        softmax_vectors(walk, (const real *)turned, (real *)turned, logarithm);
+        deinterleave(output + i * lines->length, turned, walk.lines, lines->length);
+    }
+}
+
 static void softmax(const line_group *lines, const void *input, void *output, bool logarithm) {
+    if (are_short(lines)) {
+        softmax_short(lines, input, output, logarithm);
+        return;
+    }
     for (int64_t i = 0; i < lines->count; i += lines->step == 1 ? 1 : LANES) {
         const int64_t start = i * line_spacing(lines, lines->length);
         softmax_vectors(walk_from(lines, i), (const real *)input + start, (real *)output + start,
@@ -190,7 +253,18 @@ static void argmax_vectors(vector_walk walk, const real *from, int64_t *indices)
             min_i64(*indices, holds_it[lane] ? (int64_t)found[lane] * LANES + lane : INT64_MAX);
 }
 
+static void argmax_short(const line_group *lines, const real *input, int64_t *indices) {
+    for (int64_t i = 0; i < lines->count; i += LANES) {
+        vec turned[LANES];
+        argmax_vectors(walk_turned(turned, lines, input, i), (const real *)turned, indices + i);
+    }
+}
+
 static void argmax(const line_group *lines, const void *input, int64_t *indices) {
+    if (are_short(lines)) {
+        argmax_short(lines, input, indices);
+        return;
+    }
     for (int64_t i = 0; i < lines->count; i += lines->step == 1 ? 1 : LANES)
         argmax_vectors(walk_from(lines, i),
                        (const real *)input + i * line_spacing(lines, lines->length), indices + i);
