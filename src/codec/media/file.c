@@ -1,5 +1,6 @@
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "codec/foreign.h"
 #include "codec/media/readers.h"
 #include "codec/media_type.h"
 
@@ -106,12 +107,20 @@ static bool add_samples(message *owner, wire_tensor *tensor, wire_format format,
     return false;
 }
 
+/* Clients name every file as text, since they leave it to the daemon to tell what it is. */
+static bool add_text_matrix(message *out, wire_tensor *tensor, span file, error *err) {
+    if (csv_read(out, tensor, file, err))
+        return true;
+    foreign_check_media(file, "the file", err);
+    return false;
+}
+
 bool media_add_file(message *out, wire_format format, span file, const char *name, size_t position,
                     error *err) {
     if (format == FORMAT_NPZ)
         return npz_read(out, file, name, position, err);
     wire_tensor *tensor = builder_add_file_tensor(out, name, position, err);
-    return tensor && (format == FORMAT_CSV ? csv_read(out, tensor, file, err)
+    return tensor && (format == FORMAT_CSV ? add_text_matrix(out, tensor, file, err)
                                            : add_samples(out, tensor, format, file, err));
 }
 
