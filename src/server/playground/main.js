@@ -1,117 +1,120 @@
-// Ties the page's controls to the daemon. What users and the daemon say is only ever set as text.
+// Ties the page's controls to the daemon.
 
 import { Client, ConvdError } from "../../../clients/js/convd.js";
-import { jobFrom, runBothWays } from "./job.js";
-import { draw, npyFile, painted, pixelsOf, tonesOf } from "./pictures.js";
-import { FILTERS, SAMPLES, SAMPLE_SIDE } from "./samples.js";
-import { asCurl, asPython } from "./snippets.js";
+import { byId, clearErrors, control, showError } from "./dom.js";
+import { OWN_FILTER, addToConfig, applyPreset, chosenModel, listOps } from "./form.js";
+import { showFields, showModel, typedConfig } from "./form.js";
+import { filterResults, modelResults } from "./jobs.js";
+import { inputOf, lacksConfig, storeConfig, storeModel, storedBundles } from "./models.js";
+import { copySnippet, placeDivider, showResults, showSnippet } from "./results.js";
+import { sampleFiles } from "./samples.js";
+import { sourceOf } from "./sources.js";
 
 const DAEMON_URL = new URL(".", location.href).href.replace(/\/$/, "");
 const TYPING_PAUSE_MS = 150;
-const OWN_IMAGE = "Your image";
-const OWN_FILTER = "Your filter";
+const NO_CONFIG =
+  "This model doesn't say how a photograph becomes its input. " +
+  "Here is a guess from its shapes: check it, and store it.";
 
-const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
-const control = (/** @type {string} */ id) => /** @type {HTMLInputElement} */ (byId(id));
-const canvasOf = (/** @type {string} */ name) =>
-  /** @type {HTMLCanvasElement} */ (byId(`${name}-picture`));
-
-/** @type {Map<string, import("./pictures.js").Pixels>} */
-const images = new Map();
+/** @type {import("./sources.js").Source[]} In the order of the menu. */
+const sources = [];
+/** @type {string[] | undefined} */
+let modelNames;
+/** @type {import("./models.js").Model | undefined} */
+let shownModel;
+/** @type {import("./snippets.js").Call | undefined} */
+let shownCall;
 let token = "";
 let running = new AbortController();
 let pendingRun = 0;
-/** @type {import("./job.js").Job | undefined} */
-let shownJob;
 
-function currentImage() {
-  return /** @type {import("./pictures.js").Pixels} */ (images.get(control("image").value));
-}
+const connect = () => new Client({ url: DAEMON_URL, token });
+const chosenSource = () => sources[Number(control("source").value)];
 
-function scheduleRun(delay = 0) {
+function holdResults() {
   running.abort();
   clearTimeout(pendingRun);
   byId("results").setAttribute("aria-busy", "true");
-  pendingRun = setTimeout(refresh, delay);
 }
 
-async function refresh() {
+/** @param {number} [picked] A class whose saliency is wanted. */
+function scheduleRun(delay = 0, picked) {
+  holdResults();
+  pendingRun = setTimeout(() => refresh(picked), delay);
+}
+
+/** @param {number} [picked] */
+async function refresh(picked) {
   const { signal } = (running = new AbortController());
   try {
-    const job = jobFrom((field) => control(field).value.trim());
-    const client = new Client({ url: DAEMON_URL, token });
-    const { output, gradient } = await runBothWays(client, job, currentImage(), signal);
+    if (!modelNames) await listModels();
+    const results = await runChosen(signal, picked);
     if (signal.aborted) return;
     clearErrors();
-    showPass("output", output, "");
-    showPass("gradient", gradient, "\nloss = ½ Σ output²");
-    shownJob = job;
-    showSnippet();
     closeSignIn();
+    showResults(results);
+    showSnippet(DAEMON_URL, (shownCall = results.call), token !== "");
+    document.body.classList.remove("stale");
+    byId("results").setAttribute("aria-busy", "false");
   } catch (error) {
-    if (signal.aborted) return;
-    clearErrors();
-    showFailure(error);
+    if (!signal.aborted) showFailure(error);
   }
-  byId("results").setAttribute("aria-busy", "false");
 }
 
 /**
- * @param {string} name
- * @param {import("./job.js").Pass} pass
- * @param {string} note
+ * @param {AbortSignal} signal
+ * @param {number} [picked]
  */
-function showPass(name, { shape, data, algorithm, milliseconds }, note) {
-  const tones = tonesOf(data);
-  const [black, white] = tones.map((tone) => Number(tone.toPrecision(3)));
-  draw(canvasOf(name), shape, data, tones);
-  byId(`${name}-shape`).textContent = shape.join("×");
-  byId(`${name}-facts`).textContent =
-    `${algorithm} · ${milliseconds.toFixed(2)} ms\nblack ${black}, white ${white}${note}`;
+async function runChosen(signal, picked) {
+  const [client, source] = [connect(), chosenSource()];
+  const model = await loadModel();
+  if (!model) return filterResults(client, source, control("op").value, signal);
+  if (lacksConfig(model)) throw new ConvdError(NO_CONFIG, { field: "config" });
+  return modelResults({ client, model, source, output: control("outputs").value, signal }, picked);
 }
 
-function showInput() {
-  const pixels = currentImage();
-  draw(canvasOf("input"), pixels.shape, pixels.data, [0, 255]);
-  byId("input-shape").textContent = pixels.shape.join("×");
-  byId("input-facts").textContent = "uint8 · channels last\nblack 0, white 255";
-  const link = /** @type {HTMLAnchorElement} */ (byId("download"));
-  URL.revokeObjectURL(link.href);
-  link.href = URL.createObjectURL(npyFile(pixels));
+/** @param {string} [choice] */
+async function listModels(choice) {
+  const bundles = await storedBundles(connect());
+  modelNames = bundles.filter(({ model }) => model).map(({ name }) => name);
+  listOps(chosenSource().kind, modelNames, choice);
 }
 
-function showSnippet() {
-  if (!shownJob) return;
-  byId("copied").textContent = "";
-  byId("snippet").textContent = control("as-curl").checked
-    ? asCurl(DAEMON_URL, shownJob, token !== "")
-    : asPython(DAEMON_URL, shownJob);
+/** A model may have been stored or deleted from another window. */
+async function relistModels() {
+  const before = control("op").value;
+  // If the daemon can't be reached, the next job says so.
+  await listModels().catch(() => {});
+  if (control("op").value !== before) scheduleRun();
 }
 
-/** @param {unknown} error */
-function showFailure(error) {
+async function loadModel() {
+  const name = chosenModel();
+  if (!name) return undefined;
+  if (shownModel?.name === name) return shownModel;
+  /** @type {import("./models.js").Model} */
+  const model = { ...(await connect().describeModel(name)), name };
+  inputOf(model);
+  if (chosenModel() === name) showModel((shownModel = model));
+  return model;
+}
+
+/**
+ * @param {unknown} error
+ * @param {string} [place] Where it stands, unless it names a field.
+ */
+function showFailure(error, place = "job") {
+  clearErrors();
   document.body.classList.add("stale");
-  if (!(error instanceof ConvdError)) return showError("job", String(error));
+  byId("results").setAttribute("aria-busy", "false");
+  if (!(error instanceof ConvdError)) return showError(place, Object(error).message);
   if (error.status === 401) return openSignIn(error.detail);
   closeSignIn();
-  const name = error.field?.match(/^(?:params|inputs)\.(\w+)/)?.[1] ?? "job";
-  const field = { weight: "filter", input: "image" }[name] ?? name;
-  showError(document.getElementById(`${field}-error`) ? field : "job", error.detail);
-}
-
-/**
- * @param {string} field
- * @param {string} message
- */
-function showError(field, message) {
-  byId(`${field}-error`).textContent = message;
-  byId(field).setAttribute("aria-invalid", "true");
-}
-
-function clearErrors() {
-  document.body.classList.remove("stale");
-  document.querySelectorAll(".error").forEach((error) => (error.textContent = ""));
-  document.querySelectorAll("[aria-invalid]").forEach((e) => e.removeAttribute("aria-invalid"));
+  const [, group, name] = error.field?.match(/^(\w+)\.?(\w*)/) ?? [];
+  const input = name === "weight" && !chosenModel() ? "filter" : "source";
+  const field = group === "inputs" ? input : group === "params" ? name : group;
+  const isShown = byId(`${field}-error`) && !byId(field).closest("[hidden]");
+  showError(isShown && place === "job" ? field : place, error.detail);
 }
 
 /** @param {string} detail */
@@ -123,85 +126,120 @@ function openSignIn(detail) {
 }
 
 function closeSignIn() {
-  if (byId("sign-in").contains(document.activeElement)) byId("image").focus();
+  if (byId("sign-in").contains(document.activeElement)) byId("source").focus();
   byId("sign-in").hidden = true;
 }
 
-/** @param {File | undefined} file */
-async function openImage(file) {
-  if (!file) return;
+/**
+ * Makes a change that takes a while, and then runs the job again.
+ * @param {string} place Where a failure is told.
+ * @param {() => Promise<void>} change
+ */
+async function afterChange(place, change) {
+  holdResults();
   try {
-    const pixels = await pixelsOf(file);
-    if (!images.has(OWN_IMAGE)) byId("image").append(new Option(OWN_IMAGE));
-    images.set(OWN_IMAGE, pixels);
-  } catch {
-    return showError("image", `${file.name} is not an image that this browser can read.`);
+    await change();
+    scheduleRun();
+  } catch (error) {
+    showFailure(error, place);
   }
-  control("image").value = OWN_IMAGE;
-  showInput();
-  scheduleRun();
 }
 
-async function copySnippet() {
-  getSelection()?.selectAllChildren(byId("snippet"));
-  let copied = true;
-  try {
-    await navigator.clipboard.writeText(byId("snippet").textContent ?? "");
-  } catch {
-    // A page from another host over plain HTTP has no clipboard API.
-    copied = document.execCommand("copy");
+/** @param {File} file */
+async function addSource(file) {
+  const source = await sourceOf(file);
+  byId("source").append(new Option(source.file.name, String(sources.push(source) - 1)));
+}
+
+/** @param {number} number */
+function chooseSource(number) {
+  control("source").value = String(number);
+  listOps(chosenSource().kind, modelNames ?? []);
+}
+
+/** @param {File[]} files */
+async function openFiles(files) {
+  const named = (/** @type {RegExp} */ ending) => files.filter(({ name }) => ending.test(name));
+  const [models, settings] = [named(/\.onnx$/i), [...named(/\.json$/i), ...named(/\.txt$/i)]];
+  const others = files.filter((file) => !models.includes(file) && !settings.includes(file));
+  const data = others.filter(({ type }) => models.length && !/^(image|audio)\//.test(type));
+  for (const file of others.filter((each) => !data.includes(each))) {
+    await addSource(file);
+    chooseSource(sources.length - 1);
   }
-  byId("copied").textContent = copied ? "Copied" : "Selected: now copy it";
+  for (const file of models) {
+    const name = await storeModel(connect(), file, data);
+    if (chosenSource().kind !== "image") chooseSource(0);
+    await listModels(name);
+    byId("stored").textContent = `${file.name} is stored as ${name}.`;
+  }
+  if (settings.length === 0) return;
+  if (!(await loadModel())) throw new TypeError(`Pick the model that ${settings[0].name} is for.`);
+  for (const file of settings) await addToConfig(file);
+  // Only a config that came with its model is stored unasked.
+  if (models.length && named(/\.json$/i).length) await saveConfig();
+  else byId("stored").textContent = "Store the config, to use what was added to it.";
+}
+
+async function saveConfig() {
+  const name = chosenModel() ?? "";
+  await storeConfig(connect(), name, typedConfig());
+  shownModel = undefined;
+  byId("stored").textContent = `${name} is stored with this config.`;
 }
 
 /** @param {Event} event */
 function onEdit({ target }) {
-  const { id, value, tagName } = /** @type {HTMLInputElement} */ (target);
-  if (id === "file") return;
-  if (id === "image") showInput();
+  const { id, value, type } = /** @type {HTMLInputElement} */ (target);
+  if (id === "file" || id === "config") return;
+  if (id === "source") chooseSource(Number(value));
+  if (id === "op") showFields(chosenSource().kind);
+  if (id === "op") byId("stored").textContent = "";
+  if (id === "preset") applyPreset(chosenSource().kind);
   if (id === "filter") control("preset").value = OWN_FILTER;
-  if (id === "preset" && value in FILTERS) control("filter").value = FILTERS[value];
-  if (id === "op") {
-    byId("filter-field").hidden = value.includes("pool");
-    byId("window-field").hidden = !value.includes("pool");
-  }
-  scheduleRun(tagName === "SELECT" ? 0 : TYPING_PAUSE_MS);
+  scheduleRun(type.startsWith("text") ? TYPING_PAUSE_MS : 0);
 }
 
 function listenForFiles() {
+  const open = (/** @type {FileList | null | undefined} */ given) => {
+    const files = [...(given ?? [])];
+    if (files.length) afterChange("source", () => openFiles(files));
+  };
   byId("open").onclick = () => byId("file").click();
   byId("file").onchange = () => {
-    openImage(control("file").files?.[0]);
+    open(control("file").files);
     control("file").value = "";
   };
-  document.onpaste = (event) => openImage(event.clipboardData?.files[0]);
+  document.onpaste = (event) => open(event.clipboardData?.files);
   document.ondragleave = () => document.body.classList.remove("dropping");
   document.ondragover = document.ondrop = (event) => {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
     document.body.classList.toggle("dropping", event.type === "dragover");
-    if (event.type === "drop") openImage(event.dataTransfer.files[0]);
+    if (event.type === "drop") open(event.dataTransfer.files);
   };
 }
 
-function start() {
-  for (const [name, paint] of Object.entries(SAMPLES)) {
-    images.set(name, painted(SAMPLE_SIDE, SAMPLE_SIDE, paint));
-    byId("image").append(new Option(name));
-  }
-  byId("preset").append(...[...Object.keys(FILTERS), OWN_FILTER].map((name) => new Option(name)));
-  control("filter").value = FILTERS[control("preset").value];
+async function start() {
+  for (const file of await sampleFiles()) await addSource(file);
+  chooseSource(0);
   byId("job").oninput = onEdit;
   byId("job").onsubmit = (event) => event.preventDefault();
+  byId("store").onclick = () => afterChange("config", saveConfig);
   byId("sign-in").onsubmit = (event) => {
     event.preventDefault();
     token = control("token").value.trim();
     scheduleRun();
   };
-  byId("language").onchange = showSnippet;
+  byId("labels").onclick = ({ target }) => {
+    const button = /** @type {HTMLElement} */ (target).closest("button");
+    if (button) scheduleRun(0, Number(button.value));
+  };
+  byId("comparison").oninput = byId("frame").onscroll = placeDivider;
+  byId("language").onchange = () => shownCall && showSnippet(DAEMON_URL, shownCall, token !== "");
   byId("copy").onclick = copySnippet;
+  window.onfocus = relistModels;
   listenForFiles();
-  showInput();
   scheduleRun();
 }
 

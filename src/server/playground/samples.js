@@ -1,20 +1,49 @@
-// The images and filters that the page offers.
+// The images and the sound that the page makes for itself.
 
-export const SAMPLE_SIDE = 256;
+import { painted } from "./pictures.js";
 
-/** @type {Record<string, string>} */
-export const FILTERS = {
-  "Edges (Sobel)": "-1  0  1\n-2  0  2\n-1  0  1",
-  "Outline (Laplace)": "-1 -1 -1\n-1  8 -1\n-1 -1 -1",
-  Sharpen: " 0 -1  0\n-1  5 -1\n 0 -1  0",
-  Emboss: "-2 -1  0\n-1  1  1\n 0  1  2",
-  Blur: "1/16 2/16 1/16\n2/16 4/16 2/16\n1/16 2/16 1/16",
-  "Motion blur": Array(9).fill("1/9").join(" "),
-  Identity: "1",
-};
+// Of a drawing, whose unit is several pixels.
+const WIDTH = 384;
+const HEIGHT = 256;
+const PIXELS_IN_UNIT = 2.5;
+const SAMPLE_RATE = 22050;
 
-/** @type {Record<string, (context: CanvasRenderingContext2D) => void>} */
-export const SAMPLES = { Landscape: paintLandscape, Rings: paintRings, Checks: paintChecks };
+export async function sampleFiles() {
+  const painters = { landscape: paintLandscape, rings: paintRings, checks: paintChecks };
+  const images = Object.entries(painters).map(async ([name, paint]) => {
+    const png = await painted(WIDTH * PIXELS_IN_UNIT, HEIGHT * PIXELS_IN_UNIT, (context) => {
+      context.scale(PIXELS_IN_UNIT, PIXELS_IN_UNIT);
+      paint(context);
+    });
+    return new File([png], `${name}.png`, png);
+  });
+  return [...(await Promise.all(images)), wavFile("crackle.wav", cracklingNotes())];
+}
+
+/** Four plucked notes, with clicks for a median to remove. */
+function cracklingNotes() {
+  const pitches = [262, 330, 392, 523];
+  return Int16Array.from({ length: 2 * SAMPLE_RATE }, (_, at) => {
+    const time = (at / SAMPLE_RATE) % 0.5;
+    const phase = 2 * Math.PI * pitches[Math.floor((2 * at) / SAMPLE_RATE)] * time;
+    const note = 14000 * Math.exp(-7 * time) * (Math.sin(phase) + Math.sin(2 * phase) / 3);
+    return (at * at) % 1499 === 4 ? 26000 * (-1) ** at : note;
+  });
+}
+
+/**
+ * @param {string} name
+ * @param {Int16Array} samples
+ */
+function wavFile(name, samples) {
+  const { byteLength } = samples;
+  // The pairs are PCM in one channel, and frames of 2 bytes with 16 bits.
+  const rates = Uint32Array.of(SAMPLE_RATE, 2 * SAMPLE_RATE);
+  const format = ["fmt ", Uint32Array.of(16), Uint16Array.of(1, 1), rates, Uint16Array.of(2, 16)];
+  const data = ["data", Uint32Array.of(byteLength), samples];
+  const parts = ["RIFF", Uint32Array.of(36 + byteLength), "WAVE", ...format, ...data];
+  return new File(parts, name, { type: "audio/wav" });
+}
 
 /** @param {CanvasRenderingContext2D} context */
 function paintLandscape(context) {
@@ -23,17 +52,17 @@ function paintLandscape(context) {
   sky.addColorStop(0.6, "#e8638b");
   sky.addColorStop(1, "#ffc371");
   context.fillStyle = sky;
-  context.fillRect(0, 0, SAMPLE_SIDE, SAMPLE_SIDE);
+  context.fillRect(0, 0, WIDTH, HEIGHT);
   context.fillStyle = "#fff3c4";
-  context.arc(172, 96, 34, 0, 2 * Math.PI);
+  context.arc(250, 96, 34, 0, 2 * Math.PI);
   context.fill();
   ["#7a3f8f", "#2f6f8f", "#12343f"].forEach((colour, ridge) => {
     context.beginPath();
-    context.moveTo(0, SAMPLE_SIDE);
-    for (let x = 0; x <= SAMPLE_SIDE; x += 32) {
+    context.moveTo(0, HEIGHT);
+    for (let x = 0; x <= WIDTH; x += 32) {
       context.lineTo(x, 140 + 36 * ridge + (30 - 9 * ridge) * Math.sin(x * 0.075 + 2 * ridge));
     }
-    context.lineTo(SAMPLE_SIDE, SAMPLE_SIDE);
+    context.lineTo(WIDTH, HEIGHT);
     context.fillStyle = colour;
     context.fill();
   });
@@ -47,9 +76,9 @@ function paintLandscape(context) {
  * @param {CanvasRenderingContext2D} context
  */
 function paintRings(context) {
-  for (let ring = 140; ring > 0; ring--) {
+  for (let ring = 220; ring > 0; ring--) {
     context.beginPath();
-    context.arc(SAMPLE_SIDE / 2, SAMPLE_SIDE / 2, 16 * Math.sqrt(ring), 0, 2 * Math.PI);
+    context.arc(WIDTH / 2, HEIGHT / 2, 16 * Math.sqrt(ring), 0, 2 * Math.PI);
     context.fillStyle = ring % 2 ? "#fff" : "#000";
     context.fill();
   }
@@ -57,9 +86,9 @@ function paintRings(context) {
 
 /** @param {CanvasRenderingContext2D} context */
 function paintChecks(context) {
-  const side = SAMPLE_SIDE / 8;
+  const side = HEIGHT / 8;
   for (let row = 0; row < 8; row++) {
-    for (let column = 0; column < 8; column++) {
+    for (let column = 0; column < WIDTH / side; column++) {
       context.fillStyle = (row + column) % 2 ? "#111" : `hsl(${24 * (row + column)} 80% 60%)`;
       context.fillRect(column * side, row * side, side, side);
     }

@@ -82,8 +82,8 @@ static bool serve_client(request *req, error *err) {
 static bool serve_playground(request *req, error *err) {
     reply_header(req, "Content-Security-Policy",
                  "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
-                 "img-src data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
-                 "frame-ancestors 'none'");
+                 "img-src data: blob:; media-src blob:; connect-src 'self'; base-uri 'none'; "
+                 "form-action 'none'; frame-ancestors 'none'");
     return reply_bytes(req, "text/html; charset=utf-8", asset_playground(), err);
 }
 
