@@ -73,11 +73,11 @@ json_name *json_graph_find(const json_graph *self, const char *name) {
     return found ? *found : NULL;
 }
 
-static json_name *add_name(json_graph *self, const char *name, bool is_index, error *err) {
+static json_name *add_name(json_graph *self, const char *name, error *err) {
     json_name *added = region_take(&self->graph->memory, 1, sizeof *added, err);
     if (!added)
         return NULL;
-    *added = (json_name){name, .is_index = is_index};
+    *added = (json_name){name, .same_kind = added};
     if (!tsearch(added, &self->by_name, compare_names)) {
         (void)FAIL_OUT_OF_MEMORY(err);
         return NULL;
@@ -86,9 +86,44 @@ static json_name *add_name(json_graph *self, const char *name, bool is_index, er
     return added;
 }
 
-static json_name *find_or_add(json_graph *self, const char *name, bool is_index, error *err) {
+static json_name *find_or_add(json_graph *self, const char *name, error *err) {
     json_name *found = json_graph_find(self, name);
-    return found ? found : add_name(self, name, is_index, err);
+    return found ? found : add_name(self, name, err);
+}
+
+static json_name *root_of(json_name *name) {
+    for (; name->same_kind != name; name = name->same_kind)
+        name->same_kind = name->same_kind->same_kind;
+    return name;
+}
+
+/* False if the name is already of the other kind. */
+static bool settle_kind(json_name *name, bool is_index) {
+    json_name *root = root_of(name);
+    if (!root->is_settled)
+        root->is_index = is_index;
+    root->is_settled = true;
+    return root->is_index == is_index;
+}
+
+/* Where two kinds meet, the step's own check of its dtypes refuses them. */
+static void join_kinds(json_name *a, json_name *b) {
+    a = root_of(a), b = root_of(b);
+    if (!a->is_settled)
+        a->same_kind = b;
+    else if (!b->is_settled)
+        b->same_kind = a;
+}
+
+/* A cast's result is whatever its readers need, until its dtype is checked. */
+static void find_output_kind(const json_step *of, int output) {
+    const bool is_index = op_output_port(of->op, output)->is_index;
+    if (is_index || !op_input_port(of->op, 0)->any_dtype)
+        settle_kind(of->outputs[output], is_index);
+    else if (!op_param(of->op, "to", NULL))
+        for (int slot = 0; slot < of->input_count; slot++)
+            if (of->inputs[slot].name && op_input_port(of->op, slot)->any_dtype)
+                join_kinds(of->outputs[output], of->inputs[slot].name);
 }
 
 static bool read_input(json_graph *self, json_step *into, int slot, const json_t *given,
@@ -107,10 +142,10 @@ static bool read_input(json_graph *self, json_step *into, int slot, const json_t
                     "%s must be a string that names a tensor%s; other values go in the request's "
                     "inputs",
                     op_input_name(into->op, slot).text, port->is_index ? "" : ", or one number");
-    json_name *read = into->inputs[slot].name = find_or_add(self, name, port->is_index, err);
+    json_name *read = into->inputs[slot].name = find_or_add(self, name, err);
     if (!read)
         return false;
-    if (read->is_index != port->is_index && !port->may_be_index)
+    if (!port->any_dtype && !port->may_be_index && !settle_kind(read, port->is_index))
         return FAIL(err, ERR_INVALID_INPUT, NULL, "%s takes %s, but \"%.128s\" holds %s",
                     port->name, port->is_index ? "indices" : "values", name,
                     port->is_index ? "values" : "indices");
@@ -156,11 +191,13 @@ static bool read_output_port(json_graph *self, json_step *into, const char *port
                     "\"%.128s\" is defined here, but step %zu already reads it; steps run in "
                     "order, and no name can be defined twice",
                     name, earlier->first_reader->number);
-    json_name *written = add_name(self, name, op_output_port(into->op, slot)->is_index, err);
-    if (written)
-        written->producer = into;
+    json_name *written = add_name(self, name, err);
+    if (!written)
+        return false;
+    written->producer = into;
     into->outputs[slot] = written;
-    return written != NULL;
+    find_output_kind(into, slot);
+    return true;
 }
 
 typedef bool port_reader(json_graph *self, json_step *into, const char *port, const json_t *given,
@@ -244,7 +281,7 @@ static bool read_graph_outputs(json_graph *self, error *err) {
         if (!name)
             return FAIL(err, ERR_INVALID_INPUT, "graph.outputs",
                         "the graph's outputs must be names of tensors, but item %zu is not", i);
-        json_name *output = find_or_add(self, name, false, err);
+        json_name *output = find_or_add(self, name, err);
         if (!output)
             return false;
         if (output->is_output)
@@ -292,6 +329,10 @@ bool json_graph_read(json_graph *self, json_t *source, error *err) {
             return blame_step(i, next->op, err);
         if (!graph_pace(self->graph, (size_t)next->input_count * KIB / 4, err))
             return false;
+    }
+    json_name *one;
+    STAILQ_FOREACH(one, &self->names, link) {
+        one->is_index = root_of(one)->is_index;
     }
     return self->steps && read_graph_outputs(self, err);
 }

@@ -21,6 +21,10 @@ typedef struct json_name {
     const json_step *first_reader; /* For messages. */
     int first_slot;
     bool is_index, is_output;
+    /* Ops such as `permute` move indices and values alike, so names form sets of one kind. While
+     * the graph is read, only a set's root knows `is_index`, and only once it `is_settled`. */
+    struct json_name *same_kind;
+    bool is_settled;
     bool is_bound; /* The caller's to use. */
     graph_value *value;
     STAILQ_ENTRY(json_name) link;

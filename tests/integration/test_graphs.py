@@ -40,6 +40,31 @@ def test_outputs_come_in_the_graphs_order_and_may_be_inputs(daemon):
     ]
 
 
+def test_indices_pass_through_shape_ops_and_casts(start_daemon):
+    daemon = start_daemon()
+    x, picks = np.float32([[1, 5, 3], [8, 2, 4]]), np.int64([[2, 0], [1, 1]])
+    steps = [
+        step("permute", "picks", "turned", dims=[1, 0]),
+        step("argmax", "x", "best", dim=1),
+        step("unsqueeze", "best", "column", dim=1),
+        step("cat", {"tensors": ["turned", "column"]}, "all", dim=1),
+        step("gather", {"input": "x", "index": "all"}, "y", dim=1),
+        step("cast", "best", "number", to="float32"),
+        step("sub", {"input": "number", "other": 1}, "before"),
+        step("cast", "before", "index", to="int64"),
+        step("index_select", {"input": "x", "index": "index"}, "z", dim=1),
+    ]
+    assert put(daemon, "picker", {}, steps, ["y", "z", "all"]).status == 201
+    described = daemon.get("/v1/graph/picker").json()
+    assert described["inputs"]["picks"]["dtype"] == described["outputs"]["all"]["dtype"] == "int64"
+    found = daemon.post("/v1/graph/picker", body({"x": x, "picks": picks}), BINARY).tensors()
+    assert {name: (array.dtype.name, array.tolist()) for name, array in found.items()} == {
+        "y": ("float32", [[3, 5, 5], [8, 2, 8]]),
+        "z": ("float32", [[1, 3], [8, 4]]),
+        "all": ("int64", [[2, 1, 1], [0, 1, 0]]),
+    }
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_a_graph_without_steps_converts_its_inputs(daemon, dtype):
     output = post(daemon, [], ["x"], f"/v1/graph?dtype={dtype}").tensors()["x"]
