@@ -39,6 +39,7 @@ def nested_graphs(depth):
 
 CHAIN = [node("Transpose", [f"v{i}" if i else "x"], f"v{i + 1}") for i in range(17_000)]
 BRANCHES = [node("If", ["x"], name, then_branch=b"") for name in "ab"]
+FITS_NO_TRIAL, LENGTH = node("Reshape", ["x", "five"], "a"), [1, 1, "length"]
 REFUSALS = {
     "each operator once": (
         model(*BRANCHES, node("LSTM", ["a"], "c"), node("Conv", ["c"], "y", ["com.example"])),
@@ -58,6 +59,18 @@ REFUSALS = {
     "missing attribute": (model(node("MaxPool", ["x"], "y")), "kernel_shape is missing"),
     "missing input": (model(node("Conv", ["x"], "y")), "input 1 is missing"),
     "integer convolution": (model(node("Conv", ["x", "w"], "y"), dtype="int32"), "a float type"),
+    "a type past all trials": (
+        model(FITS_NO_TRIAL, node("Add", ["a", "one"], "y"), shape=LENGTH),
+        'Add node "y": inputs 0 and 1 must have one type, but are float32 and int64',
+    ),
+    "an unhonoured type past all trials": (
+        model(FITS_NO_TRIAL, node("MatMul", ["a", "a"], "y"), shape=LENGTH, dtype="int32"),
+        'MatMul node "y": input 0 must be a float type, but is int32',
+    ),
+    "output's type past all trials": (
+        model(FITS_NO_TRIAL, node("Less", ["a", "a"], "y"), shape=LENGTH),
+        "declared as float32, but comes out as bool",
+    ),
     "strings": (model(node("Cast", ["x"], "y", to=8)), "the type string is not supported"),
     "output's type": (model(node("Shape", ["x"], "y")), "declared as float32, but comes out as"),
     "channels": (model(node("Conv", ["x", "wide"], "y")), "5 channels, but that has 3"),
@@ -127,8 +140,26 @@ def test_unpacking_counts_against_the_memory_budget(start_daemon):
 
 def test_sizes_that_no_trial_has_are_left_to_the_request(start_daemon):
     daemon = start_daemon()
-    content = model(node("Reshape", ["x", "five"], "y"), shape=[1, 1, "length"])
+    content = model(node("Reshape", ["x", "five"], "y"), shape=LENGTH)
     assert put(daemon, content).status == 201
     for shape, status in [((1, 1, 5), 200), ((1, 1, 6), 422), ((1, 5), 422)]:
         body = wire.pack({"x": np.ones(shape, np.float32)})
         assert daemon.post("/v1/graph/refused", body, BINARY).status == status
+
+
+def test_a_lone_free_axis_may_be_a_long_sound(start_daemon):
+    daemon = start_daemon()
+    frames = [tensor("frames", np.int64([-1, 400]))]
+    content = model(node("Reshape", ["x", "frames"], "y"), shape=["samples"], stored=frames)
+    assert put(daemon, content).status == 201
+    sound = np.arange(800, dtype=np.float32)
+    found = daemon.post("/v1/graph/refused", wire.pack({"x": sound}), BINARY).tensors()
+    np.testing.assert_array_equal(found["y"], sound.reshape(2, 400))
+
+
+def test_an_output_without_a_declared_shape_has_its_true_one(start_daemon):
+    daemon = start_daemon()
+    ports = [port("x", ["n", "tokens", 8])], [fields((1, "y"))]
+    assert put(daemon, onnx_file.model([node("Relu", ["x"], "y")], *ports)).status == 201
+    outputs = daemon.get("/v1/graph/refused").json()["outputs"]
+    assert outputs == {"y": {"dtype": "float32", "shape": [-1, -1, 8]}}

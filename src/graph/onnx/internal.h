@@ -16,6 +16,9 @@ void *onnx_take(message *owner, size_t count, size_t size, error *err);
 /* check.c. Orders the nodes, and checks all that doesn't depend on shapes or types. */
 bool onnx_check(message *loaded, error *err);
 
+/* types.c. Checks the nodes' types, and gives each output its own. */
+bool onnx_check_types(message *loaded, error *err);
+
 /* Makes an error name a node. Always false. */
 bool onnx_blame(const onnx_node *node, error *err);
 

@@ -9,8 +9,13 @@ typedef struct {
     int64_t batch, channels, other;
 } trial_sizes;
 
-static const trial_sizes trials[] = {{1, 3, 256}, {2, 3, 448}, {1, 3, 224},     {1, 1, 32},
-                                     {1, 1, 28},  {1, 1, 1},   {240, 240, 240}, {4, 64, 1024}};
+/* Sound has its samples on any axis, and is cut into frames: this many have most lengths as
+ * factors. */
+enum { SAMPLES = 403200 };
+
+static const trial_sizes trials[] = {
+    {1, 3, 256}, {2, 3, 448},     {1, 3, 224},   {2, 3, 224},     {1, 1, 32},      {1, 1, 28},
+    {1, 1, 1},   {240, 240, 240}, {4, 64, 1024}, {1, 1, SAMPLES}, {2, SAMPLES, 1}, {SAMPLES, 1, 1}};
 
 enum { USUAL_RANK = 4 };
 
@@ -39,19 +44,14 @@ static freedom freedom_of(const onnx_model *model) {
 }
 
 /* A size stays fixed only if every trial gives it, and the file doesn't call it free. */
-static bool settle_output(onnx_port *port, const graph_value *made, freedom inputs, error *err) {
-    if (port->dtype && port->dtype != made->dtype)
-        return FAIL_MODEL(err, "the output \"%.128s\" is declared as %s, but comes out as %s",
-                          port->value->name, dtype_name(port->dtype), dtype_name(made->dtype));
-    port->dtype = made->dtype;
+static void settle_output(onnx_port *port, const graph_value *made, freedom inputs) {
     if (inputs == RANK_FREE)
-        return true;
+        return;
     if (inputs == ALL_FIXED || port->shape.rank != made->shape.rank)
         port->shape = made->shape;
     for (int axis = 0; axis < made->shape.rank; axis++)
         if (port->shape.dim[axis] != made->shape.dim[axis])
             port->shape.dim[axis] = FREE_SIZE;
-    return true;
 }
 
 static bool try_sizes(const message *loaded, trial_sizes sizes, error *err) {
@@ -70,7 +70,7 @@ static bool try_sizes(const message *loaded, trial_sizes sizes, error *err) {
     const freedom inputs = freedom_of(model);
     for (onnx_port *port = model->outputs; ok && port < model->outputs + model->output_count;
          port++)
-        ok = settle_output(port, trial.values[port->value->number], inputs, err);
+        settle_output(port, trial.values[port->value->number], inputs);
     graph_free(trial.graph);
     return ok;
 }
@@ -80,23 +80,23 @@ static bool may_depend_on_sizes(const error *err) {
            err->code == ERR_TOO_LARGE;
 }
 
-static bool check_declared_types(const onnx_model *model, error *err) {
+static bool declares_output_ranks(const onnx_model *model) {
     for (size_t i = 0; i < model->output_count; i++)
-        if (!model->outputs[i].dtype)
-            return FAIL_MODEL(err, "the output \"%.128s\" has no type",
-                              model->outputs[i].value->name);
+        if (model->outputs[i].shape.rank == FREE_RANK)
+            return false;
     return true;
 }
 
 /* A model that fits none of the trials may fit other sizes, unless they all met the same fault. */
 static bool check_runs(const message *loaded, error *err) {
-    enum { ENOUGH = 2 }; /* To tell which sizes of the outputs are fixed. */
     const freedom inputs = freedom_of(loaded->onnx);
     if (inputs == ALL_FIXED)
         return try_sizes(loaded, trials[0], err);
-    int passed = 0;
+    /* To tell which sizes of the outputs are fixed. Where the file is silent, each must vary. */
+    const size_t enough = declares_output_ranks(loaded->onnx) ? 2 : COUNT_OF(trials);
+    size_t passed = 0;
     bool same_fault = true;
-    for (size_t i = 0; i < COUNT_OF(trials) && passed < ENOUGH; i++) {
+    for (size_t i = 0; i < COUNT_OF(trials) && passed < enough; i++) {
         error fault = {0};
         if (try_sizes(loaded, trials[i], &fault)) {
             passed++;
@@ -108,15 +108,15 @@ static bool check_runs(const message *loaded, error *err) {
             return false;
         same_fault &= strcmp(fault.detail, err->detail) == 0;
     }
-    return passed > 0 || (inputs != BATCH_FREE && (inputs == RANK_FREE || !same_fault) &&
-                          check_declared_types(loaded->onnx, err));
+    return passed > 0 || (inputs != BATCH_FREE && (inputs == RANK_FREE || !same_fault));
 }
 
 bool onnx_load(message *out, const onnx_source *source, const message_options *options,
                error *err) {
     *out = (message){.format = FORMAT_ONNX, .file = source->file};
     builder_begin(out, source->file, options);
-    const bool ok = onnx_read(out, source, err) && onnx_check(out, err) && check_runs(out, err);
+    const bool ok = onnx_read(out, source, err) && onnx_check(out, err) &&
+                    onnx_check_types(out, err) && check_runs(out, err);
     out->held.checkpoint = NULL;
     return ok;
 }

@@ -86,9 +86,6 @@ static const void *read_list(lowering *self, const char *attribute, int input, d
         onnx_refuse(self, "%s is given twice, as an attribute and as an input", attribute);
     else if (given && !onnx_is_known(given))
         onnx_refuse(self, "input %d must be a constant", input);
-    else if (given && type == DTYPE_I64 && dtype_is_float(given->dtype))
-        onnx_refuse(self, "input %d must hold integers, but is %s", input,
-                    dtype_name(given->dtype));
     if (!named && !given)
         return NULL;
     const int64_t length = shape_count(named ? &named->tensor.shape : &given->shape);

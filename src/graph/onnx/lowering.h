@@ -38,6 +38,14 @@ struct onnx_operator {
     unsigned constants; /* A bit for each input whose values `lower` must know. */
     int since;          /* The first opset in which it has this meaning; 0 means 7. */
     bool reads_only_shapes;
+    /* The types that it takes and gives, such as "ti>0", checked before `lower` is called. There is
+     * a letter for each input, and after the > for each output. The last of each repeats.
+     *     Inputs:   x any, t any that the other t's have, F a float, f a float that the other f's
+     *               have, p also a narrow integer if values are only picked, i an index, b bool.
+     *     Outputs:  a digit for that input's, i int64, b bool, m a mask, and from the attributes,
+     *               c `to`, s `stash_type`, v the value's.
+     * NULL means "f>0". */
+    const char *types;
 };
 
 /* `domain` is "" for the standard operators. NULL if there is none. */

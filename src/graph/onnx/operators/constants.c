@@ -80,8 +80,8 @@ static graph_value *integer_range(lowering *self, dtype type) {
 static bool lower_range(lowering *self) {
     const dtype type = self->inputs[0]->dtype;
     for (int slot = 0; slot < 3; slot++)
-        if (self->inputs[slot]->dtype != type || shape_count(&self->inputs[slot]->shape) != 1)
-            return onnx_refuse(self, "start, limit and delta must be scalars of one type");
+        if (shape_count(&self->inputs[slot]->shape) != 1)
+            return onnx_refuse(self, "start, limit and delta must be scalars");
     if (onnx_known_number(self->inputs[2], 0) == 0)
         return onnx_refuse_shape(self, "delta is 0");
     return onnx_give(self,
@@ -117,13 +117,15 @@ static bool lower_cast(lowering *self) {
 
 const onnx_operator onnx_constants_operators[] = {
     {"Constant", lower_constant, 0, 0,
-     "value:t value_float:f value_floats:F value_int:i value_ints:I", .since = 1},
-    {"ConstantOfShape", lower_constant_of_shape, 1, 1, "value:t", .constants = 1},
-    {"Shape", lower_shape, 1, 1, "start:i end:i", .since = 1, .reads_only_shapes = true},
-    {"Size", lower_size, 1, 1, .since = 1, .reads_only_shapes = true},
-    {"Range", lower_range, 3, 3, "stash_type:i", .constants = 7},
-    {"Identity", lower_identity, 1, 1, .since = 1},
-    {"Dropout", lower_dropout, 1, 3, "ratio:f seed:i", .most_outputs = 2, .constants = 4},
-    {"Cast", lower_cast, 1, 1, "to!i saturate:i round_mode:s", .since = 6},
-    {"CastLike", lower_cast, 2, 2, .attributes = "saturate:i round_mode:s"},
+     "value:t value_float:f value_floats:F value_int:i value_ints:I", .since = 1, .types = "x>v"},
+    {"ConstantOfShape", lower_constant_of_shape, 1, 1, "value:t", .constants = 1, .types = "i>v"},
+    {"Shape", lower_shape, 1, 1, "start:i end:i", .since = 1, .reads_only_shapes = true,
+     .types = "x>i"},
+    {"Size", lower_size, 1, 1, .since = 1, .reads_only_shapes = true, .types = "x>i"},
+    {"Range", lower_range, 3, 3, "stash_type:i", .constants = 7, .types = "t>0"},
+    {"Identity", lower_identity, 1, 1, .since = 1, .types = "x>0"},
+    {"Dropout", lower_dropout, 1, 3, "ratio:f seed:i", .most_outputs = 2, .constants = 4,
+     .types = "x>0m"},
+    {"Cast", lower_cast, 1, 1, "to!i saturate:i round_mode:s", .since = 6, .types = "x>c"},
+    {"CastLike", lower_cast, 2, 2, .attributes = "saturate:i round_mode:s", .types = "x>1"},
     {0}};

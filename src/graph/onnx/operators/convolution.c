@@ -146,7 +146,8 @@ const onnx_operator onnx_convolution_operators[] = {
     {"Conv", lower_conv, 2, 3, WINDOW_ATTRIBUTES "kernel_shape:I group:i", .since = 1},
     {"ConvTranspose", lower_conv_transpose, 2, 3,
      WINDOW_ATTRIBUTES "kernel_shape:I group:i output_padding:I output_shape:I", .since = 1},
-    {"Col2Im", lower_col2im, 3, 3, "strides:I dilations:I pads:I", .constants = 3 << 1},
+    {"Col2Im", lower_col2im, 3, 3, "strides:I dilations:I pads:I", .constants = 3 << 1,
+     .types = "fi>0"},
     {"Gemm", lower_gemm, 2, 3, "alpha:f beta:f transA:i transB:i broadcast:i", .since = 1},
     {"MatMul", onnx_lower_directly, 2, 2, .op = "matmul", .since = 1},
     {0}};

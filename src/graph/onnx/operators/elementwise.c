@@ -3,20 +3,8 @@
 
 #include "graph/onnx/lowering.h"
 
-/* The ops would convert them, where ONNX has no such rule. */
-static bool check_one_type(lowering *self, int first) {
-    const dtype type = self->inputs[first]->dtype;
-    for (int slot = first; slot < self->input_count; slot++)
-        if (self->inputs[slot] && self->inputs[slot]->dtype != type)
-            return onnx_refuse(self, "inputs %d and %d must have one type, but are %s and %s",
-                               first, slot, dtype_name(type),
-                               dtype_name(self->inputs[slot]->dtype));
-    return true;
-}
-
 static bool apply(lowering *self, const char *op, onnx_param first, onnx_param second) {
-    return check_one_type(self, 0) &&
-           onnx_give(self, EMIT(self, op, .params = {first, second}, .list = self->inputs,
+    return onnx_give(self, EMIT(self, op, .params = {first, second}, .list = self->inputs,
                                 .list_count = self->input_count));
 }
 
@@ -86,20 +74,7 @@ static bool lower_pairwise(lowering *self) {
     graph_value *result = self->inputs[0];
     for (int slot = 1; slot < self->input_count; slot++)
         result = EMIT(self, self->node->op->op, {result, self->inputs[slot]});
-    return check_one_type(self, 0) && onnx_give(self, result);
-}
-
-static bool check_bool(lowering *self) {
-    return self->inputs[0]->dtype == DTYPE_BOOL ||
-           onnx_refuse(self, "input 0 must be bool, but is %s", dtype_name(self->inputs[0]->dtype));
-}
-
-static bool lower_not(lowering *self) {
-    return check_bool(self) && onnx_lower_directly(self);
-}
-
-static bool lower_where(lowering *self) {
-    return check_bool(self) && check_one_type(self, 1) && onnx_lower_directly(self);
+    return onnx_give(self, result);
 }
 
 /* Bounds are attributes before opset 11, and then inputs. */
@@ -121,8 +96,6 @@ static bool lower_clip(lowering *self) {
         else
             are_numbers &= !tensors[side];
     }
-    if (!check_one_type(self, 0))
-        return false;
     /* Its gradient needs only the result, so unlike clamp it can join an epilogue in training. */
     if (are_numbers && bounds[0] == 0 && bounds[1] == 6)
         return onnx_give(self, EMIT(self, "relu6", {result}));
@@ -138,13 +111,17 @@ static bool lower_clip(lowering *self) {
 
 #define UNARY(name, op_name, first_opset) \
     { name, onnx_lower_directly, 1, 1, .op = (op_name), .since = (first_opset) }
+#define SIGNED(name, op_name) \
+    { name, onnx_lower_directly, 1, 1, .op = (op_name), .since = 6, .types = "t>0" }
 #define BINARY(name, op_name) \
-    { name, lower_pairwise, 2, 2, .op = (op_name) }
+    { name, lower_pairwise, 2, 2, .op = (op_name), .types = "t>0" }
+#define COMPARISON(name, op_name) \
+    { name, lower_pairwise, 2, 2, .op = (op_name), .types = "t>b" }
 #define VARIADIC(name, op_name) \
-    { name, lower_pairwise, 1, MAX_LIST_ITEMS, .op = (op_name) }
+    { name, lower_pairwise, 1, MAX_LIST_ITEMS, .op = (op_name), .types = "t>0" }
 
 const onnx_operator onnx_elementwise_operators[] = {
-    UNARY("Relu", "relu", 6),
+    SIGNED("Relu", "relu"),
     UNARY("Sigmoid", "sigmoid", 6),
     UNARY("HardSwish", "hardswish", 14),
     UNARY("Mish", "mish", 18),
@@ -154,8 +131,8 @@ const onnx_operator onnx_elementwise_operators[] = {
     UNARY("Log", "log", 6),
     UNARY("Sqrt", "sqrt", 6),
     UNARY("Reciprocal", "reciprocal", 6),
-    UNARY("Abs", "abs", 6),
-    UNARY("Neg", "neg", 6),
+    SIGNED("Abs", "abs"),
+    SIGNED("Neg", "neg"),
     UNARY("Floor", "floor", 6),
     UNARY("Ceil", "ceil", 6),
     {"LeakyRelu", lower_leaky_relu, 1, 1, .attributes = "alpha:f"},
@@ -164,20 +141,20 @@ const onnx_operator onnx_elementwise_operators[] = {
     {"HardSigmoid", lower_hard_sigmoid, 1, 1, .attributes = "alpha:f beta:f"},
     {"Gelu", lower_gelu, 1, 1, .attributes = "approximate:s=none|tanh", .since = 20},
     {"Softplus", lower_softplus, 1, .most_inputs = 1},
-    {"PRelu", lower_prelu, 2, .most_inputs = 2},
-    {"Clip", lower_clip, 1, 3, .attributes = "min:f max:f"},
+    {"PRelu", lower_prelu, 2, .most_inputs = 2, .types = "t>0"},
+    {"Clip", lower_clip, 1, 3, .attributes = "min:f max:f", .types = "t>0"},
     BINARY("Add", "add"),
     BINARY("Sub", "sub"),
     BINARY("Mul", "mul"),
-    {"Div", lower_div, 2, .most_inputs = 2},
-    {"Pow", lower_pow, 2, .most_inputs = 2},
-    {"Mod", lower_mod, 2, 2, .attributes = "fmod:i", .since = 10},
+    {"Div", lower_div, 2, .most_inputs = 2, .types = "t>0"},
+    {"Pow", lower_pow, 2, .most_inputs = 2, .types = "x>0"},
+    {"Mod", lower_mod, 2, 2, .attributes = "fmod:i", .since = 10, .types = "t>0"},
     VARIADIC("Min", "minimum"),
     VARIADIC("Max", "maximum"),
     VARIADIC("Sum", "add"),
-    BINARY("Equal", "eq"),
-    BINARY("Less", "lt"),
-    BINARY("Greater", "gt"),
-    {"Not", lower_not, 1, 1, .op = "logical_not", .since = 1},
-    {"Where", lower_where, 3, 3, .op = "where", .since = 9},
+    COMPARISON("Equal", "eq"),
+    COMPARISON("Less", "lt"),
+    COMPARISON("Greater", "gt"),
+    {"Not", onnx_lower_directly, 1, 1, .op = "logical_not", .since = 1, .types = "b>b"},
+    {"Where", onnx_lower_directly, 3, 3, .op = "where", .since = 9, .types = "bt>1"},
     {0}};

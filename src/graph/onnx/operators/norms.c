@@ -19,9 +19,7 @@ static dtype working_type(lowering *self) {
     self->graph->failed |= stash == DTYPE_NONE;
     for (int slot = 0; slot < self->input_count; slot++) {
         const dtype own = self->inputs[slot] ? self->inputs[slot]->dtype : widest;
-        if (!dtype_is_float(own))
-            onnx_refuse(self, "input %d must be a float type, but is %s", slot, dtype_name(own));
-        else if (own != widest && widest != DTYPE_F64)
+        if (own != widest && widest != DTYPE_F64)
             widest = dtype_held(own);
     }
     return widest;
@@ -181,10 +179,10 @@ static bool lower_lrn(lowering *self) {
 const onnx_operator onnx_norms_operators[] = {
     {"LRN", lower_lrn, 1, 1, "size!i alpha:f beta:f bias:f", .since = 1},
     {"BatchNormalization", lower_batch_norm, 5, 5, "epsilon:f momentum:f spatial:i training_mode:i",
-     .most_outputs = 5},
+     .most_outputs = 5, .types = "F>034"},
     {"InstanceNormalization", lower_instance_norm, 3, 3, "epsilon:f", .since = 6},
     {"GroupNormalization", lower_group_norm, 3, 3,
-     .attributes = "epsilon:f num_groups!i stash_type:i"},
+     .attributes = "epsilon:f num_groups!i stash_type:i", .types = "F>0"},
     {"LayerNormalization", lower_layer_norm, 2, 3, "axis:i epsilon:f stash_type:i",
-     .most_outputs = 3},
+     .most_outputs = 3, .types = "F>0s"},
     {0}};

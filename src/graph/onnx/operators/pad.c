@@ -118,7 +118,7 @@ static bool lower_pad(lowering *self) {
     return onnx_give(self, padded);
 }
 
-const onnx_operator onnx_pad_operators[] = {{"Pad", lower_pad, 1, 4,
-                                             "mode:s=constant|reflect|edge|wrap pads:I value:f",
-                                             .constants = 1 << 1 | 1 << 3, .since = 2},
-                                            {0}};
+const onnx_operator onnx_pad_operators[] = {
+    {"Pad", lower_pad, 1, 4, "mode:s=constant|reflect|edge|wrap pads:I value:f",
+     .constants = 1 << 1 | 1 << 3, .since = 2, .types = "xixi>0"},
+    {0}};

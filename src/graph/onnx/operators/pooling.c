@@ -10,8 +10,6 @@ static graph_value *input_as_float(lowering *self) {
     const size_t size = dtype_size(input->dtype);
     if (dtype_is_float(input->dtype))
         return input;
-    if (size == sizeof(int64_t))
-        onnx_refuse(self, "the type %s is not supported", dtype_name(input->dtype));
     return onnx_cast(self, input, size <= sizeof(int16_t) ? DTYPE_F32 : DTYPE_F64);
 }
 
@@ -118,11 +116,12 @@ static bool lower_max_unpool(lowering *self) {
         return false;
     if (!shape_equal(&self->inputs[0]->shape, &self->inputs[1]->shape))
         return onnx_refuse_shape(self, "the indices must have the input's shape");
-    graph_value *spread = EMIT(
-        self, "max_unpool1d",
-        {onnx_reshape(self, self->inputs[0], &flat), onnx_reshape(self, self->inputs[1], &flat)},
-        {INTEGER("kernel_size", 1), INTEGER("output_size", shape_count(&result)),
-         WORD("convention", "onnx")});
+    graph_value *spread =
+        EMIT(self, "max_unpool1d",
+             {onnx_reshape(self, self->inputs[0], &flat),
+              onnx_cast(self, onnx_reshape(self, self->inputs[1], &flat), DTYPE_I64)},
+             {INTEGER("kernel_size", 1), INTEGER("output_size", shape_count(&result)),
+              WORD("convention", "onnx")});
     return onnx_give(self, onnx_reshape(self, spread, &result));
 }
 
@@ -136,10 +135,11 @@ static bool lower_global_pool(lowering *self) {
 
 const onnx_operator onnx_pooling_operators[] = {
     {"MaxPool", lower_max_pool, 1, 1, POOL_ATTRIBUTES "storage_order:i", .most_outputs = 2,
-     .since = 1},
+     .since = 1, .types = "p>0i"},
     {"AveragePool", lower_average_pool, 1, 1, POOL_ATTRIBUTES "count_include_pad:i", .since = 1},
     {"LpPool", lower_lp_pool, 1, 1, POOL_ATTRIBUTES "p:i", .since = 2},
-    {"MaxUnpool", lower_max_unpool, 2, 3, "kernel_shape!I strides:I pads:I", .constants = 1 << 2},
+    {"MaxUnpool", lower_max_unpool, 2, 3, "kernel_shape!I strides:I pads:I", .constants = 1 << 2,
+     .types = "fi>0"},
     {"GlobalMaxPool", lower_global_pool, 1, 1, .op = "adaptive_max_pool", .since = 1},
     {"GlobalAveragePool", lower_global_pool, 1, 1, .op = "adaptive_avg_pool", .since = 1},
     {0}};

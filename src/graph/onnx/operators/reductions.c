@@ -59,7 +59,7 @@ static bool lower_topk(lowering *self) {
 #define REDUCTION(name, op_name)                                                 \
     {                                                                            \
         name, lower_reduction, 1, 2, "axes:I keepdims:i noop_with_empty_axes:i", \
-            .op = (op_name), .constants = 1U << 1                                \
+            .op = (op_name), .constants = 1U << 1, .types = "xi>0"               \
     }
 
 const onnx_operator onnx_reductions_operators[] = {
@@ -70,7 +70,8 @@ const onnx_operator onnx_reductions_operators[] = {
     REDUCTION("ReduceL2", "norm"),
     {"Softmax", lower_softmax, 1, 1, "axis:i", .op = "softmax"},
     {"LogSoftmax", lower_softmax, 1, 1, "axis:i", .op = "log_softmax"},
-    {"ArgMax", lower_argmax, 1, 1, .attributes = "axis:i keepdims:i select_last_index:i"},
+    {"ArgMax", lower_argmax, 1, 1, .attributes = "axis:i keepdims:i select_last_index:i",
+     .types = "x>i"},
     {"TopK", lower_topk, 1, 2, "axis:i k:i largest:i sorted:i", .most_outputs = 2,
-     .constants = 1U << 1},
+     .constants = 1U << 1, .types = "xi>0i"},
     {0}};

@@ -19,8 +19,8 @@ static bool crops(const resizing *how) {
 
 static bool has_length(lowering *self, const char *name, int count, int expected) {
     return count == expected ||
-           onnx_refuse(self, "%s must have %d values for this input, but has %d", name, expected,
-                       count);
+           onnx_refuse_shape(self, "%s must have %d values for this input, but has %d", name,
+                             expected, count);
 }
 
 /* ONNX Runtime multiplies in float32, which takes 10 by 0.7 to 7, as the exporter meant. */
@@ -28,8 +28,8 @@ static int64_t scaled_size(lowering *self, int64_t size, double scale) {
     const double exact = (double)size * scale;
     if (scale > 0 && exact <= (double)MAX_POSITION)
         return (int64_t)(exact < 0x1p24 ? (float)exact : exact);
-    onnx_refuse(self, "a scale must be positive and give a size that can be indexed, but one is %g",
-                scale);
+    onnx_refuse_shape(
+        self, "a scale must be positive and give a size that can be indexed, but one is %g", scale);
     return 0;
 }
 
@@ -159,7 +159,7 @@ static bool lower_resize(lowering *self) {
     if (!read_resizing(self, &how))
         return false;
     dtype through = type;
-    if (!dtype_is_float(type) && dtype_size(type) <= 4 && strcmp(mode_of(self), "nearest") == 0)
+    if (!dtype_is_float(type))
         through = dtype_size(type) < 4 ? DTYPE_F32 : DTYPE_F64;
     graph_value *input = onnx_cast(self, self->inputs[0], through);
     return input && onnx_give(self, onnx_cast(self, resize_axes(self, &how, input), type));
@@ -184,8 +184,6 @@ static bool lower_shuffle(lowering *self) {
 
 static bool lower_grid_sample(lowering *self) {
     graph_value *input = self->inputs[0], *grid = self->inputs[1];
-    if (!dtype_is_float(input->dtype))
-        return onnx_refuse(self, "the type %s is not supported", dtype_name(input->dtype));
     const dtype both = input->dtype == grid->dtype ? input->dtype
                        : grid->dtype == DTYPE_F64  ? DTYPE_F64
                                                    : dtype_held(input->dtype);
@@ -221,7 +219,8 @@ static bool lower_deform_conv(lowering *self) {
 const onnx_operator onnx_resampling_operators[] = {
     {"GridSample", lower_grid_sample, 2, 2,
      .attributes = "align_corners:i mode:s=linear|bilinear|nearest|cubic|bicubic "
-                   "padding_mode:s=zeros|border|reflection"},
+                   "padding_mode:s=zeros|border|reflection",
+     .types = "F>0"},
     {"DeformConv", lower_deform_conv, 3, 5,
      .attributes = "strides:I dilations:I pads:I kernel_shape:I group:i offset_group:i"},
     {"Resize", lower_resize, 1, 4,
@@ -230,11 +229,11 @@ const onnx_operator onnx_resampling_operators[] = {
      "cubic_coeff_a:f exclude_outside:i extrapolation_value:f "
      "keep_aspect_ratio_policy:s=stretch|not_larger|not_smaller mode:s=nearest|linear|cubic "
      "nearest_mode:s=round_prefer_floor|round_prefer_ceil|floor|ceil",
-     .constants = 1 << ROI | 1 << SCALES | 1 << SIZES, .since = 10},
+     .constants = 1 << ROI | 1 << SCALES | 1 << SIZES, .since = 10, .types = "pxxi>0"},
     {"Upsample", lower_upsample, 1, 2, "mode:s=nearest|linear scales:F",
-     .constants = 1 << OLD_SCALES},
-    {"DepthToSpace", lower_shuffle, 1, 1, "blocksize!i mode:s=DCR|CRD", "pixel_shuffle",
-     .since = 1},
+     .constants = 1 << OLD_SCALES, .types = "px>0"},
+    {"DepthToSpace", lower_shuffle, 1, 1, "blocksize!i mode:s=DCR|CRD", "pixel_shuffle", .since = 1,
+     .types = "x>0"},
     {"SpaceToDepth", lower_shuffle, 1, 1, "blocksize!i mode:s=DCR|CRD", "pixel_unshuffle",
-     .since = 1},
+     .since = 1, .types = "x>0"},
     {0}};

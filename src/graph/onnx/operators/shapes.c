@@ -201,9 +201,6 @@ static graph_value *read_indices(lowering *self) {
             onnx_refuse_shape(self, "the index %.0f is out of range for axis %d of %s", index, axis,
                               shape_text(of).text);
     }
-    if (given->dtype != DTYPE_I64 && given->dtype != DTYPE_I32)
-        onnx_refuse(self, "its indices must be int32 or int64, but are %s",
-                    dtype_name(given->dtype));
     return onnx_cast(self, given, DTYPE_I64);
 }
 
@@ -236,17 +233,20 @@ static bool lower_gather_elements(lowering *self) {
 }
 
 const onnx_operator onnx_shapes_operators[] = {
-    {"Reshape", lower_reshape, 2, 2, "allowzero:i", .constants = 1 << 1, .since = 5},
-    {"Flatten", lower_flatten, 1, 1, "axis:i", .since = 1},
-    {"Squeeze", lower_squeeze, 1, 2, "axes:I", .constants = 1 << 1, .since = 1},
-    {"Unsqueeze", lower_unsqueeze, 1, 2, "axes:I", .constants = 1 << 1, .since = 1},
-    {"Transpose", lower_transpose, 1, 1, "perm:I", .since = 1},
-    {"Concat", lower_concat, 1, MAX_LIST_ITEMS, "axis!i", .since = 4},
+    {"Reshape", lower_reshape, 2, 2, "allowzero:i", .constants = 1 << 1, .since = 5,
+     .types = "xi>0"},
+    {"Flatten", lower_flatten, 1, 1, "axis:i", .since = 1, .types = "xi>0"},
+    {"Squeeze", lower_squeeze, 1, 2, "axes:I", .constants = 1 << 1, .since = 1, .types = "xi>0"},
+    {"Unsqueeze", lower_unsqueeze, 1, 2, "axes:I", .constants = 1 << 1, .since = 1,
+     .types = "xi>0"},
+    {"Transpose", lower_transpose, 1, 1, "perm:I", .since = 1, .types = "xi>0"},
+    {"Concat", lower_concat, 1, MAX_LIST_ITEMS, "axis!i", .since = 4, .types = "t>0"},
     {"Split", lower_split, 1, 2, "axis:i split:I num_outputs:i", .most_outputs = MAX_LIST_ITEMS,
-     .constants = 1 << 1, .since = 2},
-    {"Slice", lower_slice, 1, 5, "starts:I ends:I axes:I", .constants = 15 << 1, .since = 1},
-    {"Expand", lower_expand, 2, 2, .constants = 1 << 1},
-    {"Tile", lower_tile, 2, 2, .constants = 1 << 1, .since = 6},
-    {"Gather", lower_gather, 2, 2, "axis:i", .since = 1},
-    {"GatherElements", lower_gather_elements, 2, 2, .attributes = "axis:i"},
+     .constants = 1 << 1, .since = 2, .types = "xi>0"},
+    {"Slice", lower_slice, 1, 5, "starts:I ends:I axes:I", .constants = 15 << 1, .since = 1,
+     .types = "xi>0"},
+    {"Expand", lower_expand, 2, 2, .constants = 1 << 1, .types = "xi>0"},
+    {"Tile", lower_tile, 2, 2, .constants = 1 << 1, .since = 6, .types = "xi>0"},
+    {"Gather", lower_gather, 2, 2, "axis:i", .since = 1, .types = "xi>0"},
+    {"GatherElements", lower_gather_elements, 2, 2, .attributes = "axis:i", .types = "xi>0"},
     {0}};
