@@ -16,7 +16,6 @@ HEADER = '''"""The ops as calls that read like torch.nn.functional.
 """
 
 # fmt: off
-# ruff: noqa: F401
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast, overload
 

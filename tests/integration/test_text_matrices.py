@@ -52,7 +52,7 @@ def test_one_row_or_column_is_a_vector(daemon, text):
 
 def test_its_numbers_are_read_as_jsons_are(daemon):
     special = read(daemon, b"nan,inf,-Inf\n" + b"inf,inf,inf\n" * 99, headers=CSV)
-    np.testing.assert_array_equal(special[0], np.float32([np.nan, np.inf, -np.inf]), strict=False)
+    np.testing.assert_array_equal(special[0], np.float32([np.nan, np.inf, -np.inf]))
     assert special.dtype == np.float32
     assert read(daemon, b"1700000001\n1", headers=CSV).tolist() == [1700000001, 1]
     values = np.random.default_rng(1).normal(size=(300, 200))

@@ -4,7 +4,6 @@
 """
 
 # fmt: off
-# ruff: noqa: F401
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast, overload
 
