@@ -45,6 +45,8 @@ const FILE_EXTENSION = /\.(jpe?g|png|tiff?|wav|flac|csv|tsv|txt|npy|npz)$/i;
 const LENGTH_BYTES = 8;
 /** Where a fetched bundle keeps its graph. A spread copies a symbol, and a loop skips it. */
 const METADATA = Symbol("metadata");
+/** Marks the tensors of an ONNX model, which are only a part of it. */
+const FROM_ONNX = Symbol("from ONNX");
 /** The float8, smaller and complex types of safetensors, which a bundle holds and no job takes. */
 const OPAQUE_DTYPE = /^(F[468](_|$)|C64$)/;
 
@@ -237,6 +239,11 @@ export class Client {
    * @param {Graph} [graph]
    */
   async putBundle(name, tensors, graph) {
+    if (FROM_ONNX in tensors && !graph)
+      throw new TypeError(
+        "these are an ONNX model's tensors, without its graph: copy the model with downloadBundle " +
+          "and putModel, or store only the tensors with Object.fromEntries(Object.entries(...))",
+      );
     const kept = Reflect.get(tensors, METADATA);
     const body = encode(Object.entries(tensors), graph ? { graph } : {}, kept);
     const headers = { "Content-Type": SAFETENSORS };
@@ -248,8 +255,11 @@ export class Client {
    * @param {string} name
    */
   async getBundle(name) {
-    const headers = { Accept: SAFETENSORS };
-    return decode((await this.#request(route("bundles", name), { headers })).content);
+    const path = route("bundles", name);
+    const { response, content } = await this.#request(path);
+    if (response.headers.get("Content-Type") === SAFETENSORS) return decode(content);
+    const tensors = await this.#request(path, { headers: { Accept: SAFETENSORS } });
+    return Object.assign(decode(tensors.content), { [FROM_ONNX]: true });
   }
 
   /**

@@ -67,6 +67,7 @@ def test_models(start_daemon, tmp_path):
     await client.putModel("copy", await client.downloadBundle("net"));
     assert.deepEqual((await client.describeModel("copy")).config, config);
     assert.deepEqual((await client.getBundle("copy")).w.data, w);
+    await assert.rejects(client.putBundle("copy", await client.getBundle("copy")), /its graph/);
 
     const x = { ...vector(2), shape: [1, 1, 1, 1] };
     const { y } = await client.top("copy", { x }, 1);
