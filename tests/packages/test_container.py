@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support.commands import output_of
 from support.daemon import BANNER, ROOT
+from support.packaged import run_a_model_on_a_jpeg
 
 
 @pytest.fixture(scope="module")
@@ -74,15 +75,13 @@ def test_it_serves_as_a_plain_user_and_stops_cleanly(buildah, run_command, tmp_p
         daemon = descendant_named("convd", running.pid)
         try:
             assert "Uid:\t65532" in Path(f"/proc/{daemon}/status").read_text()
-            curl = "curl", "-sS", "--fail-with-body", "-H", "Authorization: Bearer secret"
-            output_of(*curl, "-XPUT", f"{url}/v1/bundles/edge", "-d", '{"inputs":{"w":[1,-1]}}')
-            job = f"{url}/v1/ops/conv1d?weight=edge/w", "-d", '{"inputs":{"input":[1,4,9]}}'
-            assert json.loads(output_of(*curl, *job))["outputs"]["output"]["data"] == [-3, -5]
+            convctl = [*run_command(), "convctl", "--token", "secret"]
+            run_a_model_on_a_jpeg(convctl, url, tmp_path, "--oauth2-bearer", "secret")
             output_of(*run_command("--env", f"CONVD_URL={url}"), *config["Healthcheck"]["Test"][1:])
         finally:
             os.kill(daemon, signal.SIGTERM)
     assert running.returncode == 0
-    assert output_of(*run_command(), "ls", "/data") == "edge.safetensors\n"
+    assert output_of(*run_command(), "ls", "/data") == "net.onnx\n"
 
 
 def test_the_daemon_can_write_nothing_outside_its_volume(run_command):
