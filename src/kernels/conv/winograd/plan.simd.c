@@ -151,6 +151,8 @@ static const double error_growth[MAX_POINTS + 1] = {0, 1, 2, 4, 5, 10, 22, 50, 1
  * along two axes. The weight gradient's sums are longer. */
 #define MAX_ERROR_GROWTH 14000.0
 #define MAX_GRADIENT_ERROR_GROWTH 9000.0
+/* A gradient with few loud values cancels little of its error, and the guard would refuse more. */
+#define MAX_UNEVEN_GRADIENT_GROWTH 500.0
 
 /* The bound for float64, 1e-12, is five times as many units in the last place. */
 #define ERROR_ALLOWANCE (sizeof(real) == sizeof(double) ? 8 : 1)
@@ -203,7 +205,8 @@ double winograd_noise(const winograd_plan *plan) {
 
 static bool rounds_too_much(const winograd_plan *plan) {
     if (plan->pass == PASS_WEIGHT_GRAD)
-        return growth_of(plan) > ERROR_ALLOWANCE * MAX_GRADIENT_ERROR_GROWTH;
+        return growth_of(plan) > ERROR_ALLOWANCE * (plan->is_uneven ? MAX_UNEVEN_GRADIENT_GROWTH
+                                                                    : MAX_GRADIENT_ERROR_GROWTH);
     const double channels = (double)plan->source.channels;
     double terms = channels;
     for (int axis = 0; axis < AXES; axis++)
