@@ -312,6 +312,31 @@ def test_a_value_is_kept_only_if_a_gradient_reads_it(daemon):
     assert depth <= images_held("w") < depth + 7
 
 
+@pytest.mark.parametrize(("size", "stride"), [(1, 1), (1, 2), (3, 1), (3, 2)])
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_weight_gradient_may_skip_a_relus_zeros(daemon, size, stride, layout, dtype):
+    """But not where they meet an infinity. Whole numbers sum exactly."""
+    rng = np.random.default_rng(6)
+
+    def image(channels, *sizes):
+        return rng.integers(
+            -5, 3, (3, *sizes, channels) if layout == "channels_last" else (3, channels, *sizes)
+        ).astype(dtype)
+
+    params = {"stride": stride, "padding": size // 2, "layout": layout}
+    x, grad = image(37, 19, 11), image(256, 18 // stride + 1, 10 // stride + 1)
+    grad.flat[200] = np.inf
+    weight = np.ones((256, 37, size, size), dtype)
+    steps = [step("relu", "x", "h"), step("conv2d", {"input": "h", "weight": "w"}, "y", **params)]
+    found = graphs.run(daemon, {"x": x, "w": weight, "grad_y": grad}, steps, ["y"], "?gradients=w")
+    given = {"grad_output": grad, "input": np.maximum(x, 0), "weight": weight}
+    expected = daemon.run(
+        "conv2d_backward", given, **params, algorithm="reference", outputs=["grad_weight"]
+    )
+    np.testing.assert_array_equal(found["grad_w"], expected["grad_weight"])
+
+
 def test_the_bytes_are_the_same_at_any_thread_count(start_daemon):
     tensors = network_tensors() | random(5, x=(4, 3, 48, 40), grad_y=(4, 16))
     body = graphs.body({k: v.astype("float32") for k, v in tensors.items()}, NETWORK, ["y"])

@@ -105,7 +105,7 @@ static conv_problem random_problem(const layer_kind *kind, rng *random) {
                             .in_channels = random_channels(random, kind->in_channels),
                             .out_channels = random_channels(random, kind->out_channels),
                             .axis = {UNIT_AXIS, UNIT_AXIS, UNIT_AXIS}};
-    problem.hints = random_bits(random) & (HINT_PACKED | HINT_RECTIFIED);
+    problem.hints = random_bits(random) & (HINT_PACKED | HINT_RECTIFIED | HINT_UNEVEN);
     int rank = one_in(random, 2) ? 2 : (int)random_between(random, 1, AXES);
     bool square = !one_in(random, 3);
     for (int axis = AXIS_W; axis >= AXES - rank; axis--) {

@@ -21,7 +21,8 @@ static bool ends_in_relu(const step *maker) {
 static unsigned hints_for(const graph *self, const graph_node *node) {
     if (self->listed_count == 1 || node->step.input_count == 0)
         return 0;
-    const graph_value *image = node->inputs[0].value;
+    const bool is_weight_gradient = node->step.op->family->convolves && !node->outputs[0];
+    const graph_value *image = node->inputs[is_weight_gradient].value;
     const bool rectified = image && image->producer && ends_in_relu(&image->producer->step);
     return HINT_PACKED | (rectified ? HINT_RECTIFIED : 0);
 }

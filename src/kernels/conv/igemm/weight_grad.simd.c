@@ -2,6 +2,7 @@
  * result is cut into blocks. Where those are few, the pixels are cut into segments too (split-K),
  * whose sums are added in order at the end. */
 #include "kernels/conv/igemm/igemm.h"
+#include "kernels/gemm/sparse.h"
 
 enum {
     BOX_PIXELS = GEMM_DEPTH / 2,
@@ -23,6 +24,7 @@ typedef struct {
     int64_t pixels, rows; /* The most in a box, and terms in a block. */
     int64_t columns, column_blocks, pitch;
     int64_t blocks, segments, rounds;
+    bool skips_zeros; /* Of the source, which takes a patch with its pixels adjacent. */
 } gradient_plan;
 
 typedef struct {
@@ -34,7 +36,8 @@ typedef struct {
 } gradient_job;
 
 typedef struct {
-    real *patch, *panel, *sums;
+    real *patch, *panel, *sums, *partial;
+    uint64_t *masks;
     patch_run *runs;
     gemm_step *steps;
     int64_t *pixels, *target_pixels, *taps, *sum_taps, *patch_rows, *sum_rows, *columns;
@@ -59,7 +62,11 @@ static tile_memory lay_out(const gradient_plan *plan, arena *from) {
     memory.patch_rows = take_offsets(from, plan->rows);
     memory.sum_rows = take_offsets(from, plan->rows);
     memory.columns = take_offsets(from, plan->columns);
-    memory.panel = take_reals(from, plan->pixels * GEMM_WIDTH);
+    memory.panel = take_reals(from, plan->pixels * (plan->skips_zeros ? SPARSE_WIDTH : GEMM_WIDTH));
+    const int64_t sparse_rows = plan->skips_zeros ? plan->rows + 1 : 0;
+    memory.partial = take_reals(from, sparse_rows * SPARSE_WIDTH);
+    memory.masks =
+        arena_take(from, (size_t)gemm_mask_count(sparse_rows, plan->pixels) * sizeof(uint64_t));
     memory.sums = take_reals(from, block_sums(plan));
     memory.patch = take_reals(from, patch_capacity(plan->pixels, plan->rows));
     memory.runs = arena_take(from, (size_t)(plan->pixels / plan->boxes.size[DIM_W] * taps) *
@@ -148,6 +155,36 @@ static prefetcher gradient_prefetcher(const gradient_plan *plan, const real *fir
                : prefetcher_over(next, columns, pixels * size, target->column * size, bursts);
 }
 
+static bool is_finite(const real *values, int64_t count) {
+    vec probe = vec_zero();
+    for (int64_t i = 0; i < count; i += LANES)
+        probe = vec_probe(probe, vec_load(values + i));
+    return vec_probe_finite(probe);
+}
+
+/* Returns how many columns it did, which is none unless the patch has many zeros. */
+static int64_t multiply_sparse(const conv_view *view, gemm_block product, const real *target,
+                               const dim_box *pixels, int64_t columns, const tile_memory *memory) {
+    const int64_t panel_values = product.depth * GEMM_WIDTH;
+    const gemm_sparsity zeros = {product.depth, GEMM_WIDTH, panel_values, .masks = memory->masks,
+                                 .partial = memory->partial};
+    for (int64_t pixel = 0; pixel < product.depth; pixel++)
+        memory->steps[pixel] = (gemm_step){pixel, pixel * GEMM_WIDTH};
+    if (!gemm_find_zeros(&product, &zeros))
+        return 0;
+    int64_t done = 0;
+    for (product.columns = SPARSE_WIDTH; done + SPARSE_WIDTH <= columns; done += SPARSE_WIDTH) {
+        for (int64_t panel = 0; panel < SPARSE_WIDTH / GEMM_WIDTH; panel++)
+            pack_gradient(view, target + (done + panel * GEMM_WIDTH) * view->target.column, pixels,
+                          GEMM_WIDTH, GEMM_WIDTH, memory->panel + panel * panel_values);
+        if (!is_finite(memory->panel, product.depth * SPARSE_WIDTH))
+            break;
+        gemm_multiply_sparse(&product, &zeros);
+        product.to += SPARSE_WIDTH;
+    }
+    return done;
+}
+
 static void add_box(const gradient_job *job, const result_block *block, const dim_box *pixels,
                     const tile_memory *memory, real *sums, bool resumes) {
     const gradient_plan *plan = job->plan;
@@ -165,7 +202,8 @@ static void add_box(const gradient_job *job, const result_block *block, const di
     const real *target = job->target + block->group * view->target.group +
                          block->columns.begin * view->target.column +
                          dim_box_start(pixels, view->target.dim);
-    patch staged = patch_lay_out(view, pixels, &live, channels, PATCH_FOR_PIXELS);
+    patch staged = patch_lay_out(view, pixels, &live, channels,
+                                 plan->skips_zeros ? PATCH_FOR_VECTORS : PATCH_FOR_PIXELS);
     patch_prepare(&staged, view, memory->runs, memory->patch);
     list_rows(plan, block, &staged, &live, memory);
     prefetcher ahead[GEMM_PREFETCHERS];
@@ -175,9 +213,12 @@ static void add_box(const gradient_job *job, const result_block *block, const di
                           .steps = memory->steps,
                           .rows = channels * dim_box_count(&live),
                           .depth = dim_box_count(pixels),
+                          .to = sums,
                           .to_rows = memory->sum_rows,
                           .resumes = resumes,
                           .ahead = ahead};
+    int64_t done =
+        plan->skips_zeros ? multiply_sparse(view, product, target, pixels, columns, memory) : 0;
     const int64_t width = gemm_panel_width(columns),
                   bursts = gemm_bursts(product.rows, columns, product.depth);
     ahead[0] =
@@ -192,7 +233,7 @@ static void add_box(const gradient_job *job, const result_block *block, const di
     for (int64_t pixel = 0; pixel < product.depth; pixel++)
         memory->steps[pixel] = (gemm_step){memory->pixels[pixel],
                                            in_place ? memory->target_pixels[pixel] : pixel * width};
-    for (int64_t done = 0; done < columns; done += width) {
+    for (; done < columns; done += width) {
         product.columns = min_i64(columns - done, width);
         product.to = sums + done;
         if (in_place)
@@ -337,6 +378,7 @@ static bool make_plan(conv_plan *plan) {
     own->rows = own->terms.channels * dim_box_count(&block_taps);
     own->columns = equal_units(view->columns, BLOCK_COLUMNS, gemm_panel_width(view->columns));
     own->column_blocks = ceil_div(view->columns, own->columns);
+    own->skips_zeros = (plan->problem.hints & HINT_RECTIFIED) && own->columns % SPARSE_WIDTH == 0;
     own->pitch = round_up(own->columns, LANES);
     own->blocks =
         view->groups * own->terms.channel_blocks * own->terms.taps.count * own->column_blocks;
