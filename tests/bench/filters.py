@@ -30,10 +30,17 @@ class Filter:
     inputs: dict = field(default_factory=dict)
 
 
+def usual_sigma(size):
+    """OpenCV's for this size."""
+    return 0.15 * size + 0.35
+
+
 def gaussian(size):
-    sigma = (size - 1) / 8
+    sigma = usual_sigma(size)
     peer = partial(cv2.GaussianBlur, ksize=(size, size), sigmaX=sigma)
-    return Filter("gaussian_filter2d", {"sigma": sigma, **REFLECT}, peer)
+    return Filter(
+        "gaussian_filter2d", {"sigma": sigma, "truncate": size // 2 / sigma, **REFLECT}, peer
+    )
 
 
 def convolution(weight, peer):
@@ -41,7 +48,7 @@ def convolution(weight, peer):
 
 
 def gaussian_weight(size):
-    bell = cv2.getGaussianKernel(size, (size - 1) / 8)
+    bell = cv2.getGaussianKernel(size, usual_sigma(size))
     return convolution(bell * bell.T, gaussian(size).peer)
 
 

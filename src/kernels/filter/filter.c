@@ -31,7 +31,7 @@ static int64_t tile_width(const filter_plan *plan, int64_t depth, int64_t rows) 
     const int64_t pixel = depth * (int64_t)dtype_size(plan->row_type);
     const int64_t fitting = (int64_t)L1_BYTES / count_add(rows, 3);
     /* Short rows pay only where each output reads them all. */
-    const bool is_short = problem->kind <= FILTER_DENSE && fitting >= LEAST_ROW_BYTES * 2 / 3;
+    const bool is_short = problem->kind == FILTER_DENSE && fitting >= LEAST_ROW_BYTES * 2 / 3;
     int64_t bytes =
         clamp_i64(fitting, is_short ? LEAST_ROW_BYTES : USUAL_ROW_BYTES, MOST_ROW_BYTES);
     if (problem->kind <= FILTER_DENSE)

@@ -7,7 +7,8 @@
 #include "tensor/dtype.h"
 
 enum {
-    ROW_BLOCK = 512,      /* The loops over lines work in whole blocks of up to this many bytes. */
+    ROW_BLOCK = 512, /* The loops over lines work in whole blocks of up to this many bytes. */
+    ROWS_AT_ONCE = 6,
     MAX_NETWORK_TAPS = 49 /* The most that a sorting network takes. */
 };
 
@@ -51,6 +52,10 @@ struct row_kernels {
 
     /* Of reals. */
     void (*weighted_sum)(void *to, line_list from, const void *weights, int64_t bytes);
+    /* That of each of ROWS_AT_ONCE windows, a line apart, with the same bytes but fewer loads. It
+     * has at least that many weights. */
+    void (*sliding_sums)(void *to, int64_t pitch, line_list from, const void *weights,
+                         int64_t bytes);
     void (*sum)(void *to, line_list from, int64_t bytes);
     void (*divide)(void *row, const void *divisors, double factor, int64_t bytes);
 

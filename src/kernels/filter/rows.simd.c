@@ -173,6 +173,47 @@ static void weighted_sum(void *to, line_list from, const void *weights, int64_t 
     sum_as(to, from, weights, true, bytes);
 }
 
+enum { SLIDE_VECTORS = VEC_REGISTERS / 8 };
+
+/* Adds a line to the windows from `first` up to `end`. It is this tap of window 0. */
+SPECIALIZED void slide_over(vec sums[][SLIDE_VECTORS], int first, int end, const char *line,
+                            const real *weights, int64_t tap) {
+    vec values[SLIDE_VECTORS];
+    UNROLL
+    for (int i = 0; i < SLIDE_VECTORS; i++)
+        values[i] = vec_pinned(((const vec *)line)[i]);
+    UNROLL
+    for (int row = first; row < end; row++) {
+        const vec weight = vec_pinned(vec_splat(weights[tap - row]));
+        UNROLL
+        for (int i = 0; i < SLIDE_VECTORS; i++)
+            sums[row][i] = fma_in_place(values[i], weight, sums[row][i]);
+    }
+}
+
+static void sliding_sums(void *to, int64_t pitch, line_list from, const void *weights,
+                         int64_t bytes) {
+    const int64_t taps = from.count - (ROWS_AT_ONCE - 1);
+    for (int64_t at = 0; at < bytes; at += (int64_t)SLIDE_VECTORS * VEC_BYTES) {
+        vec sums[ROWS_AT_ONCE][SLIDE_VECTORS] = {0};
+        UNROLL
+        for (int tap = 0; tap < ROWS_AT_ONCE - 1; tap++)
+            slide_over(sums, 0, tap + 1, from.lines[tap] + at, weights, tap);
+        for (int64_t tap = ROWS_AT_ONCE - 1; tap < taps; tap++)
+            slide_over(sums, 0, ROWS_AT_ONCE, from.lines[tap] + at, weights, tap);
+        UNROLL
+        for (int past = 0; past < ROWS_AT_ONCE - 1; past++)
+            slide_over(sums, past + 1, ROWS_AT_ONCE, from.lines[taps + past] + at, weights,
+                       taps + past);
+        UNROLL
+        for (int row = 0; row < ROWS_AT_ONCE; row++) {
+            UNROLL
+            for (int i = 0; i < SLIDE_VECTORS; i++)
+                ((vec *)((char *)to + row * pitch + at))[i] = sums[row][i];
+        }
+    }
+}
+
 static void sum(void *to, line_list from, int64_t bytes) {
     sum_as(to, from, NULL, false, bytes);
 }
@@ -277,6 +318,7 @@ const row_kernels SIMD_NAME(row_kernels) = {.vector_bytes = VEC_BYTES,
                                             .to_keys = to_keys,
                                             .from_keys = from_keys,
                                             .weighted_sum = weighted_sum,
+                                            .sliding_sums = sliding_sums,
                                             .sum = sum,
                                             .divide = divide,
                                             .maximum = maximum,

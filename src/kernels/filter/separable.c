@@ -19,6 +19,7 @@ typedef struct {
     char *ring, *prefixes; /* The second is NULL unless it works by blocks. */
     const char **list;
     int64_t pitch, bytes, lines;
+    int64_t at_once;     /* The most windows that it holds. */
     int64_t first, next; /* Positions: the tile's first, and the next that the ring takes. */
 } line_ring;
 
@@ -36,11 +37,15 @@ typedef struct {
 
 static line_ring ring_take(arena *from, const filter_problem *problem, int axis, size_t pitch) {
     const window_axis *along = &problem->axis[axis];
-    line_ring ring = {along, .pitch = (int64_t)pitch, .lines = filter_span(along, 1)};
+    line_ring ring = {along, .pitch = (int64_t)pitch, .at_once = 1};
+    if (axis == AXIS_H && problem->kind == FILTER_SEPARABLE && along->kernel > ROWS_AT_ONCE &&
+        along->stride == 1 && along->dilation == 1)
+        ring.at_once = ROWS_AT_ONCE;
+    ring.lines = filter_span(along, ring.at_once);
     if (along->kernel == 1)
         return ring;
     ring.ring = rows_take(from, ring.lines, pitch);
-    ring.list = arena_take(from, (size_t)along->kernel * sizeof *ring.list);
+    ring.list = arena_take(from, (size_t)(along->kernel + ring.at_once) * sizeof *ring.list);
     if (problem->kind != FILTER_SEPARABLE && along->kernel / 6 >= along->stride)
         ring.prefixes = rows_take(from, along->dilation, pitch);
     return ring;
@@ -66,7 +71,7 @@ static separable_tile tile_take(arena *from, const filter_plan *plan) {
     tile.rings[AXIS_H] = ring_take(from, problem, AXIS_H, pitch);
     tile.rings[AXIS_D] = ring_take(from, problem, AXIS_D, size_add(slice, ROW_BLOCK));
     tile.undecimated = rows_take(from, problem->axis[AXIS_W].stride > 1, row_pitch(read, value));
-    tile.result = rows_take(from, 1, size_add(slice, ROW_BLOCK));
+    tile.result = rows_take(from, 1, size_add(max_size(slice, ROWS_AT_ONCE * pitch), ROW_BLOCK));
     tile.column_terms = rows_take(from, 1, pitch);
     tile.strip = strip_take(from, plan, read);
     return tile;
@@ -138,10 +143,10 @@ static void ring_start(line_ring *ring, int64_t output) {
     ring->first = ring->next = output * ring->along->stride;
 }
 
-/* Whether the ring lacks a line of this output's window. It is then the `next`. */
-static bool ring_lacks(line_ring *ring, int64_t output) {
+/* Whether the ring lacks a line of so many windows from this one. It is then the `next`. */
+static bool ring_lacks(line_ring *ring, int64_t output, int64_t windows) {
     ring->next = max_i64(ring->next, output * ring->along->stride);
-    return ring->next < output * ring->along->stride + ring->lines;
+    return ring->next < output * ring->along->stride + filter_span(ring->along, windows);
 }
 
 static int64_t place_in_block(const line_ring *ring, int64_t position) {
@@ -169,9 +174,10 @@ static void ring_advance(const filter_job *job, line_ring *ring) {
     }
 }
 
-static bool ring_reduce(separable_tile *tile, const line_ring *ring, int64_t output, char *to) {
+static bool ring_reduce(separable_tile *tile, const line_ring *ring, int64_t output,
+                        int64_t windows, char *to) {
     const int64_t start = output * ring->along->stride;
-    line_list from = {ring->list, ring->along->kernel};
+    line_list from = {ring->list, ring->along->kernel + windows - 1};
     if (ring->prefixes) {
         from.lines[0] = line_at(ring, start);
         from.lines[1] = prefix_at(ring, start);
@@ -182,8 +188,11 @@ static bool ring_reduce(separable_tile *tile, const line_ring *ring, int64_t out
         line += ring->along->dilation;
         line -= line >= ring->lines ? ring->lines : 0;
     }
-    combine(tile->job, to, from, ring->weights, ring->bytes);
-    return strip_goes_on(&tile->strip, from.count * ring->bytes);
+    if (windows > 1)
+        tile->job->kernels->sliding_sums(to, ring->pitch, from, ring->weights, ring->bytes);
+    else
+        combine(tile->job, to, from, ring->weights, ring->bytes);
+    return strip_goes_on(&tile->strip, windows * from.count * ring->bytes);
 }
 
 static void finish_row(const separable_tile *tile, int64_t z, int64_t y, char *row) {
@@ -205,16 +214,17 @@ static bool filter_slice(separable_tile *tile, int64_t z, char *slice) {
     line_ring *ring = &tile->rings[AXIS_H];
     const range rows = tile->box.axis[AXIS_H];
     ring_start(ring, rows.begin);
-    for (int64_t y = rows.begin; y < rows.end; y++) {
+    for (int64_t y = rows.begin, count; y < rows.end; y += count) {
+        count = rows.end - y >= ring->at_once ? ring->at_once : 1;
         char *to = slice ? slice + (y - rows.begin) * ring->pitch : tile->result;
-        for (; ring->ring && ring_lacks(ring, y); ring_advance(tile->job, ring))
+        for (; ring->ring && ring_lacks(ring, y, count); ring_advance(tile->job, ring))
             if (!filter_row(tile, z, ring->next, line_at(ring, ring->next)))
                 return false;
-        if (!(ring->ring ? ring_reduce(tile, ring, y, to)
+        if (!(ring->ring ? ring_reduce(tile, ring, y, count, to)
                          : filter_row(tile, z, y * ring->along->stride, to)))
             return false;
-        if (!slice)
-            finish_row(tile, z / tile->rings[AXIS_D].along->stride, y, to);
+        for (int64_t i = 0; i < count && !slice; i++)
+            finish_row(tile, z / tile->rings[AXIS_D].along->stride, y + i, to + i * ring->pitch);
     }
     return true;
 }
@@ -224,10 +234,10 @@ static bool filter_volume(separable_tile *tile) {
     const range slices = tile->box.axis[AXIS_D], rows = tile->box.axis[AXIS_H];
     ring_start(ring, slices.begin);
     for (int64_t z = slices.begin; z < slices.end; z++) {
-        for (; ring->ring && ring_lacks(ring, z); ring_advance(tile->job, ring))
+        for (; ring->ring && ring_lacks(ring, z, 1); ring_advance(tile->job, ring))
             if (!filter_slice(tile, ring->next, line_at(ring, ring->next)))
                 return false;
-        if (!(ring->ring ? ring_reduce(tile, ring, z, tile->result)
+        if (!(ring->ring ? ring_reduce(tile, ring, z, 1, tile->result)
                          : filter_slice(tile, z * ring->along->stride, NULL)))
             return false;
         for (int64_t y = rows.begin; ring->ring && y < rows.end; y++)
