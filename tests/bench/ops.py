@@ -26,7 +26,7 @@ from support import wire
 from support.daemon import Daemon
 
 MOST_RUNS, LAPS = 30, 2
-WARM_UP_SECONDS = 1.5
+CORES = sorted(os.sched_getaffinity(0))
 GAPS_SHOWN = 15
 # Server-Timing counts whole microseconds.
 TIMING_STEP = 1e-6
@@ -40,11 +40,20 @@ def best_of(contender, seconds):
     return min(times)
 
 
-def warm_up():
-    """PyTorch's threads may start on one core, where each op takes milliseconds."""
-    values, end = torch.zeros(1 << 20), time.perf_counter() + WARM_UP_SECONDS
-    while time.perf_counter() < end:
-        values.exp()
+def pin_torch_workers():
+    """Left alone, PyTorch's threads often wake on one core, where each op takes milliseconds."""
+    others = set(os.listdir("/proc/self/task"))
+    torch.zeros(1 << 20).exp()
+    workers = set(os.listdir("/proc/self/task")) - others
+    for worker, core in zip(workers, CORES[1:]):
+        os.sched_setaffinity(int(worker), [core])
+
+
+def time_peer(job, seconds):
+    os.sched_setaffinity(0, CORES[:1])
+    best = best_of(timed(job.peer), seconds)
+    os.sched_setaffinity(0, CORES)
+    return best
 
 
 def check(job, results):
@@ -70,7 +79,7 @@ def measure(job, connection, clients, file, seconds):
     check(job, wire.unpack(post(connection, path, body)[1]))
     times = {"PyTorch": math.inf, "Compute": math.inf}
     for _ in range(LAPS):
-        times["PyTorch"] = min(times["PyTorch"], best_of(timed(job.peer), seconds / LAPS))
+        times["PyTorch"] = min(times["PyTorch"], time_peer(job, seconds / LAPS))
         time.sleep(SETTLE_SECONDS)
         times["Compute"] = min(times["Compute"], best_of(compute, seconds))
     if clients:
@@ -105,9 +114,10 @@ def main():
     parser.add_argument("--sizes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--clients", nargs="*", choices=CLIENTS, default=list(CLIENTS))
     parser.add_argument("--seconds", type=float, default=0.01, help="for each figure")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--threads", type=int, default=len(CORES))
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
+    pin_torch_workers()
     with contextlib.ExitStack() as stack:
         daemon = stack.enter_context(Daemon("--threads", options.threads))
         connection = stack.enter_context(contextlib.closing(daemon.connect()))
@@ -116,7 +126,6 @@ def main():
         table = {op["name"]: op for op in daemon.get("/v1/ops").json()["ops"]}
         chosen = [op for name, op in table.items() if re.search(options.only, name)]
         print(describe_machine(daemon), f"PyTorch {torch.__version__}.")
-        warm_up()
         for size in options.sizes:
             jobs = (job for op in chosen for job in jobs_of(op, table, size))
             report(
