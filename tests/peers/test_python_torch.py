@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support.models import export_with_names
+from support.onnx_jobs import parsed
 from torch import nn
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -128,6 +129,19 @@ def test_a_model_trains_as_the_module_that_it_came_from(client, monkeypatch, dty
     torch.testing.assert_close(train(model), train(network), rtol=1e-4, atol=1e-5)
     assert requests.call_count == 6
     client.delete_bundle("module")
+
+
+def test_training_leaves_an_exported_exponent_alone(client):
+    stored = {"gain": np.float32(2), "val_14": np.float32(2)}
+    source = parsed(
+        "(float[1] x) => (float[1] y)", "h = Mul(x, gain) y = Pow(h, val_14)", 18, stored
+    )
+    client.put_bundle("square", source.SerializeToString())
+    model = convd.torch.Model(client, "square")
+    model(torch.tensor([-1.0])).backward()
+    torch.optim.SGD(model.parameters(), 0.25).step()
+    assert (model.gain.item(), model(torch.tensor([-3.0])).item()) == (1, 9)
+    client.delete_bundle("square")
 
 
 def test_a_models_parameters_may_have_any_names(client):

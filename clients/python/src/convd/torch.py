@@ -27,6 +27,8 @@ __all__ = ["Functions", "Model"]
 
 # Their backward ops are called here, and so can be differentiated again, to any order.
 _HAS_ADJOINT = re.compile(r"(conv|conv_transpose|(adaptive_)?(max|avg)_pool)\dd|pad|im2col|col2im")
+# PyTorch's exporter stores the plain numbers in a module's code, as in x**2, like weights.
+_EXPORTED_LITERAL = re.compile(r"val_\d+|scalar_tensor_default(_\d+)?")
 
 
 class Functions(Functional[Tensor]):
@@ -82,7 +84,8 @@ class Model(torch.nn.Module):
 
     def _add_parameter(self, name: str, value: Tensor) -> str:
         """Gives its path, which is its name unless PyTorch can't have that."""
-        parameter = torch.nn.Parameter(value.clone())
+        is_literal = value.ndim == 0 and _EXPORTED_LITERAL.fullmatch(name)
+        parameter = torch.nn.Parameter(value.clone(), requires_grad=not is_literal)
         *parents, last = name.split(".")
         owner: torch.nn.Module = self
         try:
