@@ -125,6 +125,8 @@ static const char *proper_place(const op_def *op, name_kind kind, const char *na
     if (kind == KIND_PARAM && op->family->convolves &&
         (strcmp(name, "kernel_size") == 0 || strcmp(name, "kernel_shape") == 0))
         return "the kernel's size comes from the shape of \"weight\"";
+    if (kind == KIND_PARAM && strcmp(name, "inplace") == 0)
+        return "no op changes its input, so leave it out";
     if (kind == KIND_PARAM && (strcmp(name, "gradients") == 0 || strcmp(name, "loss") == 0))
         return "it is the option of a whole graph or model, under /v1/graph";
     return NULL;
