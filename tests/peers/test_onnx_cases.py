@@ -41,7 +41,7 @@ DISPUTED = (
     r"test_resize_downsample_scales_\w+_align_corners|test_maxunpool_\w+_with_output_shape"
     r"|test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 )
-LEAST_PASSED = 592  # All that onnx 1.21 has.
+LEAST_PASSED = 660  # All that onnx 1.21 has.
 
 
 @pytest.fixture(scope="module")

@@ -184,3 +184,25 @@ def test_outputs_that_are_inputs_constants_and_one_another(daemon):
             initializers={"stored": np.array([1, 2], dtype)},
         )
         check(daemon, model, *({"x": normal(n, 3, dtype=dtype)} for n in (2, 0, 5000)))
+
+
+class Statistics(nn.Module):
+    """Its export has ReduceProd, Sign, Trilu, And, LessOrEqual and GreaterOrEqual."""
+
+    def forward(self, x):
+        pooled = functional.lp_pool2d(x / x.std((2, 3), keepdim=True), 2, 2)
+        inside = (pooled >= 1) & (pooled <= 3)
+        return torch.where(inside, pooled.tril(1), pooled.prod(1, keepdim=True))
+
+
+def test_operators_that_only_exporters_spell_out(daemon):
+    model = exported(Statistics(), (2, 3, 6, 8))
+    check(daemon, model, {"x": normal(2, 3, 6, 8)}, {"x": normal(1, 3, 10, 7)})
+
+
+def test_nan_has_no_sign_and_no_order(daemon):
+    signature = "(float[5] x) => (float[5] sign, bool[5] least)"
+    onnx_jobs.store(daemon, parsed(signature, "sign = Sign(x) least = LessOrEqual(sign, x)"))
+    found = onnx_jobs.run(daemon, {"x": np.float32([np.nan, -np.inf, -1e-30, 0, 1])})
+    np.testing.assert_array_equal(found["sign"], [np.nan, -1, -1, 0, 1])
+    assert found["least"].tolist() == [False, False, True, True, True]

@@ -85,6 +85,13 @@ graph_value *onnx_scalar(lowering *self, dtype type, double number) {
     return onnx_literal(self, type, &(shape){0}, &number, DTYPE_F64);
 }
 
+graph_value *onnx_counting(lowering *self, const shape *of, int64_t stride) {
+    int64_t *items = onnx_allocate(self, shape_count(of), sizeof *items);
+    for (int64_t i = 0; items && i < shape_count(of); i++)
+        items[i] = i * stride;
+    return onnx_literal(self, DTYPE_I64, of, items, DTYPE_I64);
+}
+
 /* A weight stays in the graph, where it has a gradient, and its results are shared. */
 bool onnx_should_fold(const lowering *self, const graph_node *node) {
     const step *inferred = &node->step;

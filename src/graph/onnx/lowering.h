@@ -114,6 +114,8 @@ unsigned onnx_axes(lowering *self, integer_list axes, int rank);
 graph_value *onnx_literal(lowering *self, dtype type, const shape *of, const void *values,
                           dtype from);
 graph_value *onnx_scalar(lowering *self, dtype type, double number);
+/* Multiples of `stride`, in an int64 tensor of this shape. */
+graph_value *onnx_counting(lowering *self, const shape *of, int64_t stride);
 
 /* Zeroed memory that lasts as long as the graph. It counts as constant folding. */
 void *onnx_allocate(lowering *self, int64_t count, size_t size);

@@ -77,6 +77,27 @@ static bool lower_pairwise(lowering *self) {
     return onnx_give(self, result);
 }
 
+/* Not the opposite comparison's negation, which NaN would meet. */
+static bool lower_or_equal(lowering *self) {
+    graph_value *a = self->inputs[0], *b = self->inputs[1];
+    graph_value *strictly = EMIT(self, self->node->op->op, {a, b});
+    return onnx_give(self, EMIT(self, "maximum", {strictly, EMIT(self, "eq", {a, b})}));
+}
+
+static bool lower_xor(lowering *self) {
+    graph_value *same = EMIT(self, "eq", {self->inputs[0], self->inputs[1]});
+    return onnx_give(self, EMIT(self, "logical_not", {same}));
+}
+
+/* Rounding keeps NaN, and has the gradient 0. */
+static bool lower_sign(lowering *self) {
+    graph_value *input = self->inputs[0];
+    graph_value *above = EMIT(self, "clamp", {input}, {NUMBER("min", 0), NUMBER("max", 1)});
+    graph_value *below = EMIT(self, "clamp", {input}, {NUMBER("min", -1), NUMBER("max", 0)});
+    above = EMIT(self, "ceil", {above});
+    return onnx_give(self, EMIT(self, "add", {above, EMIT(self, "floor", {below})}));
+}
+
 /* Bounds are attributes before opset 11, and then inputs. */
 static bool lower_clip(lowering *self) {
     static const char *const names[] = {"min", "max"}, *const ops[] = {"maximum", "minimum"};
@@ -135,6 +156,7 @@ const onnx_operator onnx_elementwise_operators[] = {
     SIGNED("Neg", "neg"),
     UNARY("Floor", "floor", 6),
     UNARY("Ceil", "ceil", 6),
+    {"Sign", lower_sign, 1, .most_inputs = 1},
     {"LeakyRelu", lower_leaky_relu, 1, 1, .attributes = "alpha:f"},
     {"Elu", lower_elu, 1, 1, .attributes = "alpha:f"},
     {"Selu", lower_selu, 1, 1, .attributes = "alpha:f gamma:f"},
@@ -155,6 +177,11 @@ const onnx_operator onnx_elementwise_operators[] = {
     COMPARISON("Equal", "eq"),
     COMPARISON("Less", "lt"),
     COMPARISON("Greater", "gt"),
+    {"LessOrEqual", lower_or_equal, 2, 2, .op = "lt", .types = "t>b"},
+    {"GreaterOrEqual", lower_or_equal, 2, 2, .op = "gt", .types = "t>b"},
+    {"And", lower_pairwise, 2, 2, .op = "minimum", .types = "b>b"},
+    {"Or", lower_pairwise, 2, 2, .op = "maximum", .types = "b>b"},
+    {"Xor", lower_xor, 2, 2, .types = "b>b"},
     {"Not", onnx_lower_directly, 1, 1, .op = "logical_not", .since = 1, .types = "b>b"},
     {"Where", onnx_lower_directly, 3, 3, .op = "where", .since = 9, .types = "bt>1"},
     {0}};

@@ -21,14 +21,6 @@ static bool read_pool(lowering *self, onnx_window *window) {
     WINDOW_PARAMS(window), INTEGERS("kernel_size", (window).kernel, (window).axes), \
         INTEGER("ceil_mode", onnx_int(self, "ceil_mode", 0) != 0)
 
-/* Multiples of `stride`, in a tensor of this shape. */
-static graph_value *counting(lowering *self, const shape *of, int64_t stride) {
-    int64_t *items = onnx_allocate(self, shape_count(of), sizeof *items);
-    for (int64_t i = 0; items && i < shape_count(of); i++)
-        items[i] = i * stride;
-    return onnx_literal(self, DTYPE_I64, of, items, DTYPE_I64);
-}
-
 /* Looks each offset up in a table of the same positions' column-major offsets. */
 static graph_value *to_column_major(lowering *self, graph_value *indices, const shape *plane) {
     shape reversed = *plane, order = *plane;
@@ -37,7 +29,7 @@ static graph_value *to_column_major(lowering *self, graph_value *indices, const 
         reversed.dim[axis] = plane->dim[order.dim[axis]];
     }
     const shape flat = {1, {-1}};
-    graph_value *table = EMIT(self, "permute", {counting(self, &reversed, 1)},
+    graph_value *table = EMIT(self, "permute", {onnx_counting(self, &reversed, 1)},
                               {INTEGERS("dims", order.dim, order.rank)});
     return onnx_reshape(self,
                         EMIT(self, "index_select",
@@ -54,7 +46,7 @@ static graph_value *number_as_onnx(lowering *self, graph_value *indices) {
     if (onnx_int(self, "storage_order", 0))
         indices = to_column_major(self, indices, &plane);
     const shape planes = {input->rank, {input->dim[0], input->dim[1], 1, 1, 1}};
-    return EMIT(self, "add", {indices, counting(self, &planes, shape_count(&plane))});
+    return EMIT(self, "add", {indices, onnx_counting(self, &planes, shape_count(&plane))});
 }
 
 static bool lower_max_pool(lowering *self) {

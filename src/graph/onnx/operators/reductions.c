@@ -21,6 +21,38 @@ static bool lower_reduction(lowering *self) {
     return onnx_give(self, onnx_cast(self, result, type));
 }
 
+/* Exporters multiply sizes with this, as for a variance, so it has no kernel of its own. */
+static graph_value *multiply_halves(lowering *self, graph_value *input, int axis) {
+    while (input && input->shape.dim[axis] > 1) {
+        const int64_t size = input->shape.dim[axis], half = size / 2;
+        graph_value *first = onnx_narrow(self, input, axis, 0, half);
+        graph_value *pairs = EMIT(self, "mul", {first, onnx_narrow(self, input, axis, half, half)});
+        input = size % 2 ? EMIT(self, "cat", {pairs, onnx_narrow(self, input, axis, size - 1, 1)},
+                                {INTEGER("dim", axis)})
+                         : pairs;
+    }
+    return input;
+}
+
+static bool lower_product(lowering *self) {
+    graph_value *result = self->inputs[0];
+    const shape *input = &self->inputs[0]->shape;
+    unsigned axes = onnx_axes(self, onnx_integers(self, "axes", 1), input->rank);
+    if (!axes && !onnx_int(self, "noop_with_empty_axes", 0))
+        axes = ~0U;
+    shape to = {0};
+    for (int axis = 0; axis < input->rank; axis++) {
+        const bool is_reduced = axes >> axis & 1;
+        result = is_reduced ? multiply_halves(self, result, axis) : result;
+        if (!is_reduced || onnx_int(self, "keepdims", 1))
+            to.dim[to.rank++] = is_reduced ? 1 : input->dim[axis];
+    }
+    if (shape_count(input) == 0)
+        result = EMIT(self, "expand", {onnx_scalar(self, self->inputs[0]->dtype, 1)},
+                      {INTEGERS("size", to.dim, to.rank)});
+    return onnx_give(self, onnx_reshape(self, result, &to));
+}
+
 /* Before opset 13, the axes from `axis` on count as one. */
 static bool lower_softmax(lowering *self) {
     graph_value *input = self->inputs[0];
@@ -68,6 +100,8 @@ const onnx_operator onnx_reductions_operators[] = {
     REDUCTION("ReduceMax", "amax"),
     REDUCTION("ReduceMin", "amin"),
     REDUCTION("ReduceL2", "norm"),
+    {"ReduceProd", lower_product, 1, 2, "axes:I keepdims:i noop_with_empty_axes:i",
+     .constants = 1U << 1, .types = "xi>0"},
     {"Softmax", lower_softmax, 1, 1, "axis:i", .op = "softmax"},
     {"LogSoftmax", lower_softmax, 1, 1, "axis:i", .op = "log_softmax"},
     {"ArgMax", lower_argmax, 1, 1, .attributes = "axis:i keepdims:i select_last_index:i",

@@ -232,6 +232,21 @@ static bool lower_gather_elements(lowering *self) {
                                 {INTEGER("dim", onnx_int(self, "axis", 0))}));
 }
 
+/* An element's diagonal is its column less its row. */
+static bool lower_trilu(lowering *self) {
+    graph_value *input = self->inputs[0], *k = self->inputs[1];
+    const int rank = input->shape.rank;
+    if (rank < 2 || (k && shape_count(&k->shape) != 1))
+        return onnx_refuse_shape(self, "it needs an input of rank 2 or more, and one k");
+    graph_value *rows = onnx_counting(self, &(shape){2, {input->shape.dim[rank - 2], 1}}, 1);
+    graph_value *columns = onnx_counting(self, &(shape){1, {input->shape.dim[rank - 1]}}, 1);
+    k = k ? onnx_reshape(self, k, &(shape){0}) : onnx_scalar(self, DTYPE_I64, 0);
+    graph_value *dropped = EMIT(self, onnx_int(self, "upper", 1) ? "lt" : "gt",
+                                {EMIT(self, "sub", {columns, rows}), k});
+    return onnx_give(self,
+                     EMIT(self, "where", {dropped, onnx_scalar(self, input->dtype, 0), input}));
+}
+
 const onnx_operator onnx_shapes_operators[] = {
     {"Reshape", lower_reshape, 2, 2, "allowzero:i", .constants = 1 << 1, .since = 5,
      .types = "xi>0"},
@@ -249,4 +264,5 @@ const onnx_operator onnx_shapes_operators[] = {
     {"Tile", lower_tile, 2, 2, .constants = 1 << 1, .since = 6, .types = "xi>0"},
     {"Gather", lower_gather, 2, 2, "axis:i", .since = 1, .types = "xi>0"},
     {"GatherElements", lower_gather_elements, 2, 2, .attributes = "axis:i", .types = "xi>0"},
+    {"Trilu", lower_trilu, 1, 2, "upper:i", .types = "xi>0"},
     {0}};
