@@ -4,10 +4,11 @@ import collections
 import json
 import os
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from peers.sweep import arithmetic, exchange, jobs, oracle, resampling, shapes
+from peers.sweep import arithmetic, exchange, filters, jobs, oracle, resampling, shapes
 
 POOLS = ["max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool"]
 PASSES = [f"{rank}d{suffix}" for rank in (1, 2, 3) for suffix in ("", "_backward")]
@@ -71,8 +72,27 @@ def test_random_jobs_match_pytorch(daemon, op, record_property):
         record_property(f"{op} jobs by algorithm", dict(algorithms))
 
 
+@pytest.mark.parametrize("op", filters.FORWARD_OPS)
+def test_random_filters_match_scipy(daemon, op):
+    """Near its input each is linear, so a gradient is checked along a small random step."""
+    takes_input = "input" in [
+        port["name"] for port in daemon.get(f"/v1/ops/{op}_backward").json()["inputs"]
+    ]
+    for number in range(ROUND * 20, (ROUND + 1) * 20):
+        random = np.random.default_rng(number)
+        x, params, expected = filters.draw(op, random)
+        output = daemon.run(op, {"input": x}, **params)["output"]
+        np.testing.assert_allclose(output, expected, atol=1e-12, err_msg=f"{number}: {params}")
+        weights, step = random.standard_normal(output.shape), random.normal(0, 1e-9, x.shape)
+        inputs = {"grad_output": weights} | ({"input": x} if takes_input else {})
+        gradient = daemon.run(f"{op}_backward", inputs, **params)["grad_input"]
+        change = daemon.run(op, {"input": x + step}, **params)["output"] - output
+        assert (gradient * step).sum() == pytest.approx((weights * change).sum(), abs=1e-12)
+
+
 def test_the_sweep_covers_every_op(daemon, record_property):
-    assert {op["name"] for op in daemon.get("/v1/ops").json()["ops"]} == JOB_COUNTS.keys()
+    names = {op["name"] for op in daemon.get("/v1/ops").json()["ops"]}
+    assert names == JOB_COUNTS.keys() | filters.OPS
     record_property("random jobs in a sweep", sum(JOB_COUNTS.values()))
 
 
