@@ -65,6 +65,7 @@ struct graph_value {
     bool needs_gradient, affects_seeds;
     graph_value *gradient; /* The sum of the terms found so far. */
     gradient_obstacle obstacle;
+    bool follows_target, feeds_max_pool; /* See gradient/ties.h. */
     bool is_baked_in; /* The front end has read it, so its steps no longer show all its effects. */
 
     bool is_constant, varies; /* See fold_constants.c. */

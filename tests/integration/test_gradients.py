@@ -337,6 +337,19 @@ def test_a_weight_gradient_may_skip_a_relus_zeros(daemon, size, stride, layout, 
     np.testing.assert_array_equal(found["grad_w"], expected["grad_weight"])
 
 
+def test_ties_in_a_flat_image_go_to_the_first_value(daemon):
+    steps = [
+        step("conv2d", {"input": "x", "weight": "w"}, "h", padding=1),
+        step("max_pool2d", "h", "y", kernel_size=2),
+    ]
+    tensors = random(7, w=(64, 64, 3, 3), grad_y=(1, 64, 16, 16), x=(1, 64, 1, 1))
+    tensors["x"] = np.tile(tensors["x"], (32, 32))
+    found = graphs.run(daemon, tensors, steps, ["y"], "?gradients=x")["grad_x"]
+    steps[0]["params"]["algorithm"] = "reference"
+    expected = graphs.run(daemon, tensors, steps, ["y"], "?gradients=x")["grad_x"]
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
 def test_the_bytes_are_the_same_at_any_thread_count(start_daemon):
     tensors = network_tensors() | random(5, x=(4, 3, 48, 40), grad_y=(4, 16))
     body = graphs.body({k: v.astype("float32") for k, v in tensors.items()}, NETWORK, ["y"])

@@ -8,6 +8,7 @@
 
 #include "graph/gradient/request.h"
 #include "graph/gradient/rule.h"
+#include "graph/gradient/ties.h"
 #include "graph/passes/passes.h"
 
 static bool has_input_in_need(const graph_node *node) {
@@ -180,6 +181,7 @@ bool differentiate(graph *self, error *err) {
     for (const graph_node *node = last; node; node = TAILQ_PREV(node, node_list, link))
         if (!go_back_through(self, node, err))
             return false;
+    keep_pooling_ties(self);
     return answer_all(self, err) &&
            list_steps(self, last ? TAILQ_NEXT(last, link) : TAILQ_FIRST(&self->nodes), err);
 }
