@@ -151,8 +151,8 @@ typedef struct {
     size_t bytes;
 } transfer;
 
-static void copy_piece(const void *context, int64_t piece, int seat) {
-    (void)seat;
+static void copy_piece(const void *context, int64_t piece, int worker_slot) {
+    (void)worker_slot;
     const transfer *whole = context;
     size_t offset = (size_t)piece * LANE_COPY_BYTES;
     lane *queue = take_lane();
@@ -179,8 +179,8 @@ typedef struct {
     const void *context;
 } lane_call;
 
-static void run_on_lane(const void *context, int64_t tile, int seat) {
-    (void)tile, (void)seat;
+static void run_on_lane(const void *context, int64_t tile, int worker_slot) {
+    (void)tile, (void)worker_slot;
     const lane_call *call = context;
     lane *queue = take_lane();
     call->function(call->context, queue);

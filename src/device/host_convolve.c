@@ -26,7 +26,7 @@ typedef struct {
     char *scratch;
 } host_tensors;
 
-static size_t lay_out(host_tensors *host, const conv_plan *plan, int seats, char *base) {
+static size_t lay_out(host_tensors *host, const conv_plan *plan, int worker_slots, char *base) {
     arena memory = {.base = base};
     conv_problem each = plan->problem;
     for (each.pass = 0; each.pass < COUNT_OF(host->values); each.pass++) {
@@ -34,7 +34,7 @@ static size_t lay_out(host_tensors *host, const conv_plan *plan, int seats, char
         host->bytes[each.pass] = (size_t)conv_extent_values(&extent) * dtype_size(each.dtype);
         host->values[each.pass] = arena_take(&memory, host->bytes[each.pass]);
     }
-    host->scratch = arena_take(&memory, scratch_bytes(plan->scratch, seats));
+    host->scratch = arena_take(&memory, scratch_bytes(plan->scratch, worker_slots));
     return memory.used;
 }
 
@@ -44,11 +44,11 @@ bool host_convolve(team *crew, const refused_conv *refused, error *err) {
     conv_plan_make(&plan, &problem, ALGORITHM_DIRECT);
     host_tensors host;
     buffer memory;
-    if (!buffer_acquire(&memory, lay_out(&host, &plan, team_seats(crew), NULL)))
+    if (!buffer_acquire(&memory, lay_out(&host, &plan, team_slots(crew), NULL)))
         return FAIL(err, ERR_OVERLOADED, NULL,
                     "%s would not run a convolution, and --max-memory has no room for it now",
                     device_name());
-    lay_out(&host, &plan, team_seats(crew), memory.data);
+    lay_out(&host, &plan, team_slots(crew), memory.data);
     void *const on_device[] = {[PASS_FORWARD] = refused->operands.output,
                                [PASS_INPUT_GRAD] = refused->operands.input,
                                [PASS_WEIGHT_GRAD] = refused->operands.weight};

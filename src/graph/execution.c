@@ -19,7 +19,7 @@ void execution_begin(execution *self, const executable *program) {
         self->runs_folded |= is_missing(program->roots[i]);
 }
 
-void execution_lay_out(execution *self, arena *memory, int seats) {
+void execution_lay_out(execution *self, arena *memory, int worker_slots) {
     const executable *program = self->program;
     const size_t *bytes = program->graph->block_bytes;
     self->addresses = arena_take(memory, program->graph->root_count * sizeof(void *));
@@ -30,7 +30,7 @@ void execution_lay_out(execution *self, arena *memory, int seats) {
         arena_take(memory, self->is_timed ? (program->node_count + 1) * sizeof(double) : 0);
     self->blocks[STORAGE_JOB] = arena_take(memory, bytes[STORAGE_JOB]);
     self->blocks[STORAGE_SETUP] = arena_take(memory, self->runs_folded ? bytes[STORAGE_SETUP] : 0);
-    self->scratch = arena_take(memory, scratch_bytes(program->scratch, seats));
+    self->scratch = arena_take(memory, scratch_bytes(program->scratch, worker_slots));
 }
 
 bool execution_admit_to_device(execution *self, error *err) {
@@ -86,9 +86,9 @@ static void locate_roots(execution *self, team *crew) {
 }
 
 static void *address_of(const execution *self, const graph_value *value) {
-    if (!value || (!value->home && value->storage == STORAGE_NONE))
+    if (!value || (!value->alias_of && value->storage == STORAGE_NONE))
         return NULL;
-    const graph_value *root = value->home ? value->home : value;
+    const graph_value *root = value->alias_of ? value->alias_of : value;
     return element_at(self->addresses[root->number], dtype_held(value->dtype), value->offset);
 }
 

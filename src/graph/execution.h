@@ -32,7 +32,7 @@ typedef struct {
 
 /* The caller holds the program, and its bundles, until execution_end. */
 void execution_begin(execution *self, const executable *program);
-void execution_lay_out(execution *self, arena *memory, int seats);
+void execution_lay_out(execution *self, arena *memory, int worker_slots);
 
 /* ERR_OVERLOADED if the GPU has no room now. */
 bool execution_admit_to_device(execution *self, error *err);

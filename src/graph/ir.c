@@ -92,8 +92,8 @@ void value_replace_uses(graph_value *old, graph_value *with) {
         graph_use *use = LIST_FIRST(&old->uses);
         const graph_node *reader = use->node;
         for (int slot = 0; reader && slot < reader->step.output_count; slot++)
-            if (reader->outputs[slot] && reader->outputs[slot]->home == old)
-                reader->outputs[slot]->home = with;
+            if (reader->outputs[slot] && reader->outputs[slot]->alias_of == old)
+                reader->outputs[slot]->alias_of = with;
         use_set(use, with);
     }
 }
@@ -153,7 +153,7 @@ int value_slot(const graph_value *made) {
 
 graph_value *value_root(graph_value *any, int64_t *offset) {
     int64_t total = 0;
-    for (; any->home; any = any->home)
+    for (; any->alias_of; any = any->alias_of)
         total += any->offset;
     if (offset)
         *offset = total;

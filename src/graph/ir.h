@@ -21,7 +21,7 @@ typedef struct graph_use {
     LIST_ENTRY(graph_use) link;
 } graph_use;
 
-/* Where a value that has no `home` is. */
+/* Where a value that is no alias is. */
 typedef enum {
     STORAGE_NONE,     /* It is unused, or sent a slab at a time. */
     STORAGE_INPUT,    /* The request's. */
@@ -56,9 +56,9 @@ struct graph_value {
     const wire_tensor *stored; /* With the serial of its bundle's version, this names it. */
     uint64_t version;
 
-    /* Its layout. A value with a `home` lies within that one's memory, `offset` elements in. */
+    /* Its layout. An alias lies within another value's memory, `offset` elements in. */
     tensor_strides strides;
-    graph_value *home;
+    graph_value *alias_of;
     int64_t offset;
 
     /* While the graph is differentiated. Both flags speak only of paths that have a gradient. */
@@ -73,7 +73,7 @@ struct graph_value {
     bool prefers_interleaved; /* It is an output that may be, and is best, left channels last. */
     derived *shared; /* What other executables know it by, if it is the same in every job. */
 
-    /* From the memory pass, for a value without a home. */
+    /* From the memory pass, for a value that is no alias. */
     storage_kind storage;
     bool is_kept;               /* In STORAGE_SETUP, and read by a node that isn't folded. */
     size_t first_use, last_use; /* Positions of nodes. */

@@ -29,7 +29,7 @@ void inputs_lay_out(input_list *list, arena *memory);
 /* These two bring every input to its dtype. */
 bool inputs_decode(const input_list *list, checkpoint *point, error *err);
 bool inputs_decode_files(const input_list *list, const media_workers *workers, error *err);
-/* Then, seated, to the type in which it is held, and hands it over. */
+/* Then, in a worker slot, to the type in which it is held, and hands it over. */
 void inputs_supply(const input_list *list, const execution *to, team *crew);
 
 #endif

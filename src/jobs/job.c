@@ -13,7 +13,7 @@
 #include "sched/media_workers.h"
 
 struct job {
-    int seats;
+    int worker_slots;
     held_bundles bundles;
     executable *program;
     job_summary summary;
@@ -37,7 +37,7 @@ static bool writes_file(const job *self) {
 static size_t lay_out(job *self, char *base) {
     arena memory = {.base = base};
     inputs_lay_out(&self->inputs, &memory);
-    execution_lay_out(&self->run, &memory, self->seats);
+    execution_lay_out(&self->run, &memory, self->worker_slots);
     results_lay_out(&self->results, &memory);
     self->outputs = arena_take(&memory, self->writer.tensor_count * sizeof *self->outputs);
     self->writer_memory = arena_take(&memory, media_writer_memory(&self->writer));
@@ -54,7 +54,8 @@ static bool plan_file(job *self, const job_request *request, error *err) {
     const executable *program = self->program;
     media_writer *writer = &self->writer;
     *writer = (media_writer){request->result, .tensors = program->output_infos,
-                             .tensor_count = program->graph->output_count, .seats = self->seats};
+                             .tensor_count = program->graph->output_count,
+                             .worker_slots = self->worker_slots};
     const graph_input *source =
         find_source(program->graph, request->message, request->result.format, &writer->source);
     if (!media_writer_plan(writer, err))
@@ -99,7 +100,7 @@ job *job_plan(const job_request *request, error *err) {
         (void)FAIL_OUT_OF_MEMORY(err);
         return NULL;
     }
-    self->seats = request->seats;
+    self->worker_slots = request->worker_slots;
     self->bundles.store = request->store;
     if ((self->program = request_compile(request, &self->bundles, err)) &&
         prepare(self, request, err))

@@ -32,7 +32,7 @@ typedef struct {
     bool with_alpha;
     store *store;           /* Resolves references; may be NULL. */
     graph_cache *cache;     /* The store's; may be NULL. */
-    int seats;              /* The pool's threads, for sizing scratch. */
+    int worker_slots;       /* The pool's threads, for sizing scratch. */
     bool stream;            /* False holds the whole result, and job_start finishes it. */
     bool profile;           /* Times each step. It is not for a job that streams. */
     bool plan_only;         /* Tensors may be shapes without values. */

@@ -28,8 +28,8 @@ typedef struct {
 void results_plan(results *self, const execution *source);
 void results_lay_out(results *self, arena *memory);
 
-/* Computes all that is held, or the first slab that streams. Call it seated, after the execution
- * has run; then leave the seat and call results_continue. */
+/* Computes all that is held, or the first slab that streams. Call it in a worker slot, after the
+ * execution has run; then leave the worker slot and call results_continue. */
 bool results_begin(results *self, span *first, error *err);
 bool results_continue(results *self, span first, error *err);
 

@@ -6,7 +6,8 @@ static bool is_full(const ring *self) {
     return self->produced - self->released == RING_SLOTS;
 }
 
-/* While it waits the job gives up its seat, and its deadline stands still. False once stopped. */
+/* While it waits the job gives up its worker slot, and its deadline stands still. False once
+ * stopped. */
 static bool await_free_slot(ring *self) {
     pthread_mutex_lock(&self->lock);
     bool full = is_full(self);
@@ -82,7 +83,7 @@ void ring_stop(ring *self) {
     pthread_mutex_lock(&self->lock);
     bool unfinished = self->produced < self->slabs;
     pthread_mutex_unlock(&self->lock);
-    /* Cancelled first, so that a thread that is woken doesn't queue for a seat. */
+    /* Cancelled first, so that a thread that is woken doesn't queue for a worker slot. */
     if (unfinished)
         team_cancel(self->crew);
 

@@ -9,7 +9,7 @@
 
 enum { RING_SLOTS = 2 };
 
-/* Computes the next slab into a slot. It is called seated. */
+/* Computes the next slab into a slot. It is called in a worker slot. */
 typedef bool slab_producer(void *context, int slot, span *made, error *err);
 
 /* Set the first four, zero the rest, and call ring_start. */

@@ -130,7 +130,7 @@ static bool run_job(job **out, const trial *which, const message *body, const ch
                            .message = body,
                            .query = &(query_pair){"algorithm", algorithm},
                            .query_count = 1,
-                           .seats = team_seats(crew)};
+                           .worker_slots = team_slots(crew)};
     return request.op && (*out = job_plan(&request, err)) && job_admit_to_device(*out, err) &&
            job_admit(*out, err) && job_decode(*out, NULL, err) && job_start(*out, crew, err);
 }

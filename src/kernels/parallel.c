@@ -63,10 +63,10 @@ typedef struct {
     float_mode mode;
 } tile_call;
 
-static void run_in_mode(const void *context, int64_t tile, int seat) {
+static void run_in_mode(const void *context, int64_t tile, int worker_slot) {
     const tile_call *call = context;
     const float_mode before = exchange_mode(call->mode);
-    call->function(call->context, tile, seat);
+    call->function(call->context, tile, worker_slot);
     exchange_mode(before);
 }
 
@@ -76,12 +76,12 @@ void parallel_for(team *crew, int64_t tiles, tile_function *function, const void
 }
 
 /* The first loop is the longer, and the second's tiles are spread evenly over it. */
-static void run_share_of_both(const void *context, int64_t tile, int seat) {
+static void run_share_of_both(const void *context, int64_t tile, int worker_slot) {
     const tile_loop *loops = context;
     const int64_t each = loops[0].tiles / max_i64(loops[1].tiles, 1);
-    loops[0].function(loops[0].context, tile, seat);
+    loops[0].function(loops[0].context, tile, worker_slot);
     if (tile % each == 0 && tile / each < loops[1].tiles)
-        loops[1].function(loops[1].context, tile / each, seat);
+        loops[1].function(loops[1].context, tile / each, worker_slot);
 }
 
 void parallel_for_both(team *crew, tile_loop first, tile_loop second) {

@@ -1,4 +1,4 @@
-/* The seats, and the workers that fill those that no leader wants. */
+/* The worker slots, and the workers that fill those that no leader wants. */
 #include <math.h>
 #include <sched.h>
 #include <signal.h>
@@ -24,17 +24,18 @@ void pool_call_workers(pool *workers, int64_t tiles) {
     offer_work(workers, tiles);
 }
 
-/* Prefers the free seat that this processor had last, whose scratch may still be in its cache. */
-int pool_take_seat(pool *workers) {
-    int cpu = sched_getcpu(), *seats = workers->free_seats, top = --workers->free_count;
+/* Prefers the free worker slot that this processor had last, whose scratch may still be in its
+ * cache. */
+int pool_take_slot(pool *workers) {
+    int cpu = sched_getcpu(), *worker_slots = workers->free_slots, top = --workers->free_count;
     int found = top;
-    while (found >= 0 && workers->last_cpus[seats[found]] != cpu)
+    while (found >= 0 && workers->last_cpus[worker_slots[found]] != cpu)
         found--;
     found = found < 0 ? top : found;
-    int seat = seats[found];
-    seats[found] = seats[top];
-    workers->last_cpus[seat] = cpu;
-    return seat;
+    int worker_slot = worker_slots[found];
+    worker_slots[found] = worker_slots[top];
+    workers->last_cpus[worker_slot] = cpu;
+    return worker_slot;
 }
 
 void pool_expect_work(pool *workers, int64_t tiles) {
@@ -46,29 +47,29 @@ void pool_expect_work(pool *workers, int64_t tiles) {
     pthread_mutex_unlock(&workers->lock);
 }
 
-/* Leaves the seat to whoever gets to it first. A newcomer that is already running often beats the
- * sleeping head of the queue, which saves a stream of tiny jobs a thread switch each. */
-void pool_free_seat(pool *workers, int seat) {
-    workers->free_seats[workers->free_count++] = seat;
+/* Leaves the worker slot to whoever gets to it first. A newcomer that is already running often
+ * beats the sleeping head of the queue, which saves a stream of tiny jobs a thread switch each. */
+void pool_free_slot(pool *workers, int worker_slot) {
+    workers->free_slots[workers->free_count++] = worker_slot;
     if (!TAILQ_EMPTY(&workers->queue))
         pthread_cond_signal(&TAILQ_FIRST(&workers->queue)->wake);
     else if (!TAILQ_EMPTY(&workers->open_stages))
         offer_work(workers, 1);
 }
 
-/* Gives the seat to the head of the queue, if there is one. */
-void pool_hand_over_seat(pool *workers, int seat) {
+/* Gives the worker slot to the head of the queue, if there is one. */
+void pool_hand_over_slot(pool *workers, int worker_slot) {
     team *head = TAILQ_FIRST(&workers->queue);
     if (!head) {
-        pool_free_seat(workers, seat);
+        pool_free_slot(workers, worker_slot);
         return;
     }
     TAILQ_REMOVE(&workers->queue, head, queue_link);
     workers->waiting--;
-    head->seat = seat;
+    head->worker_slot = worker_slot;
     pthread_cond_signal(&head->wake);
     if (workers->free_count > 0)
-        pool_free_seat(workers, workers->free_seats[--workers->free_count]);
+        pool_free_slot(workers, workers->free_slots[--workers->free_count]);
 }
 
 static double share_filled(const team *job) {
@@ -89,22 +90,22 @@ static team *team_to_help(pool *workers) {
 
 /* Called and returns with the lock held, as does spin_for_offer. */
 static void help(pool *workers, team *job) {
-    int seat = pool_take_seat(workers);
+    int worker_slot = pool_take_slot(workers);
     unsigned offers = workers->offers;
     job->stage.helpers++;
     pthread_mutex_unlock(&workers->lock);
 
     /* A new offer may be a job that needs help more than this one. */
-    while (stage_run_tile(job, seat) && workers->waiting == 0 && workers->offers == offers) {
+    while (stage_run_tile(job, worker_slot) && workers->waiting == 0 && workers->offers == offers) {
     }
 
     pthread_mutex_lock(&workers->lock);
     pthread_cond_signal(&job->wake);
     job->stage.helpers--; /* Last, because a leader that sees it may free the team. */
     if (workers->waiting > 0)
-        pool_hand_over_seat(workers, seat);
+        pool_hand_over_slot(workers, worker_slot);
     else
-        workers->free_seats[workers->free_count++] = seat;
+        workers->free_slots[workers->free_count++] = worker_slot;
 }
 
 static bool expects_work(const pool *workers) {
@@ -139,7 +140,8 @@ static void *work(void *argument) {
     return NULL;
 }
 
-/* A job's leader fills one seat, so one worker fewer than there are seats fills the rest. */
+/* A job's leader fills one worker slot, so one worker fewer than there are worker slots fills the
+ * rest. */
 static bool start_workers(pool *workers) {
     sigset_t all, previous;
     sigfillset(&all);
@@ -162,16 +164,16 @@ pool *pool_create(int threads) {
     workers->threads = threads;
     workers->avoided_cpu = NO_CPU;
     workers->workers = calloc((size_t)threads, sizeof *workers->workers);
-    workers->free_seats = calloc((size_t)threads, sizeof *workers->free_seats);
+    workers->free_slots = calloc((size_t)threads, sizeof *workers->free_slots);
     workers->last_cpus = calloc((size_t)threads, sizeof *workers->last_cpus);
-    if (workers->free_seats)
-        for (int seat = threads - 1; seat >= 0; seat--)
-            workers->free_seats[workers->free_count++] = seat;
+    if (workers->free_slots)
+        for (int worker_slot = threads - 1; worker_slot >= 0; worker_slot--)
+            workers->free_slots[workers->free_count++] = worker_slot;
     size_t heartbeat_bytes = (size_t)threads * sizeof *workers->heartbeats;
     workers->heartbeats = aligned_alloc(CACHE_LINE, heartbeat_bytes);
     if (workers->heartbeats)
         memset(workers->heartbeats, 0, heartbeat_bytes);
-    if (!workers->workers || !workers->free_seats || !workers->last_cpus || !workers->heartbeats ||
+    if (!workers->workers || !workers->free_slots || !workers->last_cpus || !workers->heartbeats ||
         !start_workers(workers)) {
         pool_destroy(workers);
         return NULL;
@@ -189,7 +191,7 @@ void pool_destroy(pool *workers) {
     pthread_cond_destroy(&workers->work_offered);
     pthread_mutex_destroy(&workers->lock);
     free(workers->workers);
-    free(workers->free_seats);
+    free(workers->free_slots);
     free(workers->last_cpus);
     free(workers->heartbeats);
     free(workers);
@@ -201,8 +203,8 @@ int pool_threads(const pool *workers) {
 
 double pool_longest_tile(pool *workers) {
     double now = clock_now(), longest = 0;
-    for (int seat = 0; seat < workers->threads; seat++) {
-        seat_heartbeat *heartbeat = &workers->heartbeats[seat];
+    for (int worker_slot = 0; worker_slot < workers->threads; worker_slot++) {
+        slot_heartbeat *heartbeat = &workers->heartbeats[worker_slot];
         uint64_t count = heartbeat->count;
         if (count != heartbeat->seen || count % 2 == 0)
             heartbeat->seen_since = now;
@@ -212,7 +214,7 @@ double pool_longest_tile(pool *workers) {
     return longest;
 }
 
-int pool_busy_seats(pool *workers) {
+int pool_busy_slots(pool *workers) {
     pthread_mutex_lock(&workers->lock);
     int count = workers->threads - workers->free_count + workers->waiting;
     pthread_mutex_unlock(&workers->lock);

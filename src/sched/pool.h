@@ -1,9 +1,9 @@
 /* The worker pool, and the team through which one job uses it.
  *
- * A pool has `threads` seats, and only a seated thread computes. The thread that leads a job queues
- * for a seat and works through the job's tiles itself; idle workers take the free seats and join
- * in. A seat changes hands between tiles, so a small job passes a large one, and a job that waits
- * on its reader holds none. */
+ * A pool has `threads` worker slots, and only a thread in one computes. The thread that leads a job
+ * queues for a worker slot and works through the job's tiles itself; idle workers take the free
+ * worker slots and join in. A worker slot changes hands between tiles, so a small job passes a
+ * large one, and a job that waits on its reader holds none. */
 #ifndef CONVD_SCHED_POOL_H
 #define CONVD_SCHED_POOL_H
 
@@ -20,7 +20,7 @@ pool *pool_create(int threads);
 void pool_destroy(pool *workers);
 
 int pool_threads(const pool *workers);
-/* Jobs that are waiting for a seat. */
+/* Jobs that are waiting for a worker slot. */
 int pool_waiting(pool *workers);
 
 /* Says that a job of about this many tiles is being planned, so that workers wake meanwhile. */
@@ -34,7 +34,8 @@ typedef struct {
     /* Called by team_report_idle, if set. */
     void (*idle)(void *context, bool finished);
     void *context;
-    /* The seats that the queue meant it to have, or 0. Teams share the workers in proportion. */
+    /* The worker slots that the queue meant it to have, or 0. Teams share the workers in
+     * proportion. */
     int width;
 } team_options;
 
@@ -43,23 +44,23 @@ team *team_create(pool *workers, const team_options *options);
 void team_free(team *self);
 
 /* Bracket each stretch of computing. One thread at a time leads a team. team_enter waits for a
- * seat, or until the job is stopped; call team_leave either way. */
+ * worker slot, or until the job is stopped; call team_leave either way. */
 void team_enter(team *self);
 void team_leave(team *self);
 
-/* Computes one tile: about a millisecond of work or less. `seat` is below team_seats, and no two
- * tiles that run at once share one, so it can index scratch. */
-typedef void tile_function(const void *context, int64_t tile, int seat);
+/* Computes one tile: about a millisecond of work or less. `worker_slot` is below team_slots, and no
+ * two tiles that run at once share one, so it can index scratch. */
+typedef void tile_function(const void *context, int64_t tile, int worker_slot);
 
-/* Runs tiles 0 to `tiles` - 1, in any order, and returns when all are done. A seat's next tile is
- * usually the one after its last. Once the job is stopped, it skips those that are left, as do all
- * later calls. Tiles don't call it themselves.
+/* Runs tiles 0 to `tiles` - 1, in any order, and returns when all are done. A worker slot's next
+ * tile is usually the one after its last. Once the job is stopped, it skips those that are left, as
+ * do all later calls. Tiles don't call it themselves.
  *
- * For work too small to need a seat, the team may be NULL here and in team_seats, team_stopped and
- * team_check. The tiles then run on the calling thread. */
+ * For work too small to need a worker slot, the team may be NULL here and in team_slots,
+ * team_stopped and team_check. The tiles then run on the calling thread. */
 void team_run(team *self, int64_t tiles, tile_function *function, const void *context);
 
-int team_seats(const team *self);
+int team_slots(const team *self);
 
 /* Stops the job, from any thread. */
 void team_cancel(team *self);
@@ -82,7 +83,7 @@ void team_report_idle(const team *self, bool finished);
 
 /* In seconds. */
 typedef struct {
-    double queue;   /* That its leader waited for a seat. */
+    double queue;   /* That its leader waited for a worker slot. */
     double compute; /* The rest, from each team_enter to its team_leave. */
 } team_times;
 

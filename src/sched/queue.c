@@ -91,7 +91,7 @@ static double next_check(const job_queue *self, const ticket *place, double now)
 static bool cores_are_idle(const job_queue *self, const ticket *place) {
     return place == TAILQ_FIRST(&place->group->waiting) &&
            place->group->running_count < self->cores &&
-           4 * (self->cores - pool_busy_seats(self->workers)) >= self->cores;
+           4 * (self->cores - pool_busy_slots(self->workers)) >= self->cores;
 }
 
 /* Gives the reason not to run the job, or ERR_NONE once it has started. */

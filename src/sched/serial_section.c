@@ -3,19 +3,19 @@
 #include "base/clock.h"
 #include "sched/internal.h"
 
-/* Taking a seat from a busy pool costs two thread switches, and leaves a core idle meanwhile. So
- * work this short, such as planning a network, goes without. */
-#define UNSEATED_SECONDS 2e-3
+/* Taking a worker slot from a busy pool costs two thread switches, and leaves a core idle
+ * meanwhile. So work this short, such as planning a network, goes without. */
+#define SLOTLESS_SECONDS 2e-3
 
 static bool take_turn(void *context, error *err) {
     serial_section *self = context;
-    /* Without memory for a team, the work goes on unseated until the next stride. */
+    /* Without memory for a team, the work goes on without a worker slot until the next stride. */
     if (!self->team && !(self->team = team_create(self->workers, &self->options)))
         return true;
     if (self->entered) {
         if (!team_stopped(self->team))
             team_between_tiles(self->team);
-    } else if (team_still_wanted(self->team) && clock_now() - self->began > UNSEATED_SECONDS) {
+    } else if (team_still_wanted(self->team) && clock_now() - self->began > SLOTLESS_SECONDS) {
         self->entered = true;
         team_enter(self->team);
     }

@@ -1,5 +1,5 @@
 /* Work that one thread does alone. Its checkpoint stops the work as it would a job. Once that has
- * gone on for a while, it takes a seat, and shares it as a job does between tiles. */
+ * gone on for a while, it takes a worker slot, and shares it as a job does between tiles. */
 #ifndef CONVD_SCHED_SERIAL_SECTION_H
 #define CONVD_SCHED_SERIAL_SECTION_H
 
@@ -18,7 +18,7 @@ typedef struct {
 /* Gives the checkpoint for the work. `self` must stay where it is until serial_section_end. */
 checkpoint *serial_section_begin(serial_section *self, pool *workers, const team_options *options);
 
-/* Gives up the seat, and the seconds that were spent waiting for one. */
+/* Gives up the worker slot, and the seconds that were spent waiting for one. */
 double serial_section_end(serial_section *self);
 
 #endif

@@ -2,30 +2,30 @@
 
 #include <stdlib.h>
 
-bool stage_create(stage *self, int seats) {
-    self->ranges = aligned_alloc(_Alignof(tile_range), (size_t)seats * sizeof *self->ranges);
+bool stage_create(stage *self, int worker_slots) {
+    self->ranges = aligned_alloc(_Alignof(tile_range), (size_t)worker_slots * sizeof *self->ranges);
     if (!self->ranges)
         return false;
-    self->seats = seats;
+    self->worker_slots = worker_slots;
     pthread_mutex_init(&self->moving, NULL);
-    for (int seat = 0; seat < seats; seat++)
-        pthread_mutex_init(&self->ranges[seat].lock, NULL);
+    for (int worker_slot = 0; worker_slot < worker_slots; worker_slot++)
+        pthread_mutex_init(&self->ranges[worker_slot].lock, NULL);
     return true;
 }
 
 void stage_destroy(stage *self) {
-    for (int seat = 0; seat < self->seats; seat++)
-        pthread_mutex_destroy(&self->ranges[seat].lock);
+    for (int worker_slot = 0; worker_slot < self->worker_slots; worker_slot++)
+        pthread_mutex_destroy(&self->ranges[worker_slot].lock);
     pthread_mutex_destroy(&self->moving);
     free(self->ranges);
 }
 
 void stage_partition(stage *self, int64_t tiles) {
-    int64_t dealt = 0, each = tiles / self->seats, spare = tiles % self->seats;
-    for (int seat = 0; seat < self->seats; seat++) {
-        atomic_store_explicit(&self->ranges[seat].next, dealt, memory_order_relaxed);
-        dealt += each + (seat < spare);
-        self->ranges[seat].end = dealt;
+    int64_t dealt = 0, each = tiles / self->worker_slots, spare = tiles % self->worker_slots;
+    for (int worker_slot = 0; worker_slot < self->worker_slots; worker_slot++) {
+        atomic_store_explicit(&self->ranges[worker_slot].next, dealt, memory_order_relaxed);
+        dealt += each + (worker_slot < spare);
+        self->ranges[worker_slot].end = dealt;
     }
     self->all_taken = false;
 }
@@ -39,12 +39,12 @@ static bool take_first(tile_range *range, int64_t *tile) {
     return any;
 }
 
-/* NULL if all are empty. Other seats wait meanwhile, so it doesn't stop to lock each range: while
- * no tiles move, a range can only shrink. */
+/* NULL if all are empty. Other worker slots wait meanwhile, so it doesn't stop to lock each range:
+ * while no tiles move, a range can only shrink. */
 static tile_range *largest_range(stage *self) {
     tile_range *largest = NULL;
     int64_t most = 0;
-    for (tile_range *range = self->ranges; range < self->ranges + self->seats; range++) {
+    for (tile_range *range = self->ranges; range < self->ranges + self->worker_slots; range++) {
         int64_t left = range->end - range->next;
         if (left > most) {
             most = left;
@@ -65,8 +65,8 @@ static void move_later_half(tile_range *from, tile_range *to) {
     pthread_mutex_unlock(&to->lock);
 }
 
-bool stage_take_tile(stage *self, int seat, int64_t *tile) {
-    tile_range *own = &self->ranges[seat];
+bool stage_take_tile(stage *self, int worker_slot, int64_t *tile) {
+    tile_range *own = &self->ranges[worker_slot];
     bool taken = take_first(own, tile);
     if (taken || self->all_taken)
         return taken;

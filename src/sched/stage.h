@@ -1,7 +1,7 @@
-/* One call of team_run. Its tiles are split into a range for each seat, so that a core works
+/* One call of team_run. Its tiles are split into a range for each worker slot, so that a core works
  * through neighbouring tiles: they have cache lines in common, its prefetcher runs on from one into
- * the next, and in a chain of layers it reads much of what it wrote. A seat that runs out takes the
- * later half of the largest range that is left. */
+ * the next, and in a chain of layers it reads much of what it wrote. A worker slot that runs out
+ * takes the later half of the largest range that is left. */
 #ifndef CONVD_SCHED_STAGE_H
 #define CONVD_SCHED_STAGE_H
 
@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     tile_function *function;
     const void *context;
-    int seats;
+    int worker_slots;
     tile_range *ranges;
     pthread_mutex_t moving; /* Held while tiles move between ranges, so that none is overlooked. */
     atomic_bool all_taken;
@@ -28,13 +28,13 @@ typedef struct {
 } stage;
 
 /* False if out of memory. */
-bool stage_create(stage *self, int seats);
+bool stage_create(stage *self, int worker_slots);
 void stage_destroy(stage *self);
 
-/* No seat may be inside the stage. */
+/* No worker slot may be inside the stage. */
 void stage_partition(stage *self, int64_t tiles);
 
 /* False if no tile is left. */
-bool stage_take_tile(stage *self, int seat, int64_t *tile);
+bool stage_take_tile(stage *self, int worker_slot, int64_t *tile);
 
 #endif

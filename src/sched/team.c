@@ -1,4 +1,4 @@
-/* A job's side of the pool: queueing for a seat, leading stages, and stopping. */
+/* A job's side of the pool: queueing for a worker slot, leading stages, and stopping. */
 #include <math.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -6,12 +6,12 @@
 #include "base/clock.h"
 #include "sched/internal.h"
 
-/* How long a leader keeps its seat while others wait. */
+/* How long a leader keeps its worker slot while others wait. */
 #define TURN_SECONDS 2e-3
 /* About the most that a job too small to be queued takes, with its thread switches. A turn grows by
  * this for each that waits, or a crowd of them would leave a long job almost nothing. */
 #define TINY_JOB_SECONDS 150e-6
-/* A leader that is this overdue gets the next seat, whoever else is running. */
+/* A leader that is this overdue gets the next worker slot, whoever else is running. */
 #define OVERDUE_SECONDS 10e-3
 /* How often a job that computes asks whether its client is still there. */
 #define PROBE_SECONDS 5e-3
@@ -24,7 +24,7 @@ team *team_create(pool *workers, const team_options *options) {
     }
     self->pool = workers;
     self->options = *options;
-    self->seat = NO_SEAT;
+    self->worker_slot = NO_SLOT;
     self->probed = clock_now();
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
@@ -64,7 +64,7 @@ static double due_time(const team *self, double now) {
     return self->is_long ? now + 2 * round : now;
 }
 
-/* The functions from here to wait_for_seat are called with the pool's lock held. */
+/* The functions from here to wait_for_slot are called with the pool's lock held. */
 static void join_queue(team *self) {
     pool *workers = self->pool;
     self->due = due_time(self, clock_now());
@@ -82,9 +82,9 @@ static void leave_queue(team *self) {
     pool *workers = self->pool;
     TAILQ_REMOVE(&workers->queue, self, queue_link);
     workers->waiting--;
-    /* The wake-up for a free seat may have been spent on this team. */
+    /* The wake-up for a free worker slot may have been spent on this team. */
     if (workers->free_count > 0)
-        pool_free_seat(workers, workers->free_seats[--workers->free_count]);
+        pool_free_slot(workers, workers->free_slots[--workers->free_count]);
 }
 
 static void sleep_in_queue(team *self) {
@@ -99,45 +99,45 @@ static void sleep_in_queue(team *self) {
     pthread_mutex_lock(&self->pool->lock);
 }
 
-/* Returns with a seat, or with the job stopped. */
-static void wait_for_seat(team *self) {
+/* Returns with a worker slot, or with the job stopped. */
+static void wait_for_slot(team *self) {
     pool *workers = self->pool;
     double since = clock_now();
     if (workers->free_count > 0) {
-        self->seat = pool_take_seat(workers);
+        self->worker_slot = pool_take_slot(workers);
     } else {
         join_queue(self);
-        while (self->seat == NO_SEAT && self->stopped == ERR_NONE) {
+        while (self->worker_slot == NO_SLOT && self->stopped == ERR_NONE) {
             if (workers->free_count > 0)
-                pool_hand_over_seat(workers, workers->free_seats[--workers->free_count]);
+                pool_hand_over_slot(workers, workers->free_slots[--workers->free_count]);
             else
                 sleep_in_queue(self);
         }
-        if (self->seat == NO_SEAT)
+        if (self->worker_slot == NO_SLOT)
             leave_queue(self);
     }
-    self->seated = clock_now();
-    self->times.queue += self->seated - since;
+    self->slot_taken = clock_now();
+    self->times.queue += self->slot_taken - since;
     if (self->entered > 0)
-        self->entered += self->seated - since;
+        self->entered += self->slot_taken - since;
 }
 
-static void give_up_seat(team *self, bool to_head_of_queue) {
-    if (self->seat == NO_SEAT)
+static void give_up_slot(team *self, bool to_head_of_queue) {
+    if (self->worker_slot == NO_SLOT)
         return;
     if (to_head_of_queue)
-        pool_hand_over_seat(self->pool, self->seat);
+        pool_hand_over_slot(self->pool, self->worker_slot);
     else
-        pool_free_seat(self->pool, self->seat);
-    self->seat = NO_SEAT;
+        pool_free_slot(self->pool, self->worker_slot);
+    self->worker_slot = NO_SLOT;
 }
 
 void team_enter(team *self) {
     pthread_mutex_lock(&self->pool->lock);
     self->pool->leaders++;
-    wait_for_seat(self);
+    wait_for_slot(self);
     pthread_mutex_unlock(&self->pool->lock);
-    self->entered = self->seated;
+    self->entered = self->slot_taken;
     stop_if_unwanted(self, self->entered);
 }
 
@@ -150,7 +150,7 @@ void team_leave(team *self) {
     self->pool->long_leaders -= self->is_long;
     self->is_long = false;
     const team *head = TAILQ_FIRST(&self->pool->queue);
-    give_up_seat(self, head && now - head->due > OVERDUE_SECONDS);
+    give_up_slot(self, head && now - head->due > OVERDUE_SECONDS);
     pthread_mutex_unlock(&self->pool->lock);
 }
 
@@ -162,15 +162,15 @@ void team_between_tiles(team *self) {
     pool *workers = self->pool;
     double now = clock_now();
     stop_if_unwanted(self, now);
-    if (workers->waiting == 0 || now - self->seated < turn_seconds(workers))
+    if (workers->waiting == 0 || now - self->slot_taken < turn_seconds(workers))
         return;
     pthread_mutex_lock(&workers->lock);
     workers->long_leaders += !self->is_long;
     self->is_long = true;
     const team *head = TAILQ_FIRST(&workers->queue);
     if (head && head->due <= due_time(self, now)) {
-        give_up_seat(self, true);
-        wait_for_seat(self);
+        give_up_slot(self, true);
+        wait_for_slot(self);
     }
     pthread_mutex_unlock(&workers->lock);
 }
@@ -182,7 +182,7 @@ static void open_stage(team *self, int64_t tiles) {
     pthread_mutex_unlock(&self->pool->lock);
 }
 
-/* Waits for the helpers' last tiles, without a seat if they are slow. */
+/* Waits for the helpers' last tiles, without a worker slot if they are slow. */
 static void close_stage(team *self) {
     pool *workers = self->pool;
     double until = clock_now() + SPIN_SECONDS;
@@ -191,15 +191,15 @@ static void close_stage(team *self) {
     pthread_mutex_lock(&workers->lock);
     TAILQ_REMOVE(&workers->open_stages, self, stage_link);
     if (self->stage.helpers > 0) {
-        give_up_seat(self, true);
+        give_up_slot(self, true);
         while (self->stage.helpers > 0)
             pthread_cond_wait(&self->wake, &workers->lock);
-        wait_for_seat(self);
+        wait_for_slot(self);
     }
     pthread_mutex_unlock(&workers->lock);
 }
 
-/* While other jobs wait to start, a seat that falls free is better spent on a whole one. */
+/* While other jobs wait to start, a worker slot that falls free is better spent on a whole one. */
 static bool wants_help(const team *self) {
     return self->pool->threads > 1 && !(self->options.width == 1 && self->pool->backlog);
 }
@@ -216,13 +216,13 @@ void team_run(team *self, int64_t tiles, tile_function *function, const void *co
     bool shared = tiles > 1 && wants_help(self) && self->stopped == ERR_NONE;
     if (shared)
         open_stage(self, tiles);
-    while (stage_run_tile(self, self->seat))
+    while (stage_run_tile(self, self->worker_slot))
         team_between_tiles(self);
     if (shared)
         close_stage(self);
 }
 
-int team_seats(const team *self) {
+int team_slots(const team *self) {
     return self ? self->pool->threads : 1;
 }
 

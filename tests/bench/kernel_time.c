@@ -117,7 +117,7 @@ static void time_plan(const conv_plan *plan, bool chosen, const conv_case *test,
     printf("%c %c%-24s %9.4f ms %7.1f GFLOP/s  cost %9.4f Mcycles  scratch %zu+%zu KiB",
            "fiw"[problem->pass], chosen ? '*' : ' ', plan->kernel->name, seconds * 1e3,
            conv_flops(problem) / seconds / 1e9, plan->cycles / 1e6, plan->scratch.shared / KIB,
-           plan->scratch.per_seat / KIB);
+           plan->scratch.per_slot / KIB);
     if (argument("check", 0))
         printf("  error %.1e", case_tensor_error(&result, &test->tensors[problem->pass]));
     for (int kind = 0; kind < WORK_KINDS && argument("work", 0); kind++)

@@ -28,8 +28,8 @@ static job_queue *queue;
 static atomic_int outcomes[ERR_COUNT], in_flight;
 static atomic_bool stopping;
 
-static void sleep_tile(const void *context, int64_t tile, int seat) {
-    (void)context, (void)tile, (void)seat;
+static void sleep_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)context, (void)tile, (void)worker_slot;
     usleep(TILE_MICROSECONDS);
 }
 

@@ -21,13 +21,13 @@ enum { SECONDS = 10 };
 static const peak_loops *loops;
 static guarded source, target;
 
-static void multiply_add_tile(const void *context, int64_t tile, int seat) {
-    (void)context, (void)tile, (void)seat;
+static void multiply_add_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)context, (void)tile, (void)worker_slot;
     loops->multiply_add(ROUNDS_PER_TILE, &(volatile double){0.5});
 }
 
-static void copy_tile(const void *context, int64_t tile, int seat) {
-    (void)context, (void)seat;
+static void copy_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)context, (void)worker_slot;
     loops->copy(target.data + tile * BYTES_PER_TILE, source.data + tile * BYTES_PER_TILE,
                 BYTES_PER_TILE);
 }

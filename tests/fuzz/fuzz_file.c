@@ -82,7 +82,7 @@ static void write_back(const tensor_info *info, const media_file *file, const me
                    .has_spare_alpha = file && file->has_alpha},
         .tensors = info,
         .tensor_count = 1,
-        .seats = 1};
+        .worker_slots = 1};
     error err;
     media_output out;
     bool written = media_writer_plan(&writer, &err);

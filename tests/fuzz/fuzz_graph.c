@@ -40,7 +40,7 @@ static void try_request(store *bundles, graph_cache *cache, const char *model, s
                                    .query = &(query_pair){"dtype", type},
                                    .query_count = type[0] != '\0',
                                    .store = bundles,
-                                   .seats = 1,
+                                   .worker_slots = 1,
                                    .stream = true,
                                    .plan_only = round == 2};
             if (!plan_and_run(&request, &err))

@@ -118,7 +118,7 @@ static void fuzz_op(const op_def *op, char *query, message *parsed) {
                            .message = parsed,
                            .query = pairs,
                            .query_count = split_query(query, pairs),
-                           .seats = 1,
+                           .worker_slots = 1,
                            .stream = true,
                            .plan_only = true};
     outcome_free(try_job(&request));

@@ -37,7 +37,7 @@ static void store_and_run(message *loaded) {
     wire_tensor *tensors = calloc(MOST_INPUTS, sizeof *tensors);
     const message body = {FORMAT_SAFETENSORS, tensors, .tensor_count = model->input_count};
     const job_request request = {
-        .model = "net", .message = &body, .store = bundles, .cache = cache, .seats = 1};
+        .model = "net", .message = &body, .store = bundles, .cache = cache, .worker_slots = 1};
     if (tensors && make_inputs(model, tensors) && !plan_and_run(&request, &err))
         require_refusal(&err);
     free(tensors);

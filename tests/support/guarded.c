@@ -30,7 +30,7 @@ test_workspace test_workspace_open(pool *workers, scratch_size size) {
     team *crew = team_create(workers, &(team_options){0});
     if (!crew)
         abort();
-    test_workspace opened = {guarded_create(scratch_bytes(size, team_seats(crew)), false), {0}};
+    test_workspace opened = {guarded_create(scratch_bytes(size, team_slots(crew)), false), {0}};
     opened.space = workspace_over(opened.scratch.data, size, crew);
     team_enter(crew);
     return opened;

@@ -19,7 +19,7 @@ typedef struct {
 guarded guarded_create(size_t bytes, bool guard_start);
 void guarded_free(guarded *memory);
 
-/* A seated team of the pool's, with fresh scratch. */
+/* An entered team of the pool's, with fresh scratch. */
 typedef struct {
     guarded scratch;
     workspace space;

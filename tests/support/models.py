@@ -115,7 +115,7 @@ MODELS = {
     "R(2+1)D-18": Model(torchvision.models.video.r2plus1d_18, (8, 112, 112), clips),
 }
 
-# Nothing is tuned on these, so they show what a new network can expect.
+# No kernel or cost is tuned on these, so they show what a new network can expect.
 HELD_OUT_MODELS = {
     "DenseNet-121": from_torchvision("densenet121"),
     "GoogLeNet": from_torchvision("googlenet", aux_logits=False, init_weights=True),

@@ -44,15 +44,15 @@ static void a_stuck_pool_starves_the_watchdog(void **state) {
     pool_destroy(workers);
 }
 
-static void hang_until_the_watchdog_starves(const void *context, int64_t tile, int seat) {
-    (void)tile, (void)seat;
+static void hang_until_the_watchdog_starves(const void *context, int64_t tile, int worker_slot) {
+    (void)tile, (void)worker_slot;
     const int *manager = context;
     char state[64];
     while (is_fed_within(*manager, 250))
         assert_true(recv(*manager, state, sizeof state, 0) > 0);
 }
 
-static void one_stuck_seat_among_free_ones_starves_it_too(void **state) {
+static void one_stuck_slot_among_free_ones_starves_it_too(void **state) {
     (void)state;
 #ifndef HAVE_SYSTEMD
     skip();
@@ -75,7 +75,7 @@ static void one_stuck_seat_among_free_ones_starves_it_too(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stuck_pool_starves_the_watchdog),
-        cmocka_unit_test(one_stuck_seat_among_free_ones_starves_it_too)};
+        cmocka_unit_test(one_stuck_slot_among_free_ones_starves_it_too)};
     alarm(120); /* A watchdog that never starves shows as a hang. */
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

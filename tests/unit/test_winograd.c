@@ -16,9 +16,9 @@ typedef struct {
 } layer;
 
 static const layer layers[] = {
-    {2, 1, 32, 32, {1, 56, 56}, {1, 3, 3}, 1, 1},  /* Blocks that share a kept filter. */
-    {4, 1, 136, 72, {1, 7, 7}, {1, 3, 3}, 1, 1},   /* One block that several seats prepare. */
-    {2, 1, 40, 40, {1, 28, 28}, {1, 3, 3}, 2, 1},  /* Phases as layers. */
+    {2, 1, 32, 32, {1, 56, 56}, {1, 3, 3}, 1, 1}, /* Blocks that share a kept filter. */
+    {4, 1, 136, 72, {1, 7, 7}, {1, 3, 3}, 1, 1},  /* One block that several worker slots prepare. */
+    {2, 1, 40, 40, {1, 28, 28}, {1, 3, 3}, 2, 1}, /* Phases as layers. */
     {1, 1, 3, 32, {1, 112, 112}, {1, 7, 7}, 2, 1}, /* Phases folded into channels. */
     {1, 1, 40, 40, {1, 33, 33}, {1, 3, 3}, 1, 6},  /* Dense images. */
     {1, 1, 24, 24, {1, 35, 35}, {1, 5, 5}, 1, 1},
@@ -26,7 +26,7 @@ static const layer layers[] = {
     {1, 1, 32, 32, {1, 1, 700}, {1, 1, 11}, 1, 3}, /* Segments of a long row. */
     {1, 1, 16, 24, {1, 20, 40}, {1, 3, 15}, 1, 1},
     {1, 1, 16, 16, {16, 16, 16}, {3, 3, 3}, 1, 1},
-    {1, 300, 2, 2, {1, 9, 9}, {1, 3, 3}, 1, 1},   /* Many blocks for each seat. */
+    {1, 300, 2, 2, {1, 9, 9}, {1, 3, 3}, 1, 1},   /* Many blocks for each worker slot. */
     {1, 2, 2, 2, {1, 1, 30000}, {1, 1, 3}, 1, 1}, /* Several waves in each group. */
 };
 
@@ -132,7 +132,7 @@ static void scratch_is_bounded_at_any_number_of_channels(void **state) {
             conv_problem problem = problem_of(&wide, pass, false);
             conv_plan plan;
             const bool planned = conv_plan_make(&plan, &problem, ALGORITHM_WINOGRAD);
-            assert_true(planned ? plan.scratch.per_seat < 48 * MIB : channels > 1 << 14);
+            assert_true(planned ? plan.scratch.per_slot < 48 * MIB : channels > 1 << 14);
         }
     }
 }

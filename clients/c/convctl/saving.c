@@ -116,7 +116,7 @@ static void write_media(output_file *file, tensor_list list, bool normalize) {
                                list.count == 1 ? (dtype)list.tensors[0]->dtype : DTYPE_NONE,
                            .tensors = infos_of(list),
                            .tensor_count = list.count,
-                           .seats = 1};
+                           .worker_slots = 1};
     error err;
     media_output written;
     if (!media_writer_plan(&writer, &err))

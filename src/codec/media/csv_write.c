@@ -31,8 +31,8 @@ static char *write_value(char *text, const char *value, dtype type) {
                               : number_write_value(text, value, type);
 }
 
-static size_t write_band(media_run *run, int64_t band, char *target, int seat) {
-    (void)seat;
+static size_t write_band(media_run *run, int64_t band, char *target, int worker_slot) {
+    (void)worker_slot;
     const tensor_info *tensor = run->plan->tensors;
     const int64_t first = band * run->plan->band_length, columns = columns_of(&tensor->shape);
     const int64_t end = min_i64(first + run->plan->band_length, shape_count(&tensor->shape));

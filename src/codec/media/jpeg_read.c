@@ -152,7 +152,7 @@ typedef struct {
     const media_target *target;
     decompressor first, second;
     bool second_skips;
-    atomic_int first_seat; /* In this round; -1 until the first has begun. */
+    atomic_int first_slot; /* In this round; -1 until the first has begun. */
     atomic_bool second_is_busy;
 } decoding;
 
@@ -238,13 +238,14 @@ static void advance(const round_of_tiles *round, decompressor *self) {
         read_rows(task, self);
 }
 
-static void decode_tile(const void *context, int64_t tile, int seat) {
+static void decode_tile(const void *context, int64_t tile, int worker_slot) {
     const round_of_tiles *round = context;
     decoding *task = round->task;
     if (tile == 0) {
-        task->first_seat = seat;
+        task->first_slot = worker_slot;
         advance(round, &task->first);
-    } else if (round->skip == 0 || task->first_seat != seat) { /* One core gains nothing by it. */
+    } else if (round->skip == 0 ||
+               task->first_slot != worker_slot) { /* One core gains nothing by it. */
         task->second_is_busy = true;
         advance(round, &task->second);
         task->second_is_busy = false;
@@ -266,7 +267,7 @@ static bool decode_rounds(decoding *task, const media_workers *workers, error *e
         const bool is_shared = rows_left(second) > 0 && (rows_left(first) > 0 || round.skip == 0);
         if (rows_left(first) == 0 && !is_shared)
             return true;
-        task->first_seat = -1;
+        task->first_slot = -1;
         if (!media_run_tiles(workers, 1 + is_shared, decode_tile, &round, err))
             return false;
     }

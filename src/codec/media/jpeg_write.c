@@ -28,7 +28,7 @@ bool jpeg_plan(media_writer *self, error *err) {
     const int64_t pixel = size->channels == 1 ? 2 : luma_per_chroma(self) == 2 ? 3 : 6;
     self->band_bytes = (size_t)(self->band_length * width * pixel) + HEADER_ROOM;
     self->head_bytes = HEADER_ROOM + profile_to_keep(self).size * 2;
-    self->seat_bytes = (size_t)size->width * pixel_bytes(self);
+    self->slot_bytes = (size_t)size->width * pixel_bytes(self);
     return true;
 }
 
@@ -75,7 +75,7 @@ static void begin(compressor *self, const media_writer *plan, int64_t height, sp
 }
 
 /* Band -1 is the head. */
-static bool compress(compressor *self, media_run *run, int64_t band, int seat) {
+static bool compress(compressor *self, media_run *run, int64_t band, int worker_slot) {
     if (setjmp(self->on_failure))
         return false;
     const media_writer *plan = run->plan;
@@ -89,7 +89,7 @@ static bool compress(compressor *self, media_run *run, int64_t band, int seat) {
     begin(self, plan, rows, (span){0});
     self->destination = empty;
     for (int64_t y = first; y < first + rows; y++) {
-        JSAMPROW row = (JSAMPROW)samples_of(run, y * width, width, seat_memory(run, seat));
+        JSAMPROW row = (JSAMPROW)samples_of(run, y * width, width, slot_memory(run, worker_slot));
         jpeg_write_scanlines(&self->info, &row, 1);
     }
     jpeg_finish_compress(&self->info);
@@ -99,10 +99,10 @@ static bool compress(compressor *self, media_run *run, int64_t band, int seat) {
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter)
-static size_t write_band(media_run *run, int64_t band, char *target, int seat) {
+static size_t write_band(media_run *run, int64_t band, char *target, int worker_slot) {
     const size_t room = band < 0 ? run->plan->head_bytes : run->plan->band_bytes;
     compressor self = {.destination = {(JOCTET *)target, room, on_nothing, on_full, on_nothing}};
-    if (!compress(&self, run, band, seat))
+    if (!compress(&self, run, band, worker_slot))
         run->out_of_memory = true;
     jpeg_destroy_compress(&self.info);
     return room - self.destination.free_in_buffer;

@@ -22,8 +22,8 @@ static void widen_range(value_range *range, value_range by) {
     *range = (value_range){fmin(range->low, by.low), fmax(range->high, by.high)};
 }
 
-static void range_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void range_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const range_task *task = context;
     const size_t end = min_size(task->count, ((size_t)tile + 1) * VALUES_PER_TILE);
     value_range range = {INFINITY, -INFINITY};

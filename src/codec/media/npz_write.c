@@ -26,7 +26,7 @@ bool npz_plan(media_writer *self, error *err) {
         self->head_bytes =
             size_add(self->head_bytes, size_add(frame, shape_bytes(&at->shape, at->dtype)));
     }
-    self->seat_bytes = self->tensor_count * NPY_HEADER_ROOM;
+    self->slot_bytes = self->tensor_count * NPY_HEADER_ROOM;
     return true;
 }
 
@@ -68,7 +68,7 @@ static zip_int64_t on_command(void *context, void *data, zip_uint64_t size,
 static bool add_member(zip_t *archive, const media_run *run, size_t index) {
     enum { FIRST_DOS_DATE = 1 << 5 | 1 };
     const tensor_info *tensor = &run->plan->tensors[index];
-    char *header = seat_memory(run, 0) + index * NPY_HEADER_ROOM, name[MAX_NAME + sizeof ".npy"];
+    char *header = slot_memory(run, 0) + index * NPY_HEADER_ROOM, name[MAX_NAME + sizeof ".npy"];
     const zip_buffer_fragment_t parts[] = {
         {(zip_uint8_t *)header, npy_write_header(header, tensor)},
         {(zip_uint8_t *)run->values->tensors[index], shape_bytes(&tensor->shape, tensor->dtype)}};

@@ -282,8 +282,8 @@ typedef struct {
     size_t number;
 } round_of_tiles;
 
-static void decode_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void decode_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const round_of_tiles *round = context;
     stored_blocks *blocks = &round->data->blocks[(round->number + (size_t)tile) % 2];
     if (tile == 0)

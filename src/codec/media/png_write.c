@@ -19,20 +19,20 @@ typedef struct {
     struct isal_zstream *stream;
     uint8_t *level, *filtered;
     char *rows[2];
-} seat_layout;
+} slot_layout;
 
 static size_t row_bytes(const media_writer *plan) {
     return (size_t)plan->size.width * pixel_bytes(plan);
 }
 
-static seat_layout lay_out(const media_writer *plan, arena *memory) {
-    seat_layout seat;
-    seat.stream = arena_take(memory, sizeof *seat.stream);
-    seat.level = arena_take(memory, LEVEL_BYTES);
-    seat.filtered = arena_take(memory, (size_t)plan->band_length * (row_bytes(plan) + 1));
+static slot_layout lay_out(const media_writer *plan, arena *memory) {
+    slot_layout worker_slot;
+    worker_slot.stream = arena_take(memory, sizeof *worker_slot.stream);
+    worker_slot.level = arena_take(memory, LEVEL_BYTES);
+    worker_slot.filtered = arena_take(memory, (size_t)plan->band_length * (row_bytes(plan) + 1));
     for (int i = 0; i < 2; i++)
-        seat.rows[i] = arena_take(memory, row_bytes(plan));
-    return seat;
+        worker_slot.rows[i] = arena_take(memory, row_bytes(plan));
+    return worker_slot;
 }
 
 bool png_plan(media_writer *self, error *err) {
@@ -47,7 +47,7 @@ bool png_plan(media_writer *self, error *err) {
     self->tail_bytes = ZLIB_TAIL + CHUNK_FRAME;
     arena memory = {0};
     lay_out(self, &memory);
-    self->seat_bytes = memory.used;
+    self->slot_bytes = memory.used;
     return true;
 }
 
@@ -81,38 +81,39 @@ static size_t filtered_bytes(const media_writer *plan, int64_t band) {
            (row_bytes(plan) + 1);
 }
 
-static void filter_band(media_run *run, int64_t band, const seat_layout *seat) {
+static void filter_band(media_run *run, int64_t band, const slot_layout *worker_slot) {
     const media_writer *plan = run->plan;
     const int64_t first = band * plan->band_length, width = plan->size.width;
     const uint8_t *above = NULL;
     if (first > 0) {
         /* Another band counts what that row clips. */
         media_run uncounted = {.plan = plan, .values = run->values, .levels = run->levels};
-        above = samples_of(&uncounted, (first - 1) * width, width, seat->rows[(first - 1) % 2]);
+        above =
+            samples_of(&uncounted, (first - 1) * width, width, worker_slot->rows[(first - 1) % 2]);
     }
-    uint8_t *out = seat->filtered, *end = out + filtered_bytes(plan, band);
+    uint8_t *out = worker_slot->filtered, *end = out + filtered_bytes(plan, band);
     for (int64_t y = first; out < end; y++, out += row_bytes(plan) + 1) {
-        const uint8_t *row = samples_of(run, y * width, width, seat->rows[y % 2]);
+        const uint8_t *row = samples_of(run, y * width, width, worker_slot->rows[y % 2]);
         filter_row(out, row, above, row_bytes(plan), plan->sample_dtype == DTYPE_U16);
         above = row;
     }
 }
 
-static size_t write_band(media_run *run, int64_t band, char *target, int seat_number) {
+static size_t write_band(media_run *run, int64_t band, char *target, int slot_number) {
     const media_writer *plan = run->plan;
-    const seat_layout seat = lay_out(plan, &(arena){.base = seat_memory(run, seat_number)});
+    const slot_layout worker_slot = lay_out(plan, &(arena){.base = slot_memory(run, slot_number)});
     const size_t size = filtered_bytes(plan, band), head = band == 0 ? ZLIB_HEAD : 0;
-    filter_band(run, band, &seat);
-    run->band_checksums[band] = isal_adler32(1, seat.filtered, size);
+    filter_band(run, band, &worker_slot);
+    run->band_checksums[band] = isal_adler32(1, worker_slot.filtered, size);
     memcpy(target + CHUNK_HEAD, "\x78\x01", head);
-    struct isal_zstream *stream = seat.stream;
+    struct isal_zstream *stream = worker_slot.stream;
     isal_deflate_stateless_init(stream);
     stream->level = LEVEL; // NOLINT(clang-analyzer-core.NullDereference): a run has memory.
-    stream->level_buf = seat.level;
+    stream->level_buf = worker_slot.level;
     stream->level_buf_size = LEVEL_BYTES;
     stream->end_of_stream = band + 1 == plan->bands;
     stream->flush = stream->end_of_stream ? NO_FLUSH : FULL_FLUSH;
-    stream->next_in = seat.filtered;
+    stream->next_in = worker_slot.filtered;
     stream->avail_in = (uint32_t)size;
     stream->next_out = (uint8_t *)target + CHUNK_HEAD + head;
     stream->avail_out = (uint32_t)(plan->band_bytes - CHUNK_FRAME - head);

@@ -140,8 +140,8 @@ static bool decode_frames(const decoding *task, int64_t first, int64_t end, chec
     return read;
 }
 
-static void decode_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void decode_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const decoding *task = context;
     const int64_t first = tile * task->frames_per_tile;
     error err;

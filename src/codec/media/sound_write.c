@@ -58,8 +58,8 @@ typedef struct {
     int64_t frames_per_tile;
 } wav_task;
 
-static void write_wav_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void write_wav_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const wav_task *task = context;
     const media_writer *plan = task->run->plan;
     const int64_t channels = plan->size.channels, size = (int64_t)stored_bytes(plan);

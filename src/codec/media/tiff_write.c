@@ -14,7 +14,7 @@ bool tiff_plan(media_writer *self, error *err) {
         max_i64(size->height, size->width) > INT32_MAX)
         return refuse_shape(self, "up to 1024 channels and 65535 pages", err);
     self->band_length = clamp_i64((int64_t)(STRIP_BYTES / row_bytes(self)), 1, size->height);
-    self->seat_bytes = (size_t)self->band_length * row_bytes(self);
+    self->slot_bytes = (size_t)self->band_length * row_bytes(self);
     const size_t strips = (size_t)ceil_div(size->height, self->band_length);
     const size_t directory = DIRECTORY_ROOM + 2 * sizeof(uint64_t) * strips +
                              (size_t)file_channels(self) * sizeof(uint64_t);
@@ -52,7 +52,7 @@ static bool write_page(media_run *run, TIFF *tiff, int64_t page, error *err) {
         const int64_t rows = min_i64(plan->band_length, size->height - y);
         const tmsize_t bytes = rows * (tmsize_t)row_bytes(plan);
         const void *strip = samples_of(run, (page * size->height + y) * size->width,
-                                       rows * size->width, seat_memory(run, 0));
+                                       rows * size->width, slot_memory(run, 0));
         if (TIFFWriteRawStrip(tiff, (uint32_t)(y / plan->band_length), (void *)strip, bytes) !=
             bytes)
             return FAIL_OUT_OF_MEMORY(err);

@@ -6,8 +6,8 @@
 
 #include "base/checkpoint.h"
 
-/* About a millisecond of work. No two tiles that run at once share a `seat`. */
-typedef void media_tile(const void *task, int64_t tile, int seat);
+/* About a millisecond of work. No two tiles that run at once share a `worker_slot`. */
+typedef void media_tile(const void *task, int64_t tile, int worker_slot);
 
 /* Zeroed, it does all on the calling thread, and never stops. */
 typedef struct {

@@ -25,13 +25,13 @@ bool media_writer_plan(media_writer *self, error *err) {
         return false;
     if ((format_has_samples(format) && !frame_plan(self, err)) || !writers[format].plan(self, err))
         return false;
-    self->seat_bytes = size_round_up(self->seat_bytes, CACHE_LINE);
+    self->slot_bytes = size_round_up(self->slot_bytes, CACHE_LINE);
     return true;
 }
 
 static void lay_out(const media_writer *self, arena *memory, media_run *run) {
     const size_t bands = (size_t)self->bands;
-    run->seats = arena_take(memory, size_mul(self->seat_bytes, (size_t)self->seats));
+    run->worker_slots = arena_take(memory, size_mul(self->slot_bytes, (size_t)self->worker_slots));
     run->band_sizes = arena_take(memory, size_mul(bands, sizeof(size_t)));
     run->band_checksums = arena_take(memory, size_mul(bands, sizeof(uint32_t)));
     run->file.capacity =
@@ -54,9 +54,10 @@ static char *band_room(const media_run *run, int64_t band) {
     return run->file.data + run->plan->head_bytes + (size_t)band * run->plan->band_bytes;
 }
 
-static void write_band(const void *context, int64_t band, int seat) {
+static void write_band(const void *context, int64_t band, int worker_slot) {
     const band_task *task = context;
-    task->run->band_sizes[band] = task->write(task->run, band, band_room(task->run, band), seat);
+    task->run->band_sizes[band] =
+        task->write(task->run, band, band_room(task->run, band), worker_slot);
 }
 
 bool write_bands(media_run *run, band_writer *write, error *err) {

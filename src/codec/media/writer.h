@@ -39,7 +39,7 @@ typedef struct {
     media_source source;
     const tensor_info *tensors;
     size_t tensor_count;
-    int seats;
+    int worker_slots;
 
     /* From the plan, for an image or a sound. */
     media_size size;  /* Of the tensor. */
@@ -51,10 +51,11 @@ typedef struct {
     /* The file is a head, bands that are written apart from each other, and a tail. */
     size_t head_bytes, band_bytes, tail_bytes; /* The most that each takes. */
     int64_t bands, band_length;                /* In rows, or values. */
-    size_t seat_bytes;
+    size_t slot_bytes;
 } media_writer;
 
-/* The caller sets the members up to `seats`. ERR_NOT_ACCEPTABLE if the format can't hold them. */
+/* The caller sets the members up to `worker_slots`. ERR_NOT_ACCEPTABLE if the format can't hold
+ * them. */
 bool media_writer_plan(media_writer *self, error *err);
 
 /* Saturates. */

@@ -16,7 +16,7 @@ typedef struct {
     saturation levels;
     atomic_size_t clipped;
     atomic_bool out_of_memory;
-    char *seats;
+    char *worker_slots;
     size_t *band_sizes;
     uint32_t *band_checksums; /* For a format that has them. */
     memory_file file;
@@ -54,12 +54,12 @@ bool levels_choose(media_run *run, error *err);
  * aligned, or where they are already. */
 const void *samples_of(media_run *run, int64_t first_pixel, int64_t count, void *room);
 
-static inline char *seat_memory(const media_run *run, int seat) {
-    return run->seats + (size_t)seat * run->plan->seat_bytes;
+static inline char *slot_memory(const media_run *run, int worker_slot) {
+    return run->worker_slots + (size_t)worker_slot * run->plan->slot_bytes;
 }
 
 /* Writes a band to `target`, and gives its size. */
-typedef size_t band_writer(media_run *run, int64_t band, char *target, int seat);
+typedef size_t band_writer(media_run *run, int64_t band, char *target, int worker_slot);
 
 /* Appends all the bands to the file. */
 bool write_bands(media_run *run, band_writer *write, error *err);

@@ -14,7 +14,7 @@ static bool is_slice(const graph_value *view, const graph_value *source, int axi
     shape widened = view->shape;
     widened.dim[axis] = source->shape.dim[axis];
     const int64_t pitch = source->strides.of[axis];
-    return shape_equal(&widened, &source->shape) && view->home == source && pitch > 0 &&
+    return shape_equal(&widened, &source->shape) && view->alias_of == source && pitch > 0 &&
            view->shape.dim[axis] < source->shape.dim[axis] && view->offset % pitch == 0 &&
            strides_equal(&view->shape, &view->strides, &source->strides);
 }
@@ -56,7 +56,7 @@ static void set_strides(graph_value *value, const tensor_strides *strides, int a
 }
 
 static void move_into(graph_value *part, graph_value *whole, int axis, int64_t offset) {
-    if (!part->producer || part->producer->is_folded || part->home)
+    if (!part->producer || part->producer->is_folded || part->alias_of)
         return;
     if (!strides_equal(&part->shape, &part->strides, &whole->strides)) {
         const step *writer = &part->producer->step;
@@ -67,7 +67,7 @@ static void move_into(graph_value *part, graph_value *whole, int axis, int64_t o
             return;
         set_strides(part, &whole->strides, axis);
     }
-    part->home = whole;
+    part->alias_of = whole;
     part->offset = offset;
 }
 
@@ -76,7 +76,7 @@ static graph_value *before_splitting(const graph_node *node, int slot) {
     const int axis = node->step.concat_axis;
     graph_value *first = node->inputs[slot].value;
     graph_value *source =
-        first->producer && first->producer->step.traits.is_view ? first->home : NULL;
+        first->producer && first->producer->step.traits.is_view ? first->alias_of : NULL;
     int64_t length = 0;
     for (; source && slot < node->step.input_count; slot++) {
         const graph_value *part = node->inputs[slot].value;
@@ -109,14 +109,14 @@ static bool find_within_later(graph_node *node) {
     graph_value *whole = node->outputs[0], *first = node->inputs[0].value;
     int64_t offset;
     graph_value *root = value_root(first, &offset);
-    if (whole->home || !root->producer || !root->producer->step.traits.concatenates ||
+    if (whole->alias_of || !root->producer || !root->producer->step.traits.concatenates ||
         root->producer->position < node->position || root->shape.rank != whole->shape.rank ||
         !parts_lie_at(node, root, offset, &root->strides) ||
         !keeps_order(whole, &root->strides, &root->shape) ||
         !readers_take(whole, &root->strides, -1))
         return false;
     whole->strides = root->strides;
-    whole->home = root;
+    whole->alias_of = root;
     whole->offset = offset;
     return true;
 }

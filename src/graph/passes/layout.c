@@ -121,7 +121,7 @@ static bool lay_out_views(graph *self, graph_node *node, error *err) {
         graph_value *output = node->outputs[slot];
         if (!output)
             continue;
-        output->home = input;
+        output->alias_of = input;
         output->offset = view->outputs[slot].offset;
         output->strides = view->outputs[slot].strides;
     }

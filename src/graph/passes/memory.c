@@ -79,12 +79,12 @@ static void work_in_place(const graph_node *node) {
     graph_value *output = node->outputs[0];
     if (!node->step.traits.in_place || node->is_folded || node->is_deferred)
         return;
-    for (int slot = 0; slot < node->step.input_count && !output->home; slot++) {
+    for (int slot = 0; slot < node->step.input_count && !output->alias_of; slot++) {
         graph_value *input = node->inputs[slot].value;
         graph_value *root = input ? value_root(input, NULL) : NULL;
         if (root && can_overwrite(node, root)) {
             root->last_use = output->last_use;
-            output->home = root;
+            output->alias_of = root;
         }
     }
 }
@@ -137,12 +137,12 @@ static size_t fill_block(const graph *self, storage_kind storage, block *blocks)
     return place_blocks(blocks, count);
 }
 
-/* From here on a value's home has none of its own. */
+/* From here on no value is an alias of an alias. */
 static void number_roots(graph *self) {
     graph_value *value;
     SLIST_FOREACH(value, &self->values, link) {
-        if (value->home) {
-            value->home = value_root(value, &value->offset);
+        if (value->alias_of) {
+            value->alias_of = value_root(value, &value->offset);
             value->storage = STORAGE_NONE;
         } else if (value->storage != STORAGE_NONE) {
             value->number = self->root_count++;

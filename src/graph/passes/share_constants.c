@@ -80,7 +80,7 @@ static bool share_node(graph *self, graph_node *node, text_buffer *key, error *e
     for (int slot = 0; (node->is_folded || stays_on_device) && slot < node->step.output_count;
          slot++) {
         graph_value *output = node->outputs[slot];
-        if (!output || output->home)
+        if (!output || output->alias_of)
             continue;
         describe_output(key, node, slot);
         if (!(output->shared = look_up(self, key, value_bytes(output), err)))

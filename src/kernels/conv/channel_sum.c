@@ -58,8 +58,8 @@ static double sum_share(const sum_job *task, int64_t channel, range share) {
     return total;
 }
 
-static void sum_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void sum_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const sum_job *task = context;
     const channel_sum_problem *problem = task->problem;
     range channels = range_piece(tile / task->shares, task->tile_channels, problem->channels);
@@ -74,8 +74,8 @@ static void sum_tile(const void *context, int64_t tile, int seat) {
                        row * problem->channels + channels.begin, range_size(channels));
 }
 
-static void total_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void total_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const sum_job *task = context;
     range channels = range_piece(tile, ADJACENT_CHANNELS, task->problem->channels);
     for (int64_t channel = channels.begin; channel < channels.end; channel++) {

@@ -126,8 +126,8 @@ typedef struct {
     image_tiling tiling;
 } chain_pass;
 
-static void chain_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void chain_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const chain_pass *pass = context;
     const conv_problem *problem = &pass->plan->problem;
     const bool forward = problem->pass == PASS_FORWARD;

@@ -68,8 +68,8 @@ static matrices matrices_in(arena *memory, const gemm_job *task) {
     return block;
 }
 
-static matrices matrices_of_seat(const gemm_job *task, int seat) {
-    return matrices_in(&(arena){workspace_seat(task->space, seat), 0}, task);
+static matrices matrices_of_slot(const gemm_job *task, int worker_slot) {
+    return matrices_in(&(arena){workspace_slot(task->space, worker_slot), 0}, task);
 }
 
 static int64_t block_depth(const filter_block *block) {
@@ -291,9 +291,9 @@ static bool finish_round(const gemm_job *task, int64_t tile, real *sums, int64_t
     return true;
 }
 
-static void forward_tile(const void *context, int64_t tile, int seat) {
+static void forward_tile(const void *context, int64_t tile, int worker_slot) {
     const gemm_job *task = context;
-    matrices m = matrices_of_seat(task, seat);
+    matrices m = matrices_of_slot(task, worker_slot);
     image_box outputs = tiling_box(&task->pixels, tile % tiling_count(&task->pixels));
     int64_t first = tile / tiling_count(&task->pixels) * depth_blocks(task);
     int64_t pixels = box_pixels(&outputs);
@@ -327,10 +327,10 @@ static image_box outputs_meeting(const conv_problem *problem, const image_box *i
 }
 
 /* A tile owns a box of inputs and takes one tap at a time, so no two tiles add to one value. */
-static void input_grad_tile(const void *context, int64_t tile, int seat) {
+static void input_grad_tile(const void *context, int64_t tile, int worker_slot) {
     const gemm_job *task = context;
     const conv_problem *problem = task->problem;
-    matrices m = matrices_of_seat(task, seat);
+    matrices m = matrices_of_slot(task, worker_slot);
     image_box inputs = tiling_box(&task->pixels, tile % tiling_count(&task->pixels));
     int64_t column = tile / tiling_count(&task->pixels);
     int64_t in_blocks = ceil_div(problem->in_channels, task->ins);
@@ -356,9 +356,9 @@ static void input_grad_tile(const void *context, int64_t tile, int seat) {
         store_image(task, task->operands->input, &problem->input, &inputs, m.sums);
 }
 
-static void weight_grad_tile(const void *context, int64_t tile, int seat) {
+static void weight_grad_tile(const void *context, int64_t tile, int worker_slot) {
     const gemm_job *task = context;
-    matrices m = matrices_of_seat(task, seat);
+    matrices m = matrices_of_slot(task, worker_slot);
     filter_block block = filter_block_at(task, tile);
     for (int64_t i = task->round.begin; i < task->round.end; i++) {
         image_box outputs = tiling_box(&task->pixels, i);
@@ -389,9 +389,9 @@ static gemm_work work_of(const gemm_job *task) {
                        conv_taps(problem) * out_blocks(task), TAP_BLOCKS_PER_ROUND};
 }
 
-static void tile_of_wave(const void *context, int64_t index, int seat) {
+static void tile_of_wave(const void *context, int64_t index, int worker_slot) {
     const gemm_job *task = context;
-    task->work.function(task, task->wave.begin + index, seat);
+    task->work.function(task, task->wave.begin + index, worker_slot);
 }
 
 static void run_waves(gemm_job *task) {
@@ -421,7 +421,7 @@ static scratch_size scratch(const conv_problem *problem) {
     arena measured = {0};
     matrices_in(&measured, &task);
     int64_t totals = has_rounds(&work) ? min_i64(work.tiles, WAVE_TILES) * work.values : 0;
-    return (scratch_size){.shared = (size_t)totals * sizeof(double), .per_seat = measured.used};
+    return (scratch_size){.shared = (size_t)totals * sizeof(double), .per_slot = measured.used};
 }
 
 static bool make_plan(conv_plan *plan) {

@@ -51,8 +51,8 @@ static void dot_rows(const real *const rows[ROWS], const real *values, int64_t t
     }
 }
 
-static void forward_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void forward_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const gemv_job *job = context;
     const vec_epilogue after = vec_epilogue_of(&job->operands->epilogue);
     const range all = range_piece(tile, job->tile_size, job->problem->out_channels);
@@ -100,8 +100,8 @@ static void add_weight_rows(const gemv_job *job, range rows, range terms,
     }
 }
 
-static void input_grad_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void input_grad_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const gemv_job *job = context;
     const conv_problem *problem = job->problem;
     const range terms = range_piece(tile, job->tile_size, job->terms);
@@ -122,8 +122,8 @@ static void input_grad_tile(const void *context, int64_t tile, int seat) {
                          totals[item][at - terms.begin] + (after.bias ? after.bias[at / taps] : 0));
 }
 
-static void weight_grad_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void weight_grad_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const gemv_job *job = context;
     const range rows = range_piece(tile, job->tile_size, job->problem->out_channels);
     for (int64_t row = rows.begin; row < rows.end; row++) {

@@ -44,7 +44,7 @@ double *gradient_totals(const gradient_share *share, int64_t out_channel, int64_
     return totals;
 }
 
-static void share_tile(const void *context, int64_t tile, int seat) {
+static void share_tile(const void *context, int64_t tile, int worker_slot) {
     const copies_job *job = context;
     const gradient_copies *copies = job->copies;
     int64_t copy = tile / copies->channel_tiles;
@@ -53,7 +53,7 @@ static void share_tile(const void *context, int64_t tile, int seat) {
                             .channels = tile % copies->channel_tiles,
                             .copy = copies->values + copy * copy_size(copies->problem),
                             .first = job->first_places == 0};
-    job->function(job->context, &share, seat);
+    job->function(job->context, &share, worker_slot);
 }
 
 static int64_t rows_in_tile(const gradient_copies *copies) {
@@ -71,8 +71,8 @@ static void write_row(const conv_problem *problem, void *weight, int64_t row,
                              *totals++);
 }
 
-static void total_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void total_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const copies_job *job = context;
     const gradient_copies *copies = job->copies;
     const conv_problem *problem = copies->problem;

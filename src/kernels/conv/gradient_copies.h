@@ -22,7 +22,8 @@ typedef struct {
     bool first; /* Its part of the copy is still garbage. */
 } gradient_share;
 
-typedef void gradient_tile_function(const void *context, const gradient_share *share, int seat);
+typedef void gradient_tile_function(const void *context, const gradient_share *share,
+                                    int worker_slot);
 
 gradient_copies gradient_copies_take(arena *from, const conv_problem *problem, int64_t place_tiles,
                                      int64_t channel_tiles);

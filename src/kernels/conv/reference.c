@@ -143,8 +143,8 @@ void conv_reference_value(const conv_problem *problem, const conv_operands *oper
     scalar_store(forward ? operands->output : operands->input, type, offset, value);
 }
 
-static void compute_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void compute_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const reference_job *task = context;
     range values = range_piece(tile, task->values_per_tile, task->values);
     for (int64_t index = values.begin; index < values.end && !team_stopped(task->crew); index++) {

@@ -199,11 +199,11 @@ static void run_median(filter_job job) {
     tap_list_run(&job);
 }
 
-/* A small image gets lower tiles, so that every seat has one. */
+/* A small image gets lower tiles, so that every worker slot has one. */
 static void share_rows(filter_job *job) {
     image_tiling *tiles = &job->tiles;
-    const int64_t seats = team_seats(job->space->team);
-    while (tiling_count(tiles) < seats &&
+    const int64_t worker_slots = team_slots(job->space->team);
+    while (tiling_count(tiles) < worker_slots &&
            tiles->size[AXIS_H] > 2 * overlap_of(&job->problem->axis[AXIS_H]) + 1 &&
            tiling_pixels(tiles) * tiles->channels > TILE_VALUES / 2)
         tiles->size[AXIS_H] = ceil_div(tiles->size[AXIS_H], 2);
@@ -230,8 +230,8 @@ typedef struct {
     atomic_size_t *clipped;
 } narrowing;
 
-static void narrow_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void narrow_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const narrowing *task = context;
     const range part = range_piece(tile, TILE_VALUES, task->count);
     count_clipped(task->clipped,

@@ -111,11 +111,11 @@ static bool filter_line(const line_pass *pass, const image_point *start, double 
     return true;
 }
 
-static void run_tile(const void *context, int64_t tile, int seat) {
+static void run_tile(const void *context, int64_t tile, int worker_slot) {
     const line_pass *pass = context;
     const image_box starts = tiling_box(&pass->starts, tile);
     image_point start = box_first(&starts);
-    while (filter_line(pass, &start, workspace_seat(pass->space, seat)) &&
+    while (filter_line(pass, &start, workspace_slot(pass->space, worker_slot)) &&
            box_next(&starts, &start, BY_VALUE))
         continue;
 }

@@ -20,8 +20,8 @@ static double bessel_i0(double squared) {
     return sum;
 }
 
-static void design_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void design_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const design *task = context;
     const range taps = range_piece(tile, TAPS_IN_TILE, task->half + 1);
     for (int64_t i = taps.begin; i < taps.end; i++) {

@@ -94,14 +94,14 @@ void polyphase_plan_make(polyphase_plan *plan, const polyphase_problem *problem)
         (image_tiling){.channels = min_i64(problem->rows.channels, 8), .size = {1, 1, width}};
     strips->tiles.items =
         equal_piece(problem->rows.batch, TILE_PRODUCTS / count_mul(max_i64(width, 256), cost));
-    arena shared = {0}, seat = {0};
+    arena shared = {0}, worker_slot = {0};
     matrix_take(&shared, plan);
-    tile_take(&seat, plan);
-    plan->scratch = (scratch_size){shared.used, seat.used};
+    tile_take(&worker_slot, plan);
+    plan->scratch = (scratch_size){shared.used, worker_slot.used};
 }
 
-static void fill_block(const void *context, int64_t block, int seat) {
-    (void)seat;
+static void fill_block(const void *context, int64_t block, int worker_slot) {
+    (void)worker_slot;
     const polyphase_job *task = context;
     const polyphase_plan *plan = task->plan;
     const polyphase_problem *problem = &plan->problem;
@@ -146,10 +146,10 @@ static bool resample_row(const polyphase_job *task, polyphase_tile *tile, range 
     return true;
 }
 
-static void run_tile(const void *context, int64_t index, int seat) {
+static void run_tile(const void *context, int64_t index, int worker_slot) {
     const polyphase_job *task = context;
     const polyphase_plan *plan = task->plan;
-    arena scratch = {.base = workspace_seat(task->job.space, seat)};
+    arena scratch = {.base = workspace_slot(task->job.space, worker_slot)};
     polyphase_tile tile = tile_take(&scratch, plan);
     const image_box box = tiling_box(&task->job.tiles, index);
     const range outputs = box.axis[AXIS_W];
@@ -192,8 +192,8 @@ typedef struct {
 } gradient_task;
 
 /* With the inputs counted from the last, a tap is where a window's output and input meet. */
-static void sum_tap(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void sum_tap(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const gradient_task *task = context;
     const polyphase_problem *problem = task->problem;
     const filter_problem *rows = &problem->rows;

@@ -255,9 +255,9 @@ static void store_medians(const rank_tile *tile) {
     }
 }
 
-static void run_tile(const void *context, int64_t index, int seat) {
+static void run_tile(const void *context, int64_t index, int worker_slot) {
     const filter_job *job = context;
-    arena scratch = {.base = workspace_seat(job->space, seat)};
+    arena scratch = {.base = workspace_slot(job->space, worker_slot)};
     rank_tile tile = tile_take(&scratch, job->plan, job->state);
     tile.job = job;
     tile.box = tiling_box(&tile.plan->tiles, index);
@@ -275,10 +275,10 @@ static void run_tile(const void *context, int64_t index, int seat) {
 
 void ranks_plan(filter_plan *plan) {
     rank_plan blocks = plan_blocks(&plan->problem);
-    arena shared = {0}, seat = {0};
+    arena shared = {0}, worker_slot = {0};
     window_take(&shared, &blocks.window, filter_taps(&plan->problem));
-    tile_take(&seat, plan, &blocks);
-    plan->scratch = scratch_max(plan->scratch, (scratch_size){shared.used, seat.used});
+    tile_take(&worker_slot, plan, &blocks);
+    plan->scratch = scratch_max(plan->scratch, (scratch_size){shared.used, worker_slot.used});
 }
 
 void ranks_run(filter_job *job) {

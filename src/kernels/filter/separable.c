@@ -258,9 +258,9 @@ static void list_column_terms(const separable_tile *tile) {
     }
 }
 
-static void run_tile(const void *context, int64_t index, int seat) {
+static void run_tile(const void *context, int64_t index, int worker_slot) {
     const filter_job *job = context;
-    arena scratch = {.base = workspace_seat(job->space, seat)};
+    arena scratch = {.base = workspace_slot(job->space, worker_slot)};
     separable_tile tile = tile_take(&scratch, job->plan);
     tile.job = job;
     tile.box = tiling_box(&job->tiles, index);
@@ -291,11 +291,11 @@ static void weights_take(arena *from, const filter_plan *plan, void *weights[AXE
 }
 
 void separable_plan(filter_plan *plan) {
-    arena shared = {0}, seat = {0};
+    arena shared = {0}, worker_slot = {0};
     plan->tiles = filter_tiles(plan, filter_span(&plan->problem.axis[AXIS_H], 1));
     weights_take(&shared, plan, (void *[AXES]){0});
-    tile_take(&seat, plan);
-    plan->scratch = (scratch_size){shared.used, seat.used};
+    tile_take(&worker_slot, plan);
+    plan->scratch = (scratch_size){shared.used, worker_slot.used};
 }
 
 void separable_run(filter_job *job) {

@@ -180,9 +180,9 @@ static bool filter_slice(list_tile *tile, int64_t z, range rows) {
     return true;
 }
 
-static void run_tile(const void *context, int64_t index, int seat) {
+static void run_tile(const void *context, int64_t index, int worker_slot) {
     const filter_job *job = context;
-    arena scratch = {.base = workspace_seat(job->space, seat)};
+    arena scratch = {.base = workspace_slot(job->space, worker_slot)};
     list_tile tile = tile_take(&scratch, job->plan);
     tile.job = job;
     const image_box box = tiling_box(&job->tiles, index);
@@ -203,11 +203,11 @@ static void run_tile(const void *context, int64_t index, int seat) {
 
 void tap_list_plan(filter_plan *plan) {
     const filter_problem *problem = &plan->problem;
-    arena shared = {0}, seat = {0};
+    arena shared = {0}, worker_slot = {0};
     plan->tiles = filter_tiles(plan, filter_span(&problem->axis[AXIS_H], 1) * most_levels(problem));
     list_take(&shared, plan);
-    tile_take(&seat, plan);
-    plan->scratch = (scratch_size){shared.used, seat.used};
+    tile_take(&worker_slot, plan);
+    plan->scratch = (scratch_size){shared.used, worker_slot.used};
 }
 
 void tap_list_run(filter_job *job) {

@@ -194,8 +194,8 @@ static void run_fused(const norm_work *work, const norm_block *block) {
     work->kernel->apply(block, maps);
 }
 
-static void run_blocks(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void run_blocks(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const block_stage *task = context;
     const norm_work *work = task->work;
     const range blocks = range_piece(tile, BLOCKS_IN_TILE, work->blocks);
@@ -266,8 +266,8 @@ static void update_running(const void *context, const box_run *run) {
     }
 }
 
-static void sum_pixel_block(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void sum_pixel_block(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const norm_work *work = context;
     const norm_problem *of = &work->problem;
     const int64_t pieces = ceil_div(of->pixels, PIXELS_SUMMED_AT_ONCE), row = tile / pieces;

@@ -60,7 +60,8 @@ typedef struct {
     const pooling_job *job;
     image_box box, read;
     reduction how;
-    /* Kept from the seat's last tile, so that tables can be. Its first line says for what. */
+    /* Kept from the worker slot's last tile, so that tables can be. Its first line says for what.
+     */
     char *scratch;
 } pooling_tile;
 

@@ -391,7 +391,7 @@ static bool plan(pooling_stage *stage) {
         tiling_of(&whole, depth > 1, width * rows, max_i64(pooling_tile_values(problem), LANES));
     arena measured = POOLING_MEASURE;
     tile_take(&measured, problem, &stage->tiles, &size);
-    stage->scratch.per_seat = measured.used;
+    stage->scratch.per_slot = measured.used;
     return true;
 }
 

@@ -251,7 +251,7 @@ static bool plan(pooling_stage *stage) {
         equal_units(whole.axis[AXIS_H].end, tiles->size[AXIS_H] + 1, group_rows(problem));
     arena measured = POOLING_MEASURE;
     tile_take(&measured, problem, tiles);
-    stage->scratch.per_seat = measured.used;
+    stage->scratch.per_slot = measured.used;
     return true;
 }
 

@@ -109,12 +109,12 @@ typedef struct {
     bool (*compute)(const pooling_tile *tile);
 } tile_call;
 
-static void run_tile(const void *context, int64_t index, int seat) {
+static void run_tile(const void *context, int64_t index, int worker_slot) {
     const tile_call *call = context;
     const pooling_job *job = call->job;
     const image_box box = tiling_box(&job->tiles, index);
     pooling_tile tile = {job, box, pooling_read_box(job->problem, box), REDUCE_SUM,
-                         workspace_seat(job->space, seat)};
+                         workspace_slot(job->space, worker_slot)};
     if (job->problem->pass == POOLING_AVERAGE_GRAD)
         tile.how = REDUCE_SHARES;
     if (job->problem->pass == POOLING_MAX)
@@ -126,8 +126,8 @@ static void run_tile(const void *context, int64_t index, int seat) {
 }
 
 bool pooling_run_tiles(const pooling_job *job, bool (*compute)(const pooling_tile *tile)) {
-    for (int seat = 0; seat < team_seats(job->space->team); seat++)
-        memset(workspace_seat(job->space, seat), 0, sizeof(range[AXES]));
+    for (int worker_slot = 0; worker_slot < team_slots(job->space->team); worker_slot++)
+        memset(workspace_slot(job->space, worker_slot), 0, sizeof(range[AXES]));
     team_run(job->space->team, tiling_count(&job->tiles), run_tile, &(tile_call){job, compute});
     return true;
 }
@@ -203,8 +203,8 @@ typedef struct {
     atomic_bool *found;
 } index_check;
 
-static void check_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void check_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const index_check *check = context;
     const range part = range_piece(tile, POOLING_TILE_VALUES, check->count);
     int64_t signs = 0;

@@ -42,8 +42,8 @@ static scalar_result reduce_window(const pooling_job *job, const image_point *wr
     return result;
 }
 
-static void compute_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void compute_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const pooling_job *job = context;
     const image_box box = tiling_box(&job->tiles, tile);
     image_point point = box_first(&box);
@@ -76,8 +76,8 @@ static void gather_row(const pooling_job *job, const image_point *first, int64_t
     }
 }
 
-static void gather_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void gather_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const pooling_job *job = context;
     const bool flat = pooling_is_flat(job->problem, &job->problem->input);
     const image_box box = tiling_box(&job->tiles, tile);

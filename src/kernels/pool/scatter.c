@@ -193,8 +193,8 @@ static int64_t reach_of(const scatter_job *task, const image_point *row) {
     return pooling_index_of(task->job->problem, at);
 }
 
-static void scatter_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void scatter_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const scatter_job *task = context;
     const pooling_job *job = task->job;
     const image_box band = tiling_box(&task->tiles, tile);
@@ -302,8 +302,8 @@ static void scatter_part(const scatter_job *task, const image_box *part) {
     }
 }
 
-static void round_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void round_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const scatter_job *task = context;
     const pooling_view *written = &task->job->written;
     const image_box box = tiling_box(&task->tiles, tile);

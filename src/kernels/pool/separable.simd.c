@@ -390,7 +390,7 @@ static bool plan(pooling_stage *stage) {
     for (;;) {
         arena measured = POOLING_MEASURE;
         tile_take(&measured, problem, tiles);
-        stage->scratch.per_seat = measured.used;
+        stage->scratch.per_slot = measured.used;
         int64_t *longest = &tiles->size[AXIS_W];
         for (int axis = AXIS_D; axis < AXIS_W; axis++)
             longest = tiles->size[axis] > *longest ? &tiles->size[axis] : longest;

@@ -292,11 +292,11 @@ static window_walk walk_take(arena *from, const pooling_stage *stage, inner_wind
     return walk;
 }
 
-static void compute_tile(const void *context, int64_t tile, int seat) {
+static void compute_tile(const void *context, int64_t tile, int worker_slot) {
     const pooling_job *job = context;
     inner_windows inner;
     window_walk start =
-        walk_take(&(arena){.base = workspace_seat(job->space, seat)}, job->stage, &inner);
+        walk_take(&(arena){.base = workspace_slot(job->space, worker_slot)}, job->stage, &inner);
     start.job = job;
     if (lists_taps(job->stage))
         list_taps(&inner, job);
@@ -316,7 +316,7 @@ static bool run(const pooling_job *job) {
 static bool plan(pooling_stage *stage) {
     arena measured = {0};
     walk_take(&measured, stage, &(inner_windows){0});
-    stage->scratch.per_seat = measured.used;
+    stage->scratch.per_slot = measured.used;
     return pooling_reference.plan(stage);
 }
 

@@ -63,8 +63,8 @@ static void fill_item(const filling *self, int64_t item, int64_t start) {
     }
 }
 
-static void fill_lines(const void *context, const line_group *lines, int seat) {
-    (void)seat;
+static void fill_lines(const void *context, const line_group *lines, int worker_slot) {
+    (void)worker_slot;
     const int64_t start = line_start(lines, lines->length);
     for (int64_t i = 0; i < lines->count; i++)
         fill_item(context, lines->first + i, start + i * line_spacing(lines, lines->length));

@@ -15,7 +15,7 @@ typedef struct {
     const void *context;
 } walk;
 
-static void run_tile(const void *context, int64_t tile, int seat) {
+static void run_tile(const void *context, int64_t tile, int worker_slot) {
     const walk *self = context;
     const int64_t inner = self->over.inner;
     for (range left = range_piece(tile, self->lines_in_tile, self->over.outer * inner);
@@ -23,7 +23,7 @@ static void run_tile(const void *context, int64_t tile, int seat) {
         line_group lines = {left.begin, range_size(left), self->over.length, inner};
         if (inner > 1)
             lines.count = min_i64(lines.count, inner - left.begin % inner);
-        self->function(self->context, &lines, seat);
+        self->function(self->context, &lines, worker_slot);
         left.begin += lines.count;
     }
 }

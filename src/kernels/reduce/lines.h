@@ -28,7 +28,7 @@ static inline int64_t line_spacing(const line_group *lines, int64_t length) {
     return lines->step == 1 ? length : 1;
 }
 
-typedef void line_function(const void *context, const line_group *lines, int seat);
+typedef void line_function(const void *context, const line_group *lines, int worker_slot);
 
 void lines_walk(team *crew, line_shape over, line_function *function, const void *context);
 

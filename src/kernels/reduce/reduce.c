@@ -211,8 +211,8 @@ static void run_unit(const reduction_plan *self, int64_t unit) {
         finish(self, strip, totals);
 }
 
-static void run_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void run_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const reduction_plan *self = context;
     const range units = range_piece(tile, self->units_in_tile, self->strips * self->parts);
     for (int64_t unit = units.begin; unit < units.end; unit++)
@@ -223,8 +223,8 @@ static int64_t strips_in_tile(const reduction_plan *self) {
     return ceil_div(TILE_VALUES / 4, self->parts * self->width);
 }
 
-static void merge_parts(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void merge_parts(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const reduction_plan *self = context;
     const range strips = range_piece(tile, strips_in_tile(self), self->strips);
     for (int64_t number = strips.begin; number < strips.end; number++) {

@@ -19,8 +19,8 @@ static void run_plainly(const softmax_problem *problem, row line, int64_t length
     }
 }
 
-static void run_lines(const void *context, const line_group *lines, int seat) {
-    (void)seat;
+static void run_lines(const void *context, const line_group *lines, int worker_slot) {
+    (void)worker_slot;
     const softmax_problem *problem = context;
     const dtype type = problem->dtype;
     row line = {problem->input, type, line_start(lines, lines->length), lines->step};

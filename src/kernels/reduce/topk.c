@@ -101,7 +101,7 @@ static bool is_plain_argmax(const selection *self) {
            problem->lines.length <= INT32_MAX;
 }
 
-static void select_in_lines(const void *context, const line_group *lines, int seat) {
+static void select_in_lines(const void *context, const line_group *lines, int worker_slot) {
     const selection *self = context;
     const dtype type = self->problem->dtype;
     const int64_t k = self->problem->k;
@@ -112,13 +112,13 @@ static void select_in_lines(const void *context, const line_group *lines, int se
         return;
     }
     for (int64_t i = 0; i < lines->count; i++)
-        select_in_line(self, workspace_seat(self->space, seat),
+        select_in_line(self, workspace_slot(self->space, worker_slot),
                        from + i * line_spacing(lines, lines->length),
                        to + i * line_spacing(lines, k));
 }
 
 scratch_size topk_scratch(const topk_problem *problem) {
-    return (scratch_size){.per_seat = size_mul((size_t)problem->k, sizeof(candidate))};
+    return (scratch_size){.per_slot = size_mul((size_t)problem->k, sizeof(candidate))};
 }
 
 void topk_run(const topk_problem *problem, const void *input, void *values, int64_t *indices,
@@ -127,8 +127,8 @@ void topk_run(const topk_problem *problem, const void *input, void *values, int6
                &(selection){problem, (void *)input, values, indices, space});
 }
 
-static void scatter_lines(const void *context, const line_group *lines, int seat) {
-    (void)seat;
+static void scatter_lines(const void *context, const line_group *lines, int worker_slot) {
+    (void)worker_slot;
     const selection *self = context;
     const dtype type = self->problem->dtype;
     const int64_t k = self->problem->k;

@@ -53,7 +53,7 @@ typedef struct {
     int64_t batches, batches_in_tile;
 } row_work;
 
-static void run_rows(const void *context, int64_t tile, int seat) {
+static void run_rows(const void *context, int64_t tile, int worker_slot) {
     const row_work *work = context;
     const range batches = range_piece(tile, work->batches_in_tile, work->batches);
     for (int64_t batch = batches.begin; batch < batches.end; batch++)
@@ -61,7 +61,7 @@ static void run_rows(const void *context, int64_t tile, int seat) {
             work->product, work->interleaved,
             range_piece(batch / work->pieces, work->kernel->lanes, work->rows),
             range_piece(batch % work->pieces, work->piece, work->product->size[AXIS_W]), work->held,
-            workspace_seat(work->space, seat));
+            workspace_slot(work->space, worker_slot));
 }
 
 static int64_t held_values(const resize_problem *problem, int64_t source_width) {

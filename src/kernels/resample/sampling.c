@@ -167,8 +167,8 @@ typedef struct {
     int64_t pieces; /* Of a run. */
 } scattering;
 
-static void scatter_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void scatter_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const scattering *task = context;
     const sampler *self = task->sampler;
     const int64_t run = tile / task->pieces * self->run_channels;

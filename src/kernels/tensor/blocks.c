@@ -99,8 +99,8 @@ static void run_block(const walk *self, int64_t index) {
     self->function(self->context, &block);
 }
 
-static void run_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void run_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const walk *self = context;
     range blocks = range_piece(tile, self->blocks_in_tile, self->blocks);
     for (int64_t index = blocks.begin; index < blocks.end; index++)

@@ -48,8 +48,8 @@ static void step_past(box_run *run, const box *over) {
     }
 }
 
-static void walk_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void walk_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const walk *job = context;
     int last = job->over->rank - 1;
     range elements = range_piece(tile, job->tile_size, job->count);

@@ -163,8 +163,8 @@ static void multiply_block(const matmul_work *work, int64_t block) {
         multiply_at_once(&product);
 }
 
-static void multiply_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void multiply_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const matmul_work *work = context;
     range blocks = range_piece(tile, work->blocks_in_tile, work->blocks);
     for (int64_t block = blocks.begin; block < blocks.end; block++)

@@ -92,7 +92,7 @@ void conv_plans_run(const conv_plans *self, const conv_part *part, conv_operands
         plan_part(self, &part->problem, &room);
         /* Only a part that planning skipped can need more. */
         if (room.scratch.shared > self->scratch.shared ||
-            room.scratch.per_seat > self->scratch.per_seat)
+            room.scratch.per_slot > self->scratch.per_slot)
             conv_plan_make(&room, &part->problem, ALGORITHM_REFERENCE);
         plan = &room;
     }

@@ -127,8 +127,8 @@ typedef struct {
     range pixels;
 } unpooling;
 
-static void move_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void move_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const unpooling *task = context;
     const unpool_step *plan = task->step->state;
     const dtype type = task->step->compute;

@@ -47,13 +47,13 @@ void systemd_notify_stopping(void) {
     sd_notify(0, "STOPPING=1");
 }
 
-static void count_tile(const void *context, int64_t tile, int seat) {
-    (void)tile, (void)seat;
+static void count_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)tile, (void)worker_slot;
     atomic_int *const *counter = context;
     atomic_fetch_add(*counter, 1);
 }
 
-/* The probe queues for a seat like any job. */
+/* The probe queues for a worker slot like any job. */
 static bool pool_runs_tiles(pool *workers, double seconds) {
     team *crew = team_create(workers, &(team_options){.deadline = clock_now() + seconds});
     if (!crew)

@@ -206,7 +206,7 @@ static bool plan(job_run *run, const job_order *order, error *err) {
         .with_alpha = order->with_alpha,
         .store = owner->bundles,
         .cache = owner->executables,
-        .seats = pool_threads(owner->workers),
+        .worker_slots = pool_threads(owner->workers),
         .stream = order->stream && !format_is_media(run->format),
         .profile = order->profile,
         .plan_only = order->plan_only,

@@ -360,10 +360,10 @@ typedef struct {
 } depthwise_job;
 
 /* It stays in the thread's scratch, so that the next tile may find its lists and weights ready. */
-static depthwise_tile *tile_of(const depthwise_job *job, int seat) {
+static depthwise_tile *tile_of(const depthwise_job *job, int worker_slot) {
     const depthwise_plan *plan = job->plan;
     const conv_operands *operands = job->operands;
-    depthwise_tile *tile = workspace_seat(job->space, seat);
+    depthwise_tile *tile = workspace_slot(job->space, worker_slot);
     if (tile->plan)
         return tile;
     *tile = (depthwise_tile){plan, operands, plan->block,
@@ -375,10 +375,10 @@ static depthwise_tile *tile_of(const depthwise_job *job, int seat) {
     return tile;
 }
 
-static void compute_tile(const depthwise_job *job, int64_t piece_tile, int64_t place_tile, int seat,
-                         const gradient_share *share) {
+static void compute_tile(const depthwise_job *job, int64_t piece_tile, int64_t place_tile,
+                         int worker_slot, const gradient_share *share) {
     const depthwise_plan *plan = job->plan;
-    depthwise_tile *tile = tile_of(job, seat);
+    depthwise_tile *tile = tile_of(job, worker_slot);
     const range pieces = range_piece(piece_tile, plan->tile_pieces, plan->pieces);
     const range places = range_piece(place_tile, plan->tile_places, plan->places);
     find_box(&tile->next, plan, pieces.begin, places.begin);
@@ -395,21 +395,21 @@ static void compute_tile(const depthwise_job *job, int64_t piece_tile, int64_t p
     }
 }
 
-static void run_tile(const void *context, int64_t tile, int seat) {
+static void run_tile(const void *context, int64_t tile, int worker_slot) {
     const depthwise_job *job = context;
     const int64_t across = place_tiles(job->plan);
-    compute_tile(job, tile / across, tile % across, seat, NULL);
+    compute_tile(job, tile / across, tile % across, worker_slot, NULL);
 }
 
-static void run_share(const void *context, const gradient_share *share, int seat) {
-    compute_tile(context, share->channels, share->places, seat, share);
+static void run_share(const void *context, const gradient_share *share, int worker_slot) {
+    compute_tile(context, share->channels, share->places, worker_slot, share);
 }
 
 void depthwise_run(const conv_plan *plan, const conv_operands *operands, const workspace *space) {
     const depthwise_plan *own = PLAN_STATE(const depthwise_plan, plan);
     const depthwise_job job = {own, operands, space};
-    for (int seat = 0; seat < team_seats(space->team); seat++)
-        ((depthwise_tile *)workspace_seat(space, seat))->plan = NULL;
+    for (int worker_slot = 0; worker_slot < team_slots(space->team); worker_slot++)
+        ((depthwise_tile *)workspace_slot(space, worker_slot))->plan = NULL;
     if (sums_in_copies(own)) {
         const gradient_copies copies = copies_take(&(arena){.base = space->shared}, plan);
         gradient_copies_run(&copies, space->team, run_share, &job, operands->weight);

@@ -31,14 +31,15 @@ void fft_guard_watch_filter(fft_guard *guard, const real *box);
 typedef struct {
     fft_signal source, spare;
     bitmap wanted, pending, loud, chosen;
-} fft_guard_seat;
+} fft_guard_slot;
 
-#define fft_guard_seat_take SIMD_NAME(fft_guard_seat_take)
-fft_guard_seat fft_guard_seat_take(arena *from, const fft_plan *plan);
+#define fft_guard_slot_take SIMD_NAME(fft_guard_slot_take)
+fft_guard_slot fft_guard_slot_take(arena *from, const fft_plan *plan);
 
 /* Notes which points of the two boxes are results. */
 #define fft_guard_begin_pair SIMD_NAME(fft_guard_begin_pair)
-void fft_guard_begin_pair(const fft_plan *plan, fft_guard_seat *seat, const box_overlap results[2]);
+void fft_guard_begin_pair(const fft_plan *plan, fft_guard_slot *worker_slot,
+                          const box_overlap results[2]);
 
 /* Of a pair, in all its source channels. */
 typedef struct {
@@ -55,17 +56,17 @@ typedef struct {
 
 /* Sees each source channel in turn, before its transform. False if the results will be wrong. */
 #define fft_guard_admit SIMD_NAME(fft_guard_admit)
-bool fft_guard_admit(const fft_guard *guard, fft_guard_seat *seat, fft_signal source, int64_t read,
-                     fft_levels *levels);
+bool fft_guard_admit(const fft_guard *guard, fft_guard_slot *worker_slot, fft_signal source,
+                     int64_t read, fft_levels *levels);
 
 /* Sees the results of a pair that was admitted, and rounds whole ones. False if some are wrong. */
 #define fft_guard_accept SIMD_NAME(fft_guard_accept)
-bool fft_guard_accept(const fft_guard *guard, fft_guard_seat *seat, const fft_convolution *one,
-                      const fft_levels *levels, fft_signal results);
+bool fft_guard_accept(const fft_guard *guard, fft_guard_slot *worker_slot,
+                      const fft_convolution *one, const fft_levels *levels, fft_signal results);
 
 /* The careful way to the results. False if the direct kernels would be quicker. */
 #define fft_guard_recompute SIMD_NAME(fft_guard_recompute)
-bool fft_guard_recompute(const fft_guard *guard, fft_guard_seat *seat, const fft_convolution *one,
-                         fft_signal results);
+bool fft_guard_recompute(const fft_guard *guard, fft_guard_slot *worker_slot,
+                         const fft_convolution *one, fft_signal results);
 
 #endif

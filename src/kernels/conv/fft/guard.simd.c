@@ -62,18 +62,18 @@ void fft_guard_watch_filter(fft_guard *guard, const real *box) {
         guard->fractional_filter = true;
 }
 
-fft_guard_seat fft_guard_seat_take(arena *from, const fft_plan *plan) {
-    fft_guard_seat seat = {0};
+fft_guard_slot fft_guard_slot_take(arena *from, const fft_plan *plan) {
+    fft_guard_slot worker_slot = {0};
     real *signals = fft_signals_take(from, plan->size, 2);
     if (signals) {
-        seat.source = fft_signal_at(signals, plan->size, 0);
-        seat.spare = fft_signal_at(signals, plan->size, 1);
+        worker_slot.source = fft_signal_at(signals, plan->size, 0);
+        worker_slot.spare = fft_signal_at(signals, plan->size, 1);
     }
-    seat.wanted = bitmap_take(from, plan->size);
-    seat.pending = bitmap_take(from, plan->size);
-    seat.loud = bitmap_take(from, plan->size);
-    seat.chosen = bitmap_take(from, plan->size);
-    return seat;
+    worker_slot.wanted = bitmap_take(from, plan->size);
+    worker_slot.pending = bitmap_take(from, plan->size);
+    worker_slot.loud = bitmap_take(from, plan->size);
+    worker_slot.chosen = bitmap_take(from, plan->size);
+    return worker_slot;
 }
 
 static void want_row(bitmap wanted, int64_t first, int64_t count, int64_t step) {
@@ -84,15 +84,15 @@ static void want_row(bitmap wanted, int64_t first, int64_t count, int64_t step) 
             bitmap_set_run(wanted, (uint64_t)(first + x * step), 1);
 }
 
-void fft_guard_begin_pair(const fft_plan *plan, fft_guard_seat *seat,
+void fft_guard_begin_pair(const fft_plan *plan, fft_guard_slot *worker_slot,
                           const box_overlap results[2]) {
-    bitmap_clear(seat->wanted);
+    bitmap_clear(worker_slot->wanted);
     for (int half = 0; half < 2; half++) {
         const range *elements = results[half].elements;
         const int64_t *step = results[half].box_step, first = half * plan->size + results[half].box;
         for (int64_t d = 0; d < range_size(elements[AXIS_D]); d++)
             for (int64_t h = 0; h < range_size(elements[AXIS_H]); h++)
-                want_row(seat->wanted, first + d * step[AXIS_D] + h * step[AXIS_H],
+                want_row(worker_slot->wanted, first + d * step[AXIS_D] + h * step[AXIS_H],
                          range_size(elements[AXIS_W]), step[AXIS_W]);
     }
 }
@@ -129,21 +129,22 @@ static real loud_level(const fft_guard *guard, const fft_levels *levels) {
     return (real)(levels->peak * guard->least_ratio);
 }
 
-/* Takes in one source channel. After the last it sets `seat->loud`, and returns true. */
-static bool watch(const fft_guard *guard, fft_guard_seat *seat, fft_signal source, int64_t read,
-                  fft_levels *levels) {
+/* Takes in one source channel. After the last it sets `worker_slot->loud`, and returns true. */
+static bool watch(const fft_guard *guard, fft_guard_slot *worker_slot, fft_signal source,
+                  int64_t read, fft_levels *levels) {
     const fft_plan *plan = guard->plan;
     if (read == 0)
         *levels = (fft_levels){.whole = !guard->fractional_filter,
                                .positive = !guard->filter->all.negative};
     watch_levels(guard, source, levels);
     if (plan->reads > 1) {
-        keep_larger(seat->spare.re, source.re, plan->size, read == 0);
-        keep_larger(seat->spare.im, source.im, plan->size, read == 0);
+        keep_larger(worker_slot->spare.re, source.re, plan->size, read == 0);
+        keep_larger(worker_slot->spare.im, source.im, plan->size, read == 0);
     }
     if (read < plan->reads - 1)
         return false;
-    bitmap_of_large(seat->loud, plan->reads > 1 ? seat->spare : source, loud_level(guard, levels));
+    bitmap_of_large(worker_slot->loud, plan->reads > 1 ? worker_slot->spare : source,
+                    loud_level(guard, levels));
     return true;
 }
 
@@ -170,16 +171,17 @@ static bool is_all_zero(const fft_guard *guard, const fft_levels *levels) {
     return levels->peak == 0 || guard->filter->all.most_magnitude == 0;
 }
 
-bool fft_guard_admit(const fft_guard *guard, fft_guard_seat *seat, fft_signal source, int64_t read,
-                     fft_levels *levels) {
-    if (!watch(guard, seat, source, read, levels))
+bool fft_guard_admit(const fft_guard *guard, fft_guard_slot *worker_slot, fft_signal source,
+                     int64_t read, fft_levels *levels) {
+    if (!watch(guard, worker_slot, source, read, levels))
         return true;
     if (levels->peak >= guard->allowed.most)
         return false;
     if (is_all_zero(guard, levels) || rounds_to_exact(guard, levels))
         return true;
-    spread_over(guard, seat->loud, guard->live);
-    return levels->peak >= guard->allowed.least && bitmap_covers(seat->loud, seat->wanted);
+    spread_over(guard, worker_slot->loud, guard->live);
+    return levels->peak >= guard->allowed.least &&
+           bitmap_covers(worker_slot->loud, worker_slot->wanted);
 }
 
 /* The magnitude from which a result keeps the promises for whole and for positive data. */
@@ -206,21 +208,21 @@ static void round_signal(fft_signal signal, int64_t size) {
     }
 }
 
-bool fft_guard_accept(const fft_guard *guard, fft_guard_seat *seat, const fft_convolution *one,
-                      const fft_levels *levels, fft_signal results) {
+bool fft_guard_accept(const fft_guard *guard, fft_guard_slot *worker_slot,
+                      const fft_convolution *one, const fft_levels *levels, fft_signal results) {
     if (is_all_zero(guard, levels) || (!levels->whole && !levels->positive))
         return true;
     if (rounds_to_exact(guard, levels)) {
         round_signal(results, guard->plan->size);
         return true;
     }
-    bitmap_of_large(seat->chosen, results, least_result(guard, one, levels));
-    return bitmap_covers(seat->chosen, seat->wanted);
+    bitmap_of_large(worker_slot->chosen, results, least_result(guard, one, levels));
+    return bitmap_covers(worker_slot->chosen, worker_slot->wanted);
 }
 
 typedef struct {
     const fft_guard *guard;
-    fft_guard_seat *seat;
+    fft_guard_slot *worker_slot;
     const fft_convolution *one;
     fft_signal results;
     real ceiling;  /* Values that are not below it count as zeros. */
@@ -239,7 +241,7 @@ static bool afford(rounds *self, double cycles) {
 
 static void gather_read(const rounds *self, int64_t read) {
     const fft_plan *plan = self->guard->plan;
-    fft_gather_pair(plan, self->seat->source, &plan->source,
+    fft_gather_pair(plan, self->worker_slot->source, &plan->source,
                     self->one->source + read * plan->source.channel, self->one->pair);
 }
 
@@ -249,7 +251,7 @@ static int64_t gather_below_ceiling(const rounds *self, int64_t read) {
     vec_int left_out = {0};
     gather_read(self, read);
     for (int half = 0; half < 2; half++) {
-        real *values = half ? self->seat->source.im : self->seat->source.re;
+        real *values = half ? self->worker_slot->source.im : self->worker_slot->source.re;
         for (int64_t i = 0; i < self->guard->plan->size; i += LANES) {
             const vec value = vec_load(values + i);
             const vec_int below = vec_abs(value) < ceiling;
@@ -264,23 +266,23 @@ static double scatter_cycles(const rounds *self, int64_t values) {
     return (double)values * (double)tap_count(self->guard) * CYCLES_PER_SCATTERED;
 }
 
-/* Leaves the pair's sum in `seat->spare`. */
+/* Leaves the pair's sum in `worker_slot->spare`. */
 static void transform(const rounds *self) {
     const fft_plan *plan = self->guard->plan;
-    const fft_guard_seat *seat = self->seat;
+    const fft_guard_slot *worker_slot = self->worker_slot;
     for (int64_t read = 0; read < plan->reads; read++) {
         if (plan->reads > 1)
             gather_below_ceiling(self, read);
-        fft_forward(self->guard->tables, seat->source);
-        fft_correlate(plan->size, seat->spare, seat->source,
+        fft_forward(self->guard->tables, worker_slot->source);
+        fft_correlate(plan->size, worker_slot->spare, worker_slot->source,
                       fft_signal_at(self->one->spectra, plan->size, read), read > 0);
     }
-    fft_inverse(self->guard->tables, seat->spare);
+    fft_inverse(self->guard->tables, worker_slot->spare);
 }
 
 /* Gives the chosen results their values, or zeros for NULL. */
 static void settle_chosen(const rounds *self, const fft_signal *from) {
-    const bitmap chosen = self->seat->chosen;
+    const bitmap chosen = self->worker_slot->chosen;
     const int64_t size = self->guard->plan->size;
     const vec_int lane_bits = ((vec_int){0} + 1) << vec_lane_numbers();
     for (int64_t bit = 0; bit < 2 * size; bit += LANES) {
@@ -290,22 +292,23 @@ static void settle_chosen(const rounds *self, const fft_signal *from) {
         const vec value = from ? vec_load(point_of(*from, size, bit)) : vec_zero();
         vec_store(to, vec_select((lane_bits & (lane_int)bits) != 0, value, vec_load(to)));
     }
-    bitmap_subtract(self->seat->pending, chosen);
+    bitmap_subtract(self->worker_slot->pending, chosen);
 }
 
 static void keep_trusted(const rounds *self, const fft_levels *levels) {
     const fft_guard *guard = self->guard;
-    fft_guard_seat *seat = self->seat;
+    fft_guard_slot *worker_slot = self->worker_slot;
     if (rounds_to_exact(guard, levels)) {
-        round_signal(seat->spare, guard->plan->size);
-        bitmap_copy(seat->chosen, seat->pending);
+        round_signal(worker_slot->spare, guard->plan->size);
+        bitmap_copy(worker_slot->chosen, worker_slot->pending);
     } else {
-        bitmap_copy(seat->chosen, seat->loud);
-        spread_over(guard, seat->chosen, guard->live);
-        bitmap_intersect(seat->chosen, seat->pending);
-        bitmap_keep_large(seat->chosen, seat->spare, least_result(guard, self->one, levels));
+        bitmap_copy(worker_slot->chosen, worker_slot->loud);
+        spread_over(guard, worker_slot->chosen, guard->live);
+        bitmap_intersect(worker_slot->chosen, worker_slot->pending);
+        bitmap_keep_large(worker_slot->chosen, worker_slot->spare,
+                          least_result(guard, self->one, levels));
     }
-    settle_chosen(self, &seat->spare);
+    settle_chosen(self, &worker_slot->spare);
 }
 
 static double dot(const fft_guard *guard, const real *source, const real *filter) {
@@ -334,29 +337,30 @@ static double dot(const fft_guard *guard, const real *source, const real *filter
 
 static void sum_chosen(const rounds *self) {
     const fft_plan *plan = self->guard->plan;
-    const fft_guard_seat *seat = self->seat;
+    const fft_guard_slot *worker_slot = self->worker_slot;
     settle_chosen(self, NULL);
     for (int64_t read = 0; read < plan->reads; read++) {
         gather_below_ceiling(self, read);
-        fft_gather(plan, seat->spare.re, self->one->weight + read * plan->weight_read,
+        fft_gather(plan, worker_slot->spare.re, self->one->weight + read * plan->weight_read,
                    &self->guard->taps);
-        memset(seat->spare.re + plan->size, 0, sizeof(vec));
-        for (int64_t bit = 0; (bit = bitmap_next(seat->chosen, bit)) >= 0; bit++)
-            *point_of(self->results, plan->size, bit) +=
-                (real)dot(self->guard, point_of(seat->source, plan->size, bit), seat->spare.re);
+        memset(worker_slot->spare.re + plan->size, 0, sizeof(vec));
+        for (int64_t bit = 0; (bit = bitmap_next(worker_slot->chosen, bit)) >= 0; bit++)
+            *point_of(self->results, plan->size, bit) += (real)dot(
+                self->guard, point_of(worker_slot->source, plan->size, bit), worker_slot->spare.re);
     }
 }
 
 /* Sums the pending results that read a loud value, which the next round would lack, or else all of
  * them if that is quicker than another round. */
 static bool sum_rest(rounds *self, bool all) {
-    const fft_guard_seat *seat = self->seat;
-    bitmap_copy(seat->chosen, seat->pending);
-    if (!all && (double)bitmap_population(seat->pending) * self->dot_cycles > self->round_cycles) {
-        spread_over(self->guard, seat->loud, self->guard->taps.elements);
-        bitmap_intersect(seat->chosen, seat->loud);
+    const fft_guard_slot *worker_slot = self->worker_slot;
+    bitmap_copy(worker_slot->chosen, worker_slot->pending);
+    if (!all &&
+        (double)bitmap_population(worker_slot->pending) * self->dot_cycles > self->round_cycles) {
+        spread_over(self->guard, worker_slot->loud, self->guard->taps.elements);
+        bitmap_intersect(worker_slot->chosen, worker_slot->loud);
     }
-    const int64_t count = bitmap_population(seat->chosen);
+    const int64_t count = bitmap_population(worker_slot->chosen);
     if (!afford(self, (double)count * self->dot_cycles))
         return false;
     if (count > 0)
@@ -370,20 +374,20 @@ static bool run_round(rounds *self) {
     int64_t left_out = 0;
     for (int64_t read = 0; read < guard->plan->reads; read++) {
         left_out += gather_below_ceiling(self, read);
-        watch(guard, self->seat, self->seat->source, read, &levels);
+        watch(guard, self->worker_slot, self->worker_slot->source, read, &levels);
     }
     const bool all_pending = self->ceiling == self->outliers;
     if (!afford(self, self->round_cycles / 4) ||
         (all_pending && scatter_cycles(self, left_out) > self->cycles_left))
         return false;
     if (is_all_zero(guard, &levels)) {
-        bitmap_copy(self->seat->chosen, self->seat->pending);
+        bitmap_copy(self->worker_slot->chosen, self->worker_slot->pending);
         settle_chosen(self, NULL);
         return true;
     }
     if (levels.peak < guard->allowed.least)
         return sum_rest(self, true);
-    const int64_t loud = bitmap_population(self->seat->loud) * guard->plan->reads;
+    const int64_t loud = bitmap_population(self->worker_slot->loud) * guard->plan->reads;
     if (all_pending && scatter_cycles(self, loud) < self->round_cycles) {
         self->ceiling = self->outliers = loud_level(guard, &levels);
         return true;
@@ -415,7 +419,7 @@ static void add_outliers(const rounds *self) {
     for (int64_t read = 0; read < plan->reads; read++) {
         gather_read(self, read);
         for (int64_t bit = 0; bit < 2 * plan->size; bit += LANES) {
-            const real *values = point_of(self->seat->source, plan->size, bit);
+            const real *values = point_of(self->worker_slot->source, plan->size, bit);
             if (!vec_any(~(vec_abs(vec_load(values)) < outliers)))
                 continue;
             for (int lane = 0; lane < LANES; lane++)
@@ -427,13 +431,13 @@ static void add_outliers(const rounds *self) {
     }
 }
 
-bool fft_guard_recompute(const fft_guard *guard, fft_guard_seat *seat, const fft_convolution *one,
-                         fft_signal results) {
+bool fft_guard_recompute(const fft_guard *guard, fft_guard_slot *worker_slot,
+                         const fft_convolution *one, fft_signal results) {
     const fft_plan *plan = guard->plan;
     const double reads = (double)plan->reads, rows = (double)overlap_rows(&guard->taps);
     const int64_t width = (plan->filter.axis[AXIS_W].count - 1) * guard->taps.box_step[AXIS_W] + 1;
     rounds self = {.guard = guard,
-                   .seat = seat,
+                   .worker_slot = worker_slot,
                    .one = one,
                    .results = results,
                    .ceiling = (real)guard->allowed.most,
@@ -443,8 +447,8 @@ bool fft_guard_recompute(const fft_guard *guard, fft_guard_seat *seat, const fft
     const double channel_pairs = (double)plan->pairs * (double)(plan->groups * plan->writes);
     const double direct = conv_flops(&plan->problem) / 2 / LANES / channel_pairs;
     self.cycles_left = fmin(DIRECT_SHARE * direct, MAX_ROUNDS * self.round_cycles);
-    bitmap_copy(seat->pending, seat->wanted);
-    while (bitmap_next(seat->pending, 0) >= 0)
+    bitmap_copy(worker_slot->pending, worker_slot->wanted);
+    while (bitmap_next(worker_slot->pending, 0) >= 0)
         if (plan->reads > READS_IN_CHAIN || !run_round(&self))
             return false;
     add_outliers(&self);

@@ -34,32 +34,34 @@ static image_job job_take(arena *from, const fft_plan *plan) {
 }
 
 /* The sums, those of a later chain, and the source's spectrum unless it can become the only sum. */
-static int64_t seat_signals(const fft_plan *plan) {
+static int64_t slot_signals(const fft_plan *plan) {
     return plan->tile_writes * (plan->reads > READS_IN_CHAIN ? 2 : 1) + (plan->reads > 1);
 }
 
 typedef struct {
     real *signals;
-    fft_guard_seat guard;
-} image_seat;
+    fft_guard_slot guard;
+} image_slot;
 
-static image_seat seat_take(arena *from, const fft_plan *plan) {
-    image_seat seat;
-    seat.signals = fft_signals_take(from, plan->size, seat_signals(plan) * plan->tile_groups);
-    seat.guard = fft_guard_seat_take(from, plan);
-    return seat;
+static image_slot slot_take(arena *from, const fft_plan *plan) {
+    image_slot worker_slot;
+    worker_slot.signals =
+        fft_signals_take(from, plan->size, slot_signals(plan) * plan->tile_groups);
+    worker_slot.guard = fft_guard_slot_take(from, plan);
+    return worker_slot;
 }
 
 scratch_size fft_image_scratch(const fft_plan *plan) {
-    arena shared = {0}, seat = {0};
+    arena shared = {0}, worker_slot = {0};
     job_take(&shared, plan);
-    seat_take(&seat, plan);
+    slot_take(&worker_slot, plan);
     shared.used = max_size(shared.used, filter_summary_bytes(&plan->problem));
-    return (scratch_size){size_add(conv_damage_bytes(&plan->problem), shared.used), seat.used};
+    return (scratch_size){size_add(conv_damage_bytes(&plan->problem), shared.used),
+                          worker_slot.used};
 }
 
-static void filter_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void filter_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const image_job *job = context;
     const fft_plan *plan = job->plan;
     int64_t channel = tile / plan->reads, writes = range_size(job->writes);
@@ -123,7 +125,7 @@ static void emit_pair(const image_job *job, fft_signal signal, const box_overlap
 typedef struct {
     const image_job *job;
     real *signals;
-    fft_guard_seat *guard;
+    fft_guard_slot *guard;
     int64_t index, item;
     box_overlap results[2];
 } pair_task;
@@ -146,7 +148,7 @@ static bool sum_chain(const pair_task *task, int64_t group, int64_t chain, fft_l
     const fft_plan *plan = job->plan;
     const int64_t size = plan->size, writes = range_size(job->writes);
     const range reads = range_piece(chain, READS_IN_CHAIN, plan->reads);
-    fft_signal source = fft_signal_at(task->signals, size, seat_signals(plan) - 1);
+    fft_signal source = fft_signal_at(task->signals, size, slot_signals(plan) - 1);
     for (int64_t read = reads.begin; read < reads.end; read++) {
         const real *channel = job->source + (group * plan->reads + read) * plan->source.channel;
         fft_gather_pair(plan, source, &plan->source, channel, task->index);
@@ -287,7 +289,7 @@ static bool begin_pair(pair_task *task, int64_t index) {
 }
 
 /* Neighbouring tiles share their filter or, channels last, the cache lines of their boxes. */
-static void image_tile(const void *context, int64_t tile, int seat) {
+static void image_tile(const void *context, int64_t tile, int worker_slot) {
     const image_job *job = context;
     const fft_plan *plan = job->plan;
     const bool channels_last = plan->result.channel == 1;
@@ -296,7 +298,7 @@ static void image_tile(const void *context, int64_t tile, int seat) {
                                         channels_last ? tile % across : tile / plan->pair_tiles);
     range pairs = range_piece(channels_last ? tile / across : tile % plan->pair_tiles,
                               plan->tile_pairs, plan->pairs);
-    image_seat memory = seat_take(&(arena){.base = workspace_seat(job->space, seat)}, plan);
+    image_slot memory = slot_take(&(arena){.base = workspace_slot(job->space, worker_slot)}, plan);
     pair_task task = {.job = job, .signals = memory.signals, .guard = &memory.guard};
     for (int64_t pair = pairs.begin; pair < pairs.end; pair++)
         if (begin_pair(&task, pair))

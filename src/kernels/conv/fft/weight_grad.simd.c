@@ -17,7 +17,7 @@ typedef struct {
     real *sums;    /* [write][read] */
     real *results; /* [write] */
     real *source;
-} gradient_seat;
+} gradient_slot;
 
 typedef struct {
     int64_t group;
@@ -40,25 +40,25 @@ static gradient_job job_take(arena *from, const fft_plan *plan) {
     return job;
 }
 
-static gradient_seat seat_take(arena *from, const fft_plan *plan) {
-    gradient_seat seat;
-    seat.sums = fft_signals_take(from, plan->size,
-                                 plan->tile_groups * plan->tile_writes * plan->tile_reads);
-    seat.results = fft_signals_take(from, plan->size, plan->tile_groups * plan->tile_writes);
-    seat.source = fft_signals_take(from, plan->size, plan->tile_groups);
-    return seat;
+static gradient_slot slot_take(arena *from, const fft_plan *plan) {
+    gradient_slot worker_slot;
+    worker_slot.sums = fft_signals_take(from, plan->size,
+                                        plan->tile_groups * plan->tile_writes * plan->tile_reads);
+    worker_slot.results = fft_signals_take(from, plan->size, plan->tile_groups * plan->tile_writes);
+    worker_slot.source = fft_signals_take(from, plan->size, plan->tile_groups);
+    return worker_slot;
 }
 
 scratch_size fft_weight_grad_scratch(const fft_plan *plan) {
-    arena shared = {0}, seat = {0};
+    arena shared = {0}, worker_slot = {0};
     job_take(&shared, plan);
-    seat_take(&seat, plan);
-    return guard_weight_grad_scratch(&plan->problem, (scratch_size){shared.used, seat.used});
+    slot_take(&worker_slot, plan);
+    return guard_weight_grad_scratch(&plan->problem, (scratch_size){shared.used, worker_slot.used});
 }
 
-static fft_signal sum_of(const fft_plan *plan, const gradient_seat *seat, int64_t write,
+static fft_signal sum_of(const fft_plan *plan, const gradient_slot *worker_slot, int64_t write,
                          int64_t read) {
-    return fft_signal_at(seat->sums, plan->size, write * plan->tile_reads + read);
+    return fft_signal_at(worker_slot->sums, plan->size, write * plan->tile_reads + read);
 }
 
 static void pair_spectrum(const gradient_job *job, fft_signal to, const lattice *image,
@@ -67,21 +67,21 @@ static void pair_spectrum(const gradient_job *job, fft_signal to, const lattice 
     fft_forward(&job->tables, to);
 }
 
-static void correlate_pair(const gradient_job *job, const gradient_seat *seat,
+static void correlate_pair(const gradient_job *job, const gradient_slot *worker_slot,
                            const tile_channels *channels, int64_t pair, bool add) {
     const fft_plan *plan = job->plan;
     int64_t first_write = channels->group * plan->writes + channels->writes.begin;
     int64_t first_read = channels->group * plan->reads + channels->reads.begin;
-    fft_signal source = fft_signal_at(seat->source, plan->size, 0);
+    fft_signal source = fft_signal_at(worker_slot->source, plan->size, 0);
     for (int64_t write = 0; write < range_size(channels->writes); write++)
-        pair_spectrum(job, fft_signal_at(seat->results, plan->size, write), &plan->result,
+        pair_spectrum(job, fft_signal_at(worker_slot->results, plan->size, write), &plan->result,
                       job->result + (first_write + write) * plan->result.channel, pair);
     for (int64_t read = 0; read < range_size(channels->reads); read++) {
         pair_spectrum(job, source, &plan->source,
                       job->source + (first_read + read) * plan->source.channel, pair);
         for (int64_t write = 0; write < range_size(channels->writes); write++)
-            fft_correlate(plan->size, sum_of(plan, seat, write, read), source,
-                          fft_signal_at(seat->results, plan->size, write), add);
+            fft_correlate(plan->size, sum_of(plan, worker_slot, write, read), source,
+                          fft_signal_at(worker_slot->results, plan->size, write), add);
     }
 }
 
@@ -99,18 +99,18 @@ static void add_taps(const gradient_job *job, double *totals, fft_signal sum) {
 }
 
 /* For LANES groups of one channel. */
-static void correlate_groups(const gradient_job *job, const gradient_seat *seat,
+static void correlate_groups(const gradient_job *job, const gradient_slot *worker_slot,
                              const gradient_share *share, int64_t group, range pairs) {
     const fft_plan *plan = job->plan;
     const int64_t size = plan->size;
     for (int64_t pair = pairs.begin; pair < pairs.end; pair++) {
-        fft_gather_pairs(plan, seat->source, &plan->source, job->source + group, pair);
-        fft_gather_pairs(plan, seat->results, &plan->result, job->result + group, pair);
+        fft_gather_pairs(plan, worker_slot->source, &plan->source, job->source + group, pair);
+        fft_gather_pairs(plan, worker_slot->results, &plan->result, job->result + group, pair);
         for (int64_t lane = 0; lane < LANES; lane++) {
-            const fft_signal source = fft_signal_at(seat->source, size, lane),
-                             result = fft_signal_at(seat->results, size, lane),
+            const fft_signal source = fft_signal_at(worker_slot->source, size, lane),
+                             result = fft_signal_at(worker_slot->results, size, lane),
                              sum = pairs.end - pairs.begin > 1
-                                       ? fft_signal_at(seat->sums, size, lane)
+                                       ? fft_signal_at(worker_slot->sums, size, lane)
                                        : source;
             fft_forward(&job->tables, source);
             fft_forward(&job->tables, result);
@@ -121,15 +121,16 @@ static void correlate_groups(const gradient_job *job, const gradient_seat *seat,
     }
 }
 
-static void gradient_tile(const void *context, const gradient_share *share, int seat_number) {
+static void gradient_tile(const void *context, const gradient_share *share, int slot_number) {
     const gradient_job *job = context;
     const fft_plan *plan = job->plan;
-    gradient_seat seat = seat_take(&(arena){.base = workspace_seat(job->space, seat_number)}, plan);
+    gradient_slot worker_slot =
+        slot_take(&(arena){.base = workspace_slot(job->space, slot_number)}, plan);
     int64_t write_tile = share->channels / read_tiles(plan);
     range groups = groups_of_tile(plan, plan->groups, write_tile / write_tiles(plan));
     range pairs = range_piece(share->places, plan->tile_pairs, plan->pairs);
     if (range_size(groups) > 1) {
-        correlate_groups(job, &seat, share, groups.begin, pairs);
+        correlate_groups(job, &worker_slot, share, groups.begin, pairs);
         return;
     }
     tile_channels channels = {
@@ -137,13 +138,13 @@ static void gradient_tile(const void *context, const gradient_share *share, int 
         .writes = range_piece(write_tile % write_tiles(plan), plan->tile_writes, plan->writes),
         .reads = range_piece(share->channels % read_tiles(plan), plan->tile_reads, plan->reads)};
     for (int64_t pair = pairs.begin; pair < pairs.end; pair++)
-        correlate_pair(job, &seat, &channels, pair, pair > pairs.begin);
+        correlate_pair(job, &worker_slot, &channels, pair, pair > pairs.begin);
 
     for (int64_t write = 0; write < range_size(channels.writes); write++) {
         int64_t channel = channels.group * plan->writes + channels.writes.begin + write;
         for (int64_t read = 0; read < range_size(channels.reads); read++)
             add_taps(job, gradient_totals(share, channel, channels.reads.begin + read, 1),
-                     sum_of(plan, &seat, write, read));
+                     sum_of(plan, &worker_slot, write, read));
     }
 }
 

@@ -127,8 +127,8 @@ static void measure_piece(const image_guard *self, int64_t piece) {
             peaks[i] = INFINITY;
 }
 
-static void measure_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void measure_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const image_guard *self = context;
     const range pieces = range_piece(tile, self->tile_pieces, self->pieces);
     for (int64_t piece = pieces.begin; piece < pieces.end; piece++)
@@ -290,8 +290,8 @@ static bool band_is_safe(const image_guard *self, int64_t item, int64_t band) {
     return true;
 }
 
-static void judge_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void judge_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const image_guard *self = context;
     const int64_t bands = self->damage->bands;
     const range all = range_piece(tile, self->tile_bands, self->problem->batch * bands);
@@ -361,8 +361,8 @@ typedef struct {
     const conv_operands *operands;
 } unread_job;
 
-static void clear_item(const void *context, int64_t item, int seat) {
-    (void)seat;
+static void clear_item(const void *context, int64_t item, int worker_slot) {
+    (void)worker_slot;
     const unread_job *job = context;
     const conv_problem *problem = job->problem;
     const bool forward = problem->pass == PASS_FORWARD;

@@ -89,8 +89,8 @@ static void settle_channel(const padding_guard *self, int64_t channel, const ran
     } while (box_next(&box, &point, BY_VALUE) && !team_stopped(self->crew));
 }
 
-static void settle_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void settle_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const padding_guard *self = context;
     const range channels =
         range_piece(tile, self->tile_channels, layout_channels(&self->result_layout));

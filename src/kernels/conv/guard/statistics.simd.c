@@ -204,8 +204,8 @@ static void scan_channels(const channel_scan *self, piece_row row, range channel
     }
 }
 
-static void scan_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void scan_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const channel_scan *self = context;
     const int64_t all = self->groups.count * self->channels.count;
     const int64_t part = tile / self->channel_tiles;

@@ -129,12 +129,13 @@ static bool channel_is_safe(const gradient_guard *self, int64_t channel, bool *s
     return every_tap_is_loud(&search);
 }
 
-static void judge_tile(const void *context, int64_t tile, int seat) {
+static void judge_tile(const void *context, int64_t tile, int worker_slot) {
     const gradient_guard *self = context;
     const range channels =
         range_piece(tile, TILE_CHANNELS, self->problem->groups * self->problem->in_channels);
     for (int64_t channel = channels.begin; channel < channels.end; channel++)
-        self->unsafe[channel] = !channel_is_safe(self, channel, workspace_seat(self->space, seat));
+        self->unsafe[channel] =
+            !channel_is_safe(self, channel, workspace_slot(self->space, worker_slot));
 }
 
 /* With no negative values, a result must stand well above the noise. */

@@ -4,7 +4,7 @@
 #include "sched/long_tile.h"
 
 /* A tile dwarfs the cost of handing it out, and there are enough for workers to finish together. */
-enum { LEAST_TILE_CYCLES = 8000, USUAL_TILE_CYCLES = 200000, TILES_FOR_A_SEAT = 4 };
+enum { LEAST_TILE_CYCLES = 8000, USUAL_TILE_CYCLES = 200000, TILES_FOR_A_SLOT = 4 };
 
 typedef struct {
     const igemm_plan *plan;
@@ -89,8 +89,8 @@ typedef struct {
     int64_t tile_channels, channel_tiles, panels, tile_groups;
 } packing_job;
 
-static void pack_tile(const void *context, int64_t tile, int seat) {
-    (void)seat;
+static void pack_tile(const void *context, int64_t tile, int worker_slot) {
+    (void)worker_slot;
     const packing_job *job = context;
     const conv_view *view = &job->plan->view;
     const view_strides packed = packed_strides(job->plan), *filter = &view->filter;
@@ -501,11 +501,12 @@ static void run_unit(unit *self) {
         run_chain(self);
 }
 
-static void run_tile(const void *context, int64_t tile, int seat) {
+static void run_tile(const void *context, int64_t tile, int worker_slot) {
     const image_job *job = context;
     unit self = {.job = job,
                  .phase_index = -1,
-                 .memory = lay_out(job->plan, &(arena){.base = workspace_seat(job->space, seat)})};
+                 .memory =
+                     lay_out(job->plan, &(arena){.base = workspace_slot(job->space, worker_slot)})};
     const range units = range_piece(tile, job->tile_units, job->plan->units * job->blocks);
     for (int64_t index = units.begin; index < units.end; index++)
         if (find_unit(&self, index))
@@ -513,33 +514,35 @@ static void run_tile(const void *context, int64_t tile, int seat) {
 }
 
 /* In columns, for the worker that finishes last. Skipping zeros pays most in pairs of panels. */
-static double longest_share(const image_job *job, int64_t block_columns, int seats) {
+static double longest_share(const image_job *job, int64_t block_columns, int worker_slots) {
     const int64_t blocks = job->plan->units * ceil_div(job->plan->columns, block_columns);
     const int64_t lone = job->plan->expects_zeros ? block_columns % SPARSE_WIDTH : 0;
-    return (double)ceil_div(blocks, seats) * ((double)block_columns + (double)lone / 4);
+    return (double)ceil_div(blocks, worker_slots) * ((double)block_columns + (double)lone / 4);
 }
 
 /* How the columns are cut changes no sum, so it may follow the number of workers. */
-static int64_t block_columns_for(const image_job *job, int seats) {
+static int64_t block_columns_for(const image_job *job, int worker_slots) {
     enum { WIDER_CHOICES = 3 };
     const igemm_plan *plan = job->plan;
     const double worthwhile = fmin(plan->unit_cycles / LEAST_TILE_CYCLES, (double)plan->columns);
-    int64_t wanted = seats > 1 ? ceil_div((int64_t)TILES_FOR_A_SEAT * seats, plan->units) : 1;
+    int64_t wanted =
+        worker_slots > 1 ? ceil_div((int64_t)TILES_FOR_A_SLOT * worker_slots, plan->units) : 1;
     wanted = clamp_i64((int64_t)worthwhile, 1, wanted);
     int64_t best =
         min_i64(round_up(ceil_div(plan->columns, wanted), plan->width), plan->most_columns);
     const int64_t most = min_i64(best + WIDER_CHOICES * plan->width, plan->most_columns);
     for (int64_t columns = best; columns <= most; columns += plan->width)
-        if (longest_share(job, columns, seats) < longest_share(job, best, seats))
+        if (longest_share(job, columns, worker_slots) < longest_share(job, best, worker_slots))
             best = columns;
     return best;
 }
 
-static void share_out(image_job *job, int seats) {
+static void share_out(image_job *job, int worker_slots) {
     const igemm_plan *plan = job->plan;
-    job->block_columns = block_columns_for(job, seats);
+    job->block_columns = block_columns_for(job, worker_slots);
     job->blocks = ceil_div(plan->columns, job->block_columns);
-    const double share = plan->unit_cycles * (double)plan->units / (4 * TILES_FOR_A_SEAT * seats);
+    const double share =
+        plan->unit_cycles * (double)plan->units / (4 * TILES_FOR_A_SLOT * worker_slots);
     const double cycles = fmin(fmax(share, LEAST_TILE_CYCLES), USUAL_TILE_CYCLES);
     job->tile_units = (int64_t)(cycles * (double)job->blocks / (plan->unit_cycles + 1)) + 1;
 }
@@ -562,7 +565,7 @@ static void run(const conv_plan *plan, const conv_operands *operands, const work
     job.skips_zeros = job.packed && operands->finite_weight && may_skip_zeros(own);
     if (job.packed)
         job.view.filter = packed_strides(own);
-    share_out(&job, team_seats(space->team));
+    share_out(&job, team_slots(space->team));
     parallel_for(space->team, ceil_div(own->units * job.blocks, job.tile_units), run_tile, &job);
 }
 
@@ -570,9 +573,9 @@ static bool plan_either(conv_plan *plan, bool nhwc) {
     if (!igemm_plan_image(plan, nhwc))
         return false;
     const igemm_plan *own = PLAN_STATE(const igemm_plan, plan);
-    arena seat = {0};
-    lay_out(own, &seat);
-    plan->scratch = (scratch_size){own->packs_ahead ? plan->packing.bytes : 0, seat.used};
+    arena worker_slot = {0};
+    lay_out(own, &worker_slot);
+    plan->scratch = (scratch_size){own->packs_ahead ? plan->packing.bytes : 0, worker_slot.used};
     return true;
 }
 

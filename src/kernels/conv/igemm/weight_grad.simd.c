@@ -264,10 +264,11 @@ static void write_block(const gradient_job *job, const result_block *block, cons
     unpack_sums(job->weight, &matrix, &(vec_epilogue){0});
 }
 
-static void sum_tile(const void *context, int64_t tile, int seat) {
+static void sum_tile(const void *context, int64_t tile, int worker_slot) {
     const gradient_job *job = context;
     const gradient_plan *plan = job->plan;
-    const tile_memory memory = lay_out(plan, &(arena){.base = workspace_seat(job->space, seat)});
+    const tile_memory memory =
+        lay_out(plan, &(arena){.base = workspace_slot(job->space, worker_slot)});
     const int64_t index = tile % plan->blocks, segment = tile / plan->blocks,
                   parts = plan->segments * plan->rounds;
     const int64_t part = segment * plan->rounds + job->round, each = plan->boxes.count / parts,
@@ -296,10 +297,11 @@ static int64_t total_channels(const gradient_plan *plan) {
                        LANES);
 }
 
-static void total_tile(const void *context, int64_t tile, int seat) {
+static void total_tile(const void *context, int64_t tile, int worker_slot) {
     const gradient_job *job = context;
     const gradient_plan *plan = job->plan;
-    const tile_memory memory = lay_out(plan, &(arena){.base = workspace_seat(job->space, seat)});
+    const tile_memory memory =
+        lay_out(plan, &(arena){.base = workspace_slot(job->space, worker_slot)});
     const int64_t pieces = ceil_div(plan->terms.channels, total_channels(plan));
     result_block block = block_at(plan, tile / pieces);
     const range channels =
@@ -391,12 +393,12 @@ static bool make_plan(conv_plan *plan) {
             plan->work = work;
         }
     }
-    arena seat = {0}, shared = {0};
-    lay_out(own, &seat);
+    arena worker_slot = {0}, shared = {0};
+    lay_out(own, &worker_slot);
     take_reals(&shared, has_partials(own)
                             ? count_mul(count_mul(own->blocks, own->segments), block_sums(own))
                             : 0);
-    plan->scratch = (scratch_size){shared.used, seat.used};
+    plan->scratch = (scratch_size){shared.used, worker_slot.used};
     return true;
 }
 

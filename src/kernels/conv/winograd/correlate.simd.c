@@ -35,10 +35,10 @@ static planes packed_row(const winograd_plan *plan, const filter_block *block, v
     return planes_at(filter_planes(plan, block, packed_block), point, 0, 0);
 }
 
-static void pack_task(const void *context, int64_t task, int seat) {
+static void pack_task(const void *context, int64_t task, int worker_slot) {
     const correlation *job = context;
     const winograd_plan *plan = job->plan;
-    seat_scratch scratch = seat_at(plan, workspace_seat(job->space, seat));
+    slot_scratch scratch = slot_at(plan, workspace_slot(job->space, worker_slot));
     vec *packed = job->packed + task * packed_block_vectors(plan);
     filter_block block = filter_block_at(plan, task / plan->chunks / plan->panels,
                                          task / plan->chunks % plan->panels, task % plan->chunks);
@@ -62,7 +62,7 @@ void winograd_pack(const winograd_plan *plan, const real *weight, vec *packed,
 /* A block of tiles by a panel of result channels, in the layers that one strip holds. */
 typedef struct {
     const correlation *job;
-    seat_scratch scratch;
+    slot_scratch scratch;
     int64_t group, first_layer, panel;
     range tiles;
 } panel_task;
@@ -192,7 +192,7 @@ static bool is_all_damage(const correlation *job, range tiles) {
 static void transform_block(const void *context, int64_t block, void *memory) {
     const correlation *job = context;
     const winograd_plan *plan = job->plan;
-    seat_scratch scratch = seat_at(plan, memory);
+    slot_scratch scratch = slot_at(plan, memory);
     block_place place = block_place_of(plan, block, plan->groups, plan->blocks);
     const range tiles = tiles_of_block(plan, place.block);
     if (!is_all_damage(job, tiles))
@@ -208,7 +208,7 @@ static void correlate_piece(const void *context, int64_t block, int64_t piece, v
     if (is_all_damage(job, tiles_of_block(plan, place.block)))
         return;
     run_panel(&(panel_task){.job = job,
-                            .scratch = seat_at(plan, memory),
+                            .scratch = slot_at(plan, memory),
                             .group = place.group,
                             .first_layer = piece % strips * strip_layers(&plan->result),
                             .panel = piece / strips,
@@ -218,7 +218,7 @@ static void correlate_piece(const void *context, int64_t block, int64_t piece, v
 scratch_size winograd_correlate_scratch(const winograd_plan *plan) {
     arena shared = {0};
     take_vectors(&shared, plan->keeps_filter ? winograd_packed_vectors(plan) : 0);
-    return (scratch_size){shared.used, seat_bytes(plan)};
+    return (scratch_size){shared.used, slot_bytes(plan)};
 }
 
 void winograd_correlate(const winograd_plan *plan, const conv_operands *operands,

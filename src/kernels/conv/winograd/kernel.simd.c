@@ -7,17 +7,18 @@ enum { NO_BLOCK = -1 };
 /* Help with less work than this doesn't pay for preparing the block again. */
 #define TASK_CYCLES 3e5
 
-/* A task is some pieces of a block. A seat's tasks are mostly consecutive, and so share blocks. */
+/* A task is some pieces of a block. A worker slot's tasks are mostly consecutive, and so share
+ * blocks. */
 typedef struct {
     const block_work *work;
     const workspace *space;
     int64_t task_pieces, block_tasks;
 } block_job;
 
-static void run_task(const void *context, int64_t task, int seat) {
+static void run_task(const void *context, int64_t task, int worker_slot) {
     const block_job *job = context;
     const block_work *work = job->work;
-    int64_t *held = workspace_seat(job->space, seat), block = task / job->block_tasks;
+    int64_t *held = workspace_slot(job->space, worker_slot), block = task / job->block_tasks;
     void *scratch = (char *)held + BLOCK_WORK_BYTES;
     if (*held != block)
         work->prepare(work->context, block, scratch);
@@ -28,13 +29,13 @@ static void run_task(const void *context, int64_t task, int seat) {
 }
 
 void block_work_run(const block_work *work, const workspace *space) {
-    int seats = team_seats(space->team);
+    int worker_slots = team_slots(space->team);
     int64_t tasks =
-        work->blocks < seats ? work->pieces : (int64_t)(work->block_cycles / TASK_CYCLES);
+        work->blocks < worker_slots ? work->pieces : (int64_t)(work->block_cycles / TASK_CYCLES);
     int64_t task_pieces = ceil_div(work->pieces, max_i64(tasks, 1));
     block_job job = {work, space, task_pieces, ceil_div(work->pieces, task_pieces)};
-    for (int seat = 0; seat < seats; seat++)
-        *(int64_t *)workspace_seat(space, seat) = NO_BLOCK;
+    for (int worker_slot = 0; worker_slot < worker_slots; worker_slot++)
+        *(int64_t *)workspace_slot(space, worker_slot) = NO_BLOCK;
     parallel_for(space->team, work->blocks * job.block_tasks, run_task, &job);
 }
 

@@ -10,9 +10,10 @@
 
 /* Shares blocks of tiles among a team.
  *
- * A block is prepared in a seat's own scratch, and then used by several pieces of work. A seat that
- * helps with another's block prepares it again, since transforming an image is quicker than
- * fetching its transform from another core's cache. Who runs a piece never changes its result. */
+ * A block is prepared in a worker slot's own scratch, and then used by several pieces of work. A
+ * worker slot that helps with another's block prepares it again, since transforming an image is
+ * quicker than fetching its transform from another core's cache. Who runs a piece never changes its
+ * result. */
 
 typedef struct {
     int64_t blocks, pieces;
@@ -22,40 +23,41 @@ typedef struct {
     const void *context;
 } block_work;
 
-/* Each seat needs this much besides the scratch that the two functions use. */
+/* Each worker slot needs this much besides the scratch that the two functions use. */
 enum { BLOCK_WORK_BYTES = CACHE_LINE };
 
 #define block_work_run SIMD_NAME(block_work_run)
 void block_work_run(const block_work *work, const workspace *space);
 
-/* What one seat works in, for every pass. */
+/* What one worker slot works in, for every pass. */
 
 typedef struct {
     vec *box, *staged, *filter, *filter_row;
     planes source; /* One block of tiles. */
     planes result; /* The same, in one panel. */
-} seat_scratch;
+} slot_scratch;
 
-static inline seat_scratch seat_layout(const winograd_plan *plan, arena *memory) {
-    seat_scratch seat;
-    seat.box = take_vectors(memory, all_box_vectors(plan));
-    seat.staged = take_vectors(memory, staged_vectors(plan));
-    seat.filter = take_vectors(memory, winograd_filter_vectors(plan));
-    seat.filter_row = take_vectors(memory, plan->axis[AXIS_W].points * filter_plane_stride(plan));
-    seat.result = take_planes(memory, plan, strip_layers(&plan->result) * PANEL_VECTORS);
-    seat.source = take_planes(memory, plan, side_vectors(&plan->source));
-    return seat;
+static inline slot_scratch slot_layout(const winograd_plan *plan, arena *memory) {
+    slot_scratch worker_slot;
+    worker_slot.box = take_vectors(memory, all_box_vectors(plan));
+    worker_slot.staged = take_vectors(memory, staged_vectors(plan));
+    worker_slot.filter = take_vectors(memory, winograd_filter_vectors(plan));
+    worker_slot.filter_row =
+        take_vectors(memory, plan->axis[AXIS_W].points * filter_plane_stride(plan));
+    worker_slot.result = take_planes(memory, plan, strip_layers(&plan->result) * PANEL_VECTORS);
+    worker_slot.source = take_planes(memory, plan, side_vectors(&plan->source));
+    return worker_slot;
 }
 
-static inline seat_scratch seat_at(const winograd_plan *plan, char *memory) {
+static inline slot_scratch slot_at(const winograd_plan *plan, char *memory) {
     assert(memory);
-    return seat_layout(plan, &(arena){.base = memory});
+    return slot_layout(plan, &(arena){.base = memory});
 }
 
-static inline size_t seat_bytes(const winograd_plan *plan) {
-    arena seat = {.used = BLOCK_WORK_BYTES};
-    seat_layout(plan, &seat);
-    return seat.used;
+static inline size_t slot_bytes(const winograd_plan *plan) {
+    arena worker_slot = {.used = BLOCK_WORK_BYTES};
+    slot_layout(plan, &worker_slot);
+    return worker_slot.used;
 }
 
 /* A wave is the blocks of a weight gradient that run at once, each adding to taps of its own. */

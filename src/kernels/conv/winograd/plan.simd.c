@@ -175,7 +175,7 @@ enum {
 /* Both should stay in a share of L3. */
 #define MAX_SOURCE_BYTES (6.0 * MIB)
 #define MAX_KEPT_BYTES (8.0 * MIB)
-/* Each seat holds a block in all of its channels, so even the smallest has a limit. */
+/* Each worker slot holds a block in all of its channels, so even the smallest has a limit. */
 #define MAX_SMALLEST_SOURCE_BYTES (32.0 * MIB)
 
 /* The largest error in units of roundoff: this times the root of its growth, and a little more.

@@ -31,7 +31,7 @@ static void store_block(const gradient *job, const filter_block *block, const ve
 
 /* The taps of one phase, from one block of tiles. */
 static void collect_layer(const winograd_plan *plan, const filter_block *block, int64_t tiles,
-                          int64_t layer, const seat_scratch *scratch, vec *taps) {
+                          int64_t layer, const slot_scratch *scratch, vec *taps) {
     int64_t width = plan->axis[AXIS_W].points;
     int64_t source_column = layer * plan->source.layer_vectors + block->channels.begin / LANES;
     filter_transform filter = winograd_filter_transform(plan, block, layer, taps, scratch->filter);
@@ -59,7 +59,7 @@ static block_place place_in_wave(const gradient *job, int64_t index) {
 static void transform_block(const void *context, int64_t index, void *memory) {
     const gradient *job = context;
     block_place place = place_in_wave(job, index);
-    seat_scratch scratch = seat_at(job->plan, memory);
+    slot_scratch scratch = slot_at(job->plan, memory);
     winograd_transform_source(job->plan, job->operands->input, job->groups.begin + place.group,
                               tiles_of_block(job->plan, job->blocks.begin + place.block),
                               scratch.source, scratch.box);
@@ -69,7 +69,7 @@ static void sum_panel(const void *context, int64_t index, int64_t panel, void *m
     const gradient *job = context;
     const winograd_plan *plan = job->plan;
     block_place place = place_in_wave(job, index);
-    seat_scratch scratch = seat_at(plan, memory);
+    slot_scratch scratch = slot_at(plan, memory);
     image_block result = {.tiles = tiles_of_block(plan, job->blocks.begin + place.block),
                           .group = job->groups.begin + place.group,
                           .vectors = filter_block_at(plan, 0, panel, 0).vectors,
@@ -90,8 +90,8 @@ static void sum_panel(const void *context, int64_t index, int64_t panel, void *m
     }
 }
 
-static void total_task(const void *context, int64_t task, int seat) {
-    (void)seat;
+static void total_task(const void *context, int64_t task, int worker_slot) {
+    (void)worker_slot;
     const gradient *job = context;
     const winograd_plan *plan = job->plan;
     int64_t chunk = task % plan->chunks, panel = task / plan->chunks % plan->panels;
@@ -125,7 +125,7 @@ scratch_size winograd_weight_grad_scratch(const winograd_plan *plan) {
     wave_size most = wave_size_of(plan);
     if (plan->blocks > 1)
         take_vectors(&shared, count_mul(most.groups * most.blocks, group_vectors(plan)));
-    return (scratch_size){shared.used, seat_bytes(plan)};
+    return (scratch_size){shared.used, slot_bytes(plan)};
 }
 
 void winograd_weight_grad(const winograd_plan *plan, const conv_operands *operands,
