@@ -6,6 +6,8 @@ enum {
     DENSE_BOX_PIXELS = 4 * GEMM_WIDTH,
     /* A box has at least about this many products of vectors, if its sums are short. */
     LEAST_BOX_PRODUCTS = 1 << 16,
+    /* And at most this many in one panel, or a small job would wait long for its tile to end. */
+    MOST_PANEL_PRODUCTS = 1 << 25,
     BLOCK_SUMS = L2_BYTES / 4 / sizeof(real),
     BLOCK_PRODUCTS = 1 << 22
 };
@@ -27,8 +29,10 @@ static int64_t box_pixels_for(const igemm_plan *plan, const conv_view *largest, 
     const int64_t pixels = dim_box_count(&all), in_item = pixels / largest->dim[DIM_N].out;
     const double products = (double)terms * (double)plan->columns / LANES;
     const int64_t usual = plan->nhwc ? BOX_PIXELS : DENSE_BOX_PIXELS;
-    const int64_t most =
+    const int64_t worthwhile =
         clamp_i64((int64_t)(LEAST_BOX_PRODUCTS / products) / usual * usual, usual, 4 * usual);
+    const int64_t in_time = MOST_PANEL_PRODUCTS / GEMM_VECTORS / terms / GEMM_WIDTH * GEMM_WIDTH;
+    const int64_t most = clamp_i64(in_time, GEMM_WIDTH, worthwhile);
     if (!plan->nhwc) /* A box within one item has its results in one run. */
         return in_item >= GEMM_WIDTH ? min_i64(most, round_up(in_item, GEMM_WIDTH)) : most;
     int64_t boxes = ceil_div(pixels, most);
