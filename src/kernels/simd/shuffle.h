@@ -152,16 +152,6 @@ SPECIALIZED vec vec_slide(vec a, vec b, int first) {
 #endif
 }
 
-/* Each of the first LANES / 2 values twice. It may read a whole vector. */
-SPECIALIZED vec vec_load_doubled(const real *from) {
-#if defined(USE_AVX2) && LANES == 8
-    return _mm256_permutevar_ps(_mm256_broadcast_ps((const __m128 *)from),
-                                _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3));
-#else
-    return vec_zip_low(vec_load(from), vec_load(from));
-#endif
-}
-
 #if defined(USE_AVX2) && LANES == 8
 
 /* Transposes the four 4x4 corners, each within its half of the vectors, and then swaps two. */

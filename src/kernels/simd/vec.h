@@ -279,11 +279,6 @@ SPECIALIZED bool vec_any(vec_int condition) {
     return vec_at_least(vec_select(condition, vec_splat(1), vec_zero()), vec_splat(1)) != 0;
 }
 
-/* Keeps NaN. */
-SPECIALIZED vec vec_relu(vec value) {
-    return vec_max(vec_zero(), value);
-}
-
 SPECIALIZED real vec_sum(vec value) {
     real sum = 0;
     UNROLL

@@ -29,7 +29,7 @@ static staging lay_out_staging(const conv_step *plan, const conv_output_plan *ou
 channel_sum_problem conv_bias_sum(const step *self) {
     const conv_step *plan = self->state;
     const image *gradient = plan->filter.transposed ? &plan->input : &plan->output;
-    int64_t pixels = gradient->size[AXIS_D] * gradient->size[AXIS_H] * gradient->size[AXIS_W];
+    int64_t pixels = image_pixels(gradient);
     if (plan->filter.bare)
         return (channel_sum_problem){self->compute, gradient->batch, 1,
                                      gradient->channels * pixels};

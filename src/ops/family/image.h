@@ -25,6 +25,10 @@ typedef struct {
     int64_t batch, channels, size[AXES];
 } image;
 
+static inline int64_t image_pixels(const image *of) {
+    return of->size[AXIS_D] * of->size[AXIS_H] * of->size[AXIS_W];
+}
+
 /* A shape that came as an input, or as the param that stands in for one. */
 typedef struct {
     bool given;

@@ -144,7 +144,7 @@ static tensor_view view_of(const lp_step *plan, const image *of, const void *val
 static void walk(team *crew, const image *over, lp_pass pass) {
     enum { COST = 8 };
     const bool last = ((const lp_step *)pass.step->state)->problem.input.channel == 1;
-    const int64_t pixels = over->size[AXIS_D] * over->size[AXIS_H] * over->size[AXIS_W];
+    const int64_t pixels = image_pixels(over);
     const box all = box_whole(
         &(shape){3, {over->batch, last ? pixels : over->channels, last ? over->channels : pixels}});
     box_walk(crew, &all, COST, run_pass, &pass);

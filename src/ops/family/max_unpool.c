@@ -102,12 +102,8 @@ static bool infer_backward(step *self, error *err) {
            step_set_output(self, 0, &input.shape, err);
 }
 
-static int64_t pixels_of(const image *of) {
-    return of->size[AXIS_D] * of->size[AXIS_H] * of->size[AXIS_W];
-}
-
 static bool check_indices(const step *self, const int64_t *indices, team *crew, error *err) {
-    const int64_t pixels = pixels_of(&((const unpool_step *)self->state)->unpooled);
+    const int64_t pixels = image_pixels(&((const unpool_step *)self->state)->unpooled);
     const int64_t stray =
         pooling_stray_index(crew, indices, shape_count(&self->inputs[INDICES].shape), pixels);
     if (stray >= 0)
@@ -169,7 +165,8 @@ static bool run_unpool(const step *self, const step_operands *operands, const wo
     if (!plan->gathers)
         zero_on_team(space->team, operands->outputs[0], self->compute,
                      shape_count(&self->outputs[0].shape));
-    const int64_t pixels = pixels_of(&plan->pooled), at_once = TILE_VALUES / task.channels_in_tile;
+    const int64_t pixels = image_pixels(&plan->pooled),
+                  at_once = TILE_VALUES / task.channels_in_tile;
     for (int64_t stage = 0; stage * at_once < pixels; stage++) {
         task.pixels = range_piece(stage, at_once, pixels);
         parallel_for(space->team, plan->pooled.batch * task.tiles_in_item, move_tile, &task);
